@@ -1,0 +1,27 @@
+# frozen_string_literal: true
+
+require "rb_sys/extensiontask"
+
+GEMSPEC = Gem::Specification.load("sidekiq-oxide.gemspec")
+
+RbSys::ExtensionTask.new("sidekiq_oxide", GEMSPEC) do |ext|
+  ext.lib_dir = "lib/sidekiq/oxide"
+  ext.source_pattern = "../../src/**/*.{rs,lua}"
+end
+
+ABI = RUBY_VERSION[/\d+\.\d+/]
+LIBRARY = "lib/sidekiq/oxide/#{ABI}/sidekiq_oxide.#{RbConfig::CONFIG["DLEXT"]}".freeze
+
+desc "Build the extension for this Ruby, beside those for other Rubies"
+task build_extension: LIBRARY
+
+file LIBRARY => FileList["{src,ext}/**/*.{rs,lua,toml,rb}", "Cargo.{toml,lock}"] do
+  warn "Compiling the extension; the first time takes a few minutes."
+  build = File.expand_path("tmp/build/#{ABI}")
+  env = { "RB_SYS_CARGO_TARGET_DIR" => File.expand_path("target"), "RB_SYS_CARGO_PROFILE" => "release" }
+  mkdir_p [build, File.dirname(LIBRARY)]
+  sh env, RbConfig.ruby, File.expand_path("ext/sidekiq_oxide/extconf.rb"), chdir: build, out: File::NULL
+  sh env.merge("CARGO_TERM_QUIET" => "true"), "make", "--silent", chdir: build, out: File::NULL
+  # A rename, so that a running process keeps the library that it has mapped.
+  mv File.join(build, File.basename(LIBRARY)), LIBRARY
+end

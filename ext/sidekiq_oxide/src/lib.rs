@@ -1,0 +1,23 @@
+//! `Sidekiq::Oxide::Native`: converts between Ruby and the core, and decides nothing.
+//!
+//! No Ruby value is ever stored on the Rust heap, so the garbage collector has nothing to mark or move.
+
+mod convert;
+mod fork;
+mod gvl;
+mod log;
+mod pool;
+mod process;
+mod worker;
+
+use magnus::{Error, Module, RModule, Ruby};
+
+#[magnus::init]
+fn init(ruby: &Ruby) -> Result<(), Error> {
+    fork::watch();
+    let native: RModule = ruby.define_module("Sidekiq")?.define_module("Oxide")?.define_module("Native")?;
+    process::define(ruby, native)?;
+    worker::define(ruby, native)?;
+    pool::define(ruby, native)?;
+    log::define(ruby, native)
+}

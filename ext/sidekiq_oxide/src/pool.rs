@@ -1,0 +1,72 @@
+//! `Native::Pool`
+
+use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
+use oxide::waiter::{self, Notice};
+use oxide::{Bell, fleet};
+
+use crate::convert::{checked, duration, from_json, text, to_json};
+use crate::fork::Owned;
+use crate::gvl;
+use crate::process::Process;
+
+#[magnus::wrap(class = "Sidekiq::Oxide::Native::Pool")]
+struct Pool(Owned<oxide::Pool>);
+
+impl Pool {
+    fn new(ruby: &Ruby, process: &Process, settings: String) -> Result<Self, Error> {
+        process.0.derive(ruby, |process| Ok(process.pool(from_json(ruby, &settings)?))).map(Self)
+    }
+
+    fn is_inherited(&self) -> bool {
+        self.0.is_inherited()
+    }
+
+    fn update(ruby: &Ruby, this: &Self, settings: String) -> Result<(), Error> {
+        let settings = from_json(ruby, &settings)?;
+        this.0.run(ruby, |pool| pool.update(settings))
+    }
+
+    fn notify(ruby: &Ruby, this: &Self, key: String, entry: RString, life: f64) -> Result<(), Error> {
+        let notice = Notice { key, entry: text(entry) };
+        this.call(ruby, |pool, _| waiter::notify(pool, &notice, duration(life)))
+    }
+
+    fn collect(ruby: &Ruby, this: &Self, key: String, cursor: Option<usize>, wanted: usize, timeout: f64) -> Result<(Option<usize>, Vec<String>), Error> {
+        this.call(ruby, |pool, bell| waiter::collect(pool, &key, cursor, wanted, duration(timeout), bell))
+    }
+
+    fn delete_waiter(ruby: &Ruby, this: &Self, key: String) -> Result<(), Error> {
+        this.call(ruby, |pool, _| waiter::delete(pool, &key))
+    }
+
+    fn status(ruby: &Ruby, this: &Self) -> Result<String, Error> {
+        to_json(ruby, &this.call(ruby, |pool, _| fleet::status(pool).map(Some))?)
+    }
+
+    fn recover(ruby: &Ruby, this: &Self) -> Result<Vec<(String, Vec<String>)>, Error> {
+        this.call(ruby, fleet::recover)
+    }
+
+    fn run_cron_entry(ruby: &Ruby, this: &Self, name: RString) -> Result<bool, Error> {
+        let name = text(name);
+        this.call(ruby, |pool, _| fleet::run_cron_entry(pool, &name))
+    }
+
+    fn call<R: Default + Send>(&self, ruby: &Ruby, call: impl FnOnce(&oxide::Pool, &Bell) -> oxide::Result<R> + Send) -> Result<R, Error> {
+        self.0.with(ruby, |pool| checked(ruby, gvl::release(ruby, |bell| call(pool, bell))?))
+    }
+}
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    native.const_set("WAITER_PREFIX", waiter::KEY_PREFIX)?;
+    let class = native.define_class("Pool", ruby.class_object())?;
+    class.define_singleton_method("new", function!(Pool::new, 2))?;
+    class.define_method("inherited?", method!(Pool::is_inherited, 0))?;
+    class.define_method("update", method!(Pool::update, 1))?;
+    class.define_method("notify", method!(Pool::notify, 3))?;
+    class.define_method("collect", method!(Pool::collect, 4))?;
+    class.define_method("delete_waiter", method!(Pool::delete_waiter, 1))?;
+    class.define_method("status", method!(Pool::status, 0))?;
+    class.define_method("recover", method!(Pool::recover, 0))?;
+    class.define_method("run_cron_entry", method!(Pool::run_cron_entry, 1))
+}

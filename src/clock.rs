@@ -1,0 +1,48 @@
+//! Clocks, and Sidekiq's timestamps.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// Sidekiq 7 writes seconds and Sidekiq 8 milliseconds; size tells them apart until the year 2286.
+const FIRST_MILLISECOND_STAMP: f64 = 10_000_000_000.0;
+
+/// Seconds since the epoch.
+pub(crate) fn now() -> f64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+/// CPU time that the calling thread has used.
+pub(crate) fn thread_cpu() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// A job's timestamp as seconds since the epoch, or `None` if it cannot be a time.
+pub(crate) fn seconds(stamp: f64) -> Option<f64> {
+    let seconds = if stamp < FIRST_MILLISECOND_STAMP { stamp } else { stamp / 1000.0 };
+    (seconds > 0.0 && seconds < FIRST_MILLISECOND_STAMP).then_some(seconds)
+}
+
+/// Between half and all of `duration`, so that a fleet does not act in step.
+pub(crate) fn jittered(duration: Duration) -> Duration {
+    duration.mul_f64(rand::random_range(0.5..=1.0))
+}
+
+/// The jittered pause after `failures` failures in a row.
+pub(crate) fn backoff(failures: u32, longest: Duration) -> Duration {
+    jittered((Duration::from_millis(10) * (1 << failures.min(16))).min(longest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stamps_are_read_by_size() {
+        assert_eq!(seconds(1_700_000_000.5), Some(1_700_000_000.5));
+        assert_eq!(seconds(1_700_000_000_500.0), Some(1_700_000_000.5));
+        for unreadable in [0.0, -1.0, f64::NAN, f64::INFINITY, 1.7e15] {
+            assert_eq!(seconds(unreadable), None);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What an operator sees and does: for the Web UI and the `sidekiq-oxide` command.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use redis::{Connection, RedisResult, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::recovery::orphans;
+use crate::schedule::cron::status::{self as cron, EntryStatus};
+use crate::store::census::{self, QueueCensus};
+use crate::store::{history, keys};
+use crate::telemetry::sampler::Backlog;
+use crate::{Bell, Incident, Pool, Result};
+
+/// After an outage every lease may have lapsed. A live process is back within its longest backoff.
+const RECONNECT_TIME: Duration = Duration::from_millis(1500);
+
+/// The fleet at one moment.
+#[derive(Serialize)]
+pub struct Status {
+    queues: Vec<QueueCensus>,
+    processes: Vec<ProcessStatus>,
+    cron: Vec<EntryStatus>,
+    incidents: Vec<Incident>,
+    backlog: Vec<Backlog>,
+}
+
+#[derive(Serialize)]
+struct ProcessStatus {
+    identity: String,
+    alive: bool,
+    /// Seconds since its last renewal.
+    lease_age: Option<f64>,
+    /// In its working set now.
+    jobs: u64,
+    quiet: bool,
+    running: u64,
+    buffered: u64,
+}
+
+/// What a process says of itself at each renewal.
+#[derive(Default, Deserialize)]
+struct Report {
+    lease: Option<f64>,
+    quiet: bool,
+    running: u64,
+    buffered: u64,
+}
+
+/// Reads the whole fleet in a fixed number of round trips.
+pub fn status(pool: &Pool) -> Result<Status> {
+    pool.run(|redis| {
+        Ok(Status {
+            queues: queues(redis)?,
+            processes: processes(redis)?,
+            cron: cron::read(redis)?,
+            incidents: history::read(redis, keys::INCIDENTS)?,
+            backlog: history::read(redis, keys::BACKLOG)?,
+        })
+    })
+}
+
+/// Returns the jobs of every process whose lease has lapsed, and removes its keys. Gives each one's jids.
+pub fn recover(pool: &Pool, bell: &Bell) -> Result<Vec<(String, Vec<String>)>> {
+    let (now, leases) = pool.run(leases)?;
+    let lapsed: Vec<_> = leases.into_iter().filter(|(_, deadline)| *deadline < now).collect();
+    if !lapsed.is_empty() {
+        bell.pause(RECONNECT_TIME);
+    }
+    let mut recovered = Vec::new();
+    for (owner, _) in lapsed.into_iter().take_while(|_| !bell.interrupted()) {
+        let jids = pool.run(|redis| orphans::recover(redis, &owner, now as u64, true))?;
+        recovered.extend(jids.map(|jids| (owner, jids)));
+    }
+    Ok(recovered)
+}
+
+/// Has a cron entry run once, now. False if there is no such entry.
+pub fn run_cron_entry(pool: &Pool, name: &str) -> Result<bool> {
+    pool.run(|redis| cron::request_run(redis, name))
+}
+
+fn queues(redis: &mut Connection) -> RedisResult<Vec<QueueCensus>> {
+    let (mut names, paused): (BTreeSet<Vec<u8>>, Vec<Vec<u8>>) =
+        redis::pipe().smembers(keys::QUEUES).smembers(keys::PAUSED).query(redis)?;
+    names.extend(paused.iter().cloned());
+    let (names, mut pipe) = (Vec::from_iter(names), redis::pipe());
+    census::ask(&mut pipe, &names);
+    let replies: Vec<Value> = if pipe.is_empty() { Vec::new() } else { pipe.ignore_errors().query(redis)? };
+    Ok(census::read(&names, &paused, &mut replies.into_iter()))
+}
+
+/// Redis's time and each lease's deadline, in milliseconds.
+fn leases(redis: &mut Connection) -> RedisResult<(f64, Vec<(String, f64)>)> {
+    let ((seconds, micros), leases): ((f64, f64), _) =
+        redis::pipe().cmd("TIME").zrange_withscores(keys::LEASES, 0, -1).query(redis)?;
+    Ok((seconds * 1000.0 + micros / 1000.0, leases))
+}
+
+fn processes(redis: &mut Connection) -> RedisResult<Vec<ProcessStatus>> {
+    let (now, mut leases) = leases(redis)?;
+    leases.sort_by(|a, b| a.0.cmp(&b.0));
+    let reports: HashMap<String, String> = redis::cmd("HGETALL").arg(keys::PROCESSES).query(redis)?;
+    let mut pipe = redis::pipe();
+    for (owner, deadline) in &leases {
+        // A live set is large and changing, so only a dead one's fields are counted exactly.
+        pipe.cmd(if *deadline < now { "HKEYS" } else { "HLEN" }).arg(keys::working(owner));
+    }
+    let sizes: Vec<Value> = if pipe.is_empty() { Vec::new() } else { pipe.query(redis)? };
+
+    let statuses = leases.into_iter().zip(sizes).map(|((identity, deadline), size)| {
+        let report = reports.get(&identity).and_then(|report| serde_json::from_str(report).ok());
+        let Report { lease, quiet, running, buffered } = report.unwrap_or_default();
+        let jobs = match size {
+            Value::Int(fields) => (fields as u64).saturating_sub(1),
+            fields => crate::fetch::working_set::queues_of(&redis::from_redis_value::<Vec<String>>(fields)?).count() as u64,
+        };
+        let lease_age = lease.map(|lease| (now - (deadline - lease)).max(0.0) / 1000.0);
+        Ok(ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered })
+    });
+    statuses.collect()
+}

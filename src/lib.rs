@@ -1,0 +1,58 @@
+//! The core of the sidekiq-oxide gem: fetch, recovery, scheduling, middleware and telemetry.
+//!
+//! It knows no Ruby. A [`Process`] holds what every process has, and a [`Worker`] what only a Sidekiq server
+//! has. Threads block; there is no async runtime. A call that can sleep takes a [`Bell`] to interrupt it.
+
+mod bell;
+mod clock;
+mod error;
+pub mod fetch;
+pub mod fleet;
+pub mod middleware;
+mod payload;
+mod process;
+mod recovery;
+pub mod schedule;
+mod service;
+mod store;
+mod telemetry;
+mod vitals;
+pub mod waiter;
+mod worker;
+
+use std::time::Duration;
+
+pub use bell::Bell;
+pub use error::{Error, Result};
+pub use process::{Process, ProcessSettings};
+pub use recovery::incidents::Incident;
+pub use service::panic_message;
+pub use store::{Pool, RedisSettings};
+pub use telemetry::{endpoint::take_listener_fd, log::LogWriter, traces::Annotation};
+pub use vitals::Event;
+pub use worker::{Worker, WorkerSettings};
+
+/// A duration that arrives as a number of seconds.
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(try_from = "f64")]
+struct Seconds(Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = std::time::TryFromFloatSecsError;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        Duration::try_from_secs_f64(seconds).map(Self)
+    }
+}
+
+/// Redis and the span exporter share one provider. It is an error only to install it again.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and builds on every platform")]
+fn install_tls_provider() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,145 @@
+//! The links that make a span for each push and each attempt.
+
+use std::sync::Arc;
+
+use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, Status};
+use opentelemetry::KeyValue;
+use opentelemetry_sdk::trace::Span;
+
+use super::{Edits, Exception, Field, Job, Link, Outcome, Push};
+use crate::clock;
+use crate::telemetry::traces::{Traces, context, shortened};
+
+/// When the trace began. Jobs pass it on, so that a job that enqueues itself cannot make an endless trace.
+const TRACE_BEGAN: &str = "oxide_trace_began_at";
+/// In the ambient context: the trace that [`TRACE_BEGAN`] speaks of.
+const BEGAN_TRACE_ID: &str = "oxide_trace_id";
+const LONGEST_TRACE_IN_WINDOWS: f64 = 10.0;
+const LONGEST_NAME: usize = 256;
+const LONGEST_MESSAGE: usize = 1024;
+const LONGEST_BACKTRACE: usize = 8192;
+const LONGEST_BAGGAGE: usize = 8192;
+
+/// `<queue> publish`
+pub struct Producer(pub(crate) Arc<Traces>);
+
+impl Link<Push> for Producer {
+    type State = Option<Span>;
+
+    fn before(&self, job: &Job, edits: &mut Edits) -> Option<Span> {
+        // The context of the first push stays, so that every attempt leads back to it.
+        if job.is_pushed_again() {
+            return None;
+        }
+        let name = format!("{} publish", shortened(&job.queue, LONGEST_NAME));
+        let attributes = attributes(job, "publish", "send");
+        let span = self.0.start(name, SpanKind::Producer, attributes, context::extract(&job.ambient), None);
+        if !job.fields.has("traceparent") {
+            let own = span.span_context();
+            let same_trace = job.ambient.text(BEGAN_TRACE_ID).is_some_and(|id| id == own.trace_id().to_string());
+            let began = job.ambient.number(TRACE_BEGAN).filter(|_| same_trace);
+            edits.set.extend(carrier(own, job.ambient.text("baggage"), began).filter(|(key, _)| !job.fields.has(key)));
+        }
+        Some(span)
+    }
+
+    fn after(&self, span: Option<Span>, push: &Push) {
+        let Some(mut span) = span else { return };
+        match push {
+            Push::Failed(exception) => record(&mut span, exception),
+            Push::Cancelled => span.set_attribute(KeyValue::new("messaging.sidekiq.cancelled", true)),
+            Push::Rerouted(queue) => span.set_attribute(KeyValue::new("messaging.sidekiq.rerouted_to", shortened(queue, LONGEST_NAME))),
+            Push::Accepted => {}
+        }
+        span.end();
+    }
+}
+
+/// `<class> process`
+pub struct Consumer {
+    pub(crate) traces: Arc<Traces>,
+    /// In seconds.
+    pub(crate) parent_window: f64,
+}
+
+pub struct Attempt {
+    pub(crate) span: Span,
+    trace_began: f64,
+    baggage: Option<String>,
+}
+
+impl Attempt {
+    /// The context for whatever the job does inside its span.
+    pub(crate) fn ambient(&self) -> Vec<(&'static str, Field<'static>)> {
+        let own = self.span.span_context();
+        let trace_id = (BEGAN_TRACE_ID, Field::Text(own.trace_id().to_string().into()));
+        carrier(own, self.baggage.as_deref(), Some(self.trace_began)).chain([trace_id]).collect()
+    }
+}
+
+impl Link<Outcome> for Consumer {
+    type State = Attempt;
+
+    fn before(&self, job: &Job, _: &mut Edits) -> Attempt {
+        let (now, producer) = (clock::now(), context::extract(&job.fields));
+        let (created, began) = (job.fields.time("created_at"), job.fields.time(TRACE_BEGAN));
+        let joins = producer.is_some()
+            && created.is_some_and(|created| now - created < self.parent_window)
+            && began.is_none_or(|began| now - began <= self.parent_window * LONGEST_TRACE_IN_WINDOWS);
+        let (parent, link) = if joins { (producer, None) } else { (None, producer.map(SpanLink::with_context)) };
+
+        let mut attributes = attributes(job, "process", "process");
+        let attempt = job.fields.number("retry_count").map_or(1, |retries| (retries as i64).saturating_add(2));
+        attributes.push(KeyValue::new("messaging.sidekiq.attempt", attempt));
+        attributes.extend(job.latency().map(|seconds| KeyValue::new("messaging.sidekiq.time_in_queue", seconds)));
+        let name = format!("{} process", shortened(&job.class, LONGEST_NAME));
+        Attempt {
+            span: self.traces.start(name, SpanKind::Consumer, attributes, parent, link),
+            trace_began: began.or(created).filter(|_| joins).unwrap_or(now),
+            baggage: job.fields.text("baggage").map(Into::into),
+        }
+    }
+
+    fn after(&self, mut attempt: Attempt, outcome: &Outcome) {
+        if let Outcome::Failure(exception) | Outcome::Shutdown(exception) = outcome {
+            record(&mut attempt.span, exception);
+        }
+        attempt.span.end();
+    }
+}
+
+fn attributes(job: &Job, operation: &'static str, operation_type: &'static str) -> Vec<KeyValue> {
+    let mut attributes = Vec::with_capacity(8);
+    attributes.extend([
+        KeyValue::new("messaging.system", "sidekiq"),
+        KeyValue::new("messaging.operation.name", operation),
+        KeyValue::new("messaging.operation.type", operation_type),
+        KeyValue::new("messaging.destination.name", shortened(&job.queue, LONGEST_NAME)),
+        KeyValue::new("messaging.sidekiq.job_class", shortened(&job.class, LONGEST_NAME)),
+    ]);
+    attributes.extend(job.fields.text("jid").map(|jid| KeyValue::new("messaging.message.id", shortened(jid, LONGEST_NAME))));
+    attributes
+}
+
+fn carrier(
+    span: &SpanContext,
+    baggage: Option<&str>,
+    trace_began: Option<f64>,
+) -> impl Iterator<Item = (&'static str, Field<'static>)> + use<> {
+    let baggage = baggage.filter(|baggage| baggage.len() <= LONGEST_BAGGAGE).unwrap_or_default().to_owned();
+    let texts = [("traceparent", context::traceparent(span)), ("tracestate", span.trace_state().header()), ("baggage", baggage)];
+    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, Field::Text(text.into())));
+    texts.chain(trace_began.map(|began| (TRACE_BEGAN, Field::Number(began))))
+}
+
+fn record(span: &mut Span, exception: &Exception) {
+    let (class, message) = (shortened(&exception.class, LONGEST_NAME), shortened(&exception.message, LONGEST_MESSAGE));
+    span.set_attribute(KeyValue::new("error.type", class.clone()));
+    span.set_status(Status::error(message.clone()));
+    let details = vec![
+        KeyValue::new("exception.type", class),
+        KeyValue::new("exception.message", message),
+        KeyValue::new("exception.stacktrace", shortened(&exception.backtrace, LONGEST_BACKTRACE)),
+    ];
+    span.add_event("exception", details);
+}

@@ -1,0 +1,168 @@
+//! What every process has, a web process too: the middleware chains and the metrics.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use crate::middleware::{Chain, ClientChain, Field, ServerChain, expiry, metrics, tracing};
+use crate::service::Service;
+use crate::store::Store;
+use crate::telemetry::exposition::{self, Page};
+use crate::telemetry::jobs::JobMetrics;
+use crate::telemetry::sampler::{Sampler, Samples};
+use crate::telemetry::traces::Traces;
+use crate::telemetry::waiters::WaiterMetrics;
+use crate::vitals::Vitals;
+use crate::worker::Health;
+use crate::{Annotation, Bell, Event, LogWriter, Pool, RedisSettings, Result, Seconds};
+
+/// The settings of [`Process`].
+#[derive(Deserialize)]
+pub struct ProcessSettings {
+    tracing: bool,
+    trace_parent_window: f64,
+    sample_interval: Seconds,
+}
+
+/// Starts no thread and opens no connection, unless tracing is on.
+pub struct Process {
+    /// The links around each job.
+    pub server: ServerChain,
+    /// The links around each push.
+    pub client: ClientChain,
+    pub(crate) readings: Arc<Readings>,
+    traces: Option<Arc<Traces>>,
+    sample_interval: Duration,
+    sampler: Mutex<Option<Service>>,
+}
+
+/// Everything that a scrape reads.
+#[derive(Default)]
+pub(crate) struct Readings {
+    pub vitals: Arc<Vitals>,
+    pub worker: Mutex<Weak<Health>>,
+    jobs: Arc<JobMetrics>,
+    waiters: WaiterMetrics,
+    samples: Arc<Samples>,
+}
+
+impl Process {
+    /// Tracing that cannot start is reported as an event and left off, so that jobs still run.
+    pub fn new(settings: &ProcessSettings) -> Self {
+        let readings = Arc::<Readings>::default();
+        let Readings { vitals, jobs, .. } = &*readings;
+        vitals.dropped.add("log", 0);
+        let traces = if settings.tracing { Traces::from_env(vitals) } else { Ok(None) };
+        let traces = traces.inspect_err(|error| vitals.report(Event::Error(format!("Tracing is off: {error}"))));
+        let traces = traces.ok().flatten().map(Arc::new);
+        let consumer = traces.clone().map(|traces| tracing::Consumer { traces, parent_window: settings.trace_parent_window });
+        let producer = traces.clone().map(tracing::Producer);
+        Self {
+            server: Chain::new((consumer, (expiry::DropStale, metrics::Executions(Arc::clone(jobs))))),
+            client: Chain::new((producer, (expiry::StampDeadline, metrics::Enqueues(Arc::clone(jobs))))),
+            readings,
+            traces,
+            sample_interval: settings.sample_interval.0,
+            sampler: Mutex::default(),
+        }
+    }
+
+    /// Whether spans are being made.
+    pub fn is_tracing(&self) -> bool {
+        self.traces.is_some()
+    }
+
+    /// The trace context inside a running job, for its pushes and for Ruby's spans.
+    pub fn trace_context(&self, call: usize) -> Vec<(&'static str, Field<'static>)> {
+        self.server.with_state(call, |(attempt, _)| attempt.as_ref().map(tracing::Attempt::ambient)).unwrap_or_default()
+    }
+
+    /// Changes a running job's span.
+    pub fn annotate(&self, call: usize, change: Annotation) {
+        self.server.with_state(call, |(attempt, _)| attempt.as_mut().map(|attempt| change.apply(&mut attempt.span)));
+    }
+
+    /// Exports the spans that are queued, giving up after `timeout`.
+    pub fn flush_traces(&self, timeout: Duration) {
+        self.traces.iter().for_each(|traces| traces.flush(timeout));
+    }
+
+    /// Counts a failure that never reached the chain.
+    pub fn count_early_failure(&self, queue: &str, class: &str) {
+        self.readings.jobs.count_early_failure(queue, class);
+    }
+
+    /// Counts the start of a wait, or its timeout.
+    pub fn count_wait(&self, worker: &str, timed_out: bool) {
+        self.readings.waiters.count(worker, timed_out);
+    }
+
+    /// Whether [`Self::next_event`] has something at once.
+    pub fn has_events(&self) -> bool {
+        self.readings.vitals.has_events()
+    }
+
+    /// Waits for the next message to log. Being called is the proof that Ruby is running.
+    pub fn next_event(&self, bell: &Bell, timeout: Duration) -> Option<Event> {
+        self.readings.vitals.ruby.beat();
+        self.readings.vitals.next_event(bell, timeout)
+    }
+
+    /// Connections for calls from Ruby threads.
+    pub fn pool(&self, redis: RedisSettings) -> Pool {
+        Pool::new(Store::new(redis, &self.readings.vitals))
+    }
+
+    /// Starts the writer for standard output.
+    pub fn log_writer(&self) -> Result<LogWriter> {
+        LogWriter::start(&self.readings.vitals)
+    }
+
+    /// The text of `/metrics`, for a process that serves it through Rack. It joins the samplers' election.
+    pub fn scrape(&self, owner: &str, redis: RedisSettings) -> Result<String> {
+        self.readings.samples.note_scrape();
+        let worker_store = self.readings.worker.lock().upgrade().map(|worker| Arc::clone(&worker.store));
+        let store = worker_store.unwrap_or_else(|| Store::new(redis, &self.readings.vitals));
+        self.start_sampler(owner, &store)?;
+        Ok(self.readings.scrape())
+    }
+
+    pub(crate) fn start_sampler(&self, owner: &str, store: &Arc<Store>) -> Result<()> {
+        let mut sampler = self.sampler.lock();
+        if sampler.is_none() {
+            let task = Sampler::new(owner, self.sample_interval, &self.readings.samples, store);
+            *sampler = Some(Service::start("sampler", &store.vitals, Bell::default(), task)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn stop_sampler(&self, deadline: Instant) {
+        let sampler = self.sampler.lock().take();
+        sampler.inspect(|sampler| _ = sampler.stop(deadline));
+    }
+}
+
+impl Readings {
+    pub fn scrape(self: &Arc<Self>) -> String {
+        let readings = Arc::clone(self);
+        exposition::render(move |page| readings.write(page))
+    }
+
+    fn write(&self, page: &mut Page) -> fmt::Result {
+        self.jobs.write(page)?;
+        self.waiters.write(page)?;
+        self.samples.write(page)?;
+        let worker = self.worker.lock().upgrade();
+        worker.map_or(Ok(()), |worker| worker.write(page))?;
+
+        let Vitals { redis_errors, restarts, dropped, .. } = &*self.vitals;
+        page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64)?;
+        let restarts = restarts.get().into_iter().map(|(thread, count)| ([("thread", thread)], count as f64));
+        page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts)?;
+        let dropped = dropped.get().into_iter().map(|(kind, count)| ([("kind", kind)], count as f64));
+        page.counters("oxide_telemetry_dropped", "Spans and messages that were dropped", dropped)
+    }
+}

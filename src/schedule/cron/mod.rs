@@ -1,0 +1,109 @@
+//! Cron: each occurrence is claimed in Redis, pushed by Ruby and then recorded.
+//!
+//! A Ruby thread drives the poller, so a process whose Ruby is stalled claims nothing. That thread also
+//! supplies the time, in seconds since the epoch.
+
+mod line;
+mod poller;
+pub(crate) mod status;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use crate::store::{Link, Store};
+use crate::{Bell, Error, Result, clock};
+use line::Line;
+use poller::Poller;
+
+/// Ticks come this often on an idle schedule, and that is how soon a lapsed claim is noticed.
+const TICK: Duration = Duration::from_secs(1);
+
+/// A schedule file's entries, less what only Ruby needs.
+#[derive(Deserialize)]
+pub struct Schedule {
+    /// A digest of the entries, which tells two versions of the file apart.
+    version: String,
+    zone: Option<String>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    cron: String,
+    class: String,
+    enabled: bool,
+    /// How many seconds late an occurrence may still run.
+    grace: f64,
+}
+
+/// A claimed occurrence, to be pushed and then recorded.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Run {
+    /// The entry's position in the schedule.
+    pub entry: usize,
+    /// When it was due.
+    pub occurrence: i64,
+}
+
+/// Says why a cron line cannot be read.
+pub fn check_line(line: &str, zone: Option<&str>) -> Result<()> {
+    Line::parse(line, zone).map(drop).map_err(Error::Setting)
+}
+
+/// The cron poller of one process.
+pub struct Cron {
+    poller: Mutex<(Link, Poller)>,
+    /// For each enabled entry, the first occurrence that is not known to be enqueued.
+    awaited: Mutex<Vec<(String, i64)>>,
+    store: Arc<Store>,
+}
+
+impl Cron {
+    pub(crate) fn start(schedule: Schedule, lease: Duration, store: &Arc<Store>, now: f64) -> Result<Self> {
+        let mut poller = Poller::new(schedule, lease, &store.vitals)?;
+        let mut link = Link::new(Some("cron"), store);
+        link.run(|redis| poller.register(redis, now))?;
+        store.vitals.cron_poll.beat();
+        Ok(Self { awaited: Mutex::new(poller.awaited()), poller: Mutex::new((link, poller)), store: Arc::clone(store) })
+    }
+
+    /// Claims what is due. While Redis is away there is nothing, and the heartbeat climbs.
+    pub fn tick(&self, now: f64) -> Vec<Run> {
+        let (link, poller) = &mut *self.poller.lock();
+        let runs = link.run(|redis| poller.tick(redis, now));
+        if runs.is_ok() {
+            self.store.vitals.cron_poll.beat();
+        }
+        *self.awaited.lock() = poller.awaited();
+        runs.unwrap_or_default()
+    }
+
+    /// Closes a run that was pushed, or has it tried again.
+    pub fn record(&self, run: Run, pushed: bool, now: f64) {
+        let (link, poller) = &mut *self.poller.lock();
+        poller.note_outcome(run, pushed);
+        // The next tick repeats this if it fails.
+        let _ = link.run(|redis| poller.record(redis, now));
+        *self.awaited.lock() = poller.awaited();
+    }
+
+    /// Sleeps until the next tick is due.
+    pub fn sleep(&self, now: f64, bell: &Bell) {
+        let sleep = {
+            let (link, poller) = &*self.poller.lock();
+            let until_due = poller.next_due().map(|due| Duration::from_secs_f64((due as f64 - now).max(0.0)));
+            if link.is_open() { until_due.map_or(TICK, |until| until.min(TICK)) } else { link.backoff() }
+        };
+        bell.wait_until(Instant::now() + sleep);
+    }
+
+    /// Seconds by which each entry is late; zero when it is not.
+    pub(crate) fn overdue(&self) -> Vec<(String, f64)> {
+        let now = clock::now();
+        self.awaited.lock().iter().map(|(name, due)| (name.clone(), (now - *due as f64).max(0.0))).collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! Short, expiring lists of JSON records, newest first.
+
+use redis::{Connection, RedisResult};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Script, script};
+
+static APPEND: Script = script!("history.lua");
+
+pub(crate) fn append(redis: &mut Connection, key: &str, record: &impl Serialize, kept: usize, seconds: u64) -> RedisResult<()> {
+    let record = serde_json::to_string(record).map_err(std::io::Error::from)?;
+    APPEND.key(key).arg(record).arg(kept).arg(seconds).invoke(redis)
+}
+
+/// Records that this version cannot read are left out.
+pub(crate) fn read<T: DeserializeOwned>(redis: &mut Connection, key: &str) -> RedisResult<Vec<T>> {
+    let records: Vec<Vec<u8>> = redis::cmd("LRANGE").arg(key).arg(0).arg(-1).query(redis)?;
+    Ok(records.iter().filter_map(|record| serde_json::from_slice(record).ok()).collect())
+}

@@ -1,0 +1,42 @@
+//! Redis key names. docs/redis.md describes what each holds.
+
+macro_rules! own {
+    ($name:literal) => {
+        concat!("oxide:v1:", $name)
+    };
+}
+
+pub const LEASES: &str = own!("leases");
+pub const PROCESSES: &str = own!("processes");
+pub const PULSE: &str = own!("pulse");
+pub const STRIKES: &str = own!("strikes");
+pub const INCIDENTS: &str = own!("incidents");
+pub const BACKLOG: &str = own!("backlog");
+pub const SAMPLER_SEAT: &str = own!("seat:sampler");
+pub const SCHEDULER_SEAT: &str = own!("seat:scheduler");
+pub const CRON_ENTRIES: &str = own!("cron:entries");
+pub const CRON_FILES: &str = own!("cron:files");
+pub const CRON_PENDING: &str = own!("cron:pending");
+
+pub fn working(owner: &str) -> String {
+    format!("{}{owner}", own!("working:"))
+}
+
+pub const WAITER_PREFIX: &str = own!("waiter:");
+
+pub fn waiter_seen(key: &str) -> String {
+    format!("{}{key}", own!("seen:"))
+}
+
+// Sidekiq's own keys.
+pub const QUEUES: &str = "queues";
+pub const PAUSED: &str = "paused";
+pub const SCHEDULE: &str = "schedule";
+pub const RETRY: &str = "retry";
+pub const DEAD: &str = "dead";
+pub const SIDEKIQ_PROCESSES: &str = "processes";
+pub const QUEUE_PREFIX: &str = "queue:";
+
+pub fn queue(name: &str) -> String {
+    format!("{QUEUE_PREFIX}{name}")
+}

@@ -1,0 +1,173 @@
+//! The fleet's gauges. One elected process samples them, in two round trips, and only it exposes them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use redis::{Connection, RedisResult, from_redis_value};
+use serde::{Deserialize, Serialize};
+
+use super::endpoint;
+use super::exposition::{OVERFLOW, Page, label};
+use crate::service::Task;
+use crate::store::census::{self, QueueCensus};
+use crate::store::{Link, Seat, Store, keys};
+use crate::{Bell, clock};
+
+const MOST_QUEUES: usize = 1000;
+/// A sample, and the sampler's seat, last this many intervals.
+const LIFE_IN_INTERVALS: u32 = 3;
+const BACKLOG_POINTS: isize = 60;
+/// A process that serves metrics through Rack stands for election only while it is being scraped.
+const SCRAPED_RECENTLY: Duration = Duration::from_secs(120);
+
+/// One point of the Web UI's chart: the queues that held jobs.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Backlog {
+    at: f64,
+    sizes: BTreeMap<String, u64>,
+}
+
+struct Sample {
+    stale_at: Instant,
+    queues: BTreeMap<String, QueueCensus>,
+    sets: [u64; 3],
+    processes: usize,
+    busy: u64,
+}
+
+/// What the sampler thread shares with scrapes.
+#[derive(Default)]
+pub(crate) struct Samples {
+    latest: Mutex<Option<Arc<Sample>>>,
+    spent: Mutex<Option<Duration>>,
+    scraped: Mutex<Option<Instant>>,
+}
+
+impl Samples {
+    pub fn note_scrape(&self) {
+        *self.scraped.lock() = Some(Instant::now());
+    }
+
+    pub fn write(&self, page: &mut Page) -> fmt::Result {
+        let Some(spent) = *self.spent.lock() else { return Ok(()) };
+        page.counter("sampler_duration_seconds", "Time that this process spent sampling", spent.as_secs_f64())?;
+        let Some(sample) = self.latest.lock().clone().filter(|sample| Instant::now() < sample.stale_at) else { return Ok(()) };
+
+        let mut queues = |name, help, value: fn(&QueueCensus) -> Option<f64>| {
+            let rows = sample.queues.iter().filter_map(|(name, queue)| Some(([("queue", name.as_str())], value(queue)?)));
+            page.gauges(name, help, rows)
+        };
+        for name in ["queue_size", "jobs_waiting_count"] {
+            queues(name, "Jobs in the queue", |queue| Some(queue.size as f64))?;
+        }
+        for name in ["queue_latency_seconds", "queue_latency"] {
+            queues(name, "Age of the oldest job in the queue, in seconds", |queue| queue.latency)?;
+        }
+        queues("oxide_queue_paused", "1 while the queue is paused", |queue| Some(queue.paused.into()))?;
+        let [scheduled, retries, dead] = sample.sets.map(|size| Some(size as f64));
+        page.gauge("jobs_scheduled_count", "Jobs scheduled for later", scheduled)?;
+        page.gauge("jobs_retry_count", "Jobs waiting for a retry", retries)?;
+        page.gauge("jobs_dead_count", "Jobs in the dead set", dead)?;
+        page.gauge("active_processes", "Sidekiq processes with a heartbeat", Some(sample.processes as f64))?;
+        page.gauge("active_workers_count", "Busy threads at their last heartbeat", Some(sample.busy as f64))
+    }
+}
+
+pub(crate) struct Sampler {
+    link: Link,
+    seat: Seat,
+    interval: Duration,
+    samples: Arc<Samples>,
+}
+
+impl Sampler {
+    pub fn new(owner: &str, interval: Duration, samples: &Arc<Samples>, store: &Arc<Store>) -> Self {
+        samples.spent.lock().get_or_insert_default();
+        let seat = Seat::new(keys::SAMPLER_SEAT, owner, interval * LIFE_IN_INTERVALS);
+        Self { link: Link::new(Some("sampler"), store), seat, interval, samples: Arc::clone(samples) }
+    }
+}
+
+impl Task for Sampler {
+    fn run_once(&mut self, _: &Bell) -> Duration {
+        let scraped = self.samples.scraped.lock().is_some_and(|scraped| scraped.elapsed() < SCRAPED_RECENTLY);
+        // A process whose port is taken must not win, or nobody would see the samples.
+        if !scraped && !endpoint::is_listening() {
+            self.finish();
+            return self.interval;
+        }
+        let (began, previous) = (Instant::now(), self.samples.latest.lock().clone());
+        match self.link.run(|redis| sample(redis, &mut self.seat, self.interval, previous.as_deref())) {
+            Ok(sample) => {
+                if sample.is_some() {
+                    *self.samples.spent.lock().get_or_insert_default() += began.elapsed();
+                }
+                *self.samples.latest.lock() = sample.map(Arc::new);
+                clock::jittered(self.interval) + self.interval / 4
+            }
+            Err(_) => self.link.backoff(),
+        }
+    }
+
+    fn finish(&mut self) {
+        *self.samples.latest.lock() = None;
+        if self.seat.is_held() {
+            // The seat lapses by itself if this fails.
+            let _ = self.link.run(|redis| self.seat.leave(redis));
+        }
+    }
+}
+
+type Names = Vec<Vec<u8>>;
+
+fn sample(redis: &mut Connection, seat: &mut Seat, interval: Duration, previous: Option<&Sample>) -> RedisResult<Option<Sample>> {
+    if !seat.is_held() && !seat.hold(redis)? {
+        return Ok(None);
+    }
+    let (mut first, began) = (redis::pipe(), Instant::now());
+    seat.renew_in(&mut first);
+    first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
+    first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
+    let (holder, mut names, paused, processes, scheduled, retries, dead): (Option<String>, Names, Names, Names, _, _, _) =
+        first.query(redis)?;
+    if !seat.confirm(holder.as_deref()) {
+        return Ok(None);
+    }
+    names.extend(paused.iter().cloned());
+    names.sort();
+    names.dedup();
+
+    let mut second = redis::pipe();
+    census::ask(&mut second, &names);
+    processes.iter().for_each(|identity| _ = second.hget(identity, "busy"));
+    let sizes = previous.iter().flat_map(|sample| &sample.queues).filter(|(_, queue)| queue.size > 0);
+    let backlog = Backlog { at: clock::now(), sizes: sizes.map(|(name, queue)| (name.clone(), queue.size)).collect() };
+    if previous.is_some() {
+        // Each sample carries its predecessor to the chart, which saves a third round trip.
+        second.lpush(keys::BACKLOG, serde_json::to_string(&backlog).map_err(std::io::Error::from)?);
+    }
+    second.ltrim(keys::BACKLOG, 0, BACKLOG_POINTS - 1).pexpire(keys::BACKLOG, interval.as_millis() as i64 * BACKLOG_POINTS as i64);
+    let mut replies = second.ignore_errors().query::<Vec<redis::Value>>(redis)?.into_iter();
+
+    let queues = capped(census::read(&names, &paused, &mut replies));
+    let busy: Vec<u64> = replies.take(processes.len()).filter_map(|busy| from_redis_value(busy).ok()).collect();
+    let (stale_at, sets) = (began + interval * LIFE_IN_INTERVALS, [scheduled, retries, dead]);
+    Ok(Some(Sample { stale_at, queues, sets, processes: busy.len(), busy: busy.iter().sum() }))
+}
+
+fn capped(queues: Vec<QueueCensus>) -> BTreeMap<String, QueueCensus> {
+    let mut labelled = BTreeMap::<String, QueueCensus>::new();
+    for queue in queues {
+        let name = if labelled.len() < MOST_QUEUES { label(&queue.name) } else { OVERFLOW }.to_owned();
+        let merge = |sum: &mut QueueCensus| {
+            sum.size += queue.size;
+            sum.latency = sum.latency.into_iter().chain(queue.latency).reduce(f64::max);
+            sum.paused |= queue.paused;
+        };
+        labelled.entry(name).and_modify(merge).or_insert(queue);
+    }
+    labelled
+}

@@ -1,0 +1,15 @@
+-- Moves notices from a waiter's list to its numbered set, once each, and returns those after the cursor.
+-- Nothing is lost with the reply: the same call returns them again.
+local list, seen = KEYS[1], KEYS[2]
+local cursor, wanted, life = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+
+local count = redis.call('ZCARD', seen)
+cursor = math.min(cursor, count)
+life = math.max(life, redis.call('PTTL', list))
+local missing = cursor + wanted - count
+local popped = missing > 0 and redis.call('RPOP', list, missing)
+if popped then
+  for _, notice in ipairs(popped) do count = count + redis.call('ZADD', seen, 'NX', count, notice) end
+  redis.call('PEXPIRE', seen, life)
+end
+return {cursor, redis.call('ZRANGE', seen, cursor, cursor + wanted - 1)}
