@@ -114,7 +114,9 @@ fn processes(redis: &mut Connection) -> RedisResult<Vec<ProcessStatus>> {
         let Report { lease, quiet, running, buffered } = report.unwrap_or_default();
         let jobs = match size {
             Value::Int(fields) => (fields as u64).saturating_sub(1),
-            fields => crate::fetch::working_set::queues_of(&redis::from_redis_value::<Vec<String>>(fields)?).count() as u64,
+            fields => {
+                crate::fetch::working_set::queues_of(&redis::from_redis_value::<Vec<String>>(fields)?).count() as u64
+            }
         };
         let lease_age = lease.map(|lease| (now - (deadline - lease)).max(0.0) / 1000.0);
         Ok(ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered })

@@ -1,7 +1,7 @@
 //! What every process has, a web process too: the middleware chains and the metrics.
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -37,6 +37,8 @@ pub struct Process {
     traces: Option<Arc<Traces>>,
     sample_interval: Duration,
     sampler: Mutex<Option<Service>>,
+    /// For the sampler of a process without a worker.
+    own_store: OnceLock<Arc<Store>>,
 }
 
 /// Everything that a scrape reads.
@@ -58,7 +60,8 @@ impl Process {
         let traces = if settings.tracing { Traces::from_env(vitals) } else { Ok(None) };
         let traces = traces.inspect_err(|error| vitals.report(Event::Error(format!("Tracing is off: {error}"))));
         let traces = traces.ok().flatten().map(Arc::new);
-        let consumer = traces.clone().map(|traces| tracing::Consumer { traces, parent_window: settings.trace_parent_window });
+        let consumer =
+            traces.clone().map(|traces| tracing::Consumer { traces, parent_window: settings.trace_parent_window });
         let producer = traces.clone().map(tracing::Producer);
         Self {
             server: Chain::new((consumer, (expiry::DropStale, metrics::Executions(Arc::clone(jobs))))),
@@ -67,6 +70,7 @@ impl Process {
             traces,
             sample_interval: settings.sample_interval.0,
             sampler: Mutex::default(),
+            own_store: OnceLock::new(),
         }
     }
 
@@ -121,13 +125,19 @@ impl Process {
         LogWriter::start(&self.readings.vitals)
     }
 
-    /// The text of `/metrics`, for a process that serves it through Rack. It joins the samplers' election.
-    pub fn scrape(&self, owner: &str, redis: RedisSettings) -> Result<String> {
+    /// The text of `/metrics`.
+    pub fn scrape(&self) -> String {
+        self.readings.scrape()
+    }
+
+    /// Joins the samplers' election for a while, in a process that is scraped through Rack.
+    pub fn stand_for_sampler(&self, owner: &str, redis: RedisSettings) -> Result<()> {
         self.readings.samples.note_scrape();
         let worker_store = self.readings.worker.lock().upgrade().map(|worker| Arc::clone(&worker.store));
-        let store = worker_store.unwrap_or_else(|| Store::new(redis, &self.readings.vitals));
-        self.start_sampler(owner, &store)?;
-        Ok(self.readings.scrape())
+        let new_store = || Store::new(redis.clone(), &self.readings.vitals);
+        let store = worker_store.unwrap_or_else(|| Arc::clone(self.own_store.get_or_init(new_store)));
+        store.update(redis);
+        self.start_sampler(owner, &store)
     }
 
     pub(crate) fn start_sampler(&self, owner: &str, store: &Arc<Store>) -> Result<()> {

@@ -67,11 +67,16 @@ impl Worker {
         let vitals = &process.readings.vitals;
         let store = Store::new(redis, vitals);
         let fetcher = Arc::new(Fetcher::new(&capsules, lease, max_recoveries, vitals));
-        let cron = settings.cron.map(|schedule| Cron::start(schedule, lease, &store, now)).transpose()?;
+        let cron = settings.cron.map(|schedule| Cron::start(schedule, &identity, &store, now)).transpose()?;
         let fetch = fetch::start(&fetcher, &store, &identity)?;
 
         let ((incidents, unrecorded), lease_bell) = (bounded(UNRECORDED_INCIDENTS), Bell::default());
-        let renewer = Service::start("lease", vitals, lease_bell.clone(), Lease::new(&identity, lease, &fetcher, &store, unrecorded))?;
+        let renewer = Service::start(
+            "lease",
+            vitals,
+            lease_bell.clone(),
+            Lease::new(&identity, lease, &fetcher, &store, unrecorded),
+        )?;
         let courier = Arc::default();
         let mover = settings.scheduler.map(|settings| Mover::new(settings, &identity, lease, &courier, &store));
         let scheduler = mover.map(|mover| Service::start("scheduler", vitals, Bell::default(), mover)).transpose()?;
@@ -81,7 +86,8 @@ impl Worker {
         vitals.ruby.beat();
         let mut endpoint = settings.endpoint.map(|address| Endpoint::new(address, health.clone(), vitals));
         let address = endpoint.as_mut().and_then(Endpoint::bind);
-        let endpoint = endpoint.map(|endpoint| Service::start("endpoint", vitals, Bell::default(), endpoint)).transpose()?;
+        let endpoint =
+            endpoint.map(|endpoint| Service::start("endpoint", vitals, Bell::default(), endpoint)).transpose()?;
         if endpoint.is_some() {
             process.start_sampler(&identity, &health.store)?;
         }
@@ -149,7 +155,8 @@ impl Worker {
         self.quiet();
         self.endpoint.iter().for_each(Service::interrupt);
         if !self.fetch.pump.stop(deadline) {
-            let message = "Redis did not answer in time; unfinished jobs stay there until another process recovers them";
+            let message =
+                "Redis did not answer in time; unfinished jobs stay there until another process recovers them";
             self.health.store.vitals.report(Event::Warn(message.to_owned()));
         }
         self.fetch.listener.iter().for_each(Service::interrupt);
@@ -167,7 +174,11 @@ impl Health {
         let active = self.fetcher.is_active() && self.not_ready().is_none();
         page.gauge("oxide_fetch_active", "1 while jobs come through the reliable fetch", Some(active.into()))?;
         page.gauge("oxide_buffered_jobs", "Jobs fetched and not yet started", Some(load.buffered as f64))?;
-        page.gauge("oxide_held_jobs", "Jobs waiting for Redis to accept their retry", Some(load.held as f64))?;
+        page.gauge(
+            "oxide_held_jobs",
+            "Jobs waiting for Redis to accept their retry, or to run alone",
+            Some(load.held as f64),
+        )?;
         page.counter("oxide_recoveries", "Jobs returned from dead processes", vitals.recoveries.get() as f64)?;
         page.counter("oxide_pills", "Jobs buried for being interrupted too often", vitals.pills.get() as f64)?;
         let scheduler_age = vitals.scheduler_poll.age();

@@ -21,7 +21,11 @@ impl Fetcher {
         }
         let (now, alone) = (Instant::now(), job.strikes == self.max_recoveries);
         let deadline = now + self.lease;
-        if alone {
+        if alone && state.ledger.oldest_start().is_some_and(|start| now - start >= self.lease) {
+            // Waiting for a job that long would idle the whole process, again and again.
+            state.hold(job.token, now);
+            return None;
+        } else if alone {
             state.begin_solo(job.token, now);
         }
         state.suspects.push(bell.clone());

@@ -33,6 +33,8 @@ pub(super) struct Lane {
     order: Order,
     buffer: VecDeque<Buffered>,
     bytes: usize,
+    /// The size of recent payloads.
+    usual_bytes: usize,
     /// Queues that a plugin wants left alone for now.
     pub avoided: Vec<QueueId>,
     /// Set while no queue is known to have work.
@@ -49,6 +51,7 @@ impl Lane {
             order,
             buffer: VecDeque::new(),
             bytes: 0,
+            usual_bytes: 0,
             avoided: Vec::new(),
             dry: false,
             nap: Duration::ZERO,
@@ -75,6 +78,7 @@ impl Lane {
         let rank = self.order.rank(job.ticket.queue);
         let behind = self.buffer.iter().rev().take_while(|other| self.order.rank(other.ticket.queue) > rank).count();
         self.bytes += job.payload.len();
+        self.usual_bytes = (self.usual_bytes * 3 + job.payload.len()) / 4;
         self.buffer.insert(self.buffer.len() - behind, job);
     }
 
@@ -97,7 +101,8 @@ impl Lane {
 
     /// How many jobs to fetch now.
     pub fn appetite(&self, now: Instant) -> usize {
-        self.shortfall(self.pace.lookahead(now)).min(BATCH_JOBS)
+        // A batch that the byte budget cuts short would not keep to the weights.
+        self.shortfall(self.pace.lookahead(now)).min((BATCH_BYTES / self.usual_bytes.max(1)).clamp(1, BATCH_JOBS))
     }
 
     /// Refilling only once a third of the lookahead is gone keeps batches large.
@@ -109,7 +114,13 @@ impl Lane {
 
     /// Plans a fetch, or finds the lane dry. Queues that it asks count as empty until the reply says otherwise,
     /// so that a wake-up which overtakes the reply is not forgotten.
-    pub fn request(&mut self, jobs: usize, first_token: u64, stock: &mut [Stock], blind: bool) -> Option<(Request, Draw)> {
+    pub fn request(
+        &mut self,
+        jobs: usize,
+        first_token: u64,
+        stock: &mut [Stock],
+        blind: bool,
+    ) -> Option<(Request, Draw)> {
         let open = |queue: QueueId| !stock[queue].paused && !self.avoided.contains(&queue);
         self.dry = !self.order.queues().any(|queue| stock[queue].stocked && open(queue));
         if self.dry {

@@ -20,6 +20,8 @@ pub(super) enum Fate {
     Back,
     /// Not an end: records that a struck job is about to run.
     Started,
+    /// Not an end: takes that back.
+    Stopped,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +67,9 @@ impl Ledger {
     pub fn hold(&mut self, token: u64, now: Instant) -> Option<Run> {
         let run = self.running.remove(&token)?;
         self.held.push((run.ticket, now));
+        if run.ticket.strikes > 0 {
+            self.post(run.ticket, Fate::Stopped);
+        }
         Some(run)
     }
 
@@ -80,6 +85,10 @@ impl Ledger {
 
     pub fn running(&self) -> usize {
         self.running.len()
+    }
+
+    pub fn oldest_start(&self) -> Option<Instant> {
+        self.running.values().map(|run| run.since).min()
     }
 
     pub fn held(&self) -> usize {

@@ -168,6 +168,11 @@ impl Fetcher {
         self.state.lock().end(token, Fate::Front, Instant::now());
     }
 
+    /// Returns the job to the back of its queue.
+    pub fn postpone(&self, token: u64) {
+        self.state.lock().end(token, Fate::Back, Instant::now());
+    }
+
     /// Keeps a job whose outcome Redis refused, and returns it once Redis accepts writes.
     pub fn hold(&self, token: u64) {
         self.state.lock().hold(token, Instant::now());

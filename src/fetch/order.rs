@@ -63,7 +63,10 @@ impl Order {
         let drawn = (0..jobs).filter_map(|_| stocked.choose_weighted(rng, |(_, weight)| *weight).ok());
         let turns: Vec<_> = drawn.map(|(queue, _)| *queue).collect();
         let quota = |queue| turns.iter().filter(|turn| **turn == queue).count();
-        Draw { quotas: offered.iter().map(|(queue, _)| (*queue, quota(*queue))).collect(), turns }
+        let mut quotas: Vec<_> = offered.iter().map(|(queue, _)| (*queue, quota(*queue))).collect();
+        // If the byte budget ends the batch early, it must not always be the same queues that go without.
+        quotas.sort_by_cached_key(|(queue, _)| turns.iter().position(|turn| turn == queue));
+        Draw { quotas, turns }
     }
 }
 

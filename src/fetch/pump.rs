@@ -54,7 +54,7 @@ impl Task for Pump {
         let reconnecting = !self.link.is_open();
         let round = self.link.run(|redis| {
             if reconnecting {
-                Watch::distrust_listener(&self.session.fetcher);
+                Watch::forget_listener(&self.session.fetcher);
                 self.session.register(redis)?;
             }
             self.session.run_once(redis)

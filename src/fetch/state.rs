@@ -219,7 +219,8 @@ impl State {
         self.ledger.confirm(exchange.settlements.len());
         self.suspects.iter().for_each(Bell::ring);
         // Redis does not tell us of our own pushes.
-        let returned = exchange.settlements.iter().filter(|settlement| matches!(settlement.fate, Fate::Front | Fate::Back));
+        let returned =
+            exchange.settlements.iter().filter(|settlement| matches!(settlement.fate, Fate::Front | Fate::Back));
         let asked = |queue: &QueueId| hauls.iter().any(|haul| haul.queue == *queue);
         self.restock(returned.map(|settlement| settlement.ticket.queue).filter(|queue| !asked(queue)), now);
         self.restock(hauls.iter().filter(|haul| haul.has_more).map(|haul| haul.queue), now);

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use redis::{Connection, PushKind, RedisResult, Value};
 
 use super::Fetcher;
+use crate::Bell;
 use crate::service::Task;
 use crate::store::{Link, Store, keys};
-use crate::Bell;
 
 /// How long a read blocks before the listener checks whether it should stop.
 const LISTEN: Duration = Duration::from_millis(250);
@@ -139,9 +139,15 @@ impl Watch {
         self.polled + if self.tracking { SAFETY_POLL } else { BLIND_POLL }
     }
 
-    /// What cut off the fetch connection has probably cut off the listener, which cannot tell.
-    pub fn distrust_listener(fetcher: &Fetcher) {
+    /// The listener only reads, so it cannot tell that its connection has gone silent.
+    fn distrust_listener(fetcher: &Fetcher) {
         fetcher.signals.listener_suspect.raise();
+    }
+
+    /// On another server, the listener's id may be some other client's.
+    pub fn forget_listener(fetcher: &Fetcher) {
+        fetcher.signals.listener.store(0, Ordering::SeqCst);
+        Self::distrust_listener(fetcher);
     }
 
     /// Points this connection's tracking at the listener, and takes no queue for empty.

@@ -51,9 +51,10 @@ impl WorkingSet {
         let mut script = REGISTER.key(keys::LEASES);
         script.key(&self.key).arg(&self.owner).arg(lease.as_millis() as u64).arg(self.epoch);
         let (survived, fields): (bool, Vec<String>) = script.invoke(redis)?;
-        let tickets = fields.iter().filter_map(|field| parse(field)).filter_map(|(token, strikes, queue)| {
-            Some(Ticket { token, strikes, queue: self.queues.id(queue)? })
-        });
+        let tickets = fields
+            .iter()
+            .filter_map(|field| parse(field))
+            .filter_map(|(token, strikes, queue)| Some(Ticket { token, strikes, queue: self.queues.id(queue)? }));
         Ok((survived, tickets.collect()))
     }
 
@@ -94,13 +95,15 @@ impl WorkingSet {
         }
         // Newest first, so that the oldest ends up at the very front.
         settlements.sort_by_key(|settlement| std::cmp::Reverse(settlement.ticket.token));
-        let queues: BTreeSet<_> = settlements.iter().map(|settlement| self.queues.key(settlement.ticket.queue)).collect();
+        let queues: BTreeSet<_> =
+            settlements.iter().map(|settlement| self.queues.key(settlement.ticket.queue)).collect();
         let mut script = SETTLE.key(&self.key);
         script.key(keys::STRIKES).key(queues);
         let mut field = Vec::new();
         for Settlement { ticket, fate } in settlements {
             let fate = match fate {
                 Fate::Started => "started",
+                Fate::Stopped => "stopped",
                 Fate::Back => "back",
                 Fate::Front | Fate::Ack => "front",
             };

@@ -29,6 +29,7 @@ impl Link<Outcome> for DropStale {
         let Some(life) = job.fields.number("expires_in").filter(|life| *life > 0.0) else { return };
         // A client without this gem leaves no stamp. The job was due by its first failure, or by its last enqueue.
         let unstamped = || Some(job.fields.time("failed_at").or(job.fields.time("enqueued_at"))? + life);
-        edits.skip_perform |= job.fields.number(DEADLINE).or_else(unstamped).is_some_and(|deadline| clock::now() > deadline);
+        edits.skip_perform |=
+            job.fields.number(DEADLINE).or_else(unstamped).is_some_and(|deadline| clock::now() > deadline);
     }
 }

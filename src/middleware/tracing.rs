@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, Status};
 use opentelemetry::KeyValue;
+use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, Status};
 use opentelemetry_sdk::trace::Span;
 
 use super::{Edits, Exception, Field, Job, Link, Outcome, Push};
@@ -48,7 +48,9 @@ impl Link<Push> for Producer {
         match push {
             Push::Failed(exception) => record(&mut span, exception),
             Push::Cancelled => span.set_attribute(KeyValue::new("messaging.sidekiq.cancelled", true)),
-            Push::Rerouted(queue) => span.set_attribute(KeyValue::new("messaging.sidekiq.rerouted_to", shortened(queue, LONGEST_NAME))),
+            Push::Rerouted(queue) => {
+                span.set_attribute(KeyValue::new("messaging.sidekiq.rerouted_to", shortened(queue, LONGEST_NAME)))
+            }
             Push::Accepted => {}
         }
         span.end();
@@ -117,7 +119,8 @@ fn attributes(job: &Job, operation: &'static str, operation_type: &'static str) 
         KeyValue::new("messaging.destination.name", shortened(&job.queue, LONGEST_NAME)),
         KeyValue::new("messaging.sidekiq.job_class", shortened(&job.class, LONGEST_NAME)),
     ]);
-    attributes.extend(job.fields.text("jid").map(|jid| KeyValue::new("messaging.message.id", shortened(jid, LONGEST_NAME))));
+    attributes
+        .extend(job.fields.text("jid").map(|jid| KeyValue::new("messaging.message.id", shortened(jid, LONGEST_NAME))));
     attributes
 }
 
@@ -127,8 +130,13 @@ fn carrier(
     trace_began: Option<f64>,
 ) -> impl Iterator<Item = (&'static str, Field<'static>)> + use<> {
     let baggage = baggage.filter(|baggage| baggage.len() <= LONGEST_BAGGAGE).unwrap_or_default().to_owned();
-    let texts = [("traceparent", context::traceparent(span)), ("tracestate", span.trace_state().header()), ("baggage", baggage)];
-    let texts = texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, Field::Text(text.into())));
+    let texts = [
+        ("traceparent", context::traceparent(span)),
+        ("tracestate", span.trace_state().header()),
+        ("baggage", baggage),
+    ];
+    let texts =
+        texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, Field::Text(text.into())));
     texts.chain(trace_began.map(|began| (TRACE_BEGAN, Field::Number(began))))
 }
 

@@ -21,6 +21,7 @@ static RENEW: Script = script!("renew.lua");
 const RENEWALS_PER_LEASE: u32 = 6;
 /// A timeout and a backoff together must fit in the grace that renew.lua gives after an outage.
 const TIMEOUTS_PER_LEASE: u32 = 4;
+const REFUSAL_REMINDER: Duration = Duration::from_secs(600);
 
 pub(crate) struct Lease {
     link: Link,
@@ -38,10 +39,17 @@ struct Holder {
     /// A lease that ends in here was silenced by an outage, so its jobs earn no strike.
     excused: Option<RangeInclusive<u64>>,
     failures: u32,
+    refusal_reported: Option<Instant>,
 }
 
 impl Lease {
-    pub fn new(owner: &str, lease: Duration, fetcher: &Arc<Fetcher>, store: &Arc<Store>, incidents: Receiver<Incident>) -> Self {
+    pub fn new(
+        owner: &str,
+        lease: Duration,
+        fetcher: &Arc<Fetcher>,
+        store: &Arc<Store>,
+        incidents: Receiver<Incident>,
+    ) -> Self {
         let holder = Holder {
             owner: owner.to_owned(),
             lease,
@@ -51,6 +59,7 @@ impl Lease {
             renewed: 0,
             excused: None,
             failures: 0,
+            refusal_reported: None,
         };
         Self { link: Link::new(Some("lease"), store).with_patience(lease / TIMEOUTS_PER_LEASE), holder }
     }
@@ -76,7 +85,8 @@ impl Holder {
     fn renew(&mut self, redis: &mut Connection) -> RedisResult<Vec<(String, u64)>> {
         let (asked, lease) = (Instant::now(), self.lease.as_millis() as u64);
         let Load { running, buffered, .. } = self.fetcher.load();
-        let status = json!({ "lease": lease, "quiet": self.fetcher.is_quiet(), "running": running, "buffered": buffered });
+        let status =
+            json!({ "lease": lease, "quiet": self.fetcher.is_quiet(), "running": running, "buffered": buffered });
         let mut script = RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE]);
         let Some((now, lapsed)) = script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)? else {
             self.fetcher.lease_lost();
@@ -90,18 +100,25 @@ impl Holder {
         Ok(lapsed)
     }
 
-    fn sweep(&self, redis: &mut Connection, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
+    fn sweep(&mut self, redis: &mut Connection, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
         for (owner, deadline) in lapsed {
             let crashed = !self.excused.as_ref().is_some_and(|excused| excused.contains(deadline));
-            match orphans::recover(redis, owner, self.renewed, crashed)? {
-                Some(jids) if jids.is_empty() => {}
-                Some(jids) => {
+            match orphans::recover(redis, owner, self.renewed, crashed) {
+                Ok(Some(jids)) if !jids.is_empty() => {
                     self.store.vitals.recoveries.add(jids.len() as u64);
-                    let message = format!("Recovered {} jobs from dead process {owner}: {}", jids.len(), jids.join(" "));
+                    let message =
+                        format!("Recovered {} jobs from dead process {owner}: {}", jids.len(), jids.join(" "));
                     self.store.vitals.report(Event::Warn(message));
                     incidents::record(redis, &Incident::recovery(owner, &jids))?;
                 }
-                None => {}
+                Ok(_) => {}
+                Err(error) if error.code().is_none() => return Err(error),
+                // One owner whose keys Redis refuses must not strand those after it.
+                Err(error) if self.refusal_reported.is_none_or(|at| at.elapsed() >= REFUSAL_REMINDER) => {
+                    self.refusal_reported = Some(Instant::now());
+                    self.store.vitals.report(Event::Error(format!("Cannot recover the jobs of {owner} yet: {error}")));
+                }
+                Err(_) => {}
             }
             if Instant::now() > until {
                 break;

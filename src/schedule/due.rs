@@ -103,7 +103,9 @@ mod tests {
 
     #[test]
     fn the_unusual_is_left_to_ruby() {
-        for extra in [r#""queue":"""#, r#""queue":7"#, r#""at":1"#, r#""jid":null"#, r#""args":{}"#, r#""retry_for":1.5"#] {
+        for extra in
+            [r#""queue":"""#, r#""queue":7"#, r#""at":1"#, r#""jid":null"#, r#""args":{}"#, r#""retry_for":1.5"#]
+        {
             assert!(prepare(format!(r#"{{"class":"A","args":[],{extra}}}"#).as_bytes(), true).is_none(), "{extra}");
         }
     }

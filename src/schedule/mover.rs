@@ -1,6 +1,7 @@
 //! The scheduler thread. One elected process moves due jobs; a second mover, stock or not, does no harm.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -46,16 +47,24 @@ struct Rounds {
 struct Claim {
     set: &'static str,
     entries: Vec<Vec<u8>>,
-    score: f64,
+    /// More than one while a renewal may or may not have landed.
+    scores: RangeInclusive<f64>,
     renewed: Instant,
     done: Option<Vec<bool>>,
 }
 
 impl Mover {
-    pub fn new(settings: SchedulerSettings, owner: &str, lease: Duration, courier: &Arc<Courier>, store: &Arc<Store>) -> Self {
+    pub fn new(
+        settings: SchedulerSettings,
+        owner: &str,
+        lease: Duration,
+        courier: &Arc<Courier>,
+        store: &Arc<Store>,
+    ) -> Self {
         store.vitals.scheduler_poll.beat();
         let seat = Seat::new(keys::SCHEDULER_SEAT, owner, lease.min(LONGEST_TERM));
-        let rounds = Rounds { settings, lease, seat, courier: Arc::clone(courier), limits: [1; 2], first_set: 0, claim: None };
+        let rounds =
+            Rounds { settings, lease, seat, courier: Arc::clone(courier), limits: [1; 2], first_set: 0, claim: None };
         Self { link: Link::new(Some("scheduler"), store), rounds }
     }
 }
@@ -66,7 +75,8 @@ impl Task for Mover {
         if let Some(claim) = rounds.claim.as_mut().filter(|claim| claim.done.is_none()) {
             claim.done = rounds.courier.outcome(bell, rounds.lease / 4);
         }
-        let round = self.link.run(|redis| if rounds.claim.is_some() { rounds.tend_claim(redis) } else { rounds.poll(redis) });
+        let round =
+            self.link.run(|redis| if rounds.claim.is_some() { rounds.tend_claim(redis) } else { rounds.poll(redis) });
         let Ok(sleep) = round else { return self.link.backoff() };
         if rounds.claim.is_none() {
             self.link.store().vitals.scheduler_poll.beat();
@@ -116,14 +126,20 @@ impl Rounds {
             let entries = rescore(redis, set, &for_ruby, f64::NEG_INFINITY..=now, Some(score))?;
             if !entries.is_empty() {
                 self.courier.send(entries.clone());
-                self.claim = Some(Claim { set, entries, score, renewed: Instant::now(), done: None });
+                self.claim = Some(Claim { set, entries, scores: score..=score, renewed: Instant::now(), done: None });
             }
         }
         Ok(Duration::ZERO)
     }
 
     /// Returns the entries that need Ruby.
-    fn move_natively(&self, redis: &mut Connection, set: &str, due: Vec<Vec<u8>>, now: f64) -> RedisResult<Vec<Vec<u8>>> {
+    fn move_natively(
+        &self,
+        redis: &mut Connection,
+        set: &str,
+        due: Vec<Vec<u8>>,
+        now: f64,
+    ) -> RedisResult<Vec<Vec<u8>>> {
         let (mut script, mut queues, mut for_ruby, mut bytes) = (MOVE.key(set), BTreeSet::new(), Vec::new(), 0);
         script.key(keys::QUEUES).arg(now);
         for entry in due {
@@ -149,15 +165,16 @@ impl Rounds {
     /// holds up this batch only.
     fn tend_claim(&mut self, redis: &mut Connection) -> RedisResult<Duration> {
         let Some(claim) = &mut self.claim else { return Ok(Duration::ZERO) };
-        let ours = claim.score..=claim.score;
         if let Some(done) = &claim.done {
-            let pushed: Vec<_> = claim.entries.iter().zip(done).filter(|(_, done)| **done).map(|(entry, _)| entry).collect();
-            rescore(redis, claim.set, &pushed, ours, None)?;
+            let pushed: Vec<_> =
+                claim.entries.iter().zip(done).filter(|(_, done)| **done).map(|(entry, _)| entry).collect();
+            rescore(redis, claim.set, &pushed, claim.scores.clone(), None)?;
             self.claim = None;
         } else if claim.renewed.elapsed() >= self.lease / 4 {
             let score = clock::now() + self.lease.as_secs_f64();
-            rescore(redis, claim.set, &claim.entries, ours, Some(score))?;
-            (claim.score, claim.renewed) = (score, Instant::now());
+            claim.scores = *claim.scores.start()..=score;
+            rescore(redis, claim.set, &claim.entries, claim.scores.clone(), Some(score))?;
+            (claim.scores, claim.renewed) = (score..=score, Instant::now());
         }
         Ok(Duration::ZERO)
     }
@@ -168,7 +185,7 @@ impl Rounds {
         }
         let Some(claim) = &mut self.claim else { return Ok(()) };
         if self.courier.recall() {
-            return rescore(redis, claim.set, &claim.entries, claim.score..=claim.score, Some(clock::now())).map(drop);
+            return rescore(redis, claim.set, &claim.entries, claim.scores.clone(), Some(clock::now())).map(drop);
         }
         claim.done = claim.done.take().or_else(|| self.courier.outcome(&Bell::default(), LAST_OUTCOME_WAIT));
         self.tend_claim(redis).map(drop)

@@ -25,7 +25,11 @@ pub(crate) fn ask(pipe: &mut Pipeline, names: &[Vec<u8>]) {
 }
 
 /// A queue whose key is not a list is left out.
-pub(crate) fn read(names: &[Vec<u8>], paused: &[Vec<u8>], replies: &mut impl Iterator<Item = Value>) -> Vec<QueueCensus> {
+pub(crate) fn read(
+    names: &[Vec<u8>],
+    paused: &[Vec<u8>],
+    replies: &mut impl Iterator<Item = Value>,
+) -> Vec<QueueCensus> {
     let now = clock::now();
     let queues = names.iter().filter_map(|name| {
         let (size, oldest) = (replies.next()?, replies.next()?);
@@ -36,7 +40,12 @@ pub(crate) fn read(names: &[Vec<u8>], paused: &[Vec<u8>], replies: &mut impl Ite
             Some((now - job.time(stamp)?).max(0.0))
         });
         let size = from_redis_value(size).ok()?;
-        Some(QueueCensus { name: String::from_utf8_lossy(name).into_owned(), size, latency, paused: paused.contains(name) })
+        Some(QueueCensus {
+            name: String::from_utf8_lossy(name).into_owned(),
+            size,
+            latency,
+            paused: paused.contains(name),
+        })
     });
     queues.collect()
 }

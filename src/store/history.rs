@@ -7,7 +7,13 @@ use super::{Script, script};
 
 static APPEND: Script = script!("history.lua");
 
-pub(crate) fn append(redis: &mut Connection, key: &str, record: &impl Serialize, kept: usize, seconds: u64) -> RedisResult<()> {
+pub(crate) fn append(
+    redis: &mut Connection,
+    key: &str,
+    record: &impl Serialize,
+    kept: usize,
+    seconds: u64,
+) -> RedisResult<()> {
     let record = serde_json::to_string(record).map_err(std::io::Error::from)?;
     APPEND.key(key).arg(record).arg(kept).arg(seconds).invoke(redis)
 }

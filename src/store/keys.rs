@@ -17,6 +17,7 @@ pub const SCHEDULER_SEAT: &str = own!("seat:scheduler");
 pub const CRON_ENTRIES: &str = own!("cron:entries");
 pub const CRON_FILES: &str = own!("cron:files");
 pub const CRON_PENDING: &str = own!("cron:pending");
+pub const CRON_CLAIMS: &str = own!("cron:claims");
 
 pub fn working(owner: &str) -> String {
     format!("{}{owner}", own!("working:"))

@@ -98,7 +98,8 @@ impl Drop for Link {
 
 /// Whether every connection would fail alike, as opposed to one command being refused.
 fn means_outage(error: &RedisError) -> bool {
-    const CODES: [&str; 8] = ["READONLY", "LOADING", "MASTERDOWN", "NOREPLICAS", "MISCONF", "BUSY", "NOAUTH", "WRONGPASS"];
+    const CODES: [&str; 8] =
+        ["READONLY", "LOADING", "MASTERDOWN", "NOREPLICAS", "MISCONF", "BUSY", "NOAUTH", "WRONGPASS"];
     let text = error.to_string().to_uppercase();
     error.is_io_error()
         || matches!(error.kind(), ErrorKind::AuthenticationFailed | ErrorKind::Parse)

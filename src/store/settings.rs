@@ -128,7 +128,8 @@ impl Tls {
     fn certificates(&self) -> TlsCertificates {
         let client_tls = self.cert.clone().zip(self.key.clone());
         TlsCertificates {
-            client_tls: client_tls.map(|(cert, key)| ClientTlsConfig { client_cert: cert.into(), client_key: key.into() }),
+            client_tls: client_tls
+                .map(|(cert, key)| ClientTlsConfig { client_cert: cert.into(), client_key: key.into() }),
             root_cert: self.roots.clone().map(Into::into),
         }
     }

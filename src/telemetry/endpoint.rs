@@ -62,7 +62,14 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn new(address: Address, pages: Arc<dyn Pages>, vitals: &Arc<Vitals>) -> Self {
-        Self { address, listener: None, bind_reported: false, connections: VecDeque::new(), pages, vitals: Arc::clone(vitals) }
+        Self {
+            address,
+            listener: None,
+            bind_reported: false,
+            connections: VecDeque::new(),
+            pages,
+            vitals: Arc::clone(vitals),
+        }
     }
 
     /// Returns where it listens.
@@ -71,7 +78,9 @@ impl Endpoint {
         let mut attempts = (*first_port..=*last_port).map(|port| TcpListener::bind((bind.as_str(), port)));
         let first = attempts.next()?;
         let bound = first.or_else(|error| attempts.find_map(Result::ok).ok_or(error));
-        match bound.and_then(|listener| listener.set_nonblocking(true).and(listener.local_addr()).map(|at| (listener, at))) {
+        match bound
+            .and_then(|listener| listener.set_nonblocking(true).and(listener.local_addr()).map(|at| (listener, at)))
+        {
             Ok((listener, at)) => {
                 LISTENER_FD.store(listener.as_raw_fd(), Ordering::SeqCst);
                 self.listener = Some(listener);
@@ -79,8 +88,14 @@ impl Endpoint {
             }
             Err(error) => {
                 if !std::mem::replace(&mut self.bind_reported, true) {
-                    let ports = if first_port == last_port { first_port.to_string() } else { format!("{first_port}-{last_port}") };
-                    self.vitals.report(Event::Error(format!("Cannot serve metrics on {bind}:{ports}, and will keep trying: {error}")));
+                    let ports = if first_port == last_port {
+                        first_port.to_string()
+                    } else {
+                        format!("{first_port}-{last_port}")
+                    };
+                    self.vitals.report(Event::Error(format!(
+                        "Cannot serve metrics on {bind}:{ports}, and will keep trying: {error}"
+                    )));
                 }
                 None
             }
@@ -130,7 +145,9 @@ impl Task for Endpoint {
 fn answer(mut stream: &TcpStream, pages: &dyn Pages) -> io::Result<()> {
     stream.set_nonblocking(false)?;
     stream.set_nodelay(true)?;
-    let probe = |problem: Option<String>| problem.map_or(("200 OK", "ok\n".into()), |why| ("503 Service Unavailable", why + "\n"));
+    let probe = |problem: Option<String>| {
+        problem.map_or(("200 OK", "ok\n".into()), |why| ("503 Service Unavailable", why + "\n"))
+    };
     let request = read_request(stream);
     let (status, body) = match request.as_ref().map(|(method, path)| (method.as_str(), path.split('?').next())) {
         Ok(("GET" | "HEAD", Some("/metrics"))) => ("200 OK", pages.metrics()),

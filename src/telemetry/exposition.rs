@@ -29,11 +29,21 @@ impl Page<'_> {
         count(&mut self.0.encode_descriptor(name, help, None, MetricType::Counter)?, value)
     }
 
-    pub fn gauges<L: EncodeLabelSet>(&mut self, name: &str, help: &str, rows: impl IntoIterator<Item = (L, f64)>) -> Result {
+    pub fn gauges<L: EncodeLabelSet>(
+        &mut self,
+        name: &str,
+        help: &str,
+        rows: impl IntoIterator<Item = (L, f64)>,
+    ) -> Result {
         self.family(name, help, MetricType::Gauge, rows, |row, value| row.encode_gauge(&value))
     }
 
-    pub fn counters<L: EncodeLabelSet>(&mut self, name: &str, help: &str, rows: impl IntoIterator<Item = (L, f64)>) -> Result {
+    pub fn counters<L: EncodeLabelSet>(
+        &mut self,
+        name: &str,
+        help: &str,
+        rows: impl IntoIterator<Item = (L, f64)>,
+    ) -> Result {
         self.family(name, help, MetricType::Counter, rows, count)
     }
 

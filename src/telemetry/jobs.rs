@@ -15,7 +15,24 @@ use super::exposition::{OVERFLOW, Page, label};
 /// Pairs of queue and class. Later ones share the overflow series.
 const MOST_SERIES: usize = 1000;
 const BUCKETS: [f64; 19] = [
-    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 1800.0, 3600.0, 21600.0,
+    0.005,
+    0.01,
+    0.025,
+    0.05,
+    0.1,
+    0.25,
+    0.5,
+    1.0,
+    2.5,
+    5.0,
+    10.0,
+    30.0,
+    60.0,
+    120.0,
+    300.0,
+    1800.0,
+    3600.0,
+    21600.0,
     f64::MAX,
 ];
 
@@ -81,7 +98,8 @@ impl Table {
             (queue, worker) = (OVERFLOW, OVERFLOW);
         }
         find(self, queue, worker).unwrap_or_else(|| {
-            let (row, series) = (Row { queue: queue.into(), worker: worker.into(), ..Row::default() }, Series(self.rows.len()));
+            let (row, series) =
+                (Row { queue: queue.into(), worker: worker.into(), ..Row::default() }, Series(self.rows.len()));
             self.index.entry(row.queue.clone()).or_default().insert(row.worker.clone(), series);
             self.rows.push(row);
             series
@@ -140,7 +158,9 @@ impl JobMetrics {
             oldest[series.0] = began.elapsed().as_secs_f64().max(oldest[series.0]);
         }
         let started = || rows.iter().filter(|row| row.started);
-        let mut counters = |name, help, value: fn(&Row) -> f64| page.counters(name, help, started().map(|row| (row.labels(), value(row))));
+        let mut counters = |name, help, value: fn(&Row) -> f64| {
+            page.counters(name, help, started().map(|row| (row.labels(), value(row))))
+        };
         counters("jobs_executed", "Attempts that have ended, however they did", |row| row.executed() as f64)?;
         counters("jobs_success", "Attempts that succeeded", |row| row.counts.succeeded as f64)?;
         counters("jobs_failed", "Attempts that raised", |row| row.counts.failed as f64)?;
@@ -152,7 +172,12 @@ impl JobMetrics {
         let oldest = rows.iter().zip(oldest).filter(|(row, _)| row.started).map(|(row, age)| (row.labels(), age));
         page.gauges("running_job_runtime_seconds", "Age of the oldest running job", oldest)?;
         histograms(page, "job_runtime_seconds", "How long attempts ran", started().map(|row| (row, &row.runtime)))?;
-        histograms(page, "job_latency_seconds", "How long jobs waited in their queue", started().map(|row| (row, &row.latency)))
+        histograms(
+            page,
+            "job_latency_seconds",
+            "How long jobs waited in their queue",
+            started().map(|row| (row, &row.latency)),
+        )
     }
 }
 
@@ -167,7 +192,12 @@ impl Row {
     }
 }
 
-fn histograms<'a>(page: &mut Page, name: &str, help: &str, rows: impl Iterator<Item = (&'a Row, &'a Histogram)>) -> fmt::Result {
+fn histograms<'a>(
+    page: &mut Page,
+    name: &str,
+    help: &str,
+    rows: impl Iterator<Item = (&'a Row, &'a Histogram)>,
+) -> fmt::Result {
     let rows = rows.map(|(row, histogram)| (row.labels(), histogram));
     page.family(name, help, MetricType::Histogram, rows, |encoder, histogram| {
         let buckets: [_; BUCKETS.len()] = std::array::from_fn(|index| (BUCKETS[index], histogram.buckets[index]));

@@ -38,7 +38,8 @@ pub struct LogWriter {
 
 impl LogWriter {
     pub(crate) fn start(vitals: &Arc<Vitals>) -> Result<Self> {
-        let lines = Arc::new(Mutex::new(Lines { pending: Vec::new(), window: Instant::now(), in_window: 0, flood: false }));
+        let lines =
+            Arc::new(Mutex::new(Lines { pending: Vec::new(), window: Instant::now(), in_window: 0, flood: false }));
         let bell = Bell::default();
         let flusher = Service::start("log", vitals, bell.clone(), Flusher(Arc::clone(&lines)))?;
         Ok(Self { lines, bell, _flusher: flusher })

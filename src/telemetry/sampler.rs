@@ -54,10 +54,13 @@ impl Samples {
     pub fn write(&self, page: &mut Page) -> fmt::Result {
         let Some(spent) = *self.spent.lock() else { return Ok(()) };
         page.counter("sampler_duration_seconds", "Time that this process spent sampling", spent.as_secs_f64())?;
-        let Some(sample) = self.latest.lock().clone().filter(|sample| Instant::now() < sample.stale_at) else { return Ok(()) };
+        let Some(sample) = self.latest.lock().clone().filter(|sample| Instant::now() < sample.stale_at) else {
+            return Ok(());
+        };
 
         let mut queues = |name, help, value: fn(&QueueCensus) -> Option<f64>| {
-            let rows = sample.queues.iter().filter_map(|(name, queue)| Some(([("queue", name.as_str())], value(queue)?)));
+            let rows =
+                sample.queues.iter().filter_map(|(name, queue)| Some(([("queue", name.as_str())], value(queue)?)));
             page.gauges(name, help, rows)
         };
         for name in ["queue_size", "jobs_waiting_count"] {
@@ -123,7 +126,12 @@ impl Task for Sampler {
 
 type Names = Vec<Vec<u8>>;
 
-fn sample(redis: &mut Connection, seat: &mut Seat, interval: Duration, previous: Option<&Sample>) -> RedisResult<Option<Sample>> {
+fn sample(
+    redis: &mut Connection,
+    seat: &mut Seat,
+    interval: Duration,
+    previous: Option<&Sample>,
+) -> RedisResult<Option<Sample>> {
     if !seat.is_held() && !seat.hold(redis)? {
         return Ok(None);
     }
@@ -131,8 +139,15 @@ fn sample(redis: &mut Connection, seat: &mut Seat, interval: Duration, previous:
     seat.renew_in(&mut first);
     first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
     first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
-    let (holder, mut names, paused, processes, scheduled, retries, dead): (Option<String>, Names, Names, Names, _, _, _) =
-        first.query(redis)?;
+    let (holder, mut names, paused, processes, scheduled, retries, dead): (
+        Option<String>,
+        Names,
+        Names,
+        Names,
+        _,
+        _,
+        _,
+    ) = first.query(redis)?;
     if !seat.confirm(holder.as_deref()) {
         return Ok(None);
     }
@@ -149,7 +164,9 @@ fn sample(redis: &mut Connection, seat: &mut Seat, interval: Duration, previous:
         // Each sample carries its predecessor to the chart, which saves a third round trip.
         second.lpush(keys::BACKLOG, serde_json::to_string(&backlog).map_err(std::io::Error::from)?);
     }
-    second.ltrim(keys::BACKLOG, 0, BACKLOG_POINTS - 1).pexpire(keys::BACKLOG, interval.as_millis() as i64 * BACKLOG_POINTS as i64);
+    second
+        .ltrim(keys::BACKLOG, 0, BACKLOG_POINTS - 1)
+        .pexpire(keys::BACKLOG, interval.as_millis() as i64 * BACKLOG_POINTS as i64);
     let mut replies = second.ignore_errors().query::<Vec<redis::Value>>(redis)?.into_iter();
 
     let queues = capped(census::read(&names, &paused, &mut replies));

@@ -21,7 +21,9 @@ impl WaiterMetrics {
 
     pub fn write(&self, page: &mut Page) -> fmt::Result {
         let counts = self.0.lock().clone();
-        let rows = |column: usize| counts.iter().map(move |(worker, counts)| ([("worker", worker.as_str())], counts[column] as f64));
+        let rows = |column: usize| {
+            counts.iter().map(move |(worker, counts)| ([("worker", worker.as_str())], counts[column] as f64))
+        };
         page.counters("job_waiter_started", "Waits for jobs", rows(0))?;
         page.counters("job_waiter_timeouts", "Waits that ended with jobs missing", rows(1))
     }

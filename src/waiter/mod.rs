@@ -35,11 +35,11 @@ pub fn notify(pool: &Pool, notice: &Notice, life: Duration) -> Result<()> {
     pool.run(|redis| push(redis, std::slice::from_ref(notice), life))
 }
 
-/// Sends the notices that ride with acks. A key of the wrong type must not hold those up.
+/// Sends the notices that ride with acks. A key that Redis refuses must not hold those up.
 pub(crate) fn deliver(redis: &mut Connection, notices: &[Notice]) -> RedisResult<()> {
     for batch in notices.chunk_by(|a, b| a.key == b.key).flat_map(|same_key| same_key.chunks(BATCH)) {
         match push(redis, batch, LIFE) {
-            Err(error) if error.code() == Some("WRONGTYPE") => {}
+            Err(error) if matches!(error.code(), Some("WRONGTYPE" | "NOPERM")) => {}
             result => result?,
         }
     }
@@ -90,7 +90,13 @@ pub fn collect(
     }
 }
 
-fn read(redis: &mut Connection, key: &str, cursor: usize, wanted: usize, left: Duration) -> RedisResult<(usize, Vec<String>)> {
+fn read(
+    redis: &mut Connection,
+    key: &str,
+    cursor: usize,
+    wanted: usize,
+    left: Duration,
+) -> RedisResult<(usize, Vec<String>)> {
     let mut script = COLLECT.key(key);
     script.key(keys::waiter_seen(key)).arg(cursor).arg(wanted).arg(LIFE.as_millis() as u64);
     let (from, entries): (usize, Vec<Vec<u8>>) = script.invoke(redis)?;

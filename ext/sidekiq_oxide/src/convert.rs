@@ -11,8 +11,13 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// An error of the named class under `Sidekiq::Oxide`.
 pub fn raise(ruby: &Ruby, class: &str, message: String) -> Error {
-    let oxide = ruby.class_object().const_get::<_, RModule>("Sidekiq").and_then(|sidekiq| sidekiq.const_get::<_, RModule>("Oxide"));
-    oxide.and_then(|oxide| oxide.const_get::<_, ExceptionClass>(class)).map_or_else(|error| error, |class| Error::new(class, message))
+    let oxide = ruby
+        .class_object()
+        .const_get::<_, RModule>("Sidekiq")
+        .and_then(|sidekiq| sidekiq.const_get::<_, RModule>("Oxide"));
+    oxide
+        .and_then(|oxide| oxide.const_get::<_, ExceptionClass>(class))
+        .map_or_else(|error| error, |class| Error::new(class, message))
 }
 
 pub fn checked<T>(ruby: &Ruby, result: oxide::Result<T>) -> Result<T, Error> {

@@ -1,7 +1,6 @@
 //! `Native::LogWriter`
 
-use magnus::value::ReprValue;
-use magnus::{Error, Exception, Module, Object, RModule, RString, Ruby, Value, function, method};
+use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
 
 use crate::convert::checked;
 use crate::fork::Owned;
@@ -15,23 +14,15 @@ impl LogWriter {
         process.0.derive(ruby, |process| checked(ruby, process.log_writer())).map(Self)
     }
 
-    /// Nil in a forked child.
+    /// Nil in a forked child and after an error, where Ruby writes for itself.
     fn write(ruby: &Ruby, this: &Self, line: RString) -> Result<Option<bool>, Error> {
         // SAFETY: the writer copies the bytes, and does not call Ruby.
-        this.0.with(ruby, |writer| with_errno(ruby, writer.write(unsafe { line.as_slice() })))
+        this.0.run(ruby, |writer| writer.write(unsafe { line.as_slice() }).ok())
     }
 
     fn flush(ruby: &Ruby, this: &Self) -> Result<Option<bool>, Error> {
-        this.0.with(ruby, |writer| with_errno(ruby, writer.flush()))
+        this.0.run(ruby, |writer| writer.flush().ok())
     }
-}
-
-/// Raises the `Errno` that Ruby's own write would.
-fn with_errno(ruby: &Ruby, result: std::io::Result<bool>) -> Result<Option<bool>, Error> {
-    result.map(Some).or_else(|error| {
-        let arguments = (None::<Value>, error.raw_os_error());
-        Err(ruby.exception_system_call_error().funcall::<_, _, Exception>("new", arguments)?.into())
-    })
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {

@@ -31,7 +31,14 @@ impl Pool {
         this.call(ruby, |pool, _| waiter::notify(pool, &notice, duration(life)))
     }
 
-    fn collect(ruby: &Ruby, this: &Self, key: String, cursor: Option<usize>, wanted: usize, timeout: f64) -> Result<(Option<usize>, Vec<String>), Error> {
+    fn collect(
+        ruby: &Ruby,
+        this: &Self,
+        key: String,
+        cursor: Option<usize>,
+        wanted: usize,
+        timeout: f64,
+    ) -> Result<(Option<usize>, Vec<String>), Error> {
         this.call(ruby, |pool, bell| waiter::collect(pool, &key, cursor, wanted, duration(timeout), bell))
     }
 
@@ -52,7 +59,11 @@ impl Pool {
         this.call(ruby, |pool, _| fleet::run_cron_entry(pool, &name))
     }
 
-    fn call<R: Default + Send>(&self, ruby: &Ruby, call: impl FnOnce(&oxide::Pool, &Bell) -> oxide::Result<R> + Send) -> Result<R, Error> {
+    fn call<R: Default + Send>(
+        &self,
+        ruby: &Ruby,
+        call: impl FnOnce(&oxide::Pool, &Bell) -> oxide::Result<R> + Send,
+    ) -> Result<R, Error> {
         self.0.with(ruby, |pool| checked(ruby, gvl::release(ruby, |bell| call(pool, bell))?))
     }
 }

@@ -47,15 +47,29 @@ impl Process {
         self.0.run(ruby, |process| process.server.after(call, outcome))
     }
 
-    fn begin_push(ruby: &Ruby, this: &Self, job: RHash, queue: RString, class: RString, ambient: Option<RHash>) -> Result<usize, Error> {
+    fn begin_push(
+        ruby: &Ruby,
+        this: &Self,
+        job: RHash,
+        queue: RString,
+        class: RString,
+        ambient: Option<RHash>,
+    ) -> Result<usize, Error> {
         this.0.with(ruby, |process| {
             let (call, edits) = convert::with_job(job, queue, class, ambient, |job| process.client.before(job))?;
             convert::assign(ruby, job, edits.set).map(|()| call)
         })
     }
 
-    fn end_push(ruby: &Ruby, this: &Self, call: usize, accepted: bool, rerouted_to: Option<RString>) -> Result<(), Error> {
-        let push = if accepted { rerouted_to.map(text).map_or(Push::Accepted, Push::Rerouted) } else { Push::Cancelled };
+    fn end_push(
+        ruby: &Ruby,
+        this: &Self,
+        call: usize,
+        accepted: bool,
+        rerouted_to: Option<RString>,
+    ) -> Result<(), Error> {
+        let push =
+            if accepted { rerouted_to.map(text).map_or(Push::Accepted, Push::Rerouted) } else { Push::Cancelled };
         this.0.run(ruby, |process| process.client.after(call, &push))
     }
 
@@ -90,13 +104,18 @@ impl Process {
     }
 
     fn next_event(ruby: &Ruby, this: &Self, timeout: f64) -> Result<Option<String>, Error> {
-        let event = this.0.with(ruby, |process| gvl::release(ruby, |bell| process.next_event(bell, duration(timeout))))?;
+        let event =
+            this.0.with(ruby, |process| gvl::release(ruby, |bell| process.next_event(bell, duration(timeout))))?;
         event.map(|event| to_json(ruby, &event)).transpose()
     }
 
-    fn scrape(ruby: &Ruby, this: &Self, owner: String, redis: String) -> Result<String, Error> {
+    fn stand_for_sampler(ruby: &Ruby, this: &Self, owner: String, redis: String) -> Result<(), Error> {
         let redis = from_json(ruby, &redis)?;
-        this.0.with(ruby, |process| checked(ruby, gvl::release(ruby, |_| process.scrape(&owner, redis))?))
+        this.0.with(ruby, |process| checked(ruby, process.stand_for_sampler(&owner, redis)))
+    }
+
+    fn scrape(ruby: &Ruby, this: &Self) -> Result<String, Error> {
+        this.0.with(ruby, |process| gvl::release(ruby, |_| process.scrape()))
     }
 }
 
@@ -118,5 +137,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("count_wait", method!(Process::count_wait, 2))?;
     class.define_method("events?", method!(Process::has_events, 0))?;
     class.define_method("next_event", method!(Process::next_event, 1))?;
-    class.define_method("scrape", method!(Process::scrape, 2))
+    class.define_method("stand_for_sampler", method!(Process::stand_for_sampler, 2))?;
+    class.define_method("scrape", method!(Process::scrape, 0))
 }

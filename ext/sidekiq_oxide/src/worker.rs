@@ -61,6 +61,10 @@ impl Worker {
         this.0.run(ruby, |worker| worker.fetcher().requeue(token))
     }
 
+    fn postpone(ruby: &Ruby, this: &Self, token: u64) -> Result<(), Error> {
+        this.0.run(ruby, |worker| worker.fetcher().postpone(token))
+    }
+
     fn hold(ruby: &Ruby, this: &Self, token: u64) -> Result<(), Error> {
         this.0.run(ruby, |worker| worker.fetcher().hold(token))
     }
@@ -97,7 +101,14 @@ impl Worker {
         Ok(runs.iter().map(|run| (run.entry, run.occurrence)).collect())
     }
 
-    fn cron_record(ruby: &Ruby, this: &Self, entry: usize, occurrence: i64, pushed: bool, now: f64) -> Result<(), Error> {
+    fn cron_record(
+        ruby: &Ruby,
+        this: &Self,
+        entry: usize,
+        occurrence: i64,
+        pushed: bool,
+        now: f64,
+    ) -> Result<(), Error> {
         this.with_cron(ruby, |cron, _| cron.record(Run { entry, occurrence }, pushed, now))
     }
 
@@ -105,8 +116,14 @@ impl Worker {
         this.with_cron(ruby, |cron, bell| cron.sleep(now, bell))
     }
 
-    fn with_cron<R: Default + Send>(&self, ruby: &Ruby, call: impl FnOnce(&cron::Cron, &oxide::Bell) -> R + Send) -> Result<R, Error> {
-        self.0.with(ruby, |worker| gvl::release(ruby, |bell| worker.cron().map(|cron| call(cron, bell)).unwrap_or_default()))
+    fn with_cron<R: Default + Send>(
+        &self,
+        ruby: &Ruby,
+        call: impl FnOnce(&cron::Cron, &oxide::Bell) -> R + Send,
+    ) -> Result<R, Error> {
+        self.0.with(ruby, |worker| {
+            gvl::release(ruby, |bell| worker.cron().map(|cron| call(cron, bell)).unwrap_or_default())
+        })
     }
 
     fn cron_heartbeat(ruby: &Ruby, this: &Self, running: bool) -> Result<(), Error> {
@@ -156,6 +173,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("take", method!(Worker::take, 1))?;
     class.define_method("acknowledge", method!(Worker::acknowledge, 1))?;
     class.define_method("requeue", method!(Worker::requeue, 1))?;
+    class.define_method("postpone", method!(Worker::postpone, 1))?;
     class.define_method("hold", method!(Worker::hold, 1))?;
     class.define_method("avoid", method!(Worker::avoid, 2))?;
     class.define_method("notify", method!(Worker::notify, 2))?;

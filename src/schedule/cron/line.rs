@@ -67,7 +67,9 @@ impl Line {
 fn zone(name: &str) -> Option<TimeZone> {
     match name {
         "Z" => Some(TimeZone::fixed(Offset::UTC)),
-        offset if offset.starts_with(['+', '-']) && offset.len() > 3 => DateTimeParser::new().parse_time_zone(offset).ok(),
+        offset if offset.starts_with(['+', '-']) && offset.len() > 3 => {
+            DateTimeParser::new().parse_time_zone(offset).ok()
+        }
         name => TimeZone::get(name).ok(),
     }
 }
@@ -112,7 +114,15 @@ mod tests {
 
     #[test]
     fn refuses_what_it_would_misread() {
-        let lines = ["every day at five", "", "61 * * * *", "0 9 * * * Mars/Olympus", "0 0 30 2 *", "0 0 0 * * * 2030", "0 9 * * sun%2"];
+        let lines = [
+            "every day at five",
+            "",
+            "61 * * * *",
+            "0 9 * * * Mars/Olympus",
+            "0 0 30 2 *",
+            "0 0 0 * * * 2030",
+            "0 9 * * sun%2",
+        ];
         for line in lines {
             assert!(Line::parse(line, None).is_err(), "{line}");
         }

@@ -18,7 +18,7 @@ use crate::{Bell, Error, Result, clock};
 use line::Line;
 use poller::Poller;
 
-/// Ticks come this often on an idle schedule, and that is how soon a lapsed claim is noticed.
+/// Ticks come this often on an idle schedule, and that is how soon a dead process's claim is noticed.
 const TICK: Duration = Duration::from_secs(1);
 
 /// A schedule file's entries, less what only Ruby needs.
@@ -63,8 +63,8 @@ pub struct Cron {
 }
 
 impl Cron {
-    pub(crate) fn start(schedule: Schedule, lease: Duration, store: &Arc<Store>, now: f64) -> Result<Self> {
-        let mut poller = Poller::new(schedule, lease, &store.vitals)?;
+    pub(crate) fn start(schedule: Schedule, owner: &str, store: &Arc<Store>, now: f64) -> Result<Self> {
+        let mut poller = Poller::new(schedule, owner, &store.vitals)?;
         let mut link = Link::new(Some("cron"), store);
         link.run(|redis| poller.register(redis, now))?;
         store.vitals.cron_poll.beat();

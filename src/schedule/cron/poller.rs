@@ -1,27 +1,27 @@
 //! Decides which occurrences run, and keeps their claims in Redis.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use redis::{Connection, RedisResult, ScriptInvocation};
 
 use super::line::Line;
 use super::status::{FILE_LIFE, Timing, parse_run};
 use super::{Entry, Run, Schedule};
-use crate::schedule::claim::rescore;
 use crate::store::{Script, keys, script};
 use crate::vitals::{Event, Vitals};
 use crate::{Error, Result};
 
 static REGISTER: Script = script!("entries.lua", "register.lua");
 static TICK: Script = script!("entries.lua", "tick.lua");
+static CLAIM: Script = script!("entries.lua", "claim.lua");
+static RECORD: Script = script!("entries.lua", "record.lua");
 
 /// A longer gap between ticks is downtime, after which only the latest occurrence runs.
 const LONGEST_HICCUP: f64 = 3.0;
 /// An entry that has left the file is forgotten after this long.
 const FORGET_SECONDS: u64 = 7 * 24 * 3600;
 const MOST_SKIPS_COUNTED: usize = 10_000;
-const ANY_SCORE: std::ops::RangeInclusive<f64> = f64::NEG_INFINITY..=f64::INFINITY;
+const LONGEST_RETRY_PAUSE: f64 = 30.0;
 
 struct Slot {
     entry: Entry,
@@ -35,9 +35,9 @@ struct Slot {
 pub(super) struct Poller {
     version: String,
     slots: Vec<Slot>,
-    lease: f64,
+    owner: String,
     ticked: Option<f64>,
-    /// Claimed by anyone, and not yet recorded.
+    /// Due, and not yet recorded by anyone.
     pending: Vec<Run>,
     outcomes: Vec<(Run, bool)>,
     vitals: Arc<Vitals>,
@@ -60,17 +60,18 @@ impl Slot {
 }
 
 impl Poller {
-    pub fn new(schedule: Schedule, lease: Duration, vitals: &Arc<Vitals>) -> Result<Self> {
+    pub fn new(schedule: Schedule, owner: &str, vitals: &Arc<Vitals>) -> Result<Self> {
         let slots = schedule.entries.into_iter().map(|entry| {
             let line = Line::parse(&entry.cron, schedule.zone.as_deref()).map_err(Error::Setting)?;
-            let timing = Timing { cron: entry.cron.clone(), zone: line.zone_name().map(Into::into), enabled: entry.enabled };
+            let timing =
+                Timing { cron: entry.cron.clone(), zone: line.zone_name().map(Into::into), enabled: entry.enabled };
             let timing = serde_json::to_string(&timing).map_err(std::io::Error::from)?;
             Ok(Slot { entry, line, timing, last: 0, next: None })
         });
         Ok(Self {
             slots: slots.collect::<Result<_>>()?,
             version: schedule.version,
-            lease: lease.as_secs_f64(),
+            owner: owner.to_owned(),
             ticked: None,
             pending: Vec::new(),
             outcomes: Vec::new(),
@@ -98,26 +99,28 @@ impl Poller {
         let due: Vec<_> = due.collect();
 
         let mut script = self.prepare(&TICK, now);
-        script.arg(FILE_LIFE).arg(now + self.lease);
+        script.arg(FILE_LIFE);
         for run in &due {
             let Slot { entry, timing, .. } = &self.slots[run.entry];
             let in_time = now - run.occurrence as f64 <= entry.grace.max(LONGEST_HICCUP);
             script.arg(&entry.name).arg(timing).arg(&entry.class).arg(run.occurrence).arg(in_time);
         }
-        let (won, pending): (Vec<(usize, i64, bool)>, Vec<(String, f64)>) = script.invoke(redis)?;
+        let (won, mut pending): (Vec<(usize, i64, bool)>, Vec<String>) = script.invoke(redis)?;
         self.ticked = Some(now);
         due.iter().for_each(|run| self.slots[run.entry].advance(run.occurrence));
 
-        let mut runs = Vec::new();
-        for (run, before, runs_now) in won.into_iter().filter_map(|(at, before, runs)| Some((*due.get(at)?, before, runs))) {
-            self.report_skips(run.entry, before, run.occurrence - i64::from(runs_now));
-            runs.extend(runs_now.then_some(run));
+        for (run, before, runs) in won.into_iter().filter_map(|(at, before, runs)| Some((*due.get(at)?, before, runs)))
+        {
+            self.report_skips(run.entry, before, run.occurrence - i64::from(runs));
         }
-        self.pending = pending.iter().filter_map(|(member, _)| self.run_named(member)).collect();
-        let lapsed = pending.iter().filter(|(member, claim_ends)| *claim_ends <= now && self.run_named(member).is_some());
-        let lapsed: Vec<_> = lapsed.map(|(member, _)| member).collect();
-        let retaken = rescore(redis, keys::CRON_PENDING, &lapsed, f64::NEG_INFINITY..=now, Some(now + self.lease))?;
-        runs.extend(retaken.iter().filter_map(|member| self.run_named(str::from_utf8(member).ok()?)));
+        pending.retain(|member| self.run_named(member).is_some());
+        self.pending = pending.iter().filter_map(|member| self.run_named(member)).collect();
+        if pending.is_empty() {
+            return Ok(Vec::new());
+        }
+        let claimed: Vec<String> =
+            self.prepare(&CLAIM, now).key(keys::LEASES).arg(&self.owner).arg(pending).invoke(redis)?;
+        let mut runs: Vec<_> = claimed.iter().filter_map(|member| self.run_named(member)).collect();
         runs.sort_by_key(|run| run.occurrence);
         Ok(runs)
     }
@@ -131,8 +134,9 @@ impl Poller {
         while let Some(&(run, pushed)) = self.outcomes.last() {
             let member = format!("{}:{}", run.occurrence, self.slots[run.entry].entry.name);
             // The longer a push has been failing, the less often it is tried.
-            let retry_at = now + ((now - run.occurrence as f64) / 4.0).max(0.5).min(self.lease);
-            rescore(redis, keys::CRON_PENDING, &[member], ANY_SCORE, (!pushed).then_some(retry_at))?;
+            let next_try =
+                (!pushed).then(|| now + ((now - run.occurrence as f64) / 4.0).clamp(0.5, LONGEST_RETRY_PAUSE));
+            self.prepare(&RECORD, now).arg(&self.owner).arg(member).arg(next_try).invoke::<()>(redis)?;
             self.outcomes.pop();
         }
         Ok(())
@@ -151,7 +155,7 @@ impl Poller {
     }
 
     fn prepare(&self, script: &'static Script, now: f64) -> ScriptInvocation<'static> {
-        let mut script = script.key(&[keys::CRON_ENTRIES, keys::CRON_FILES, keys::CRON_PENDING]);
+        let mut script = script.key(&[keys::CRON_ENTRIES, keys::CRON_FILES, keys::CRON_PENDING, keys::CRON_CLAIMS]);
         script.arg(now).arg(&self.version);
         script
     }
@@ -167,7 +171,10 @@ impl Poller {
         if skipped > 0 {
             self.vitals.cron_skips.add(skipped as u64);
             let at_least = if skipped == MOST_SKIPS_COUNTED { "at least " } else { "" };
-            self.vitals.report(Event::Warn(format!("Cron entry {:?} skipped {at_least}{skipped} missed occurrences", entry.name)));
+            self.vitals.report(Event::Warn(format!(
+                "Cron entry {:?} skipped {at_least}{skipped} missed occurrences",
+                entry.name
+            )));
         }
     }
 }

@@ -16,7 +16,7 @@ end
 for _, name in ipairs(redis.call('HKEYS', entries)) do
   if silent_for(load(name).file) > forget_after then
     redis.call('HDEL', entries, name)
-    for _, run in ipairs(pending_runs(name)) do redis.call('ZREM', pending, run) end
+    for _, run in ipairs(pending_runs(name)) do close_run(run) end
   end
 end
 redis.call('ZREMRANGEBYSCORE', files, '-inf', now - forget_after)

@@ -61,7 +61,14 @@ pub(crate) fn read(redis: &mut Connection) -> RedisResult<Vec<EntryStatus>> {
         let next_after = |second| line.as_ref()?.next_after(second);
         let pending = pending.iter().filter_map(|run| parse_run(run)).filter(|(_, of)| *of == name).map(|(at, _)| at);
         let overdue = pending.chain(next_after(stored.last)).min().map_or(0.0, |due| (now - due as f64).max(0.0));
-        Some(EntryStatus { next_run: next_after(now as i64), name, class: stored.class, timing, last_run: stored.ran, overdue })
+        Some(EntryStatus {
+            next_run: next_after(now as i64),
+            name,
+            class: stored.class,
+            timing,
+            last_run: stored.ran,
+            overdue,
+        })
     });
     Ok(statuses.collect())
 }

@@ -1,25 +1,25 @@
--- Claims occurrences. ARGV[5..] are fives of name, timing, class, occurrence and whether it should run.
--- Returns the claims won, as {position, last occurrence before it, whether it runs}, and all pending runs.
+-- Makes occurrences pending, each once. ARGV[4..] are fives of name, timing, class, occurrence and whether it should run.
+-- Returns those that the caller saw first, as {position, last occurrence before it, whether it runs}, and all pending runs.
 local MOST_PENDING = 100
-local file_life, claim_ends = tonumber(ARGV[3]), ARGV[4]
+local file_life = tonumber(ARGV[3])
 
 redis.call('ZADD', files, 'GT', now, file)
 local won = {}
-for i = 5, #ARGV, 5 do
+for i = 4, #ARGV, 5 do
   local name, timing, occurrence = ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 3])
   local entry = load(name) or {last = occurrence - 1, file = ''}
   local abandoned = silent_for(entry.file) > file_life
   -- While a later file is live, it alone fires an entry that it has retimed.
   if entry.last < occurrence and (entry.timing == timing or abandoned) then
     local runs = ARGV[i + 4] == '1' and #pending_runs(name) < MOST_PENDING
-    won[#won + 1] = {(i - 5) / 5, entry.timing == timing and entry.last or occurrence, runs and 1 or 0}
+    won[#won + 1] = {(i - 4) / 5, entry.timing == timing and entry.last or occurrence, runs and 1 or 0}
     if abandoned then entry.timing, entry.class, entry.file = timing, ARGV[i + 2], file end
     entry.last = occurrence
     if runs then
       entry.ran = occurrence
-      redis.call('ZADD', pending, claim_ends, ARGV[i + 3] .. ':' .. name)
+      redis.call('ZADD', pending, 0, ARGV[i + 3] .. ':' .. name)
     end
     save(name, entry)
   end
 end
-return {won, redis.call('ZRANGE', pending, 0, -1, 'WITHSCORES')}
+return {won, redis.call('ZRANGE', pending, 0, -1)}

@@ -41,7 +41,10 @@ impl Annotation {
             }
             Change::Link { traceparent, attributes } => {
                 let target = context::extract(&Fields(vec![(b"traceparent", Field::Text(traceparent.into()))]));
-                target.into_iter().zip([attributes]).for_each(|(target, attributes)| span.add_link(target, pairs(attributes)));
+                target
+                    .into_iter()
+                    .zip([attributes])
+                    .for_each(|(target, attributes)| span.add_link(target, pairs(attributes)));
             }
             Change::Ok(()) => span.set_status(Status::Ok),
             Change::Error(description) => span.set_status(Status::error(shortened(&description, LONGEST_TEXT))),
@@ -64,6 +67,7 @@ fn convert(value: &Value) -> Option<opentelemetry::Value> {
         items.iter().map(read).collect()
     }
     let numbers = || all(items, Value::as_i64).map(Array::I64).or_else(|| all(items, Value::as_f64).map(Array::F64));
-    let array = all(items, text).map(Array::String).or_else(numbers).or_else(|| all(items, Value::as_bool).map(Array::Bool));
+    let array =
+        all(items, text).map(Array::String).or_else(numbers).or_else(|| all(items, Value::as_bool).map(Array::Bool));
     array.map(opentelemetry::Value::Array)
 }

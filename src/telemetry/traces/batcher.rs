@@ -38,9 +38,16 @@ impl Batcher {
         let capacity = env_number("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SIZE)? as usize;
         let batch = capacity.min(env_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)? as usize);
         let delay = Duration::from_millis(env_number("OTEL_BSP_SCHEDULE_DELAY", 5000)?);
-        let queue = Arc::new(Queue { spans: Mutex::default(), capacity, batch, bell: Bell::default(), vitals: Arc::clone(vitals) });
+        let queue = Arc::new(Queue {
+            spans: Mutex::default(),
+            capacity,
+            batch,
+            bell: Bell::default(),
+            vitals: Arc::clone(vitals),
+        });
         let (flushes, requests) = bounded(4);
-        let task = Export { queue: Arc::clone(&queue), requests, exporter, delay, exported: Instant::now(), failing: false };
+        let task =
+            Export { queue: Arc::clone(&queue), requests, exporter, delay, exported: Instant::now(), failing: false };
         vitals.dropped.add("span", 0);
         Ok(Self { _thread: Service::start("traces", vitals, queue.bell.clone(), task)?, queue, flushes })
     }
@@ -113,7 +120,9 @@ impl Export {
         let (count, vitals) = (batch.len() as u64, &self.queue.vitals);
         let result = self.exporter.export(batch);
         match (&result, self.failing) {
-            (Err(cause), false) => vitals.report(Event::Warn(format!("Spans are dropped until their export works again: {cause}"))),
+            (Err(cause), false) => {
+                vitals.report(Event::Warn(format!("Spans are dropped until their export works again: {cause}")))
+            }
             (Ok(()), true) => vitals.report(Event::Info("Spans are exported again".to_owned())),
             _ => {}
         }

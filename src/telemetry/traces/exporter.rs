@@ -29,13 +29,17 @@ impl Exporter {
             None | Some("otlp") => Ok(Some(Self::Otlp(Box::new(otlp(resource)?)))),
             Some("console") => Ok(Some(Self::Console)),
             Some("none") => Ok(None),
-            Some(other) => Err(Error::Setting(format!("OTEL_TRACES_EXPORTER is {other:?}; otlp, console and none are supported"))),
+            Some(other) => {
+                Err(Error::Setting(format!("OTEL_TRACES_EXPORTER is {other:?}; otlp, console and none are supported")))
+            }
         }
     }
 
     pub fn export(&self, batch: Vec<SpanData>) -> Result<(), String> {
         match self {
-            Self::Otlp(exporter) => futures_executor::block_on(exporter.export(batch)).map_err(|error| error.to_string()),
+            Self::Otlp(exporter) => {
+                futures_executor::block_on(exporter.export(batch)).map_err(|error| error.to_string())
+            }
             Self::Console => batch.iter().try_for_each(print).map_err(|error| error.to_string()),
         }
     }
@@ -54,7 +58,8 @@ fn otlp(resource: &Resource) -> Result<opentelemetry_otlp::SpanExporter> {
     }
     let timeout = env_number(&otlp_variable("TIMEOUT"), 10_000)?.min(env_number("OTEL_BSP_EXPORT_TIMEOUT", 30_000)?);
     let timeout = Duration::from_millis(timeout);
-    let agent = ureq::Agent::config_builder().timeout_global(Some(timeout)).http_status_as_error(false).tls_config(tls()?);
+    let agent =
+        ureq::Agent::config_builder().timeout_global(Some(timeout)).http_status_as_error(false).tls_config(tls()?);
     let builder = opentelemetry_otlp::SpanExporter::builder().with_http().with_timeout(timeout);
     let exporter = builder.with_http_client(Blocking(agent.build().into())).build();
     let mut exporter = exporter.map_err(|error| Error::Setting(error.to_string()))?;
@@ -67,10 +72,15 @@ fn tls() -> Result<TlsConfig> {
     let is_https = env(&otlp_variable("ENDPOINT")).is_some_and(|url| url.to_lowercase().starts_with("https"));
     let roots = match read_pem("CERTIFICATE", certificates)? {
         Some(roots) => roots,
-        None if is_https => rustls_native_certs::load_native_certs().certs.iter().map(|der| Certificate::from_der(der).to_owned()).collect(),
+        None if is_https => rustls_native_certs::load_native_certs()
+            .certs
+            .iter()
+            .map(|der| Certificate::from_der(der).to_owned())
+            .collect(),
         None => Vec::new(),
     };
-    let identity = read_pem("CLIENT_CERTIFICATE", certificates)?.zip(read_pem("CLIENT_KEY", |pem| PrivateKey::from_pem(pem))?);
+    let identity =
+        read_pem("CLIENT_CERTIFICATE", certificates)?.zip(read_pem("CLIENT_KEY", |pem| PrivateKey::from_pem(pem))?);
     let identity = identity.map(|(chain, key)| ClientCert::new_with_certs(&chain, key));
     Ok(TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).client_cert(identity).build())
 }
@@ -79,12 +89,17 @@ fn read_pem<T>(suffix: &str, parse: impl Fn(&[u8]) -> Result<T, ureq::Error>) ->
     let variable = otlp_variable(suffix);
     let Some(path) = env(&variable) else { return Ok(None) };
     let parsed = std::fs::read(&path).map_err(ureq::Error::from).and_then(|pem| parse(&pem));
-    parsed.map(Some).map_err(|error| Error::Setting(format!("{variable} names {path:?}, which cannot be read: {error}")))
+    parsed
+        .map(Some)
+        .map_err(|error| Error::Setting(format!("{variable} names {path:?}, which cannot be read: {error}")))
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<Certificate<'static>>, ureq::Error> {
     let items = parse_pem(pem).collect::<Result<Vec<_>, _>>()?;
-    Ok(items.into_iter().filter_map(|item| if let PemItem::Certificate(found) = item { Some(found) } else { None }).collect())
+    Ok(items
+        .into_iter()
+        .filter_map(|item| if let PemItem::Certificate(found) = item { Some(found) } else { None })
+        .collect())
 }
 
 /// Blocks inside `async`, which is sound here: the only executor is `block_on` in the export thread.
@@ -101,7 +116,8 @@ impl HttpClient for Blocking {
 }
 
 fn print(span: &SpanData) -> std::io::Result<()> {
-    let attributes: Map<_, _> = span.attributes.iter().map(|pair| (pair.key.to_string(), pair.value.as_str().into())).collect();
+    let attributes: Map<_, _> =
+        span.attributes.iter().map(|pair| (pair.key.to_string(), pair.value.as_str().into())).collect();
     let links: Vec<_> = span.links.iter().map(|link| super::context::traceparent(&link.span_context)).collect();
     let line = json!({
         "name": span.name,

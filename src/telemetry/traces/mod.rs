@@ -42,7 +42,14 @@ impl Traces {
         Ok(Some(Self { tracer: provider.tracer_with_scope(scope), batcher }))
     }
 
-    pub fn start(&self, name: String, kind: SpanKind, attributes: Vec<KeyValue>, parent: Option<SpanContext>, link: Option<Link>) -> Span {
+    pub fn start(
+        &self,
+        name: String,
+        kind: SpanKind,
+        attributes: Vec<KeyValue>,
+        parent: Option<SpanContext>,
+        link: Option<Link>,
+    ) -> Span {
         let mut span = self.tracer.span_builder(name).with_kind(kind);
         (span.attributes, span.links) = (Some(attributes), link.map(|link| vec![link]));
         let context = parent.map_or_else(Context::new, |parent| Context::new().with_remote_span_context(parent));

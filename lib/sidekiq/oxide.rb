@@ -1,0 +1,79 @@
+# frozen_string_literal: true
+
+require "sidekiq"
+
+require_relative "oxide/version"
+require_relative "oxide/errors"
+require_relative "oxide/native"
+require_relative "oxide/compat"
+require_relative "oxide/configuration"
+require_relative "oxide/report"
+require_relative "oxide/redis_settings"
+require_relative "oxide/tracing"
+require_relative "oxide/runtime"
+require_relative "oxide/attempt"
+require_relative "oxide/job_options"
+require_relative "oxide/client_middleware"
+require_relative "oxide/job_waiter"
+require_relative "oxide/metrics_app"
+require_relative "oxide/raw_payload"
+
+module Sidekiq
+  # Runs Sidekiq's fetch, scheduler and telemetry in Rust. Requiring this file is the whole set-up.
+  module Oxide
+    PAUSED = "paused"
+    private_constant :PAUSED
+
+    class << self
+      # Changes settings. A `SIDEKIQ_OXIDE_*` variable wins over what is set here.
+      #
+      # @yieldparam oxide [Configuration]
+      # @raise [ConfigurationError] on a wrong value
+      # @return [void]
+      def configure
+        yield Runtime.configuration
+        Runtime.apply_configuration
+      end
+
+      # Has every worker stop taking jobs from a queue. Pushes go on.
+      #
+      # @param queue [String, Symbol]
+      # @return [Boolean] false if it was paused already
+      def pause(queue)
+        Sidekiq.redis { |redis| redis.sadd(PAUSED, queue_name(queue)) }.positive?
+      end
+
+      # Undoes {pause}.
+      #
+      # @param queue [String, Symbol]
+      # @return [Boolean] false if it was not paused
+      def resume(queue)
+        Sidekiq.redis { |redis| redis.srem(PAUSED, queue_name(queue)) }.positive?
+      end
+
+      # @return [Array<String>] the names of the paused queues, sorted
+      def paused
+        Sidekiq.redis { |redis| redis.smembers(PAUSED) }.sort
+      end
+
+      private
+
+      def queue_name(queue)
+        return queue.to_s if (queue.is_a?(String) || queue.is_a?(Symbol)) && !queue.empty?
+
+        raise ArgumentError, "a queue's name must be a String or Symbol that is not empty, not #{queue.inspect}"
+      end
+    end
+
+    ClientMiddleware.install unless Runtime.configuration.disabled_by_variable?
+    ActiveSupport.on_load(:after_initialize) { Runtime.apply_configuration } if defined?(ActiveSupport.on_load)
+
+    Sidekiq.default_configuration.on(:startup) do
+      Runtime.apply_configuration
+      next unless Runtime.configuration.enabled
+
+      require_relative "oxide/boot"
+      Boot.prepare(Sidekiq.default_configuration)
+    end
+  end
+end

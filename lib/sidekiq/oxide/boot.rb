@@ -1,0 +1,74 @@
+# frozen_string_literal: true
+
+require "sidekiq/launcher"
+
+require_relative "unit_of_work"
+require_relative "fetch"
+require_relative "throttling"
+require_relative "slots"
+require_relative "server"
+require_relative "server_middleware"
+require_relative "failure"
+require_relative "log_device"
+require_relative "job_logger"
+require_relative "cron/foreign_poller"
+require_relative "hooks/launcher"
+require_relative "hooks/processor"
+require_relative "hooks/job_retry"
+
+module Sidekiq
+  module Oxide
+    # Fits a Server into Sidekiq's own start.
+    class Boot
+      class << self
+        # At `:startup`, while other plugins may still be setting up.
+        def prepare(config)
+          Slots.new(config).claim
+          Sidekiq::Launcher.prepend(Hooks::Launcher)
+          Sidekiq::Processor.prepend(Hooks::Processor)
+          Hooks::JobRetry.install(config)
+          JobWaiter::Tracking.install
+        end
+
+        # No two workers may share a working set, though a fork or a second launch inherits Sidekiq's identity.
+        def unique(identity)
+          first = !@launched && identity.include?(":#{Process.pid}:")
+          @launched = true
+          first ? identity : "#{identity}:#{SecureRandom.hex(4)}"
+        end
+      end
+
+      # After every startup hook, and before Sidekiq builds its processors and its poller.
+      def initialize(config)
+        @config = config
+        @slots = Slots.new(config)
+        Runtime.apply_configuration
+        @moves_due_jobs = @slots.settle_scheduler
+        JobLogger.install(config)
+      end
+
+      # Just before the processors start.
+      def start(launcher)
+        cron = cron_poller(launcher)
+        fetchers = @slots.settle_fetch
+        [@config, *@config.capsules.values].each { |owner| ServerMiddleware.install(owner.server_middleware) }
+        LogDevice.install(@config.logger)
+        scheduler = Scheduler.new(@config) if @moves_due_jobs
+        server = Server.new(@config, identity: Boot.unique(launcher.identity), fetchers:, scheduler:, cron:)
+        @config.logger.info(server.summary)
+        server
+      end
+
+      private
+
+      def cron_poller(launcher)
+        path = Runtime.configuration.cron_file
+        return Cron::ForeignPoller.of(launcher) unless path
+
+        Cron::ForeignPoller.refuse_shared_file(path)
+        Cron::Poller.new(@config, Cron::ScheduleFile.new(path, sees_classes: true).entries)
+      end
+    end
+    private_constant :Boot
+  end
+end

@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+require "socket"
+
+require_relative "../server"
+
+module Sidekiq
+  module Oxide
+    class CLI
+      # A Server that fetches nothing, so that workers can scale to zero.
+      class Monitor
+        PORT = 9394
+
+        def initialize(options)
+          @config = Sidekiq.default_configuration
+          @moves_due_jobs = options[:"move-due-jobs"]
+          @settings = Runtime.configuration
+          @settings.override(metrics_port: options[:port] || (PORT unless @settings.metrics_port), metrics_bind: options[:bind],
+                             cron_file: options[:"cron-file"])
+          Runtime.apply_configuration
+          raise ConfigurationError, "the monitor cannot run while enabled is false" unless @settings.enabled
+        end
+
+        def run
+          $stdout.sync = true
+          signals = Queue.new
+          %w[INT TERM].each { |signal| trap(signal) { signals << signal } }
+          server = start
+          @config.logger.info(server.summary)
+          signals.pop
+        ensure
+          server&.stop
+        end
+
+        private
+
+        def start
+          entries = Cron::ScheduleFile.new(@settings.cron_file, sees_classes: false).entries if @settings.cron_file
+          Server.new(@config, identity: "#{Socket.gethostname}:#{Process.pid}:#{SecureRandom.hex(6)}:monitor", fetchers: [],
+                              scheduler: (Scheduler.new(@config) if @moves_due_jobs), cron: entries && Cron::Poller.new(@config, entries))
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,34 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # Every difference between Sidekiq 7.3 and 8.
+    module Compat
+      SIDEKIQ_8 = Sidekiq::MAJOR >= 8
+
+      class << self
+        def milliseconds? = SIDEKIQ_8
+
+        # A time as the running Sidekiq writes it in a job.
+        def stamp(seconds) = milliseconds? ? (seconds * 1000).to_i : seconds
+
+        # Unlike `redis_pool`, this ignores `Sidekiq::Client.via`. It is private in 7.3.
+        def own_redis_pool(config) = config.send(:local_redis_pool)
+
+        def call_error_handler(handler, error, context, config)
+          return handler.call(error, context, config) if SIDEKIQ_8 || config.send(:parameter_size, handler) != 2
+
+          handler.call(error, { _config: config }.merge(context))
+        end
+
+        def register_web(extension, name:, tab:, root_dir:)
+          options = { name:, tab:, index: name, root_dir:, asset_paths: ["css"] }
+          return Sidekiq::Web.register(extension, **options) unless SIDEKIQ_8
+
+          Sidekiq::Web.configure { |web| web.register(extension, **options) }
+        end
+      end
+    end
+    private_constant :Compat
+  end
+end

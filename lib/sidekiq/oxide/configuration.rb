@@ -1,0 +1,137 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # The settings. Each is also the variable `SIDEKIQ_OXIDE_<NAME>`, which wins.
+    #
+    # @!attribute enabled
+    #   @return [Boolean] false leaves Sidekiq exactly stock
+    # @!attribute lease
+    #   @return [Numeric] seconds of silence after which a process counts as dead
+    # @!attribute max_recoveries
+    #   @return [Integer] a job interrupted once more than this goes to the dead set
+    # @!attribute metrics_port
+    #   @return [Integer, Range, nil] where `/metrics` and the probes are served; a range takes its first free port
+    # @!attribute metrics_bind
+    #   @return [String] the address to serve them on
+    # @!attribute sample_interval
+    #   @return [Numeric] seconds between samples of the queues
+    # @!attribute tracing
+    #   @return [Boolean, nil] nil decides by the `OTEL_*` variables
+    # @!attribute trace_parent_window
+    #   @return [Numeric] a job older than this many seconds links to its producer instead of joining its trace
+    # @!attribute cron_file
+    #   @return [String, nil] a schedule in sidekiq-cron's format
+    # @!attribute log_args
+    #   @return [Boolean] whether the start line carries the job's arguments
+    class Configuration
+      PREFIX = "SIDEKIQ_OXIDE_"
+      BOOLEAN = "true or false"
+      BOOLEANS = { "true" => true, "yes" => true, "on" => true, "1" => true,
+                   "false" => false, "no" => false, "off" => false, "0" => false }.freeze
+      DAY = 86_400
+      # The default, what is accepted, and a reader that gives nil for anything else.
+      SETTINGS = {
+        enabled: [true, BOOLEAN, :boolean],
+        lease: [30, "seconds from 1 to #{DAY}", :seconds, 1..DAY],
+        max_recoveries: [3, "a whole number from 1 to 500", :whole, 1..500],
+        metrics_port: [nil, "a port from 1 to 65535, a range such as 9394-9399, or off", :ports],
+        metrics_bind: ["127.0.0.1", "an IP address or a host name", :host],
+        sample_interval: [5, "seconds from 0.1 to #{DAY}", :seconds, 0.1..DAY],
+        tracing: [nil, BOOLEAN, :boolean],
+        trace_parent_window: [60, "seconds from 0 to #{DAY * 365}", :seconds, 0..(DAY * 365)],
+        cron_file: [nil, "a file's path, or off", :path],
+        log_args: [false, BOOLEAN, :boolean]
+      }.freeze
+      private_constant :PREFIX, :BOOLEAN, :BOOLEANS, :DAY, :SETTINGS
+
+      # @api private
+      def initialize(env = ENV)
+        @env = env
+        @given = {}
+        @warned = []
+      end
+
+      SETTINGS.each_key do |name|
+        define_method(name) { read(name) }
+        define_method(:"#{name}=") { |value| @given[name] = value }
+      end
+
+      # @api private
+      def disabled_by_variable? = boolean(variable(:enabled)) == false
+
+      # Sets values from the command line, which win over the variables too.
+      # @api private
+      def override(values)
+        @env = @env.to_h.merge(values.compact.to_h { |name, value| [variable_name(name), value.to_s] })
+      end
+
+      # Raises on a wrong value, and yields each warning once.
+      # @api private
+      def check
+        return unless enabled
+
+        SETTINGS.each_key { |name| read(name) }
+        (warnings - @warned).each do |warning|
+          @warned << warning
+          yield warning
+        end
+      end
+
+      private
+
+      def read(name)
+        default, accepted, *reader = SETTINGS.fetch(name)
+        from_env = variable(name)
+        value = from_env || @given[name]
+        return default if value.nil?
+        return if %i[metrics_port cron_file].include?(name) && %w[off false].include?(value.to_s.downcase)
+
+        parsed = send(*reader, value)
+        return parsed unless parsed.nil?
+
+        raise ConfigurationError,
+              "sidekiq-oxide: #{from_env ? variable_name(name) : name} is #{value.inspect}; it must be #{accepted}"
+      end
+
+      def variable_name(name) = "#{PREFIX}#{name.upcase}"
+
+      def variable(name)
+        value = @env[variable_name(name)].to_s.scrub.strip
+        value unless value.empty? || injected?(value)
+      end
+
+      # Kubernetes sets SIDEKIQ_OXIDE_METRICS_PORT=tcp://... for a service named sidekiq-oxide-metrics.
+      def injected?(value) = value.start_with?("tcp://")
+
+      def warnings
+        known = SETTINGS.keys.map { |name| variable_name(name) }
+        @env.keys.select { |key| key.start_with?(PREFIX) }.sort.filter_map do |key|
+          next "#{key} is not a setting, and is ignored" unless known.include?(key)
+
+          "#{key} is a tcp:// address such as Kubernetes injects, and is ignored" if injected?(@env[key])
+        end
+      end
+
+      def boolean(value) = BOOLEANS[value.to_s.downcase]
+
+      def whole(range, value)
+        Integer(value.to_s, 10, exception: false).then { |number| number if range.cover?(number) }
+      end
+
+      def seconds(range, value)
+        whole(range, value) || Float(value.to_s, exception: false).then { |number| number if range.cover?(number) }
+      end
+
+      def ports(value)
+        text = value.is_a?(Range) && value.exclude_end? && value.end.is_a?(Integer) ? "#{value.begin}-#{value.end - 1}" : value.to_s
+        first, last = text.split(/-|\.\./, 2).map { |port| whole(1..65_535, port) || (return nil) }
+        last ? (first..last if first <= last) : first
+      end
+
+      def host(value) = (value.delete("[]") if value.is_a?(String) && value.match?(/\A([\w.-]+|\[?[\h.]*:[\h.]*:[\h:.]*\]?)\z/))
+
+      def path(value) = (File.path(value) if value.respond_to?(:to_path) || (value.is_a?(String) && !value.empty?))
+    end
+  end
+end

@@ -1,0 +1,99 @@
+# frozen_string_literal: true
+
+require_relative "job"
+
+module Sidekiq
+  module Oxide
+    module Cron
+      # One checked entry of a schedule.
+      class Entry
+        FLAGS = %w[active_job date_as_argument symbolize_args].freeze
+        TEXTS = %w[name namespace cron class klass queue status queue_name_prefix queue_name_delimiter].freeze
+        KEYS = [*TEXTS, *FLAGS, "args", "retry", "description", "grace_period"].freeze
+        DEFAULT_GRACE = 3600
+        LONGEST_NAME = 200
+
+        class << self
+          def template?(fields)
+            return true unless fields.is_a?(Hash)
+
+            keys = fields.keys.map(&:to_s)
+            keys.intersect?(%w[class klass]) ? !keys.include?("cron") && (keys - KEYS).empty? : !keys.include?("cron") || (keys - KEYS).empty?
+          end
+
+          # As in sidekiq-cron: TZ, then Rails' zone, then the system's. The core reads TZ itself.
+          def default_zone
+            Time.zone.tzinfo.name if ENV["TZ"].to_s.empty? && Time.respond_to?(:zone) && Time.zone
+          end
+        end
+
+        attr_reader :name, :job
+
+        def initialize(fields, name, sees_classes:)
+          refuse "it must be a hash with cron and class" unless fields.is_a?(Hash)
+          @fields = fields.transform_keys(&:to_s).compact
+          check_kinds
+          @name = full_name(name || required("name"))
+          Native.check_cron_line(required("cron"), Entry.default_zone)
+          @job = Job.new(@fields["klass"] || required("class"), arguments, job_options, sees_classes:)
+          @job.check if enabled?
+        end
+
+        def settings
+          { name:, cron: @fields["cron"], class: job.class_name, enabled: enabled?, grace: @fields.fetch("grace_period", DEFAULT_GRACE) }
+        end
+
+        private
+
+        def check_kinds
+          unknown = @fields.keys - KEYS
+          refuse "#{unknown.first.inspect} is not one of #{KEYS.join(", ")}" if unknown.any?
+          TEXTS.each do |key|
+            expect(key, "text") { |value| [String, Symbol, Integer].include?(value.class) }
+            @fields[key] = @fields[key].to_s if @fields.key?(key)
+          end
+          FLAGS.each { |key| expect(key, "true or false") { |value| value.to_s.match?(/\A(true|t|yes|y|1|false|f|no|n|0)\z/i) } }
+          expect("status", "enabled or disabled") { |value| %w[enabled disabled].include?(value) }
+          expect("queue", "a name") { |value| !value.empty? }
+          expect("retry", "true, false or a whole number") { |value| value in true | false | (Integer => _) }
+          expect("grace_period", "seconds, 0 or more") { |value| value.is_a?(Numeric) && value.finite? && value >= 0 }
+        end
+
+        def expect(key, accepted)
+          refuse "#{key} is #{@fields[key].inspect[0, 100]}; it must be #{accepted}" if @fields.key?(key) && !yield(@fields[key])
+        end
+
+        def required(key) = @fields[key].to_s.strip.then { |value| value.empty? ? refuse("it has no #{key}") : value }
+
+        def full_name(name)
+          name = [(@fields["namespace"] unless @fields["namespace"] == "default"), name].compact.join(":")
+          name.bytesize.between?(1, LONGEST_NAME) ? name : refuse("its name must have 1 to #{LONGEST_NAME} bytes")
+        end
+
+        def enabled? = @fields["status"] != "disabled"
+
+        def job_options
+          flags = FLAGS.to_h { |key| [key, @fields[key].to_s.match?(/\A[ty1]/i)] }
+          @fields.slice("queue", "retry", "queue_name_prefix", "queue_name_delimiter").merge(flags)
+        end
+
+        # As JSON, which is what a job would get. A string is read as JSON if it is any.
+        def arguments
+          given = @fields.fetch("args", [])
+          given = given.is_a?(String) ? parse(given) : given
+          JSON.generate(given.is_a?(Array) ? given : [given])
+        rescue JSON::JSONError => e
+          refuse "args cannot be written as JSON: #{e.message}"
+        end
+
+        def parse(text)
+          JSON.parse(text)
+        rescue JSON::ParserError
+          text
+        end
+
+        def refuse(reason) = raise(ConfigurationError, reason)
+      end
+    end
+  end
+end

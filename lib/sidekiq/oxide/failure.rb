@@ -1,0 +1,45 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # An error that left a job. Each method says whether Sidekiq should go on to report it.
+    class Failure
+      def initialize(error, context)
+        @error = error
+        @context = context
+        @job = context[:job].is_a?(Hash) ? context[:job] : {}
+      end
+
+      # Sidekiq has booked a retry, a death or a discard.
+      def note_handled(queue)
+        count(queue)
+        unless Hooks::JobRetry.retrying?
+          JobWaiter::Tracking.finish(@job, false)
+          return true
+        end
+        return true unless JobOptions.quiet_failure?(@job)
+
+        Config::ERROR_HANDLER.call(@error, @context, Sidekiq.default_configuration)
+        false
+      end
+
+      # Sidekiq could book nothing, and stock would drop the job here. A job that Redis refused is held later.
+      def note_unhandled(work)
+        count(work.queue_name)
+        return true if !work.is_a?(UnitOfWork) || Morgue::REDIS_ERRORS.any? { |kind| @error.is_a?(kind) }
+
+        work.bury_as_bad("Sidekiq could not book its outcome (#{@error.class}: #{@error.message.byteslice(0, 500)})")
+        false
+      end
+
+      private
+
+      def count(queue)
+        return if ServerMiddleware.counted?(@job)
+
+        Runtime.process.count_early_failure(queue.to_s, (@job["wrapped"] || @job["class"]).to_s)
+      end
+    end
+    private_constant :Failure
+  end
+end

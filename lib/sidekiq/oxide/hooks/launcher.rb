@@ -1,0 +1,34 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # Wraps Sidekiq where it has no hook.
+    module Hooks
+      # Startup events come before plugins have settled, `:quiet` after the poller is joined, and 7.3 has no `:exit`.
+      module Launcher
+        def initialize(config, ...)
+          @oxide_boot = Boot.new(config) unless Runtime.server
+          super
+        end
+
+        def run(...)
+          @oxide_server = @oxide_boot&.start(self)
+          super
+        end
+
+        def quiet
+          @oxide_server&.quiet
+          super
+        end
+
+        def stop
+          super
+        ensure
+          @oxide_server&.stop
+          @oxide_server = nil
+        end
+      end
+    end
+    private_constant :Hooks
+  end
+end

@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+require_relative "memory_store"
+
+module Sidekiq
+  module Oxide
+    class JobWaiter
+      # Reads one key's notifications in order. Reading takes nothing away, so an interrupt loses none.
+      class Mailbox
+        def self.store(&) = Runtime.testing? ? yield(MemoryStore) : Runtime.with_pool(&)
+
+        def initialize(key, label, cursor = nil)
+          @key = key
+          @label = (label || "unknown").to_s
+          @cursor = cursor
+        end
+
+        # Yields new entries for as long as `missing` gives a number above zero, then calls `progress`.
+        def wait(timeout, missing, progress = nil, &)
+          deadline = now + seconds(timeout)
+          count(timed_out: false)
+          while missing.call.positive?
+            arrived = read(missing.call, deadline - now, &)
+            progress&.call if arrived
+            # Under Sidekiq::Testing, no job runs while this thread waits.
+            return count(timed_out: true) if !arrived && (now >= deadline || Runtime.testing?)
+          end
+        rescue RedisError => e
+          Report.warn("a wait for jobs ended while Redis was unavailable: #{e.message}")
+          count(timed_out: true)
+        end
+
+        private
+
+        def read(wanted, timeout)
+          # Earlier waiters on this key keep what they took.
+          @cursor ||= Mailbox.store { |store| store.collect(@key, nil, wanted, timeout) }.first
+          return false unless @cursor
+
+          cursor, entries = Mailbox.store { |store| store.collect(@key, @cursor, wanted, timeout) }
+          Thread.handle_interrupt(Object => :never) do
+            @cursor = cursor
+            yield entries
+          end
+          entries.any?
+        end
+
+        def seconds(timeout)
+          return timeout.to_f if timeout.is_a?(Numeric) && timeout.to_f.finite?
+
+          raise ArgumentError, "timeout is #{timeout.inspect}; it must be a finite number of seconds"
+        end
+
+        def count(timed_out:) = (Runtime.process.count_wait(@label, timed_out) unless Runtime.testing?)
+
+        def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      end
+      private_constant :Mailbox
+    end
+  end
+end

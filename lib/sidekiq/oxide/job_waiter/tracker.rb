@@ -1,0 +1,53 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    class JobWaiter
+      # The jobs that were pushed in one {JobWaiter.track} block.
+      class Tracker
+        # @return [String] the Redis key that their outcomes go to
+        attr_reader :key
+
+        # @api private
+        def initialize(key, worker_label)
+          @key = key
+          @mailbox = Mailbox.new(key, worker_label, 0)
+          @jids = []
+          @pending = {}
+          @succeeded = []
+          @failed = []
+        end
+
+        # Waits until every job has succeeded or failed for good, or the time is up. It can be called again.
+        #
+        # @param timeout [Numeric] seconds; zero or less takes what is there and returns
+        # @yieldparam progress [Result] as jobs finish
+        # @return [Result]
+        def result(timeout = 10)
+          progress = -> { yield snapshot } if block_given?
+          @mailbox.wait(timeout, -> { @pending.size }, progress) { |entries| entries.each { |entry| record(entry) } }
+          snapshot
+        end
+
+        # @api private
+        def add(jid)
+          @jids << jid unless @pending.key?(jid)
+          @pending[jid] = true
+        end
+
+        # @return [String]
+        def inspect = "#<#{self.class} key=#{key} pending=#{@pending.size}>"
+
+        private
+
+        # Of two copies of a job, the first to finish counts.
+        def record(entry)
+          outcome, jid = entry.split(":", 2)
+          (outcome == Tracking::SUCCEEDED ? @succeeded : @failed) << jid if @pending.delete(jid)
+        end
+
+        def snapshot = Result.new(@jids, @succeeded, @failed)
+      end
+    end
+  end
+end

@@ -1,0 +1,54 @@
+# frozen_string_literal: true
+
+require_relative "tls_settings"
+
+module Sidekiq
+  module Oxide
+    # Translates the app's Redis settings for the core. The result holds passwords, and must never be logged.
+    class RedisSettings
+      # Stands in for a timeout that the app has turned off: every call from Rust has one.
+      LONGEST_TIMEOUT = 60
+
+      def initialize(config)
+        @redis = Compat.own_redis_pool(config).with(&:config)
+        refuse "nodes", "Redis Cluster is not supported" unless @redis.is_a?(RedisClient::Config::Common)
+        return unless @redis.sentinel? && @redis.instance_variable_get(:@role) != :master
+
+        refuse "role", "jobs can only be fetched from a master"
+      end
+
+      # Each call asks a callable password again, and rereads certificates.
+      def to_h
+        sentinels = @redis.sentinel? ? @redis.sentinels.map { |sentinel| server(sentinel) } : []
+        timeouts = %i[connect_timeout read_timeout write_timeout].to_h do |name|
+          [name, @redis.public_send(name).to_f.then { |seconds| seconds.positive? && seconds.finite? ? seconds : LONGEST_TIMEOUT }]
+        end
+        { master: server(@redis), sentinels:, **timeouts }
+      end
+
+      def dump = JSON.generate(to_h)
+
+      def inspect = "#<#{self.class}>"
+
+      private
+
+      def server(redis)
+        address = redis.sentinel? ? { host: redis.name.to_s, port: 0 } : { host: redis.host.to_s, port: redis.port.to_i }
+        tls = TlsSettings.new(redis.ssl_params).to_h if redis.ssl?
+        { **address, path: redis.path&.to_s, db: redis.db, tls:, **credentials(redis) }
+      end
+
+      # The prelude is the one place where every version of redis-client shows them.
+      def credentials(redis)
+        username, password = redis.connection_prelude.assoc("HELLO").drop(3).map { |text| String.new(text.to_s, encoding: "UTF-8") }
+        refuse "password", "it is not UTF-8 text" if password && !password.valid_encoding?
+        { username:, password: }
+      end
+
+      def refuse(option, reason)
+        raise ConfigurationError, "sidekiq-oxide cannot honour the Redis option #{option}: #{reason}"
+      end
+    end
+    private_constant :RedisSettings
+  end
+end

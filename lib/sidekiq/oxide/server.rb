@@ -1,0 +1,95 @@
+# frozen_string_literal: true
+
+require "securerandom"
+
+require_relative "service"
+require_relative "morgue"
+require_relative "scheduler"
+require_relative "cron/poller"
+
+module Sidekiq
+  module Oxide
+    # The native worker of one process, with the Ruby threads that serve it.
+    class Server
+      WATCH_INTERVAL = 1
+      REDIS_SETTINGS_LIFE = 10
+
+      attr_reader :worker, :morgue
+
+      def initialize(config, identity:, fetchers:, scheduler:, cron:)
+        @process = Runtime.process
+        @scheduler = scheduler
+        @cron = cron
+        @worker = start_worker(identity, fetchers)
+        @morgue = Morgue.new(config, @worker)
+        fetchers.each_with_index { |fetcher, lane| fetcher.attach(self, lane) }
+        @fetching = fetchers.any?
+        Runtime.server = self
+        @pollers = {}
+        @pollers[:scheduler] = Service.new("scheduler") { scheduler.run_once(self) } if scheduler
+        @pollers[:cron] = cron.start(@worker) if cron
+        @watch = Service.new("events") { watch }
+      end
+
+      # The boot line.
+      def summary
+        metrics = "metrics #{@worker.address ? "on #{@worker.address}" : "waiting for a port"}" if settings.metrics_port
+        active = [(fetch_summary if @fetching), "recovery", @scheduler&.summary, @cron&.summary, metrics, Tracing.summary(@process)]
+        "sidekiq-oxide #{VERSION} is active: #{active.compact.join(", ")}"
+      end
+
+      def quiet
+        @worker.quiet
+        @pollers.each_value(&:stop)
+        @worker.cron_heartbeat(false)
+      end
+
+      def stop
+        quiet
+        @worker.stop(@process)
+        @watch.stop
+        Runtime.server = nil
+        Runtime.flush
+      end
+
+      private
+
+      def settings = Runtime.configuration
+
+      def start_worker(identity, fetchers)
+        @redis = Runtime.redis_settings.to_h
+        @redis_read = now
+        ports = settings.metrics_port && Array(settings.metrics_port).minmax
+        json = JSON.generate(
+          identity:, redis: @redis, lease: settings.lease, max_recoveries: settings.max_recoveries,
+          capsules: fetchers.map(&:settings), scheduler: @scheduler&.settings, cron: @cron&.settings,
+          endpoint: ports && { bind: settings.metrics_bind, first_port: ports.first, last_port: ports.last }
+        )
+        Native::Worker.start(@process, json, Time.now.to_f)
+      rescue RedisError => e
+        raise RedisError, "sidekiq-oxide cannot use Redis: #{e.message}", cause: nil
+      end
+
+      def fetch_summary
+        polling = "; Redis refuses CLIENT TRACKING, so empty queues are polled" unless @worker.tracking?
+        "reliable fetch (lease #{settings.lease} s#{polling})"
+      end
+
+      def watch
+        Report.events(@process, WATCH_INTERVAL)
+        @pollers.dup.each { |name, poller| @worker.count_restart(name == :cron) if poller.revive }
+        refresh_redis_settings if now - @redis_read >= (@worker.cut_off? ? WATCH_INTERVAL : REDIS_SETTINGS_LIFE)
+      end
+
+      # A callable password or a certificate may have changed.
+      def refresh_redis_settings
+        @redis_read = now
+        fresh = Runtime.redis_settings.to_h
+        @worker.update_redis(JSON.generate(@redis = fresh)) unless fresh == @redis
+      end
+
+      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+    end
+    private_constant :Server
+  end
+end

@@ -1,0 +1,75 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # Decides who makes Sidekiq's spans, and joins ours to Ruby's OpenTelemetry where the app has it.
+    module Tracing
+      ENDPOINTS = %w[OTEL_EXPORTER_OTLP_ENDPOINT OTEL_EXPORTER_OTLP_TRACES_ENDPOINT].freeze
+      INSTRUMENTATION = "OpenTelemetry::Instrumentation::Sidekiq"
+
+      autoload :Span, File.expand_path("tracing/span", __dir__)
+
+      class << self
+        def wanted?(configuration)
+          return false unless configuration.enabled
+          return configuration.tracing unless configuration.tracing.nil?
+
+          ENDPOINTS.any? { |name| !ENV[name].to_s.strip.empty? } && !instrumented?
+        end
+
+        # For the boot line.
+        def summary(process)
+          return process.tracing? ? "tracing on" : "tracing off" unless instrumented?
+          return "spans by opentelemetry-instrumentation-sidekiq (set tracing = true for ours)" unless process.tracing?
+
+          "spans by sidekiq-oxide (set tracing = false for opentelemetry-instrumentation-sidekiq's)"
+        end
+
+        # Leaves one set of spans.
+        def displace_instrumentation
+          config = Sidekiq.default_configuration
+          [config.client_middleware, config.server_middleware].each do |chain|
+            chain.entries.reject! { |entry| entry.klass.name&.start_with?(INSTRUMENTATION) }
+          end
+        end
+
+        # The W3C context of the code that is pushing a job.
+        def ambient(attempt)
+          carrier = attempt&.trace_context
+          return carrier unless api?
+
+          carrier = carrier ? carrier.except("baggage", "tracestate") : {}
+          propagators.each { |propagator| propagator.inject(carrier) }
+          carrier
+        end
+
+        # Makes a job's span the current one in Ruby.
+        def within(attempt, &)
+          return yield unless api?
+
+          carrier = attempt.trace_context
+          context = propagators.reduce(OpenTelemetry::Context::ROOT) do |outer, propagator|
+            propagator.extract(carrier, context: outer)
+          end
+          span = Span.new(OpenTelemetry::Trace.current_span(context).context, attempt)
+          OpenTelemetry::Context.with_current(OpenTelemetry::Trace.context_with_span(span, parent_context: context), &)
+        end
+
+        private
+
+        def api? = defined?(OpenTelemetry::Trace::Span)
+
+        def instrumented?
+          defined?(OpenTelemetry::Instrumentation::Sidekiq::Instrumentation) &&
+            OpenTelemetry::Instrumentation::Sidekiq::Instrumentation.instance.installed?
+        end
+
+        def propagators
+          @propagators ||= [OpenTelemetry::Trace::Propagation::TraceContext, OpenTelemetry::Baggage::Propagation]
+                           .map(&:text_map_propagator)
+        end
+      end
+    end
+    private_constant :Tracing
+  end
+end
