@@ -12,6 +12,11 @@ end
 ABI = RUBY_VERSION[/\d+\.\d+/]
 LIBRARY = "lib/sidekiq/oxide/#{ABI}/sidekiq_oxide.#{RbConfig::CONFIG["DLEXT"]}".freeze
 
+desc "Build the programs that specs and benchmarks use"
+task :build_tools do
+  sh "cargo", "build", "--quiet", "--locked", "--examples"
+end
+
 desc "Build the extension for this Ruby, beside those for other Rubies"
 task build_extension: LIBRARY
 

@@ -33,7 +33,7 @@ const BUCKETS: [f64; 19] = [
     1800.0,
     3600.0,
     21600.0,
-    f64::MAX,
+    f64::INFINITY,
 ];
 
 /// One pair of queue and class.

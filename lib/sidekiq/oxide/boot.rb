@@ -15,6 +15,7 @@ require_relative "cron/foreign_poller"
 require_relative "hooks/launcher"
 require_relative "hooks/processor"
 require_relative "hooks/job_retry"
+require_relative "hooks/poller"
 
 module Sidekiq
   module Oxide
@@ -26,13 +27,14 @@ module Sidekiq
           Slots.new(config).claim
           Sidekiq::Launcher.prepend(Hooks::Launcher)
           Sidekiq::Processor.prepend(Hooks::Processor)
+          Scheduled::Poller.prepend(Hooks::Poller)
           Hooks::JobRetry.install(config)
           JobWaiter::Tracking.install
         end
 
         # No two workers may share a working set, though a fork or a second launch inherits Sidekiq's identity.
         def unique(identity)
-          first = !@launched && identity.include?(":#{Process.pid}:")
+          first = !@launched && identity.include?(":#{::Process.pid}:")
           @launched = true
           first ? identity : "#{identity}:#{SecureRandom.hex(4)}"
         end

@@ -7,7 +7,7 @@ module Sidekiq
       FLUSH_TIMEOUT = 3
 
       @configuration = Configuration.new
-      @lock = Monitor.new
+      @lock = ::Monitor.new
 
       class << self
         attr_reader :configuration

@@ -88,7 +88,7 @@ module Sidekiq
         @worker.update_redis(JSON.generate(@redis = fresh)) unless fresh == @redis
       end
 
-      def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+      def now = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC)
     end
     private_constant :Server
   end

@@ -23,7 +23,7 @@ module Sidekiq
 
         def run
           $stdout.sync = true
-          signals = Queue.new
+          signals = Thread::Queue.new
           %w[INT TERM].each { |signal| trap(signal) { signals << signal } }
           server = start
           @config.logger.info(server.summary)
@@ -36,7 +36,7 @@ module Sidekiq
 
         def start
           entries = Cron::ScheduleFile.new(@settings.cron_file, sees_classes: false).entries if @settings.cron_file
-          Server.new(@config, identity: "#{Socket.gethostname}:#{Process.pid}:#{SecureRandom.hex(6)}:monitor", fetchers: [],
+          Server.new(@config, identity: "#{Socket.gethostname}:#{::Process.pid}:#{SecureRandom.hex(6)}:monitor", fetchers: [],
                               scheduler: (Scheduler.new(@config) if @moves_due_jobs), cron: entries && Cron::Poller.new(@config, entries))
         end
       end

@@ -39,9 +39,9 @@ module Sidekiq
 
         def render
           refuse "it is larger than #{LARGEST_FILE} bytes" if File.size(@path) > LARGEST_FILE
-          text = File.read(@path, mode: "rb:bom|utf-8").encode("UTF-8", universal_newline: true)
+          text = File.read(@path, mode: "rb:bom|utf-8")
           refuse "it is not UTF-8 text" unless text.valid_encoding?
-          ERB.new(text, trim_mode: "-").tap { |erb| erb.filename = @path }.result
+          ERB.new(text.encode("UTF-8", universal_newline: true), trim_mode: "-").tap { |erb| erb.filename = @path }.result
         rescue ConfigurationError
           raise
         rescue StandardError, ScriptError => e

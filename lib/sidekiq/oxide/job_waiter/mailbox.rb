@@ -53,7 +53,7 @@ module Sidekiq
 
         def count(timed_out:) = (Runtime.process.count_wait(@label, timed_out) unless Runtime.testing?)
 
-        def now = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+        def now = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC)
       end
       private_constant :Mailbox
     end

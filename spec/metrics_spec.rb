@@ -1,0 +1,109 @@
+# frozen_string_literal: true
+
+RSpec.describe "Metrics" do
+  def worker(*, metrics_port: port, **) = start_worker(*, metrics_port:, sample_interval: 0.2, **)
+
+  def counts(name) = %w[executed success failed interrupted].map { job_metric("jobs_#{_1}_total", name) }
+
+  it "count each attempt by its outcome, and failures before the chain" do
+    2.times { push("Quick") }
+    push("Failing")
+    push("Skipping")
+    push("Missing")
+    push("Quick", wrapped: "Mailer")
+    worker(setup: "class Skipping < Quick; def perform = raise(Sidekiq::JobRetry::Skip); end")
+    eventually { metrics.sum { |name, value| name.start_with?("jobs_executed") ? value : 0 } == 6 }
+    expect(%w[Quick Failing Skipping Missing Mailer].map { counts(_1) }).to eq [[2, 2, 0, 0], [1, 0, 1, 0], [1, 0, 0, 1], [1, 0, 1, 0], [1, 1, 0, 0]]
+  end
+
+  it "time the wait, the run, its CPU and the oldest running job" do
+    push("Burning", enqueued_at: stamp(Time.now - 40))
+    worker(setup: <<~RUBY)
+      class Burning < Gated
+        def perform = (nil while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < 0.15; super(1))
+      end
+    RUBY
+    await_events("start")
+    eventually { job_metric("running_job_runtime_seconds", "Burning") > 0.6 }
+    open_gate
+    eventually { job_metric("job_runtime_seconds_count", "Burning") == 1 }
+    buckets = metrics.select { |name, _| name.start_with?("job_latency_seconds_bucket") }.transform_keys { _1[/le="(.*?)"/, 1] }
+    expect(buckets.keys.map { _1 == "+Inf" ? _1 : _1.to_f }).to eq [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 1800, 3600, 21_600, "+Inf"]
+    expect(buckets.values).to eq ([0] * 12) + ([1] * 7)
+    expect(job_metric("job_cpu_seconds_total", "Burning")).to be_between(0.1, 0.4)
+    expect(job_metric("running_job_runtime_seconds", "Burning")).to eq 0
+  end
+
+  it "count a new push once, and neither a retry coming due nor a cancelled push" do
+    push("Pushing")
+    worker(setup: <<~RUBY)
+      config.client_middleware { _1.add(Class.new { def call(_, job, *) = job["args"] != ["cancel"] && yield }) }
+      class Pushing < Quick; def perform = %w[go cancel].each { Failing.perform_in(0.1, _1) }; end
+    RUBY
+    eventually { entries("retry").any? }
+    make_due("retry")
+    await_events("start", 2)
+    expect(job_metric("jobs_enqueued_total", "Failing")).to eq 1
+  end
+
+  it "escape labels, and cap their number" do
+    push("Quick", wrapped: %(a"b\\c\nd))
+    push_raw(*(1..1200).map { payload("Quick", wrapped: "Class#{_1}") })
+    worker("-c", 1)
+    eventually { job_metric("jobs_success_total", "__overflow__", "__overflow__") == 201 }
+    expect(job_metric("jobs_success_total", 'a\"b\\\\c\nd')).to eq 1
+    expect(metrics.keys.grep(/\Ajobs_success_total/).size).to eq 1001
+  end
+
+  describe "of the fleet" do
+    def latency(queue) = metrics[%(queue_latency_seconds{queue="#{queue}"})]
+
+    it "read every shape of timestamp, and invent none" do
+      then_ = Time.now.to_f - 100
+      { float_s: then_, int_s: then_.to_i, float_ms: then_ * 1000, int_ms: (then_ * 1000).to_i, text: "soon", none: nil }.each do |queue, at|
+        push("Quick", queue:, enqueued_at: at, created_at: nil)
+        push("Quick", queue:)
+      end
+      push_raw("not json", queue: "broken")
+      redis.call("SADD", "queues", "empty")
+      redis.call("ZADD", "retry", Time.now.to_f + 999, "{}")
+      worker
+      eventually { metrics["active_processes"] == 1 }
+
+      expect(%w[float_s int_s float_ms int_ms].map { latency(_1) }).to all(be_between(100, 140))
+      expect(%w[text none broken empty].map { latency(_1) }).to eq [nil, nil, nil, 0]
+      expect(metrics).to include('queue_size{queue="text"}' => 2, 'jobs_waiting_count{queue="empty"}' => 0, "jobs_retry_count" => 1, "jobs_dead_count" => 0)
+    end
+
+    it "follow queues as they come and go, and are dropped when stale" do
+      worker
+      push("Quick", queue: "new")
+      eventually { metrics['queue_size{queue="new"}'] == 1 }
+      redis.call("SREM", "queues", "new")
+      eventually { metrics.key?("jobs_dead_count") && !metrics.key?('queue_size{queue="new"}') }
+      redis.kill
+      eventually { !metrics.key?("jobs_dead_count") }
+    end
+
+    it "come from one exporting process, and from another when that one dies" do
+      start_worker
+      exporters = Array.new(3) { Ports.take }.to_h { [_1, start_worker(metrics_port: _1, sample_interval: 1)] }
+      samplers = -> { exporters.keys.select { metrics(at: _1).key?("jobs_dead_count") } }
+      first = eventually { samplers.call.then { _1 if _1.any? } }
+      expect(first.size).to eq 1
+      exporters.delete(first.first).kill
+      expect(eventually { samplers.call.then { _1 if _1.any? } }.size).to eq 1
+    end
+  end
+
+  it "are served by a Rack app in a process without the port" do
+    text = script(<<~RUBY)
+      require "rack"
+      Quick.perform_async
+      request = Rack::MockRequest.new(Rack::Lint.new(Sidekiq::Oxide::MetricsApp))
+      sleep 0.02 until request.get("/").body.include?("queue_size")
+      request.get("/").body
+    RUBY
+    expect(metrics(text:)).to include('jobs_enqueued_total{queue="default",worker="Quick"}' => 1, 'queue_size{queue="default"}' => 1)
+  end
+end

@@ -1,0 +1,117 @@
+# frozen_string_literal: true
+
+RSpec.describe "The app's Redis settings" do
+  def worker_with(settings, **) = start_worker(setup: "config.redis = #{settings}", **)
+
+  def expect_a_job_to_run(id = 1)
+    push("Quick", id)
+    eventually { ids.include?(id) && jobs_in_working_sets.zero? }
+  end
+
+  it "reach a unix socket and a database" do
+    @redis = start_redis("--unixsocket", socket = File.join(dir, "redis.sock"), login: { db: 3 })
+    start_worker(env: { "REDIS_URL" => "unix://#{socket}?db=3" })
+    expect_a_job_to_run
+    expect(redis.info("keyspace").keys).to eq ["db3"]
+  end
+
+  it "work on Valkey" do
+    @redis = start_redis(binary: program("valkey-server"))
+    expect(start_worker.log).not_to include "polled"
+    redis.call("ZADD", "schedule", 0, payload("Quick", "due"))
+    expect_a_job_to_run
+    eventually { ids.include?("due") }
+  end
+
+  describe "with an ACL" do
+    def user(*rules) = redis.call("ACL", "SETUSER", "app", "on", "~*", "&*", *rules)
+
+    it "work without dangerous commands, and follow a callable password that changes" do
+      user(">first-secret", "+@all", "-@dangerous", "+info")
+      write("password", "first-secret")
+      worker = worker_with('{ username: "app", password: ->(*) { File.read("password") } }', metrics_port: port)
+      expect_a_job_to_run
+      expect(worker.log).not_to match(/polled|ERROR/)
+
+      user("resetpass", ">second-secret")
+      redis.call("CLIENT", "KILL", "USER", "app")
+      worker.await("Redis is unavailable")
+      write("password", "second-secret")
+      expect_a_job_to_run(2)
+      expect(worker.log + events("error").to_s + get("/readyz").body).not_to include "-secret"
+    end
+
+    it "work where CLIENT TRACKING is refused, and boot says so" do
+      user(">secret", "+@all", "-client|tracking")
+      worker = start_worker(env: { "REDIS_URL" => redis.url.sub("//", "//app:secret@") })
+      expect(worker.log).to include "Redis refuses CLIENT TRACKING"
+      expect_a_job_to_run
+    end
+
+    it "stop boot where scripts are refused" do
+      user(">secret", "+@all", "-@scripting")
+      expect(failed_boot(env: { "REDIS_URL" => redis.url.sub("//", "//app:secret@") })).to match(/sidekiq-oxide cannot use Redis: .*evalsha/i)
+    end
+  end
+
+  describe "with TLS" do
+    let(:pki) { Certificates.new(dir) }
+    let(:redis) do
+      start_redis("--tls-port", port, "--tls-cert-file", pki.cert_file, "--tls-key-file", pki.key_file,
+                  "--tls-ca-cert-file", pki.ca_file, "--tls-auth-clients", "optional")
+    end
+
+    def tls(params) = %({ url: "rediss://127.0.0.1:#{port}", ssl_params: { #{params} } })
+
+    it "trust a private CA, and show a client certificate" do
+      redis.call("CONFIG", "SET", "tls-auth-clients", "yes")
+      worker_with(tls(%(ca_file: "#{pki.ca_file}", cert: "#{pki.cert_file}", key: OpenSSL::PKey.read(File.read("#{pki.key_file}")))))
+      expect_a_job_to_run
+    end
+
+    it "skip verification with verify_mode none" do
+      worker_with(tls("verify_mode: OpenSSL::SSL::VERIFY_NONE"))
+      expect_a_job_to_run
+    end
+
+    it "are refused by name where they cannot be honoured" do
+      store = %(cert_store: OpenSSL::X509::Store.new.add_file("#{pki.ca_file}"))
+      expect(failed_boot(setup: "config.redis = #{tls(store)}")).to include "cannot honour the Redis option ssl_params[:cert_store]"
+    end
+  end
+
+  it "follow a Sentinel failover, with separate credentials" do
+    login = { password: "data-secret" }
+    master, replica = Array.new(2) { start_redis("--requirepass", "data-secret", "--masterauth", "data-secret", "--repl-diskless-sync-delay", 0, login:) }
+    replica.call("REPLICAOF", "127.0.0.1", master.port)
+    eventually { replica.info("replication")["master_link_status"] == "up" }
+    sentinel = start_redis("--sentinel", login: { username: "watcher", password: "sentinel-secret" }, config: <<~CONF)
+      user default off
+      user watcher on >sentinel-secret ~* &* +@all
+      sentinel monitor main 127.0.0.1 #{master.port} 1
+      sentinel auth-pass main data-secret
+    CONF
+    @redis = master
+    push("Gated", "across")
+    worker = worker_with(<<~RUBY, lease: 6)
+      { url: "redis://:data-secret@main", sentinel_username: "watcher", sentinel_password: "sentinel-secret",
+        sentinels: [{ host: "127.0.0.1", port: #{Ports.take} }, { host: "127.0.0.1", port: #{sentinel.port} }] }
+    RUBY
+    await_events("start")
+    master.call("WAIT", 1, 5000)
+
+    eventually do
+      sentinel.call("SENTINEL", "FAILOVER", "main")
+    rescue RedisClient::CommandError
+      false
+    end
+    eventually { sentinel.call("SENTINEL", "get-master-addr-by-name", "main").last == replica.port.to_s }
+    @redis = replica
+    push("Quick", "after")
+    await_events("done")
+    open_gate
+    eventually { ids.size == 2 && jobs_in_working_sets.zero? }
+    expect(ids("start")).to eq ["across"]
+    expect(worker.log).not_to include "-secret"
+  end
+end

@@ -1,0 +1,40 @@
+# frozen_string_literal: true
+
+require_relative "waiting"
+
+# A process that we started, with its output in a file.
+class Child
+  attr_reader :pid, :log_path
+
+  def initialize(*command, log:, env: {}, **options)
+    @log_path = log
+    File.write(log, "", mode: "a")
+    @pid = Process.spawn(env, *command, in: File::NULL, out: [log, "a"], err: [log, "a"], pgroup: true, **options)
+    @waiter = Process.detach(@pid)
+  end
+
+  def log = File.read(@log_path, encoding: "UTF-8").scrub
+
+  def alive? = @waiter.alive?
+
+  def signal(name) = tap { Process.kill(name, pid) }
+
+  def wait(timeout = 30) = @waiter.join(timeout)&.value || raise(Waiting::TimedOut, "still running:\n#{log}")
+
+  def stop = signal("TERM").wait
+
+  # Its own children go with it.
+  def kill
+    Process.kill("KILL", -pid) if alive?
+    wait
+  rescue Errno::ESRCH
+    wait
+  end
+
+  def await(pattern, timeout = 30)
+    Waiting.eventually(timeout) do
+      running = alive?
+      log[pattern] || (raise "exited before printing #{pattern.inspect}:\n#{log}" unless running)
+    end
+  end
+end

@@ -1,0 +1,67 @@
+# frozen_string_literal: true
+
+require "json"
+require "open3"
+require "webrick"
+require "webrick/https"
+require "zlib"
+
+require_relative "ports"
+
+# An OTLP receiver on loopback.
+class Collector
+  DECODER = File.expand_path("../../target/debug/examples/otlp_decoder", __dir__)
+  Span = Data.define(:name, :trace_id, :id, :parent_id, :kind, :attributes, :events, :links, :status, :resource, :trace_state)
+
+  attr_reader :spans, :requests
+  # What to answer with: an HTTP status, or :nothing.
+  attr_accessor :answer
+
+  def initialize(**options)
+    @spans = []
+    @requests = []
+    @answer = 200
+    @server = WEBrick::HTTPServer.new(BindAddress: "127.0.0.1", Port: Ports.take, AccessLog: [], Logger: WEBrick::Log.new(File::NULL), **options)
+    @server.mount_proc("/") { |request, response| receive(request, response) }
+    @thread = Thread.new { @server.start }
+    Waiting.eventually { @server.status == :Running }
+  end
+
+  def url = "http#{"s" if @server[:SSLEnable]}://127.0.0.1:#{@server[:Port]}"
+
+  def env = { "OTEL_EXPORTER_OTLP_ENDPOINT" => url, "OTEL_BSP_SCHEDULE_DELAY" => "50" }
+
+  def named(name) = spans.select { |span| span.name == name }
+
+  def await(name, count = 1) = Waiting.eventually { named(name).then { _1 if _1.size >= count } }
+
+  def kill
+    @answer = 503
+    @server.shutdown
+    @thread.join
+  end
+
+  private
+
+  def receive(request, response)
+    body = request.body
+    @requests << request
+    Waiting.eventually(120) { answer != :nothing }
+    response.status = answer
+    decode(request["content-encoding"] == "gzip" ? Zlib.gunzip(body) : body) if answer == 200
+  end
+
+  def decode(body)
+    JSON.parse(Open3.capture2(DECODER, stdin_data: body, binmode: true).first)["resourceSpans"].each do |batch|
+      @spans.concat(batch["scopeSpans"].flat_map { _1["spans"] }.map { |span| read(span, pairs(batch["resource"])) })
+    end
+  end
+
+  def read(span, resource)
+    Span.new(*span.values_at("name", "traceId", "spanId", "parentSpanId", "kind"), pairs(span),
+             span["events"].to_h { [_1["name"], pairs(_1)] }, span["links"].map { _1.values_at("traceId", "spanId") },
+             span["status"], resource, span["traceState"])
+  end
+
+  def pairs(owner) = owner["attributes"].to_h { [_1["key"], _1["value"]["intValue"]&.to_i || _1["value"].values.first] }
+end

@@ -1,0 +1,64 @@
+# frozen_string_literal: true
+
+require "socket"
+
+require_relative "ports"
+
+# Stands between a worker and Redis, and breaks the link on request.
+class FaultProxy
+  attr_reader :port
+  # While true, nothing gets through and nothing is closed.
+  attr_accessor :silent
+
+  def initialize(target_port)
+    @port = Ports.take
+    @server = TCPServer.new("127.0.0.1", @port)
+    @sockets = Queue.new
+    @traps = {}
+    @thread = Thread.new { loop { connect(@server.accept, target_port) } }
+  end
+
+  def url = "redis://127.0.0.1:#{port}"
+
+  # Hangs up instead of passing on the next :request or :reply that holds the text.
+  def drop_next(direction, text) = @traps[direction] = text
+
+  def sprung? = @traps.empty?
+
+  def cut = @sockets.size.times { @sockets.pop.close }
+
+  def kill
+    @thread.kill.join
+    @server.close
+    cut
+  end
+
+  private
+
+  def connect(client, target_port)
+    redis = TCPSocket.new("127.0.0.1", target_port)
+    [client, redis].each do |socket|
+      socket.setsockopt(:TCP, :NODELAY, true)
+      @sockets << socket
+    end
+    Thread.new { relay(:request, client, redis) }
+    Thread.new { relay(:reply, redis, client) }
+  rescue SystemCallError
+    client.close
+  end
+
+  def relay(direction, from, to)
+    lossy = false
+    loop do
+      bytes = from.readpartial(65_536)
+      break @traps.delete(direction) if @traps[direction]&.then { |text| bytes.include?(text) }
+
+      # A stream that has lost bytes must never carry later ones.
+      to.write(bytes) unless lossy ||= silent
+    end
+  rescue IOError, SystemCallError
+    # Either side has hung up.
+  ensure
+    [from, to].each(&:close)
+  end
+end

@@ -1,0 +1,136 @@
+# frozen_string_literal: true
+
+RSpec.describe "Tracing" do
+  let(:collector) { own(Collector.new) }
+  let(:trace_id) { SecureRandom.hex(16) }
+  let(:traceparent) { "00-#{trace_id}-00f067aa0ba902b7-01" }
+
+  def worker(*, env: {}, **) = start_worker(*, env: collector.env.merge(env), **)
+
+  def client(code, env = {}) = script(code, env: collector.env.merge(env))
+
+  def consumer(jid) = eventually { collector.spans.find { _1.kind == 5 && _1.attributes["messaging.message.id"] == jid } }
+
+  { "in Rust" => "", "through Ruby" => "config.client_middleware { _1.add(Class.new { def call(*) = yield }) }" }.each do |way, setup|
+    it "leads all three attempts of a delayed job back to its enqueue, with due jobs moved #{way}" do
+      worker(setup:)
+      jid = client('Failing.perform_in(0.2, "secret-argument")')
+      [1, 2].each do |attempt|
+        eventually { entries("retry").first&.fetch("retry_count") == attempt - 1 }
+        open_gate("mended") if attempt == 2
+        make_due("retry")
+      end
+
+      attempts = collector.await("Failing process", 3)
+      producer, *others = collector.named("default publish")
+      expect([producer.kind, others]).to eq [4, []]
+      expect(attempts).to all(have_attributes(trace_id: producer.trace_id, parent_id: producer.id, kind: 5))
+      expect(attempts.map { [_1.attributes["messaging.sidekiq.attempt"], _1.status["code"]] }).to eq [[1, 2], [2, 2], [3, 0]]
+      expect(attempts.first.events["exception"]).to match("exception.type" => "RuntimeError", "exception.message" => "boom", "exception.stacktrace" => /jobs\.rb/)
+      expect(attempts.last.attributes).to include("messaging.system" => "sidekiq", "messaging.operation.type" => "process", "messaging.message.id" => jid,
+                                                  "messaging.destination.name" => "default", "messaging.sidekiq.time_in_queue" => be >= 0)
+      expect(collector.spans.to_s).not_to include "secret-argument"
+    end
+  end
+
+  it "makes a span for each job of a bulk push, and leaves a context that is there" do
+    client(%(Quick.perform_bulk([[1], [2]]); Quick.set(traceparent: "#{traceparent}").perform_async(3)))
+    expected = collector.await("default publish", 3).first(2).map { "00-#{_1.trace_id}-#{_1.id}-01" }
+    expect(queued.map { _1["traceparent"] }).to eq [*expected, traceparent]
+  end
+
+  it "joins a young job's trace, links to an old one's, and roots the rest" do
+    now = Time.now.to_f
+    young = [now - 5, ((now - 5) * 1000).to_i, now * 1000].map { push("Quick", traceparent:, tracestate: "vendor=x", created_at: _1) }
+    old = [{ created_at: now - 61 }, { created_at: ((now - 61) * 1000).to_i }, { created_at: nil }, { created_at: "soon" },
+           { oxide_trace_began_at: now - 601 }].map { push("Quick", traceparent:, **_1) }
+    plain = [nil, "nonsense", "00-#{"0" * 32}-00f067aa0ba902b7-01", 42].map { push("Quick", traceparent: _1) }
+    worker
+
+    expect(young.map { consumer(_1) }).to all(have_attributes(trace_id:, parent_id: "00f067aa0ba902b7", links: [], trace_state: "vendor=x"))
+    expect(old.map { consumer(_1) }).to all(have_attributes(parent_id: "", links: [[trace_id, "00f067aa0ba902b7"]]))
+    expect(plain.map { consumer(_1) }).to all(have_attributes(parent_id: "", links: []))
+  end
+
+  it "ends the trace of a job that enqueues itself forever" do
+    push("Chain", traceparent:, baggage: "tenant=7")
+    worker(trace_parent_window: 0.2, setup: "class Chain < Quick; def perform = (sleep 0.02; Chain.perform_async); end")
+    eventually { collector.named("Chain process").map(&:trace_id).uniq.size >= 3 }
+    links = collector.named("Chain process").chunk_while { _1.trace_id == _2.trace_id }.to_a
+    expect(links.map(&:size).max).to be_between(3, 101)
+    links.each_cons(2) { |earlier, later| expect(later.first.links).to match [[earlier.last.trace_id, String]] }
+    redis.call("SADD", "paused", "default")
+    expect(eventually { queued.first }).to include("baggage" => "tenant=7")
+  end
+
+  it "records a shutdown as an error and an interruption or a skip as none, and flushes them at exit" do
+    %w[Counting Skipping].each { push(_1) }
+    push("Gated", 1, "never")
+    process = worker("-t", 2, env: { "OTEL_BSP_SCHEDULE_DELAY" => "600000" }, setup: "class Skipping < Quick; def perform = raise(Sidekiq::JobRetry::Skip); end")
+    %w[start iteration].each { await_events(_1) }
+    process.signal("TERM")
+    await_events("quiet")
+    open_gate
+    process.wait
+    expect(collector.spans.to_h { [_1.name, _1.attributes["error.type"]] })
+      .to eq("Skipping process" => nil, "Counting process" => nil, "Gated process" => "Sidekiq::Shutdown")
+  end
+
+  it "exports from each child of a forking web process, under ids of its own" do
+    client("Quick.perform_async; 2.times { Process.wait(fork { Quick.perform_async }) }")
+    expect(collector.named("default publish").map(&:trace_id).uniq.size).to eq 3
+  end
+
+  describe "by the standard variables" do
+    it "sets the path, headers, compression, service and resource" do
+      client("Quick.perform_async", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" => "#{collector.url}/custom", "OTEL_EXPORTER_OTLP_HEADERS" => "x-key=a%20b",
+                                    "OTEL_EXPORTER_OTLP_COMPRESSION" => "gzip", "OTEL_SERVICE_NAME" => "shop", "OTEL_RESOURCE_ATTRIBUTES" => "team=pay")
+      expect(collector.requests.map { [_1.path, _1["x-key"], _1["content-encoding"], _1["content-type"]] }).to eq [["/custom", "a b", "gzip", "application/x-protobuf"]]
+      expect(collector.spans.first.resource).to include("service.name" => "shop", "team" => "pay")
+    end
+
+    it "trusts a private CA, and shows a client certificate" do
+      pki = Certificates.new(dir)
+      secure = own(Collector.new(SSLEnable: true, SSLCertificate: OpenSSL::X509::Certificate.new(File.read(pki.cert_file)),
+                                 SSLPrivateKey: OpenSSL::PKey.read(File.read(pki.key_file)), SSLCACertificateFile: pki.ca_file,
+                                 SSLVerifyClient: OpenSSL::SSL::VERIFY_PEER | OpenSSL::SSL::VERIFY_FAIL_IF_NO_PEER_CERT))
+      client("Quick.perform_async", secure.env.merge("OTEL_EXPORTER_OTLP_CERTIFICATE" => pki.ca_file, "OTEL_EXPORTER_OTLP_CLIENT_KEY" => pki.key_file,
+                                                     "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE" => pki.cert_file))
+      expect(secure.spans.size).to eq 1
+    end
+
+    it "samples, and passes the decision on" do
+      client("Quick.perform_async", "OTEL_TRACES_SAMPLER" => "always_off")
+      expect([collector.requests, queued.first["traceparent"]]).to match [[], /-00\z/]
+    end
+
+    it "prints spans with the console exporter" do
+      push("Quick")
+      expect(JSON.parse(worker(env: { "OTEL_TRACES_EXPORTER" => "console" }).await(/^\{.*"Quick process".*\}$/))).to include("error" => nil)
+    end
+
+    [{ "OTEL_SDK_DISABLED" => "true" }, { "OTEL_TRACES_EXPORTER" => "none" }, { "SIDEKIQ_OXIDE_TRACING" => "false" }, { "OTEL_EXPORTER_OTLP_ENDPOINT" => nil }].each do |off|
+      it "touches no payload and connects nowhere with #{off}" do
+        client("Quick.perform_async", off)
+        expect([collector.requests, queued.first.keys.sort]).to eq [[], %w[args class created_at enqueued_at jid queue retry]]
+      end
+    end
+
+    it "names a protocol that it does not speak, and still runs jobs" do
+      push("Quick")
+      expect(worker(env: { "OTEL_EXPORTER_OTLP_PROTOCOL" => "grpc" }).log).to match(/OTEL_EXPORTER_OTLP_PROTOCOL is "grpc".*tracing off/m)
+      await_events("done")
+    end
+  end
+
+  [:nothing, 429, 503].each do |answer|
+    it "runs jobs, counts dropped spans and exits while the collector answers #{answer}" do
+      collector.answer = answer
+      process = worker(metrics_port: port, env: { "OTEL_BSP_MAX_QUEUE_SIZE" => "50" })
+      push_many("Quick", 1..500)
+      await_events("done", 500)
+      eventually { metrics['oxide_telemetry_dropped_total{kind="span"}'] >= 300 }
+      expect(process.stop).to be_success
+    end
+  end
+end
