@@ -65,7 +65,7 @@ module Sidekiq
       end
     end
 
-    ClientMiddleware.install unless Runtime.configuration.disabled_by_variable?
+    Runtime.apply_variables
     ActiveSupport.on_load(:after_initialize) { Runtime.apply_configuration } if defined?(ActiveSupport.on_load)
 
     Sidekiq.default_configuration.on(:startup) do

@@ -5,6 +5,7 @@ require "securerandom"
 require "tmpdir"
 
 require_relative "redis_server"
+require_relative "waiting"
 
 # One example's Redis, processes and files. Jobs record what they do in a file, outside Redis.
 module Sandbox
@@ -122,7 +123,7 @@ module Sandbox
     found || (ENV["CI"] ? raise("#{name} is not installed") : skip("#{name} is not installed"))
   end
 
-  def logs = Array(@resources).grep(Child).map { |child| "--- #{child.pid}\n#{child.log.lines.grep_v(/LICENSE|Upgrade to|connecting to|Running in|not supported/).last(15).map { _1[0, 400].chomp }.join("\n")}" }
+  def logs = Array(@resources).grep(Child).map { |child| "--- #{child.pid}\n#{child.log.lines.grep_v(/LICENSE|Upgrade to|connecting to|Running in|not supported|\A\tfrom /).last(15).map { _1[0, 400].chomp }.join("\n")}" }
 
   def clean_up
     Array(@resources).reverse_each(&:kill)

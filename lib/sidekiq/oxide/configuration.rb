@@ -57,8 +57,9 @@ module Sidekiq
         define_method(:"#{name}=") { |value| @given[name] = value }
       end
 
+      # What the environment says of a switch, before the app's code has run. It never raises.
       # @api private
-      def disabled_by_variable? = boolean(variable(:enabled)) == false
+      def switch(name) = boolean(variable(name))
 
       # Sets values from the command line, which win over the variables too.
       # @api private

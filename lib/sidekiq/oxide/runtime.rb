@@ -14,6 +14,14 @@ module Sidekiq
         # The running Server, if this process has one.
         attr_accessor :server
 
+        # At `require`, when nothing may be checked yet: the app can still turn the gem off.
+        def apply_variables
+          return if configuration.switch(:enabled) == false
+
+          ClientMiddleware.install
+          Tracing.displace_instrumentation if configuration.switch(:tracing)
+        end
+
         def apply_configuration
           configuration.check { |warning| Report.warn(warning) }
           return ClientMiddleware.uninstall unless configuration.enabled
@@ -60,7 +68,6 @@ module Sidekiq
 
           # Exit hooks run last first, and an app's own may still push.
           @flush_at_exit ||= at_exit { flush }
-          Tracing.displace_instrumentation if configuration.tracing
           process = @process = Native::Process.new(@process_settings = process_settings)
           Report.events(process)
           process

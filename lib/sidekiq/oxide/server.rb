@@ -34,7 +34,7 @@ module Sidekiq
       # The boot line.
       def summary
         metrics = "metrics #{@worker.address ? "on #{@worker.address}" : "waiting for a port"}" if settings.metrics_port
-        active = [(fetch_summary if @fetching), "recovery", @scheduler&.summary, @cron&.summary, metrics, Tracing.summary(@process)]
+        active = [(fetch_summary if @fetching), "recovery", @scheduler&.summary, @cron&.summary, metrics, Tracing.summary(@process, settings)]
         "sidekiq-oxide #{VERSION} is active: #{active.compact.join(", ")}"
       end
 

@@ -42,6 +42,10 @@ module Sidekiq
         result = attempt.run { process.tracing? ? Tracing.within(attempt, &) : yield }
         JobWaiter::Tracking.finish(job, attempt.verdict)
         result
+      rescue Job::Interrupted
+        # This hash is pushed again, and a job that has started is not stale.
+        ["expires_in", Attempt::DEADLINE].each { |key| job.delete(key) }
+        raise
       rescue JobRetry::Skip
         JobWaiter::Tracking.finish(job, attempt.verdict)
         raise

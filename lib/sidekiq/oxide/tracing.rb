@@ -9,7 +9,16 @@ module Sidekiq
 
       autoload :Span, File.expand_path("tracing/span", __dir__)
 
+      # Keeps out the instrumentation's middleware when the app sets it up later.
+      module WithoutInstrumentation
+        def add(klass, *args) = (super unless Tracing.instrumentation?(klass))
+
+        def prepend(klass, *args) = (super unless Tracing.instrumentation?(klass))
+      end
+
       class << self
+        def instrumentation?(klass) = klass.to_s.start_with?(INSTRUMENTATION)
+
         def wanted?(configuration)
           return false unless configuration.enabled
           return configuration.tracing unless configuration.tracing.nil?
@@ -18,18 +27,18 @@ module Sidekiq
         end
 
         # For the boot line.
-        def summary(process)
+        def summary(process, configuration)
           return process.tracing? ? "tracing on" : "tracing off" unless instrumented?
-          return "spans by opentelemetry-instrumentation-sidekiq (set tracing = true for ours)" unless process.tracing?
+          return "spans by opentelemetry-instrumentation-sidekiq (set tracing = true for ours)" unless configuration.tracing
 
-          "spans by sidekiq-oxide (set tracing = false for opentelemetry-instrumentation-sidekiq's)"
+          "spans by #{process.tracing? ? "sidekiq-oxide" : "nobody"} (set tracing = false for opentelemetry-instrumentation-sidekiq's)"
         end
 
         # Leaves one set of spans.
         def displace_instrumentation
           config = Sidekiq.default_configuration
           [config.client_middleware, config.server_middleware].each do |chain|
-            chain.entries.reject! { |entry| entry.klass.name&.start_with?(INSTRUMENTATION) }
+            chain.extend(WithoutInstrumentation).entries.reject! { |entry| instrumentation?(entry.klass) }
           end
         end
 

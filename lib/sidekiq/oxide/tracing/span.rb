@@ -5,11 +5,16 @@ module Sidekiq
     module Tracing
       # A job's span as Ruby's OpenTelemetry API sees it. What the job sets is passed to the span in Rust.
       class Span < OpenTelemetry::Trace::Span
+        # Ruby's SDK reads these from any parent that is recording.
+        attr_reader :realtime_start_timestamp, :monotonic_start_timestamp
+
         def initialize(extracted, attempt)
           local = OpenTelemetry::Trace::SpanContext.new(trace_id: extracted.trace_id, span_id: extracted.span_id,
                                                         trace_flags: extracted.trace_flags, tracestate: extracted.tracestate)
           super(span_context: local)
           @attempt = attempt
+          @realtime_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :nanosecond)
+          @monotonic_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC, :nanosecond)
         end
 
         def recording? = context.trace_flags.sampled? && @attempt.open?

@@ -1,0 +1,32 @@
+# frozen_string_literal: true
+
+require "optparse"
+
+require_relative "throughput"
+require_relative "latency"
+require_relative "load"
+require_relative "memory"
+require_relative "scheduling"
+require_relative "client"
+require_relative "chaos"
+require_relative "soak"
+
+$stdout.sync = true
+usual = [Throughput, Latency, Load, Memory, Scheduling, Client].flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
+rows = usual.merge("chaos" => Chaos, "soak" => Soak)
+options = { pairs: 5, seed: 1, jobs: 100_000, faults: 100, minutes: 10 }
+
+parser = OptionParser.new("Usage: bin/bench [options] [ROW...]\n\nRows: #{usual.keys.join(" ")}\nOnly by name: chaos soak\n\n") do |flags|
+  flags.on("--pairs N", Integer, "Pairs of runs for each ratio (default 5)")
+  flags.on("--seed N", Integer, "chaos: decides the faults (default 1)")
+  flags.on("--jobs N", Integer, "chaos: how many jobs (default 100000)")
+  flags.on("--faults N", Integer, "chaos: how many faults (default 100)")
+  flags.on("--gc-stress", "chaos: collect and compact garbage all the time")
+  flags.on("--minutes N", Float, "soak: how long (default 10)")
+end
+names = parser.parse(ARGV, into: options)
+unknown = names - rows.keys
+abort "There is no row named #{unknown.first}; see --help" if unknown.any?
+
+puts "Ruby #{RUBY_VERSION}, Sidekiq #{Sidekiq::VERSION}, Redis #{`redis-server --version`[/v=(\S+)/, 1]}, #{Etc.nprocessors} cores"
+(names.empty? ? usual.keys : names).each { |name| rows[name].new(options).public_send(name) }

@@ -1,0 +1,50 @@
+# frozen_string_literal: true
+
+# The jobs that benchmarks run.
+
+def realtime = Process.clock_gettime(Process::CLOCK_REALTIME)
+
+class Noop
+  include Sidekiq::Job
+
+  def perform(*); end
+end
+
+class Napping < Noop
+  def perform(*) = sleep(0.005)
+end
+
+# The same work on both sides: about a millisecond with YJIT on the reference machine.
+class Computing < Noop
+  def perform(rounds = 1)
+    (rounds * 60_000).times.reduce(0) { |sum, number| sum ^ number }
+  end
+end
+
+class Mark < Noop
+  def perform(*) = note("mark", allocated: GC.stat(:total_allocated_objects))
+end
+
+# Keeps how late each job started, in memory, until Report writes it out.
+class Timed < Noop
+  DELAYS = Queue.new
+
+  def perform(due) = DELAYS << (realtime - due)
+end
+
+class Report < Noop
+  def perform = note("report", Array.new(Timed::DELAYS.size) { Timed::DELAYS.pop })
+end
+
+# Measures how late a thread gets the GVL back after each short wait.
+class Probe < Noop
+  def perform
+    Thread.new do
+      loop do
+        due = realtime + 0.002
+        sleep 0.002
+        Timed::DELAYS << (realtime - due)
+      end
+    end
+  end
+end

@@ -1,0 +1,74 @@
+# frozen_string_literal: true
+
+require "etc"
+require "sidekiq/version"
+
+%w[sandbox scraping collector fault_proxy].each { require_relative "../../spec/support/#{_1}" }
+
+# A group of benchmark rows. Each public method of a subclass prints one or more.
+class Suite
+  include Sandbox
+  include Scraping
+
+  APP = "require #{File.expand_path("app", __dir__).inspect}\n".freeze
+  MANY_QUEUES = (1..385).map { "q#{_1}" }.freeze
+
+  def self.rows = public_instance_methods(false).sort_by { instance_method(_1).source_location.last }.map(&:to_s)
+
+  def initialize(options)
+    @options = options
+  end
+
+  private
+
+  # Runs the block with a Redis and a folder of its own.
+  def trial
+    yield
+  ensure
+    clean_up
+    @dir = @redis = @resources = @port = nil
+  end
+
+  # Stock's results and ours, from runs that take turns at going first.
+  def pairs(count = @options[:pairs])
+    Array.new(count) { |index| [false, true].rotate(index).map { |oxide| trial { yield oxide } }.rotate(index) }.transpose
+  end
+
+  def worker(oxide, queues: %w[default], log: "warn", threads: 10, setup: "", env: {}, **)
+    start_worker("-c", threads, "-e", "production", *queues.flat_map { ["-q", _1] },
+                 oxide:, setup: "#{APP}config.logger.level = :#{log}\n#{setup}", **,
+                 env: { "RUBY_YJIT_ENABLE" => "1", "RUBY_DISABLE_WARMUP" => nil, **env })
+  end
+
+  # Pushes many jobs quickly. They differ only in their jid.
+  def fill(count, job = payload("Noop"), queues: %w[default])
+    head, tail = job.split(/(?<="jid":")\h{24}/)
+    batch = (2_000_000 / job.size).clamp(1, [2000, count / queues.size].min.clamp(1..))
+    (0...count).each_slice(batch).zip(queues.cycle) { |numbers, queue| push_raw(*numbers.map { "#{head}#{_1.to_s.rjust(24, "0")}#{tail}" }, queue:) }
+  end
+
+  # Calls the block at a steady rate.
+  def pace(per_second, seconds)
+    began = now
+    (per_second * seconds).round.times do |index|
+      sleep [began + index.fdiv(per_second) - now, 0].max
+      yield index
+    end
+  end
+
+  def rss(process) = `ps -o rss= -p #{process.pid}`.to_i / 1024.0
+
+  def percentile(values, share) = values.sort[((values.size - 1) * share).round]
+
+  def median(values) = percentile(values, 0.5)
+
+  def figure(value) = value.abs >= 100 ? value.round.to_s.gsub(/\B(?=(\d{3})+\z)/, ",") : format("%.3g", value)
+
+  def compare(title, unit, stock, oxide)
+    ratios = oxide.zip(stock).map { |ours, theirs| ours.fdiv(theirs) }
+    spread = ratios.minmax.map { format("%.2f", _1) }.join(" to ")
+    report title, "stock #{figure(median(stock))}, oxide #{figure(median(oxide))} #{unit}: #{format("%.2f", median(ratios))}x (#{spread})"
+  end
+
+  def report(title, text) = puts "#{title.ljust(58)} #{text}"
+end

@@ -1,0 +1,74 @@
+# frozen_string_literal: true
+
+RSpec.describe "The sidekiq-oxide command" do
+  def output(*, **) = command(*, **).tap { expect(_1.wait).to be_success }.log
+
+  def failure(*, **) = command(*, **).tap { expect(_1.wait).not_to be_success }.log
+
+  def strand_a_job
+    push("Gated", 1).tap do
+      start_worker(lease: 1).tap { await_events("start") }.kill
+      eventually { JSON.parse(output("status", "--json"))["processes"].none? { _1["alive"] } }
+    end
+  end
+
+  it "has --help and --version" do
+    expect([output("--help"), output("--version")]).to match [/Usage: .*recover.*--move-due-jobs/m, /\Asidekiq-oxide \d+\.\d+\.\d+\n\z/]
+  end
+
+  it "fails with one clear line, and no password" do
+    failures = [failure, failure("explode"), failure("pause"), failure("status", "--nope"), failure("recover", "--json"), failure("status", "-r", "gone.rb"),
+                failure("status", env: { "REDIS_URL" => "redis://:secret@127.0.0.1:#{port}" }), failure("pause", "a", env: { "REDIS_URL" => "redis://:sec ret@" })]
+    expect(failures).to match [/no command/, /unknown command "explode"/, /at least one queue/, /invalid option/, /not an option of recover/, /gone.rb/,
+                               /cannot use Redis: .*refused/, /bad URI/]
+    expect(failures).to all(match(/\Asidekiq-oxide: .*\n\z/).and(satisfy { !_1.match?(/sec ?ret/) }))
+  end
+
+  it "pauses and resumes, on the Redis that a file names" do
+    settings = write("redis.rb", "Sidekiq.configure_server { _1.redis = { url: #{redis.url.inspect} } }")
+    expect(output("pause", "a", "b c", "-r", settings, env: { "REDIS_URL" => "redis://127.0.0.1:#{port}" })).to eq "a is paused\nb c is paused\n"
+    expect(output("resume", "a", "z")).to eq "a is resumed\nz was not paused\n"
+    expect(redis.call("SMEMBERS", "paused")).to eq ["b c"]
+  end
+
+  it "shows queues, processes, stranded jobs and cron" do
+    start_worker("-q", "none", cron_file: write("cron.yml", "yearly: { cron: '@yearly UTC', class: Quick }")).stop
+    strand_a_job
+    push("Quick", queue: "odd\e[2J", enqueued_at: stamp(Time.now - 50))
+    expect(output("status")).to match(/odd\\e\[2J +1 +[5-9]\d\.\ds +open.*Processes: none.*JOBS HELD\n.*s +1\n.*yearly +@yearly UTC +- +\d{4}-01-01T00:00:00Z/m)
+    expect(JSON.parse(output("status", "--json"))).to include("processes" => [include("alive" => false, "jobs" => 1)], "cron" => [include("name" => "yearly")])
+  end
+
+  it "recovers a dead process's jobs and removes its keys, and leaves a live one alone" do
+    jid = strand_a_job
+    redis.call("ZADD", "oxide:v1:leases", (Time.now.to_f + 600) * 1000, "live")
+    redis.call("HSET", "oxide:v1:working:live", "1:0:default", "job")
+    expect(output("recover")).to match(/Recovered 1 jobs from .* #{jid}\nLeft alone: 1 /)
+    expect([queued_ids, own_keys.grep(/working/)]).to eq [[1], ["oxide:v1:working:live"]]
+  end
+
+  describe "monitor" do
+    it "serves queue metrics, recovers jobs and runs cron, in under 60 MB" do
+      strand_a_job
+      redis.call("ZADD", "schedule", 0, payload("Quick"))
+      cron = write("cron.yml", "tick: { cron: '* * * * * *', class: AppJob, queue: ticks }")
+      monitor = command("monitor", "--port", port.to_s, "--cron-file", cron, env: { "SIDEKIQ_OXIDE_SAMPLE_INTERVAL" => "0.2", "SIDEKIQ_OXIDE_LEASE" => "2" })
+      monitor.await("is active")
+      eventually { metrics['queue_size{queue="default"}'] == 1 && metrics['queue_size{queue="ticks"}'] }
+      expect([metrics, get("/readyz").code, entries("schedule").size]).to match [include("cron_poll_age_seconds"), "200", 1]
+      expect(`ps -o rss= -p #{monitor.pid}`.to_i).to be_between(1, 60 * 1024)
+      expect(monitor.stop).to be_success
+      expect(own_keys.grep(/working|leases|seat:sampler/)).to be_empty
+    end
+
+    it "moves due jobs when asked to" do
+      redis.call("ZADD", "schedule", 0, payload("Quick"))
+      command("monitor", "--port", port.to_s, "--move-due-jobs")
+      eventually { queued.size == 1 }
+    end
+
+    it "refuses a cron entry without a queue" do
+      expect(failure("monitor", "--cron-file", write("cron.yml", "tick: { cron: '@daily', class: AppJob }"))).to match(/entry "tick": .*needs a queue/)
+    end
+  end
+end
