@@ -44,6 +44,11 @@ class Throughput < Suite
     row("Active Job no-ops") { drain(_1, job:, count: 30_000, setup: ACTIVE_JOB) }
   end
 
+  def rails
+    setup = "require 'rails'; require 'sidekiq/rails'; require #{File.join(ROOT, "examples/rails_app/config/environment").inspect}"
+    row("No-op jobs inside Rails' executor") { drain(_1, setup:, scale: 0.3, enabled: _1) }
+  end
+
   def sleeping = row("Jobs that sleep 5 ms") { drain(_1, job: payload("Napping"), count: 4000) }
 
   def computing = row("Jobs that compute for about 1 ms") { drain(_1, job: payload("Computing"), count: 2000) }

@@ -55,6 +55,13 @@ RSpec.describe "Configuration" do
     end
   end
 
+  it "runs jobs as stock when a later startup hook disables it" do
+    push("Quick")
+    worker = start_worker(setup: "config.on(:startup) { Sidekiq::Oxide.configure { _1.enabled = false } }")
+    await_events("done")
+    expect([own_keys, worker.log["is active"]]).to eq [[], nil]
+  end
+
   it "starts nothing and changes no payload under Sidekiq::Testing" do
     keys, threads = script(<<~RUBY, env: { "OTEL_EXPORTER_OTLP_ENDPOINT" => "http://127.0.0.1:#{port}" })
       require "sidekiq/testing"

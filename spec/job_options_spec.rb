@@ -13,6 +13,12 @@ RSpec.describe "Job options" do
     expect(queued).to be_empty
   end
 
+  it "are not refused when Sidekiq pushes a job again, which would lose it" do
+    redis.call("ZADD", "dead", 1, payload("Quick", expires_in: "soon"))
+    script("Sidekiq::DeadSet.new.retry_all")
+    expect(queued.size).to eq 1
+  end
+
   describe "report_after" do
     let(:sentry) { <<~RUBY }
       require "sentry-sidekiq"
@@ -47,6 +53,13 @@ RSpec.describe "Job options" do
       expect(reports_by_attempt).to eq [0, 0, 0, 1]
     end
 
+    it "logs no arguments where the app has removed Sidekiq's own handler" do
+      push("Failing", "secret", report_after: "retries")
+      worker = start_worker(setup: "config.error_handlers.delete(Sidekiq::Config::ERROR_HANDLER)")
+      eventually { entries("retry").any? && jobs_in_working_sets.zero? }
+      expect(worker.log).not_to include "secret"
+    end
+
     it "always reports a job that will not be retried" do
       push("Failing", retry: false, report_after: "retries")
       %w[Discarded Killed].each { push(_1, report_after: 9) }
@@ -77,8 +90,9 @@ RSpec.describe "Job options" do
     end
 
     it "keeps the first deadline through Active Job's retry_on" do
-      script("Flaky.sidekiq_options expires_in: 600; Flaky.perform_later(1).job_id", setup: active_jobs)
+      script("Flaky.sidekiq_options expires_in: 10.minutes; Flaky.perform_later(1).job_id", setup: active_jobs)
       deadline = queued.first["oxide_expires_at"]
+      expect(deadline).to be_within(60).of(Time.now.to_f + 600)
       start_worker(setup: "#{active_jobs}config.server_middleware { _1.add(Class.new { def call(_, job, _) = (note('seen', job['oxide_expires_at']); yield) }) }")
       await_events("done")
       expect(ids("seen")).to eq [deadline] * 2

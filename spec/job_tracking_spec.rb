@@ -57,6 +57,20 @@ RSpec.describe "JobWaiter.track" do
     expect(finish(waiting)).to eq [true, %w[interrupted], %w[pill], []]
   end
 
+  it "tracks a job that another waiter has tracked before" do
+    worker
+    expect(finish(track("{ dying: Failing.set(retry: 0).perform_async }"))).to eq [true, [], %w[dying], []]
+    open_gate("mended")
+    expect(finish(track("{ revived: Sidekiq::DeadSet.new.first.tap(&:retry).jid }"))).to eq [true, %w[revived], [], []]
+  end
+
+  it "refuses a push to another Redis" do
+    expect(script(<<~RUBY, setup: prelude)).to include "another Redis"
+      shard = ConnectionPool.new { RedisClient.new(url: "#{redis.url}/1") }
+      Waiter.track { Sidekiq::Client.via(shard) { Quick.perform_async } } rescue $!.message
+    RUBY
+  end
+
   it "lists what is pending when the time is up" do
     expect(finish(track("{ waiting: Quick.perform_async }", timeout: 0.1))).to eq [false, [], [], %w[waiting]]
   end

@@ -8,7 +8,7 @@ RSpec.describe "Plugins" do
 
   { "before" => true, "after" => false }.each do |order, first|
     context "when loaded #{order} the gem" do
-      %w[fetch_class fetch_class_at_startup fetch_class_in_the_manager patch_of_basic_fetch].each do |way|
+      %w[fetch_class fetch_class_at_startup fetch_class_in_the_manager wrapping_the_last_owner patch_of_basic_fetch].each do |way|
         it "keep the fetch slot that they take by #{way.tr("_", " ")}, and boot says so once" do
           push("Quick")
           worker = worker_with("StandIns.#{way}", first:)

@@ -116,6 +116,17 @@ RSpec.describe "Recovery" do
       expect(ids("start")).to eq %w[failing failing]
     end
 
+    it "holds a job whose burial Redis refuses, and keeps its thread" do
+      push_raw("[1]")
+      push("Quick")
+      redis.call("CONFIG", "SET", "maxmemory", 1)
+      worker("-c", 1).await("held until Redis accepts its burial")
+      await_events("done")
+      redis.call("CONFIG", "SET", "maxmemory", 0)
+      eventually { entries("dead").any? }
+      expect(await_events("error").map { _1["id"] }).to eq ["Sidekiq::Oxide::BadPayload"]
+    end
+
     it "returns a job that ended its own thread, or raised Shutdown itself" do
       %w[exit shutdown].each { push("Quitting", _1) }
       worker(setup: <<~RUBY)

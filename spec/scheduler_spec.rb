@@ -88,6 +88,23 @@ RSpec.describe "The scheduler" do
       expect(await_events("done", 2).map { _1["id"] }).to eq %w[fine refused]
     end
 
+    it "moves the jobs behind one that Redis refuses" do
+      redis.call("SET", "queue:broken", "not a list")
+      schedule(payload("Quick", queue: "broken"))
+      schedule(payload("Quick", "behind"), at: 1)
+      start_worker(setup: middleware)
+      await_events("done")
+      eventually { entries("schedule").size == 1 }
+    end
+
+    it "stays in Rust for Sidekiq's own" do
+      worker = start_worker(setup: <<~RUBY)
+        %w[active_support active_support/code_generator sidekiq/middleware/current_attributes sidekiq/middleware/i18n].each { require _1 }
+        Sidekiq::CurrentAttributes.persist((Current = Class.new(ActiveSupport::CurrentAttributes)).name)
+      RUBY
+      expect(worker.log).to include "scheduler in Rust"
+    end
+
     it "keeps its claim through a slow push, and loses nothing if it dies there" do
       schedule(payload("Quick", "slow"))
       first = start_worker(setup: middleware, lease: 2)

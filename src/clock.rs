@@ -1,6 +1,7 @@
 //! Clocks, and Sidekiq's timestamps.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::cell::Cell;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -15,6 +16,17 @@ pub(crate) fn now() -> f64 {
 /// CPU time that the calling thread has used.
 pub(crate) fn thread_cpu() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// [`thread_cpu`] at `now`, too high by less than 0.2 ms. It takes a thread to have been busy that soon after the
+/// last reading, which spares a flood of short jobs two system calls each.
+pub(crate) fn rough_thread_cpu(now: Instant) -> Duration {
+    const TRUSTED: Duration = Duration::from_micros(200);
+    thread_local!(static LAST: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) });
+    let recent = LAST.get().filter(|(at, _)| now - *at < TRUSTED);
+    let (at, cpu) = recent.unwrap_or_else(|| (now, thread_cpu()));
+    LAST.set(Some((at, cpu)));
+    cpu + (now - at)
 }
 
 /// A job's timestamp as seconds since the epoch, or `None` if it cannot be a time.

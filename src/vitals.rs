@@ -60,6 +60,11 @@ impl Heartbeat {
         *self.0.lock() = Some(Instant::now());
     }
 
+    /// Beats, unless it has been stopped.
+    pub fn renew(&self) {
+        self.0.lock().iter_mut().for_each(|beat| *beat = Instant::now());
+    }
+
     pub fn stop(&self) {
         *self.0.lock() = None;
     }

@@ -20,13 +20,15 @@ impl Link<Outcome> for Executions {
     type State = Execution;
 
     fn before(&self, job: &Job, edits: &mut Edits) -> Execution {
-        let running = self.0.begin(&job.queue, &job.class, job.latency(), Instant::now());
-        Execution { running, cpu: clock::thread_cpu(), expired: edits.skip_perform }
+        let now = Instant::now();
+        let running = self.0.begin(&job.queue, &job.class, job.latency(), now);
+        Execution { running, cpu: clock::rough_thread_cpu(now), expired: edits.skip_perform }
     }
 
     fn after(&self, execution: Execution, outcome: &Outcome) {
-        let cpu = clock::thread_cpu().saturating_sub(execution.cpu);
-        self.0.end(execution.running, cpu, |counts| match outcome {
+        let now = Instant::now();
+        let cpu = clock::rough_thread_cpu(now).saturating_sub(execution.cpu);
+        self.0.end(execution.running, now, cpu, |counts| match outcome {
             Outcome::Success if execution.expired => &mut counts.expired,
             Outcome::Success => &mut counts.succeeded,
             Outcome::Failure(_) => &mut counts.failed,

@@ -139,11 +139,11 @@ impl JobMetrics {
         table.running.insert((series, now))
     }
 
-    pub fn end(&self, running: usize, cpu: Duration, count: impl FnOnce(&mut Counts) -> &mut u64) {
+    pub fn end(&self, running: usize, now: Instant, cpu: Duration, count: impl FnOnce(&mut Counts) -> &mut u64) {
         let mut table = self.0.lock();
         let Some((series, began)) = table.running.try_remove(running) else { return };
         let row = &mut table.rows[series.0];
-        row.runtime.observe(began.elapsed().as_secs_f64());
+        row.runtime.observe((now - began).as_secs_f64());
         row.cpu += cpu;
         *count(&mut row.counts) += 1;
     }

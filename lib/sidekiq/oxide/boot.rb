@@ -5,10 +5,12 @@ require "sidekiq/launcher"
 require_relative "unit_of_work"
 require_relative "fetch"
 require_relative "throttling"
+require_relative "unique_jobs"
 require_relative "slots"
 require_relative "server"
 require_relative "server_middleware"
 require_relative "failure"
+require_relative "shortcuts"
 require_relative "log_device"
 require_relative "job_logger"
 require_relative "cron/foreign_poller"
@@ -47,13 +49,15 @@ module Sidekiq
         Runtime.apply_configuration
         @moves_due_jobs = @slots.settle_scheduler
         JobLogger.install(config)
+        Shortcuts.prepare(config)
       end
 
       # Just before the processors start.
       def start(launcher)
         cron = cron_poller(launcher)
         fetchers = @slots.settle_fetch
-        [@config, *@config.capsules.values].each { |owner| ServerMiddleware.install(owner.server_middleware) }
+        chains = [@config, *@config.capsules.values].map(&:server_middleware).each { |chain| ServerMiddleware.install(chain) }
+        Shortcuts.install(chains)
         LogDevice.install(@config.logger)
         scheduler = Scheduler.new(@config) if @moves_due_jobs
         server = Server.new(@config, identity: Boot.unique(launcher.identity), fetchers:, scheduler:, cron:)

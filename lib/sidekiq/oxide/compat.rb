@@ -7,6 +7,15 @@ module Sidekiq
       SIDEKIQ_8 = Sidekiq::MAJOR >= 8
 
       class << self
+        def known_internals? = Gem::Version.new(Sidekiq::VERSION) < Gem::Version.new("8.2.a")
+
+        # Each definition of these methods that is not Sidekiq's own.
+        def patches(owner, *names)
+          home = File.dirname(Object.const_source_location("Sidekiq::Config").first)
+          methods = names.flat_map { |name| Enumerator.produce(owner.instance_method(name)) { _1.super_method || raise(StopIteration) }.to_a }
+          methods.reject { |method| method.source_location&.first&.start_with?("#{home}/") }
+        end
+
         def milliseconds? = SIDEKIQ_8
 
         # A time as the running Sidekiq writes it in a job.

@@ -19,7 +19,8 @@ module Sidekiq
         end
         return true unless JobOptions.quiet_failure?(@job)
 
-        Config::ERROR_HANDLER.call(@error, @context, Sidekiq.default_configuration)
+        config = Sidekiq.default_configuration
+        Config::ERROR_HANDLER.call(@error, @context, config) if config.error_handlers.include?(Config::ERROR_HANDLER)
         false
       end
 

@@ -22,6 +22,8 @@ module Sidekiq
       end
 
       def retrieve_work
+        return stock.retrieve_work unless @worker
+
         token, queue, payload, strikes = @worker.take(@lane)
         return idle unless token
 
@@ -35,10 +37,15 @@ module Sidekiq
       # Each job goes back when its thread has stopped, or else as the process ends. So one that finishes
       # after all is not run again, and no peer starts one that still runs here.
       def bulk_requeue(units)
+        return stock.bulk_requeue(units) unless @worker
+
         @capsule.logger.info("Pushed #{units.size} jobs back to Redis") if units.any?
       end
 
       private
+
+      # A plugin that has wrapped this class in its own owns the slot, and gets what it would have without us.
+      def stock = @stock ||= BasicFetch.new(@capsule)
 
       # A job's forked child can fall back into the processor's loop, where it gets no work and must not spin.
       def idle

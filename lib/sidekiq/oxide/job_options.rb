@@ -10,6 +10,9 @@ module Sidekiq
       class << self
         # Refuses a wrong value, and makes a duration a plain number.
         def normalize(job)
+          # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
+          return if job.key?("enqueued_at") || job.key?("failed_at")
+
           report_after, life = job.values_at("report_after", "expires_in")
           unless !report_after || report_after.to_s == "retries" || (report_after.is_a?(Integer) && report_after.positive?)
             refuse job, "report_after", ":retries or a number of failed attempts above 0"
@@ -18,7 +21,7 @@ module Sidekiq
 
           valid = life.is_a?(Numeric) && life.to_f.positive? && life.to_f < LONGEST_LIFE
           refuse job, "expires_in", "a number of seconds above 0, or a duration" unless valid
-          job["expires_in"] = life.to_f unless life.instance_of?(Integer)
+          job["expires_in"] = life.to_f unless life in Integer
         end
 
         # Whether the failure of this attempt, which will be retried, is kept from the error handlers.

@@ -5,7 +5,7 @@ module Sidekiq
     # Pushes the due jobs that need Ruby: all of them where the app has client middleware, and else the odd ones.
     class Scheduler
       # These add to a job only at its first push.
-      HARMLESS = %w[Sidekiq::CurrentAttributes::Save Sidekiq::Middleware::I18n::Client].freeze
+      HARMLESS = %w[Sidekiq::CurrentAttributes::Save Sidekiq::CurrentAttributes::Load Sidekiq::Middleware::I18n::Client].freeze
 
       def initialize(config)
         @client = Sidekiq::Client.new(config:)
@@ -25,9 +25,8 @@ module Sidekiq
         ClientMiddleware.pushing_due_jobs!
         entries = server.worker.next_due
         done = []
-        entries.each { |entry| done << push(entry, server.morgue) }
-      rescue *Morgue::REDIS_ERRORS => e
-        Report.warn("#{entries.size - done.size} due jobs stay in Redis, and are pushed after a lease: #{e.message}")
+        # Each push could take a timeout while Redis is away. What is left comes due again after a lease.
+        entries.each { |entry| done << (!server.worker.cut_off? && push(entry, server.morgue)) }
       ensure
         server.worker.finish_due(done) if done
       end
@@ -39,9 +38,7 @@ module Sidekiq
         job, problem = read(entry)
         problem ? morgue.bury_bad_payload(entry, queue_of(job), "it came due and #{problem}") : @client.push(job)
         true
-      rescue *Morgue::REDIS_ERRORS
-        raise
-      rescue StandardError => e
+      rescue StandardError, ScriptError, SystemStackError => e
         Report.error(e, context: "Error pushing a due job, which is tried again after a lease", job:)
         false
       end

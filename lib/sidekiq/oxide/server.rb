@@ -31,6 +31,8 @@ module Sidekiq
         @watch = Service.new("events") { watch }
       end
 
+      def moves_due_jobs? = !@scheduler.nil?
+
       # The boot line.
       def summary
         metrics = "metrics #{@worker.address ? "on #{@worker.address}" : "waiting for a port"}" if settings.metrics_port
@@ -46,8 +48,9 @@ module Sidekiq
 
       def stop
         quiet
+        @pollers.each_value(&:join) unless @worker.cut_off?
         @worker.stop(@process)
-        @watch.stop
+        @watch.tap(&:stop).join
         Runtime.server = nil
         Runtime.flush
       end

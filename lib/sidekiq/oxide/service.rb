@@ -5,7 +5,7 @@ module Sidekiq
     # A Ruby thread that repeats one round until it is stopped.
     class Service
       PAUSE_AFTER_ERROR = 1
-      STOP_TIMEOUT = 2
+      JOIN_TIMEOUT = 1
 
       def initialize(name, &round)
         @name = name
@@ -25,10 +25,12 @@ module Sidekiq
 
       def stop
         @done = true
-        @thread.wakeup.join(STOP_TIMEOUT)
+        @thread.wakeup
       rescue ThreadError
         # It has ended already.
       end
+
+      def join = @thread.join(JOIN_TIMEOUT)
 
       private
 

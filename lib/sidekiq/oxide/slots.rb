@@ -7,12 +7,9 @@ module Sidekiq
     # Takes Sidekiq's single slots for fetch and scheduling, unless something else wants them.
     class Slots
       # Sidekiq's `scheduled_enq`. The core moves the jobs; the stock poller stays, to prune dead processes.
-      class IdleEnq
-        def initialize(_config); end
-
-        def enqueue_jobs(*) = nil
-
-        def terminate = nil
+      class IdleEnq < Scheduled::Enq
+        # A plugin that has wrapped this class in its own owns the slot.
+        def enqueue_jobs(*) = (super unless Runtime.server&.moves_due_jobs?)
       end
 
       def initialize(config)
@@ -34,7 +31,8 @@ module Sidekiq
           Report.warn("#{patch || name_of(others.first)} owns the fetch slot and keeps it. Crash recovery, batched fetch " \
                       "and pausing by sidekiq-oxide are off for its jobs; middleware and telemetry still work")
         end
-        Throttling.install if ours.any? && Throttling.supported?
+        Throttling.install(@config) if ours.any? && Throttling.supported?
+        UniqueJobs.install if ours.any?
         ours
       end
 
@@ -53,9 +51,7 @@ module Sidekiq
 
       # A plugin can also hook in by changing Sidekiq's own class, which ours would silently bypass.
       def foreign_patch(stock, names)
-        home = Object.const_source_location("Sidekiq::Capsule").first.then { |path| File.dirname(path) }
-        methods = names.flat_map { |name| Enumerator.produce(stock.instance_method(name)) { _1.super_method || raise(StopIteration) }.to_a }
-        patch = methods.find { |method| File.dirname(method.source_location&.first.to_s) != home && !Throttling.covers?(method.owner) }
+        patch = Compat.patches(stock, *names).find { |method| !Throttling.covers?(method.owner) }
         patch && "#{patch.owner} (#{patch.source_location&.first})"
       end
 

@@ -6,6 +6,9 @@ module Sidekiq
     module Throttling
       PATCHES = "Sidekiq::Throttled::Patches::"
 
+      # Its middleware frees a job's concurrency slot, and a pill is buried without running any.
+      FREE_SLOT = ->(job, error) { Throttled::Middlewares::Server.new.call(nil, job, nil) { nil } if error.is_a?(PoisonPill) }
+
       # Its own way pushes a copy, which a crash before the ack would double.
       module AtomicRequeue
         private
@@ -21,13 +24,16 @@ module Sidekiq
 
         def covers?(patch) = supported? && patch.name&.start_with?(PATCHES)
 
-        def install
+        def install(config)
+          config.death_handlers << FREE_SLOT unless config.death_handlers.include?(FREE_SLOT)
           Fetch.prepend(self)
           Throttled::Strategy.prepend(AtomicRequeue)
         end
       end
 
       def retrieve_work
+        return super unless @worker
+
         cooldown = Throttled.cooldown
         cooling = cooldown ? cooldown.queues : []
         @worker.avoid(@lane, @cooling = cooling) unless cooling == @cooling

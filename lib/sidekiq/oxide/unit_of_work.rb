@@ -43,6 +43,7 @@ module Sidekiq
         @token = nil
       end
 
+      # Returns nil, which the fetcher passes on for "no job".
       def bury
         return if @server.worker.inherited?
 
@@ -50,6 +51,7 @@ module Sidekiq
         acknowledge
       rescue *Morgue::REDIS_ERRORS => e
         Report.warn("a job is held until Redis accepts its burial: #{e.message}")
+        nil
       ensure
         hold
       end

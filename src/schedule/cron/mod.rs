@@ -76,7 +76,7 @@ impl Cron {
         let (link, poller) = &mut *self.poller.lock();
         let runs = link.run(|redis| poller.tick(redis, now));
         if runs.is_ok() {
-            self.store.vitals.cron_poll.beat();
+            self.store.vitals.cron_poll.renew();
         }
         *self.awaited.lock() = poller.awaited();
         runs.unwrap_or_default()

@@ -68,6 +68,9 @@ module Sidekiq
         end
 
         def stop = @stopped = true
+
+        # sidekiq-cron joins its own thread.
+        def join = nil
       end
     end
   end

@@ -7,7 +7,7 @@ module Sidekiq
       # Startup events come before plugins have settled, `:quiet` after the poller is joined, and 7.3 has no `:exit`.
       module Launcher
         def initialize(config, ...)
-          @oxide_boot = Boot.new(config) unless Runtime.server
+          @oxide_boot = Boot.new(config) if Runtime.configuration.enabled && !Runtime.server
           super
         end
 
@@ -27,6 +27,11 @@ module Sidekiq
           @oxide_server&.stop
           @oxide_server = nil
         end
+
+        private
+
+        # On a silent link this would only wait out its timeouts, past the shutdown deadline. The keys expire.
+        def clear_heartbeat = (super unless Runtime.server&.worker&.cut_off?)
       end
     end
     private_constant :Hooks

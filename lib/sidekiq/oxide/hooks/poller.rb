@@ -9,7 +9,7 @@ module Sidekiq
         private
 
         def cleanup
-          super
+          super unless Runtime.server&.worker&.cut_off?
         rescue *Morgue::REDIS_ERRORS => e
           Report.warn("dead processes were not pruned from the Busy page: #{e.message}")
         end

@@ -20,7 +20,7 @@ module Sidekiq
           deadline = now + seconds(timeout)
           count(timed_out: false)
           while missing.call.positive?
-            arrived = read(missing.call, deadline - now, &)
+            arrived = read(missing.call, deadline, &)
             progress&.call if arrived
             # Under Sidekiq::Testing, no job runs while this thread waits.
             return count(timed_out: true) if !arrived && (now >= deadline || Runtime.testing?)
@@ -32,12 +32,12 @@ module Sidekiq
 
         private
 
-        def read(wanted, timeout)
+        def read(wanted, deadline)
           # Earlier waiters on this key keep what they took.
-          @cursor ||= Mailbox.store { |store| store.collect(@key, nil, wanted, timeout) }.first
+          @cursor ||= Mailbox.store { |store| store.collect(@key, nil, wanted, deadline - now) }.first
           return false unless @cursor
 
-          cursor, entries = Mailbox.store { |store| store.collect(@key, @cursor, wanted, timeout) }
+          cursor, entries = Mailbox.store { |store| store.collect(@key, @cursor, wanted, deadline - now) }
           Thread.handle_interrupt(Object => :never) do
             @cursor = cursor
             yield entries

@@ -8,6 +8,7 @@ module Sidekiq
       module Tracking
         SUCCEEDED = "s"
         FAILED = "f"
+        MOST_EARLIER_WAITERS = 10
 
         # Client middleware cannot tell whether a job reached Redis: it may yet be cancelled, refused or run inline.
         module Client
@@ -19,10 +20,9 @@ module Sidekiq
             return super if trackers.empty? && !attempt
 
             jobs.each { |job| attempt&.hand_over(job, Attempt::WAITER) }
-            fresh = trackers.empty? ? [] : jobs.reject { |job| job.key?(Attempt::WAITER) }
-            fresh.each { |job| job[Attempt::WAITER] = [job["jid"].to_s, *trackers.map(&:key)] }
+            Tracking.mark(jobs, trackers, redis_pool) if trackers.any?
             super.tap do
-              trackers.product(fresh) { |tracker, job| tracker.add(job["jid"].to_s) }
+              trackers.product(jobs) { |tracker, job| tracker.add(job[Attempt::WAITER].first) }
               jobs.each { |job| attempt&.note_push(job) }
             end
           end
@@ -61,6 +61,15 @@ module Sidekiq
 
           def open_trackers = Fiber[:oxide_trackers] || []
 
+          # A job that is pushed again keeps its earlier waiters.
+          def mark(jobs, trackers, pool)
+            refuse_other_redis(pool) unless Runtime.testing?
+            jobs.each do |job|
+              jid, *keys = job[Attempt::WAITER] || job["jid"]
+              job[Attempt::WAITER] = [jid.to_s, *(keys.last(MOST_EARLIER_WAITERS) | trackers.map(&:key))]
+            end
+          end
+
           # `succeeded` is nil for a job that goes on.
           def finish(job, succeeded)
             jid, *keys = job[Attempt::WAITER]
@@ -78,6 +87,13 @@ module Sidekiq
 
             raise Error, "JobWaiter.track cannot run inside a database transaction, where a push may be put off " \
                          "until the commit. Open the transaction inside the block instead"
+          end
+
+          def refuse_other_redis(pool)
+            own = Compat.own_redis_pool(Sidekiq.default_configuration)
+            return if pool.equal?(own) || [pool, own].map { |each| each.with { |redis| redis.config.server_url } }.uniq.one?
+
+            raise Error, "JobWaiter.track cannot follow a job that is pushed to another Redis"
           end
 
           def in_transaction?
