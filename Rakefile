@@ -1,9 +1,11 @@
 # frozen_string_literal: true
 
 require "rb_sys/extensiontask"
+require "rubygems/package"
 
 GEMSPEC = Gem::Specification.load("sidekiq-oxide.gemspec")
 
+# The tasks that the release workflow cross-compiles with.
 RbSys::ExtensionTask.new("sidekiq_oxide", GEMSPEC) do |ext|
   ext.lib_dir = "lib/sidekiq/oxide"
   ext.source_pattern = "../../src/**/*.{rs,lua}"
@@ -29,4 +31,16 @@ file LIBRARY => FileList["{src,ext}/**/*.{rs,lua,toml,rb}", "Cargo.{toml,lock}"]
   sh env.merge("CARGO_TERM_QUIET" => "true"), "make", "--silent", chdir: build, out: File::NULL
   # A rename, so that a running process keeps the library that it has mapped.
   mv File.join(build, File.basename(LIBRARY)), LIBRARY
+end
+
+desc "Build a gem for this platform and this Ruby that installs without Rust"
+task :precompiled_gem, [:dir] => LIBRARY do |_, arguments|
+  spec = GEMSPEC.dup
+  spec.platform = Gem::Platform.local
+  spec.required_ruby_version = "~> #{ABI}.0"
+  spec.extensions = []
+  spec.dependencies.reject! { |dependency| dependency.name == "rb_sys" }
+  spec.files = spec.files.grep_v(%r{\A(src/|ext/|Cargo\.)}) + [LIBRARY]
+  path = File.join(mkdir_p(arguments.fetch(:dir, "pkg")).first, spec.file_name)
+  puts Gem::Package.build(spec, false, false, path)
 end

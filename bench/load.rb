@@ -13,7 +13,7 @@ class Load < Suite
     end
     one, eight = [1, 8].map { |processes| trial { processes.times { worker(true, queues: MANY_QUEUES) } && commands_a_second } }
     report "Each further idle process", "#{figure((eight.values.sum - one.values.sum) / 7)} commands/s, " \
-                                        "#{figure((eight["set"] - one.fetch("set", 0)) / 7)} of them for scheduling"
+                                        "#{figure((eight.fetch("get") - one.fetch("get")) / 7)} of them for scheduling"
   end
 
   def trickle

@@ -17,7 +17,7 @@ end
 # The same work on both sides: about a millisecond with YJIT on the reference machine.
 class Computing < Noop
   def perform(rounds = 1)
-    (rounds * 60_000).times.reduce(0) { |sum, number| sum ^ number }
+    (rounds * 24_000).times.reduce(0) { |sum, number| sum ^ number }
   end
 end
 

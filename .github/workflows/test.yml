@@ -1,0 +1,47 @@
+name: Test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  matrix:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest]
+        ruby: ["3.2", "3.3", "3.4", "4.0"]
+        sidekiq: ["~> 7.3.0", "~> 8.0.0", "~> 8.1.0"]
+        include:
+          - { os: macos-latest, ruby: "4.0", sidekiq: "~> 8.1.0" }
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    env:
+      SIDEKIQ_VERSION: ${{ matrix.sidekiq }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ruby/setup-ruby@v1
+        with:
+          ruby-version: ${{ matrix.ruby }}
+      - uses: Swatinem/rust-cache@v2
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y redis-server libclang-dev
+      - if: runner.os == 'macOS'
+        run: brew install redis
+      # The specs that need Valkey or Prometheus run in the job below.
+      - run: env -u CI bin/test
+
+  checks:
+    runs-on: ubuntu-latest
+    container: rust:1-bookworm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: .ci/run

@@ -1,0 +1,118 @@
+# promtool test rules examples/alerts_test.yml
+# Each alert is silent at 10 minutes, and fires at 35.
+rule_files: [alerts.yml]
+
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_queue_latency_seconds{queue="mail"}', values: 0x10 400x30 }
+      - { series: 'sidekiq_queue_latency_seconds{queue="held"}', values: 900x40 }
+      - { series: 'sidekiq_oxide_queue_paused{queue="held"}', values: 1x40 }
+    alert_rule_test:
+      - { alertname: SidekiqQueueLatencyHigh, eval_time: 10m }
+      - alertname: SidekiqQueueLatencyHigh
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page, queue: mail }
+            exp_annotations: { summary: The oldest job in mail has waited over five minutes }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_jobs_dead_count', values: 0x10 stale }
+    alert_rule_test:
+      - { alertname: SidekiqQueuesNotSampled, eval_time: 10m }
+      - alertname: SidekiqQueuesNotSampled
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: No process is reporting the queues }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_jobs_failed_total{worker="Charge"}', values: 0x10 5+5x30 }
+      - { series: 'sidekiq_jobs_executed_total{worker="Charge"}', values: 0+10x41 }
+    alert_rule_test:
+      - { alertname: SidekiqJobsFailing, eval_time: 10m }
+      - alertname: SidekiqJobsFailing
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: ticket, worker: Charge }
+            exp_annotations: { summary: Over a tenth of Charge attempts fail }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_oxide_recoveries_total', values: 0x25 3x15 }
+    alert_rule_test:
+      - { alertname: SidekiqWorkerCrashed, eval_time: 10m }
+      - alertname: SidekiqWorkerCrashed
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations: { summary: Jobs were recovered from a dead process }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_oxide_pills_total', values: 0x25 1x15 }
+    alert_rule_test:
+      - { alertname: SidekiqPoisonPill, eval_time: 10m }
+      - alertname: SidekiqPoisonPill
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: A job that kills its process was buried }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_oxide_fetch_active{instance="a"}', values: 1x5 0x35 }
+    alert_rule_test:
+      - { alertname: SidekiqFetchInactive, eval_time: 10m }
+      - alertname: SidekiqFetchInactive
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page, instance: a }
+            exp_annotations: { summary: a takes no jobs through the reliable fetch }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_scheduler_poll_age_seconds{instance="a"}', values: 0x10 60+60x30 }
+    alert_rule_test:
+      - { alertname: SidekiqSchedulerStalled, eval_time: 10m }
+      - alertname: SidekiqSchedulerStalled
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page, instance: a }
+            exp_annotations: { summary: The scheduler of a has stopped }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_cron_poll_age_seconds{instance="a"}', values: 0+60x41 }
+      - { series: 'sidekiq_cron_poll_age_seconds{instance="b"}', values: 1x10 60+60x30 }
+    alert_rule_test:
+      - { alertname: SidekiqCronStalled, eval_time: 10m }
+      - alertname: SidekiqCronStalled
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: No cron poller is reaching Redis }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_cron_poll_age_seconds', values: 1x10 stale }
+    alert_rule_test:
+      - { alertname: SidekiqCronGone, eval_time: 10m }
+      - alertname: SidekiqCronGone
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: No process hosts the cron poller any more }
+
+  - interval: 1m
+    input_series:
+      - { series: 'sidekiq_cron_overdue_seconds{name="digest"}', values: 0x10 60+60x30 }
+    alert_rule_test:
+      - { alertname: SidekiqCronOverdue, eval_time: 10m }
+      - alertname: SidekiqCronOverdue
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page, name: digest }
+            exp_annotations: { summary: Cron entry digest should have been enqueued by now }

@@ -1,0 +1,117 @@
+# frozen_string_literal: true
+
+require "json"
+require "net/http"
+require "tmpdir"
+
+require_relative "../spec/support/redis_server"
+
+# Runs orders through two workers, kills one, and shows what there is to see.
+class Demo
+  APP = File.expand_path("rails_app", __dir__)
+  ORDERS = 200
+  SHOWN = /\Asidekiq_(jobs_success_total|oxide_recoveries_total|queue_size|scheduler_poll_age)/
+
+  def initialize(dir)
+    @dir = dir
+    @children = []
+  end
+
+  def run(web:)
+    start_redis_and_app
+    victim = start_worker
+    run_orders
+    kill_mid_job(victim)
+    show_trace
+    show_metrics
+    web ? serve_web : step("Done")
+  rescue Interrupt
+    step "Stopping"
+  ensure
+    @children.reverse_each(&:kill)
+  end
+
+  private
+
+  def step(text) = puts "\n== #{text}"
+
+  def start_redis_and_app
+    step "Starting a throwaway Redis and the Rails app in examples/rails_app"
+    @children << (@redis = RedisServer.new(@dir))
+    ENV.delete_if { |name, _| name.start_with?("OTEL_", "SIDEKIQ_OXIDE_", "REDIS_") }
+    ENV.update("REDIS_URL" => @redis.url, "SIDEKIQ_OXIDE_LEASE" => "2", "SIDEKIQ_OXIDE_SAMPLE_INTERVAL" => "0.5")
+    require File.join(APP, "config/environment")
+    Sidekiq.logger.level = :warn
+  end
+
+  def start(*command, env: {})
+    Child.new("bundle", "exec", *command, env:, chdir: APP, log: File.join(@dir, "#{@children.size}.log")).tap { @children << _1 }
+  end
+
+  def start_worker(env = {})
+    tracing = { "SIDEKIQ_OXIDE_TRACING" => "true", "OTEL_TRACES_EXPORTER" => "console", "OTEL_BSP_SCHEDULE_DELAY" => "100" }
+    start("sidekiq", env: tracing.merge(env)).tap { |worker| puts "Worker #{worker.pid}: #{worker.await(/sidekiq-oxide \S+ is active.*/, 60)}" }
+  end
+
+  def run_orders
+    step "Charging #{ORDERS} orders"
+    orders = Sidekiq::Oxide::JobWaiter.track { ChargeJob.perform_bulk((1..ORDERS).zip) }
+    shown = 0
+    result = orders.result(60) do |progress|
+      print "#" * ((progress.finished_count * 40 / ORDERS) - shown)
+      shown = progress.finished_count * 40 / ORDERS
+    end
+    puts " #{result.succeeded.size} succeeded, #{result.failed.size} failed"
+    abort "Some orders did not finish" unless result.complete?
+  end
+
+  def kill_mid_job(victim)
+    step "Killing a worker in the middle of three slow charges"
+    orders = %w[A B C]
+    slow = Sidekiq::Oxide::JobWaiter.track { orders.each { |order| ChargeJob.perform_async(order, 1.5) } }
+    Waiting.eventually { @redis.call("HMGET", "shop:charging", *orders).all? }
+    victim.kill
+    puts "kill -9 #{victim.pid}"
+    @survivor = start_worker("SIDEKIQ_OXIDE_METRICS_PORT" => (@port = Ports.take).to_s, "SIDEKIQ_OXIDE_CRON_FILE" => "config/cron.yml")
+    puts @survivor.await(/Recovered .*/)
+    abort "The charges were not recovered" unless slow.result(60).succeeded.size == orders.size
+    orders.each { |order| puts "Order #{order} was charged by worker #{@redis.call("HGET", "shop:charged", order)}" }
+  end
+
+  def show_trace
+    step "One job's trace"
+    spans = Waiting.eventually do
+      exported = @survivor.log.lines.grep(/\A\{.*\}$/).map { |line| JSON.parse(line) }
+      exported.group_by { |span| span["trace_id"] }.values.find { |trace| trace.size == 3 }
+    end
+    print_tree(spans, spans.find { |span| span["parent_span_id"].match?(/\A0+\z/) })
+  end
+
+  def print_tree(spans, span, depth = 0)
+    puts "#{"   " * (depth - 1) if depth.positive?}#{"`- " if depth.positive?}#{span["name"]} (#{(span["seconds"] * 1000).round(2)} ms)"
+    spans.select { |child| child["parent_span_id"] == span["span_id"] }.each { |child| print_tree(spans, child, depth + 1) }
+  end
+
+  def show_metrics
+    step "Some of that worker's metrics"
+    puts(Waiting.eventually do
+      text = Net::HTTP.start("127.0.0.1", @port, nil) { |http| http.get("/metrics").body }
+      text.lines.grep(SHOWN) if text.include?("queue_size")
+    end)
+  end
+
+  def serve_web
+    port = Ports.take
+    start("rackup", "-s", "webrick", "-o", "127.0.0.1", "-p", port.to_s).await("start: pid", 60)
+    step "The Web UI is at http://127.0.0.1:#{port}/sidekiq/oxide (Ctrl-C stops the demo)"
+    # Bursts of orders give the charts something to show.
+    (ORDERS..).each_slice(60) do |orders|
+      ChargeJob.perform_bulk(orders.map { |order| [order, rand] })
+      sleep 8
+    end
+  end
+end
+
+abort "Usage: bin/demo [--web]" unless (ARGV - ["--web"]).empty?
+$stdout.sync = true
+Dir.mktmpdir("oxide-demo") { |dir| Demo.new(dir).run(web: ARGV.include?("--web")) }

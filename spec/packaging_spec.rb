@@ -1,0 +1,55 @@
+# frozen_string_literal: true
+
+RSpec.describe "The gem" do
+  let(:home) { File.join(dir, "gems") }
+  # Outside the checkout and its bundle. The checkout's target folder only spares compiling the dependencies again.
+  let(:env) do
+    ENV.keys.grep(/\A(BUNDLER?_|RUBYOPT|RUBYLIB)/).to_h { [_1, nil] }
+       .merge("GEM_HOME" => home, "GEM_PATH" => [home, *Gem.path].join(":"), "RB_SYS_CARGO_TARGET_DIR" => File.join(Sandbox::ROOT, "target"))
+  end
+  let(:path_without_rust) { ENV.fetch("PATH").split(":").reject { File.exist?(File.join(_1, "cargo")) }.join(":") }
+  let(:source_gem) { File.join(dir, "source.gem").tap { shell("gem", "build", "-C", Sandbox::ROOT, "sidekiq-oxide.gemspec", "-o", _1) } }
+
+  def shell(*, **changes) = spawn_child(*, env: env.merge(changes)).tap { raise _1.log unless _1.wait(900).success? }.log
+
+  def install(gem, **) = shell("gem", "install", "--local", "--no-document", "--ignore-dependencies", gem, **)
+
+  # Returns where the extension was loaded from.
+  def run_a_job(*launcher, **changes)
+    app = write("app.rb", <<~RUBY)
+      require "sidekiq/oxide"
+      require #{File.join(Sandbox::ROOT, "spec/fixtures/jobs").inspect}
+      Quick.perform_async($LOADED_FEATURES.grep(/sidekiq_oxide\\./).first)
+    RUBY
+    spawn_child(*launcher, "-r", app, env: env.merge(changes)).await("reliable fetch")
+    await_events("done").first["id"]
+  end
+
+  it "installs from source, and runs a job and its command" do
+    install(source_gem)
+    expect(run_a_job(RbConfig.ruby, Sandbox::SIDEKIQ)).to start_with File.realpath(home)
+    expect(shell(File.join(home, "bin/sidekiq-oxide"), "status")).to include "alive"
+  end
+
+  it "installs from a Gemfile line with a git URL" do
+    files = Gem::Specification.load(File.join(Sandbox::ROOT, "sidekiq-oxide.gemspec")).files + ["sidekiq-oxide.gemspec"]
+    files.each { FileUtils.cp(File.join(Sandbox::ROOT, _1), FileUtils.mkdir_p(File.dirname(File.join(dir, "repo", _1))).first) }
+    shell("sh", "-c", "cd repo && git init -q && git add . && git -c user.name=spec -c user.email=spec@example.com commit -qm gem")
+    write("Gemfile", %(gem "sidekiq-oxide", git: "file://#{dir}/repo"\n))
+    shell("bundle", "install")
+    expect(run_a_job("bundle", "exec", "sidekiq")).to start_with File.realpath(home)
+  end
+
+  it "installs precompiled, and runs a job with no Rust on PATH" do
+    gem = spawn_child("rake", "-C", Sandbox::ROOT, "precompiled_gem[#{dir}]").tap { _1.wait(900) }.log[/^\S+\.gem$/]
+    install(gem, "PATH" => path_without_rust)
+    expect(run_a_job(RbConfig.ruby, Sandbox::SIDEKIQ, "PATH" => path_without_rust)).to start_with File.realpath(home)
+  end
+
+  it "says in one line what a source install lacks" do
+    expect { install(source_gem, "PATH" => path_without_rust) }.to raise_error(/^sidekiq-oxide needs cargo .*: install Rust/)
+    next if RUBY_PLATFORM.include?("darwin")
+
+    expect { install(source_gem, "LIBCLANG_PATH" => dir) }.to raise_error(/^sidekiq-oxide needs libclang .*: install libclang-dev/)
+  end
+end

@@ -1,0 +1,51 @@
+# frozen_string_literal: true
+
+require "open3"
+require "yaml"
+
+RSpec.describe "Prometheus" do
+  def example(name) = File.join(Sandbox::ROOT, "examples", name)
+
+  it "passes the alert rules' own tests" do
+    output, status = Open3.capture2e(program("promtool"), "test", "rules", example("alerts_test.yml"))
+    expect([output, status]).to match [/SUCCESS/, be_success]
+  end
+
+  context "with a worker that has every metric" do
+    let(:text) { get("/metrics").body }
+    let(:families) { text.scan(/^# TYPE (\S+) (\S+)/).to_h }
+
+    before do
+      push("Everything", wrapped: %(Odd"\\\n))
+      start_worker(metrics_port: port, sample_interval: 0.2, cron_file: write("cron.yml", "tick: { cron: '* * * * * *', class: Failing }"),
+                   setup: "class Everything < Quick; def perform = Sidekiq::Oxide::JobWaiter.new(1).wait(0); end")
+      eventually { metrics.keys.grep(/\A(queue_size|jobs_enqueued|job_waiter_timeouts)/).size == 3 }
+    end
+
+    it "parses the output, and faults only the names that yabeda-sidekiq's dashboards need" do
+      output, = Open3.capture2e(program("promtool"), "check", "metrics", stdin_data: text)
+      expect(output.lines).to all(match(/\Asidekiq_(jobs_(waiting|scheduled|retry|dead)|active_workers)_count .*"_count" suffix/))
+    end
+
+    it "finds each metric in the reference, and no other" do
+      reference = File.read(File.join(Sandbox::ROOT, "docs/metrics.md"), encoding: "UTF-8")
+      expect(reference.scan(/^\| `(sidekiq_\w+)` \| (\w+) \|/).to_h).to eq families
+    end
+
+    it "finds each metric that an alert names" do
+      expect(File.read(example("alerts.yml")).scan(/sidekiq_\w+/) - families.keys).to be_empty
+    end
+
+    it "scrapes it, and has data for every query of the dashboard" do
+      settings = { "global" => { "scrape_interval" => "1s" },
+                   "scrape_configs" => [{ "job_name" => "sidekiq", "static_configs" => [{ "targets" => ["127.0.0.1:#{port}"] }] }] }
+      at = Ports.take
+      spawn_child(program("prometheus"), "--config.file=#{write("prometheus.yml", settings.to_yaml)}", "--storage.tsdb.path=#{dir}/data",
+                  "--web.listen-address=127.0.0.1:#{at}").await("Server is ready")
+      queries = JSON.parse(File.read(example("grafana.json")))["panels"].flat_map { |panel| panel["targets"].map { _1["expr"] } }
+      answered = ->(query) { JSON.parse(get("/api/v1/query?#{URI.encode_www_form(query:)}", at:).body).dig("data", "result")&.any? }
+      eventually(60) { answered.call(queries.grep(/rate/).first) }
+      expect(queries.reject(&answered)).to be_empty
+    end
+  end
+end
