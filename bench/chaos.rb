@@ -111,9 +111,10 @@ class Chaos < Suite
   def account(faults)
     done = ids
     lost = (jobs.to_a - done).size
-    report "Chaos, seed #{@options[:seed]}", "#{figure(jobs.size)} jobs; #{faults.size} faults: #{faults.tally.map { |name, count| "#{count} #{name}" }.join(", ")}"
+    mix = faults.tally.map { |name, count| "#{count} #{name}" }.join(", ")
+    report "Chaos, seed #{@options[:seed]}", "#{figure(jobs.size)} jobs; #{faults.size} faults: #{mix}"
     report "  lost", lost
-    report "  finished more than once", done.tally.count { |_, times| times > 1 }
+    report("  finished more than once", done.tally.count { |_, times| times > 1 })
     report "  dead", entries("dead").size
     report "  recovery after a kill, lease #{LEASE} s", "median #{figure(median(@recoveries))} s, longest #{figure(@recoveries.max)} s" if @recoveries.any?
     crashes = @all.count { _1.log.match?(/\[BUG\]|panicked/) }

@@ -10,6 +10,8 @@ require_relative "../spec/support/redis_server"
 class Demo
   APP = File.expand_path("rails_app", __dir__)
   ORDERS = 200
+  TRACING = { "SIDEKIQ_OXIDE_TRACING" => "true", "OTEL_TRACES_EXPORTER" => "console",
+              "OTEL_BSP_SCHEDULE_DELAY" => "100" }.freeze
   SHOWN = /\Asidekiq_(jobs_success_total|oxide_recoveries_total|queue_size|scheduler_poll_age)/
 
   def initialize(dir)
@@ -45,12 +47,14 @@ class Demo
   end
 
   def start(*command, env: {})
-    Child.new("bundle", "exec", *command, env:, chdir: APP, log: File.join(@dir, "#{@children.size}.log")).tap { @children << _1 }
+    log = File.join(@dir, "#{@children.size}.log")
+    Child.new("bundle", "exec", *command, env:, chdir: APP, log:).tap { |child| @children << child }
   end
 
   def start_worker(env = {})
-    tracing = { "SIDEKIQ_OXIDE_TRACING" => "true", "OTEL_TRACES_EXPORTER" => "console", "OTEL_BSP_SCHEDULE_DELAY" => "100" }
-    start("sidekiq", env: tracing.merge(env)).tap { |worker| puts "Worker #{worker.pid}: #{worker.await(/sidekiq-oxide \S+ is active.*/, 60)}" }
+    worker = start("sidekiq", env: TRACING.merge(env))
+    puts "Worker #{worker.pid}: #{worker.await(/sidekiq-oxide \S+ is active.*/, 60)}"
+    worker
   end
 
   def run_orders
@@ -72,7 +76,8 @@ class Demo
     Waiting.eventually { @redis.call("HMGET", "shop:charging", *orders).all? }
     victim.kill
     puts "kill -9 #{victim.pid}"
-    @survivor = start_worker("SIDEKIQ_OXIDE_METRICS_PORT" => (@port = Ports.take).to_s, "SIDEKIQ_OXIDE_CRON_FILE" => "config/cron.yml")
+    @port = Ports.take
+    @survivor = start_worker("SIDEKIQ_OXIDE_METRICS_PORT" => @port.to_s, "SIDEKIQ_OXIDE_CRON_FILE" => "config/cron.yml")
     puts @survivor.await(/Recovered .*/)
     abort "The charges were not recovered" unless slow.result(60).succeeded.size == orders.size
     orders.each { |order| puts "Order #{order} was charged by worker #{@redis.call("HGET", "shop:charged", order)}" }
@@ -87,9 +92,10 @@ class Demo
     print_tree(spans, spans.find { |span| span["parent_span_id"].match?(/\A0+\z/) })
   end
 
-  def print_tree(spans, span, depth = 0)
-    puts "#{"   " * (depth - 1) if depth.positive?}#{"`- " if depth.positive?}#{span["name"]} (#{(span["seconds"] * 1000).round(2)} ms)"
-    spans.select { |child| child["parent_span_id"] == span["span_id"] }.each { |child| print_tree(spans, child, depth + 1) }
+  def print_tree(spans, span, branch = "")
+    puts "#{branch}#{span["name"]} (#{(span["seconds"] * 1000).round(2)} ms)"
+    children = spans.select { |child| child["parent_span_id"] == span["span_id"] }
+    children.each { |child| print_tree(spans, child, "#{" " * branch.size}`- ") }
   end
 
   def show_metrics

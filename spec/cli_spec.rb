@@ -18,7 +18,8 @@ RSpec.describe "The sidekiq-oxide command" do
 
   it "fails with one clear line, and no password" do
     failures = [failure, failure("explode"), failure("pause"), failure("status", "--nope"), failure("recover", "--json"), failure("status", "-r", "gone.rb"),
-                failure("status", env: { "REDIS_URL" => "redis://:secret@127.0.0.1:#{port}" }), failure("pause", "a", env: { "REDIS_URL" => "redis://:sec ret@" })]
+                failure("status", env: { "REDIS_URL" => "redis://:secret@127.0.0.1:#{port}" }),
+                failure("pause", "a", env: { "REDIS_URL" => "redis://:sec ret@" })]
     expect(failures).to match [/no command/, /unknown command "explode"/, /at least one queue/, /invalid option/, /not an option of recover/, /gone.rb/,
                                /cannot use Redis: .*refused/, /bad URI/]
     expect(failures).to all(match(/\Asidekiq-oxide: .*\n\z/).and(satisfy { !_1.match?(/sec ?ret/) }))

@@ -19,7 +19,8 @@ RSpec.describe "A cron file" do
   end
 
   it "reads the same however it was saved or written" do
-    files = [clean, "\uFEFF#{clean}", clean.gsub("\n", "\r\n"), clean.tr("\n", "\r"), "\uFEFF#{clean}".encode("UTF-16LE"), clean.chomp, "---\n#{clean}\n\n...\n",
+    files = [clean, "\uFEFF#{clean}", clean.gsub("\n", "\r\n"), clean.tr("\n", "\r"), "\uFEFF#{clean}".encode("UTF-16LE"),
+             clean.chomp, "---\n#{clean}\n\n...\n",
              clean.gsub(/(\w+):/, ':\1:'), clean.sub("class", "klass"), clean.sub("9", "<%= 3 * 3 %>"),
              "- { name: report, cron: 0 9 * * *, class: Quick, args: café, description: Daily }",
              "defaults: &defaults\n  class: Quick\n#{clean.sub("class: Quick", "<<: *defaults")}",

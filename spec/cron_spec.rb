@@ -14,7 +14,7 @@ RSpec.describe "Cron" do
   # Moves the clock, and waits for a tick at that time to have been pushed and run.
   def pass(time)
     travel(time)
-    eventually { redis.call("ZRANGE", "oxide:v1:cron:files", -1, -1, "WITHSCORES").flatten.last == Time.new(time).to_f }
+    eventually { redis.call("ZRANGE", "oxide:v1:cron:files", -1, -1, "WITHSCORES").flatten.last.to_i == Time.new(time).to_i }
     eventually { redis.call("EXISTS", "oxide:v1:cron:pending", "queue:default").zero? && jobs_in_working_sets.zero? }
   end
 
@@ -150,7 +150,9 @@ RSpec.describe "Cron" do
     end
 
     it "counts the restart of a poller's thread" do
-      worker(each_second, metrics_port: port, setup: 'class Killing < Quick; def perform = Thread.list.select { _1.name =~ /oxide-(cron|sched)/ }.each(&:kill); end')
+      worker(each_second, metrics_port: port, setup: <<~RUBY)
+        class Killing < Quick; def perform = Thread.list.select { _1.name =~ /oxide-(cron|scheduler)/ }.each(&:kill); end
+      RUBY
       push("Killing")
       eventually { metrics.values_at(*%w[cron scheduler].map { %(oxide_thread_restarts_total{thread="#{_1}"}) }) == [1, 1] }
       await_events("done", ids.size + 2)

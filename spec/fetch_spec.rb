@@ -111,6 +111,18 @@ RSpec.describe "Fetch" do
       expect([ids("status"), worker.log.scan("from a child").size, get("/readyz").code]).to eq [[0] * 5, 5, "200"]
     end
 
+    it "runs embedded in each child of a preloading server, with a working set each" do
+      push_many("Gated", 1..4)
+      server = start_script(<<~RUBY)
+        Sidekiq.default_configuration.default_capsule.identity
+        Array.new(2) { fork { Sidekiq.configure_embed { nil }.tap(&:run).tap { await_gate }.stop } }.map { Process.wait2(_1).last.success? }
+      RUBY
+      await_events("start", 4)
+      expect(own_keys.grep(/working/).size).to eq 2
+      open_gate
+      expect([finish(server), ids.sort, own_keys]).to eq [[true, true], [1, 2, 3, 4], []]
+    end
+
     it "frees the metrics port and the lease though a startup hook's child and a job's child live on" do
       push("Lingering")
       worker = start_worker(metrics_port: port, setup: <<~RUBY)

@@ -35,7 +35,7 @@ RSpec.describe "Job options" do
         eventually { events("start").size == attempt && jobs_in_working_sets.zero? }
         ids("sentry").size.tap { make_due("retry") }
       end
-      expect(worker.log.scan(/context=Job raised exception/).size).to eq 4
+      expect(worker.log.scan("context=Job raised exception").size).to eq 4
       expect(metrics.sum { |name, value| name.start_with?("jobs_failed") ? value : 0 }).to eq 4
       counts
     end
@@ -72,7 +72,9 @@ RSpec.describe "Job options" do
     it "skips only perform, and logs and counts a stale job without an error" do
       script('Flaky.sidekiq_options expires_in: 0.001; Flaky.perform_later(0); Quick.set(expires_in: 1.hour).perform_async("fresh")', setup: active_jobs)
       push("Quick", "stale", expires_in: 10, enqueued_at: stamp(Time.now - 11))
-      worker = start_worker("-c", 1, metrics_port: port, setup: "#{active_jobs}config.server_middleware { _1.add(Class.new { def call(*) = (yield; note('unlocked')) }) }")
+      worker = start_worker("-c", 1, metrics_port: port, setup: <<~RUBY)
+        #{active_jobs}config.server_middleware { _1.add(Class.new { def call(*) = (yield; note("unlocked")) }) }
+      RUBY
       await_events("unlocked", 3)
       eventually { job_metric("oxide_jobs_expired_total", "Quick") == 1 }
       expect([ids, events("error"), job_metric("oxide_jobs_expired_total", "Flaky")]).to eq [["fresh"], [], 1]
@@ -93,7 +95,9 @@ RSpec.describe "Job options" do
       script("Flaky.sidekiq_options expires_in: 10.minutes; Flaky.perform_later(1).job_id", setup: active_jobs)
       deadline = queued.first["oxide_expires_at"]
       expect(deadline).to be_within(60).of(Time.now.to_f + 600)
-      start_worker(setup: "#{active_jobs}config.server_middleware { _1.add(Class.new { def call(_, job, _) = (note('seen', job['oxide_expires_at']); yield) }) }")
+      start_worker(setup: <<~RUBY)
+        #{active_jobs}config.server_middleware { _1.add(Class.new { def call(_, job, _) = (note("seen", job["oxide_expires_at"]); yield) }) }
+      RUBY
       await_events("done")
       expect(ids("seen")).to eq [deadline] * 2
     end

@@ -1,9 +1,10 @@
 # frozen_string_literal: true
 
 RSpec.describe "Logs" do
-  let(:chatty) { 'class Chatty < Quick; def perform(count) = (count.times { logger.info("line #{_1}") }; super); end' }
+  let(:chatty) { "class Chatty < Quick; def perform(count) = (count.times { logger.info(format('line %d', _1)) }; super); end" }
+  let(:varying) { /\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=pid=|pid":)\d+|(?<=tid=|tid":")\w+|(?<=elapsed=|elapsed":)\d+\.\d{1,3}\b/ }
 
-  def job_lines(log) = log.lines.grep(/jid|class/).grep_v(/\.rb:/).map { _1.gsub(/\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=pid=|pid":)\d+|(?<=tid=|tid":")\w+|(?<=elapsed=|elapsed":)\d+\.\d{1,3}\b/, "_") }
+  def job_lines(log) = log.lines.grep(/jid|class/).grep_v(/\.rb:/).map { _1.gsub(varying, "_") }
 
   %w[Pretty WithoutTimestamp JSON].each do |formatter|
     it "read as on stock with the #{formatter} formatter" do

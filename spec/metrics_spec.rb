@@ -28,7 +28,7 @@ RSpec.describe "Metrics" do
     open_gate
     eventually { job_metric("job_runtime_seconds_count", "Burning") == 1 }
     buckets = metrics.select { |name, _| name.start_with?("job_latency_seconds_bucket") }.transform_keys { _1[/le="(.*?)"/, 1] }
-    expect(buckets.keys.map { _1 == "+Inf" ? _1 : _1.to_f }).to eq [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 1800, 3600, 21_600, "+Inf"]
+    expect(buckets.keys).to eq %w[0.005 0.01 0.025 0.05 0.1 0.25 0.5 1 2.5 5 10 30 60 120 300 1800 3600 21600 +Inf]
     expect(buckets.values).to eq ([0] * 12) + ([1] * 7)
     expect(job_metric("job_cpu_seconds_total", "Burning")).to be_between(0.1, 0.4)
     expect(job_metric("running_job_runtime_seconds", "Burning")).to eq 0

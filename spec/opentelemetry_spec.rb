@@ -41,7 +41,8 @@ RSpec.describe "Tracing beside Ruby's OpenTelemetry" do
     pushes = collector.await("default publish", 2)
     expect(pushes.map(&:parent_id)).to contain_exactly(request["own"], query["own"])
     expect(query).to include("trace" => request["trace"], "parent" => job.id)
-    expect(job).to have_attributes(attributes: include("order" => 7), events: { "charged" => { "cents" => 1.5 } }, status: { "code" => 2, "message" => "declined" })
+    expect(job).to have_attributes(attributes: include("order" => 7), events: { "charged" => { "cents" => 1.5 } },
+                                   status: { "code" => 2, "message" => "declined" })
     expect(await_events("done").first["id"]).to eq "acme"
   end
 

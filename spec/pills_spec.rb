@@ -12,7 +12,7 @@ RSpec.describe "Poison pills" do
   end
 
   it "buries the one job that kills its process, and none that shared its crashes" do
-    setup = 'class Slow < Quick; def perform(*) = (sleep 0.2; super); end'
+    setup = "class Slow < Quick; def perform(*) = (sleep 0.2; super); end"
     push_many("Slow", 1..4)
     jid = push("Killer", 0)
     push_many("Slow", 5..30)

@@ -21,7 +21,7 @@ RSpec.describe "Plugins" do
       it "keep the scheduled_enq slot" do
         worker = worker_with("config.on(:startup) { config[:scheduled_enq] = StandIns::Enq }", first:)
         expect(worker.log.lines.grep(/WARN/)).to match [/StandIns::Enq owns the scheduled_enq slot/]
-        expect(metrics).to include("oxide_fetch_active" => 1).and satisfy { !_1.key?("scheduler_poll_age_seconds") }
+        expect(metrics).to include("oxide_fetch_active" => 1).and(satisfy { !_1.key?("scheduler_poll_age_seconds") })
       end
 
       it "throttle through the reliable fetch, and a throttled job is neither lost nor doubled by a kill" do

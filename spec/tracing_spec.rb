@@ -26,7 +26,8 @@ RSpec.describe "Tracing" do
       expect([producer.kind, others]).to eq [4, []]
       expect(attempts).to all(have_attributes(trace_id: producer.trace_id, parent_id: producer.id, kind: 5))
       expect(attempts.map { [_1.attributes["messaging.sidekiq.attempt"], _1.status["code"]] }).to eq [[1, 2], [2, 2], [3, 0]]
-      expect(attempts.first.events["exception"]).to match("exception.type" => "RuntimeError", "exception.message" => "boom", "exception.stacktrace" => /jobs\.rb/)
+      expect(attempts.first.events["exception"])
+        .to match("exception.type" => "RuntimeError", "exception.message" => "boom", "exception.stacktrace" => /jobs\.rb/)
       expect(attempts.last.attributes).to include("messaging.system" => "sidekiq", "messaging.operation.type" => "process", "messaging.message.id" => jid,
                                                   "messaging.destination.name" => "default", "messaging.sidekiq.time_in_queue" => be >= 0)
       expect(collector.spans.to_s).not_to include "secret-argument"
@@ -66,7 +67,8 @@ RSpec.describe "Tracing" do
   it "records a shutdown as an error and an interruption or a skip as none, and flushes them at exit" do
     %w[Counting Skipping].each { push(_1) }
     push("Gated", 1, "never")
-    process = worker("-t", 2, env: { "OTEL_BSP_SCHEDULE_DELAY" => "600000" }, setup: "class Skipping < Quick; def perform = raise(Sidekiq::JobRetry::Skip); end")
+    setup = "class Skipping < Quick; def perform = raise(Sidekiq::JobRetry::Skip); end"
+    process = worker("-t", 2, env: { "OTEL_BSP_SCHEDULE_DELAY" => "600000" }, setup:)
     %w[start iteration].each { await_events(_1) }
     process.signal("TERM")
     await_events("quiet")
@@ -85,7 +87,8 @@ RSpec.describe "Tracing" do
     it "sets the path, headers, compression, service and resource" do
       client("Quick.perform_async", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" => "#{collector.url}/custom", "OTEL_EXPORTER_OTLP_HEADERS" => "x-key=a%20b",
                                     "OTEL_EXPORTER_OTLP_COMPRESSION" => "gzip", "OTEL_SERVICE_NAME" => "shop", "OTEL_RESOURCE_ATTRIBUTES" => "team=pay")
-      expect(collector.requests.map { [_1.path, _1["x-key"], _1["content-encoding"], _1["content-type"]] }).to eq [["/custom", "a b", "gzip", "application/x-protobuf"]]
+      expect(collector.requests.map { [_1.path, _1["x-key"], _1["content-encoding"], _1["content-type"]] })
+        .to eq [["/custom", "a b", "gzip", "application/x-protobuf"]]
       expect(collector.spans.first.resource).to include("service.name" => "shop", "team" => "pay")
     end
 
@@ -109,7 +112,8 @@ RSpec.describe "Tracing" do
       expect(JSON.parse(worker(env: { "OTEL_TRACES_EXPORTER" => "console" }).await(/^\{.*"Quick process".*\}$/))).to include("error" => nil)
     end
 
-    [{ "OTEL_SDK_DISABLED" => "true" }, { "OTEL_TRACES_EXPORTER" => "none" }, { "SIDEKIQ_OXIDE_TRACING" => "false" }, { "OTEL_EXPORTER_OTLP_ENDPOINT" => nil }].each do |off|
+    [{ "OTEL_SDK_DISABLED" => "true" }, { "OTEL_TRACES_EXPORTER" => "none" }, { "SIDEKIQ_OXIDE_TRACING" => "false" },
+     { "OTEL_EXPORTER_OTLP_ENDPOINT" => nil }].each do |off|
       it "touches no payload and connects nowhere with #{off}" do
         client("Quick.perform_async", off)
         expect([collector.requests, queued.first.keys.sort]).to eq [[], %w[args class created_at enqueued_at jid queue retry]]

@@ -6,7 +6,7 @@ RSpec.describe "The Web UI's Oxide tab" do
 
   before do
     rackup = File.join(Sandbox::ROOT, "examples/rails_app/config.ru")
-    spawn_child(RbConfig.ruby, Gem.bin_path("rackup", "rackup"), "-s", "webrick", "-o", "127.0.0.1", "-p", port.to_s, "-E", "production", rackup).await("start: pid")
+    spawn_child(RbConfig.ruby, Gem.bin_path("rackup", "rackup"), *%W[-s webrick -o 127.0.0.1 -p #{port} -E production], rackup).await("start: pid")
   end
 
   context "in Chromium" do
@@ -42,7 +42,8 @@ RSpec.describe "The Web UI's Oxide tab" do
   end
 
   it "refuses a forged action" do
-    response = Net::HTTP.post(URI("#{url}/queues"), "name=default&do=pause", "content-type" => "application/x-www-form-urlencoded", "sec-fetch-site" => "cross-site")
+    headers = { "content-type" => "application/x-www-form-urlencoded", "sec-fetch-site" => "cross-site" }
+    response = Net::HTTP.post(URI("#{url}/queues"), "name=default&do=pause", headers)
     expect([response.code, redis.call("SMEMBERS", "paused")]).to eq ["403", []]
   end
 

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let numbers: Vec<u16> = std::env::args().skip(1).map(|number| number.parse()).collect::<Result<_, _>>()?;
-    let &[port, target, delay] = &numbers[..] else { return Err("usage: delay_proxy PORT TARGET_PORT MICROSECONDS".into()) };
+    let &[port, target, delay] = &numbers[..] else {
+        return Err("usage: delay_proxy PORT TARGET_PORT MICROSECONDS".into());
+    };
     let listener = TcpListener::bind(("127.0.0.1", port))?;
     println!("listening");
     for client in listener.incoming() {

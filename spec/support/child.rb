@@ -6,14 +6,19 @@ require_relative "waiting"
 class Child
   attr_reader :pid, :log_path
 
-  def initialize(*command, log:, env: {}, **options)
+  def initialize(*command, log:, env: {}, **)
     @log_path = log
     File.write(log, "", mode: "a")
-    @pid = Process.spawn(env, *command, in: File::NULL, out: [log, "a"], err: [log, "a"], pgroup: true, **options)
+    @pid = Process.spawn(env, *command, in: File::NULL, out: [log, "a"], err: [log, "a"], pgroup: true, **)
     @waiter = Process.detach(@pid)
   end
 
   def log = File.read(@log_path, encoding: "UTF-8").scrub
+
+  def last_words
+    lines = log.lines.grep_v(/LICENSE|Upgrade to|connecting to|Running in|not supported|\A\tfrom /).last(15)
+    ["--- #{pid}", *lines.map { _1[0, 400].chomp }].join("\n")
+  end
 
   def alive? = @waiter.alive?
 

@@ -17,11 +17,11 @@ class Collector
   # What to answer with: an HTTP status, or :nothing.
   attr_accessor :answer
 
-  def initialize(**options)
+  def initialize(**)
     @spans = []
     @requests = []
     @answer = 200
-    @server = WEBrick::HTTPServer.new(BindAddress: "127.0.0.1", Port: Ports.take, AccessLog: [], Logger: WEBrick::Log.new(File::NULL), **options)
+    @server = WEBrick::HTTPServer.new(BindAddress: "127.0.0.1", Port: Ports.take, AccessLog: [], Logger: WEBrick::Log.new(File::NULL), **)
     @server.mount_proc("/") { |request, response| receive(request, response) }
     @thread = Thread.new { @server.start }
     Waiting.eventually { @server.status == :Running }

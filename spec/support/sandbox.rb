@@ -64,13 +64,13 @@ module Sandbox
 
   def script(...) = finish(start_script(...))
 
-  def command(*arguments, env: {}) = spawn_child(RbConfig.ruby, File.join(ROOT, "exe/sidekiq-oxide"), *arguments, env:)
+  def command(*, env: {}) = spawn_child(RbConfig.ruby, File.join(ROOT, "exe/sidekiq-oxide"), *, env:)
 
   def stamp(time = Time.now) = Sidekiq::MAJOR >= 8 ? (time.to_f * 1000).to_i : time.to_f
 
   # A payload as a stock client writes it.
-  def payload(job_class, *args, queue: "default", **options)
-    JSON.generate({ class: job_class, args:, queue:, jid: SecureRandom.hex(12), retry: true, created_at: stamp, enqueued_at: stamp, **options })
+  def payload(job_class, *args, queue: "default", **)
+    JSON.generate({ class: job_class, args:, queue:, jid: SecureRandom.hex(12), retry: true, created_at: stamp, enqueued_at: stamp, ** })
   end
 
   def push(job_class, *, queue: "default", **)
@@ -123,7 +123,7 @@ module Sandbox
     found || (ENV["CI"] ? raise("#{name} is not installed") : skip("#{name} is not installed"))
   end
 
-  def logs = Array(@resources).grep(Child).map { |child| "--- #{child.pid}\n#{child.log.lines.grep_v(/LICENSE|Upgrade to|connecting to|Running in|not supported|\A\tfrom /).last(15).map { _1[0, 400].chomp }.join("\n")}" }
+  def logs = Array(@resources).grep(Child).map(&:last_words)
 
   def clean_up
     Array(@resources).reverse_each(&:kill)

@@ -9,10 +9,12 @@ use crate::Bell;
 
 const WAIT: Duration = Duration::from_secs(1);
 
+type Slot<T> = (Sender<T>, Receiver<T>);
+
 /// At most one batch is out at a time.
 pub struct Courier {
-    batches: (Sender<Vec<Vec<u8>>>, Receiver<Vec<Vec<u8>>>),
-    outcomes: (Sender<Vec<bool>>, Receiver<Vec<bool>>),
+    batches: Slot<Vec<Vec<u8>>>,
+    outcomes: Slot<Vec<bool>>,
     in_ruby: AtomicBool,
 }
 

@@ -31,7 +31,7 @@ module Sidekiq
           Sidekiq::Processor.prepend(Hooks::Processor)
           Scheduled::Poller.prepend(Hooks::Poller)
           Hooks::JobRetry.install(config)
-          JobWaiter::Tracking.install
+          Tracking.install
         end
 
         # No two workers may share a working set, though a fork or a second launch inherits Sidekiq's identity.
@@ -56,7 +56,8 @@ module Sidekiq
       def start(launcher)
         cron = cron_poller(launcher)
         fetchers = @slots.settle_fetch
-        chains = [@config, *@config.capsules.values].map(&:server_middleware).each { |chain| ServerMiddleware.install(chain) }
+        chains = [@config, *@config.capsules.values].map(&:server_middleware)
+        chains.each { |chain| ServerMiddleware.install(chain) }
         Shortcuts.install(chains)
         LogDevice.install(@config.logger)
         scheduler = Scheduler.new(@config) if @moves_due_jobs

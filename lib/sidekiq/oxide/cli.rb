@@ -59,7 +59,9 @@ module Sidekiq
       end
 
       def check(command, arguments)
-        raise Error, "#{command ? "unknown command #{command.inspect}" : "no command given"}; see --help" unless OPTIONS.key?(command)
+        unless OPTIONS.key?(command)
+          raise Error, "#{command ? "unknown command #{command.inspect}" : "no command given"}; see --help"
+        end
 
         misplaced = (@options.keys - [:require, *OPTIONS[command]]).first
         raise Error, "--#{misplaced} is not an option of #{command}" if misplaced
@@ -86,15 +88,22 @@ module Sidekiq
         say(@options[:json] ? JSON.pretty_generate(status) : Status.new(status).to_s)
       end
 
-      def pause(*queues) = say(queues.map { |queue| "#{queue} #{Oxide.pause(queue) ? "is paused" : "was paused already"}" })
+      def pause(*queues)
+        say(queues.map { |queue| "#{queue} #{Oxide.pause(queue) ? "is paused" : "was paused already"}" })
+      end
 
-      def resume(*queues) = say(queues.map { |queue| "#{queue} #{Oxide.resume(queue) ? "is resumed" : "was not paused"}" })
+      def resume(*queues)
+        say(queues.map { |queue| "#{queue} #{Oxide.resume(queue) ? "is resumed" : "was not paused"}" })
+      end
 
       def recover
-        lines = Runtime.with_pool(&:recover).map { |owner, jids| "Recovered #{jids.size} jobs from #{owner} #{jids.join(" ")}".strip }
+        recovered = Runtime.with_pool(&:recover)
+        lines = recovered.map { |owner, jids| ["Recovered #{jids.size} jobs from #{owner}", *jids].join(" ") }
         alive = Runtime.status["processes"].count { |process| process["alive"] }
         lines << "No process has a lapsed lease" if lines.empty?
-        lines << "Left alone: #{alive} with a current lease. One that has just died lapses within its lease" if alive.positive?
+        if alive.positive?
+          lines << "Left alone: #{alive} with a current lease. One that has just died lapses within its lease"
+        end
         say(lines)
       end
 

@@ -12,7 +12,9 @@ module Sidekiq
         # Each definition of these methods that is not Sidekiq's own.
         def patches(owner, *names)
           home = File.dirname(Object.const_source_location("Sidekiq::Config").first)
-          methods = names.flat_map { |name| Enumerator.produce(owner.instance_method(name)) { _1.super_method || raise(StopIteration) }.to_a }
+          methods = names.flat_map do |name|
+            Enumerator.produce(owner.instance_method(name), &:super_method).take_while(&:itself)
+          end
           methods.reject { |method| method.source_location&.first&.start_with?("#{home}/") }
         end
 

@@ -30,6 +30,7 @@ module Sidekiq
       BOOLEANS = { "true" => true, "yes" => true, "on" => true, "1" => true,
                    "false" => false, "no" => false, "off" => false, "0" => false }.freeze
       DAY = 86_400
+      HOST = /\A([\w.-]+|\[?[\h.]*:[\h.]*:[\h:.]*\]?)\z/
       # The default, what is accepted, and a reader that gives nil for anything else.
       SETTINGS = {
         enabled: [true, BOOLEAN, :boolean],
@@ -43,7 +44,7 @@ module Sidekiq
         cron_file: [nil, "a file's path, or off", :path],
         log_args: [false, BOOLEAN, :boolean]
       }.freeze
-      private_constant :PREFIX, :BOOLEAN, :BOOLEANS, :DAY, :SETTINGS
+      private_constant :PREFIX, :BOOLEAN, :BOOLEANS, :DAY, :HOST, :SETTINGS
 
       # @api private
       def initialize(env = ENV)
@@ -125,12 +126,12 @@ module Sidekiq
       end
 
       def ports(value)
-        text = value.is_a?(Range) && value.exclude_end? && value.end.is_a?(Integer) ? "#{value.begin}-#{value.end - 1}" : value.to_s
+        text = (value.is_a?(Range) && [value.begin, value.end].all?(Integer) ? value.minmax.join("-") : value.to_s)
         first, last = text.split(/-|\.\./, 2).map { |port| whole(1..65_535, port) || (return nil) }
         last ? (first..last if first <= last) : first
       end
 
-      def host(value) = (value.delete("[]") if value.is_a?(String) && value.match?(/\A([\w.-]+|\[?[\h.]*:[\h.]*:[\h:.]*\]?)\z/))
+      def host(value) = (value.delete("[]") if value.is_a?(String) && value.match?(HOST))
 
       def path(value) = (File.path(value) if value.respond_to?(:to_path) || (value.is_a?(String) && !value.empty?))
     end

@@ -14,7 +14,7 @@ module Sidekiq
       def note_handled(queue)
         count(queue)
         unless Hooks::JobRetry.retrying?
-          JobWaiter::Tracking.finish(@job, false)
+          Tracking.finish(@job, false)
           return true
         end
         return true unless JobOptions.quiet_failure?(@job)
@@ -29,7 +29,7 @@ module Sidekiq
         count(work.queue_name)
         return true if !work.is_a?(UnitOfWork) || Morgue::REDIS_ERRORS.any? { |kind| @error.is_a?(kind) }
 
-        work.bury_as_bad("Sidekiq could not book its outcome (#{@error.class}: #{@error.message.byteslice(0, 500)})")
+        work.bury_as_bad("Sidekiq could not book its outcome (#{@error.class}: #{@error.message})")
         false
       end
 

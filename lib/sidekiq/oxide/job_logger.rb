@@ -12,7 +12,9 @@ module Sidekiq
         return unless Runtime.configuration.log_args
         return config[:job_logger] = self if [nil, Sidekiq::JobLogger].include?(config[:job_logger])
 
-        Report.warn("log_args is ignored, because #{config[:job_logger]} is the job logger") unless config[:job_logger] == self
+        return if config[:job_logger] == self
+
+        Report.warn("log_args is ignored, because #{config[:job_logger]} is the job logger")
       end
 
       def initialize(config)

@@ -13,11 +13,8 @@ module Sidekiq
           # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
           return if job.key?("enqueued_at") || job.key?("failed_at")
 
-          report_after, life = job.values_at("report_after", "expires_in")
-          unless !report_after || report_after.to_s == "retries" || (report_after.is_a?(Integer) && report_after.positive?)
-            refuse job, "report_after", ":retries or a number of failed attempts above 0"
-          end
-          return unless life
+          check_report_after(job)
+          life = job["expires_in"] or return
 
           valid = life.is_a?(Numeric) && life.to_f.positive? && life.to_f < LONGEST_LIFE
           refuse job, "expires_in", "a number of seconds above 0, or a duration" unless valid
@@ -33,8 +30,16 @@ module Sidekiq
 
         private
 
+        def check_report_after(job)
+          threshold = job["report_after"]
+          return if !threshold || threshold.to_s == "retries" || (threshold.is_a?(Integer) && threshold.positive?)
+
+          refuse job, "report_after", ":retries or a number of failed attempts above 0"
+        end
+
         def refuse(job, option, accepted)
-          raise ArgumentError, "#{option} of #{job["wrapped"] || job["class"]} is #{job[option].inspect}; it must be #{accepted}"
+          job_class = job["wrapped"] || job["class"]
+          raise ArgumentError, "#{option} of #{job_class} is #{job[option].inspect}; it must be #{accepted}"
         end
       end
     end

@@ -5,7 +5,7 @@ require "securerandom"
 require_relative "job_waiter/mailbox"
 require_relative "job_waiter/result"
 require_relative "job_waiter/tracker"
-require_relative "job_waiter/tracking"
+require_relative "tracking"
 
 module Sidekiq
   module Oxide
@@ -38,7 +38,9 @@ module Sidekiq
         # @param ttl [Numeric] seconds until the key expires
         # @return [void]
         def notify(key, jid, ttl: 6 * 3600)
-          raise ArgumentError, "ttl is #{ttl.inspect}; it must be seconds above 0" unless ttl.is_a?(Numeric) && ttl.positive?
+          unless ttl.is_a?(Numeric) && ttl.positive?
+            raise ArgumentError, "ttl is #{ttl.inspect}; it must be seconds above 0"
+          end
 
           Mailbox.store { |store| store.notify(key.to_s, jid.to_s, ttl.to_f) }
         end

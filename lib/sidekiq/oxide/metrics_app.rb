@@ -16,7 +16,9 @@ module Sidekiq
         return [404, headers, ["sidekiq-oxide is not enabled\n"]] unless Runtime.configuration.enabled
 
         process = Runtime.process
-        process.stand_for_sampler("#{Socket.gethostname}:#{::Process.pid}", Runtime.redis_settings.dump) unless Runtime.testing?
+        unless Runtime.testing?
+          process.stand_for_sampler("#{Socket.gethostname}:#{::Process.pid}", Runtime.redis_settings.dump)
+        end
         Report.events(process) if process.events? && !Runtime.server
         [200, headers, env["REQUEST_METHOD"] == "HEAD" ? [] : [process.scrape]]
       end

@@ -7,6 +7,7 @@ module Sidekiq
       # What says nothing about the job, so that writing it later may work.
       REDIS_ERRORS = [RedisClient::Error, ConnectionPool::TimeoutError].freeze
       PREVIEW_BYTES = 200
+      REASON_BYTES = 600
 
       def initialize(config, worker)
         @config = config
@@ -27,7 +28,7 @@ module Sidekiq
 
       def bury_bad_payload(payload, queue, reason)
         job = parse(payload)
-        error = raised(BadPayload.new("#{name(job)} is in the dead set, because #{reason.dup.force_encoding("UTF-8").scrub}"))
+        error = raised(BadPayload.new("#{name(job)} is in the dead set, because #{text(reason, REASON_BYTES)}"))
         record = envelope(payload, queue, job, error)
         write(record)
         mourn(job ? job.merge(failure(error)) : record, error)
@@ -49,19 +50,22 @@ module Sidekiq
 
       def name(job) = job ? "#{text(job["wrapped"] || job["class"])} job #{text(job["jid"])}" : "A payload"
 
-      def text(value) = value.to_s.byteslice(0, PREVIEW_BYTES).force_encoding("UTF-8").scrub.gsub(/[[:cntrl:]]/, " ")
+      def text(value, bytes = PREVIEW_BYTES)
+        value.to_s.byteslice(0, bytes).force_encoding("UTF-8").scrub.gsub(/[[:cntrl:]]/, " ")
+      end
 
       def raised(error) = error.tap { error.set_backtrace(caller) }
 
       def failure(error)
-        { "error_class" => error.class.name, "error_message" => error.message, "failed_at" => Compat.stamp(Time.now.to_f),
-          "retry_count" => 0 }
+        { "error_class" => error.class.name, "error_message" => error.message,
+          "failed_at" => Compat.stamp(Time.now.to_f), "retry_count" => 0 }
       end
 
       def envelope(payload, queue, job, error)
-        jid = job&.fetch("jid", nil).then { |own| own.is_a?(String) && own.b.match?(/\A[\w-]{1,64}\z/) ? own : SecureRandom.hex(12) }
-        { "class" => RawPayload.name, "args" => [[payload].pack("m0"), queue, text(payload)], "queue" => queue, "jid" => jid,
-          "retry" => 0, "created_at" => Compat.stamp(Time.now.to_f), **failure(error) }
+        jid = job&.fetch("jid", nil)
+        jid = SecureRandom.hex(12) unless jid.is_a?(String) && jid.b.match?(/\A[\w-]{1,64}\z/)
+        { "class" => RawPayload.name, "args" => [[payload].pack("m0"), queue, text(payload)], "queue" => queue,
+          "jid" => jid, "retry" => 0, "created_at" => Compat.stamp(Time.now.to_f), **failure(error) }
       end
 
       # Returns the entry's score.
@@ -79,7 +83,7 @@ module Sidekiq
       end
 
       def mourn(job, error)
-        JobWaiter::Tracking.finish(job, false)
+        Tracking.finish(job, false)
         @config.death_handlers.each do |handler|
           handler.call(job, error)
         rescue StandardError => e

@@ -21,7 +21,8 @@ module Sidekiq
       def to_h
         sentinels = @redis.sentinel? ? @redis.sentinels.map { |sentinel| server(sentinel) } : []
         timeouts = %i[connect_timeout read_timeout write_timeout].to_h do |name|
-          [name, @redis.public_send(name).to_f.then { |seconds| seconds.positive? && seconds.finite? ? seconds : LONGEST_TIMEOUT }]
+          seconds = @redis.public_send(name).to_f
+          [name, seconds.positive? && seconds.finite? ? seconds : LONGEST_TIMEOUT]
         end
         { master: server(@redis), sentinels:, **timeouts }
       end
@@ -33,14 +34,16 @@ module Sidekiq
       private
 
       def server(redis)
-        address = redis.sentinel? ? { host: redis.name.to_s, port: 0 } : { host: redis.host.to_s, port: redis.port.to_i }
+        host, port = redis.sentinel? ? [redis.name] : [redis.host, redis.port]
+        address = { host: host.to_s, port: port.to_i }
         tls = TlsSettings.new(redis.ssl_params).to_h if redis.ssl?
         { **address, path: redis.path&.to_s, db: redis.db, tls:, **credentials(redis) }
       end
 
       # The prelude is the one place where every version of redis-client shows them.
       def credentials(redis)
-        username, password = redis.connection_prelude.assoc("HELLO").drop(3).map { |text| String.new(text.to_s, encoding: "UTF-8") }
+        login = redis.connection_prelude.assoc("HELLO").drop(3)
+        username, password = login.map { |text| String.new(text.to_s, encoding: "UTF-8") }
         refuse "password", "it is not UTF-8 text" if password && !password.valid_encoding?
         { username:, password: }
       end

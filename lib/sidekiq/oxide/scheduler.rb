@@ -9,7 +9,7 @@ module Sidekiq
 
       def initialize(config)
         @client = Sidekiq::Client.new(config:)
-        @middleware = config.client_middleware.map(&:klass).reject { _1 == ClientMiddleware || HARMLESS.include?(_1.name) }
+        @middleware = config.client_middleware.map(&:klass).reject { HARMLESS.include?(_1.name) } - [ClientMiddleware]
       end
 
       def settings
@@ -23,12 +23,9 @@ module Sidekiq
 
       def run_once(server)
         ClientMiddleware.pushing_due_jobs!
-        entries = server.worker.next_due
-        done = []
+        worker = server.worker
         # Each push could take a timeout while Redis is away. What is left comes due again after a lease.
-        entries.each { |entry| done << (!server.worker.cut_off? && push(entry, server.morgue)) }
-      ensure
-        server.worker.finish_due(done) if done
+        worker.finish_due(worker.next_due.map { |entry| !worker.cut_off? && push(entry, server.morgue) })
       end
 
       private

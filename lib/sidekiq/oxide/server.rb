@@ -36,7 +36,8 @@ module Sidekiq
       # The boot line.
       def summary
         metrics = "metrics #{@worker.address ? "on #{@worker.address}" : "waiting for a port"}" if settings.metrics_port
-        active = [(fetch_summary if @fetching), "recovery", @scheduler&.summary, @cron&.summary, metrics, Tracing.summary(@process, settings)]
+        fetch = fetch_summary if @fetching
+        active = [fetch, "recovery", @scheduler&.summary, @cron&.summary, metrics, Tracing.summary(@process, settings)]
         "sidekiq-oxide #{VERSION} is active: #{active.compact.join(", ")}"
       end
 

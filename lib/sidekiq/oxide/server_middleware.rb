@@ -7,6 +7,7 @@ module Sidekiq
     # The door to the native links around each job.
     class ServerMiddleware
       SIDEKIQS_OWN = %w[Sidekiq::Metrics::Middleware Sidekiq::Job::InterruptHandler].freeze
+      DEEPEST_CAUSE = 20
 
       class << self
         # Goes outside the app's middleware and, unless the app has put some before it, inside Sidekiq's own.
@@ -40,14 +41,14 @@ module Sidekiq
       def attend(attempt, job, process, expired, &)
         attempt.give_up if expired
         result = attempt.run { process.tracing? ? Tracing.within(attempt, &) : yield }
-        JobWaiter::Tracking.finish(job, attempt.verdict)
+        Tracking.finish(job, attempt.verdict)
         result
       rescue Job::Interrupted
         # This hash is pushed again, and a job that has started is not stale.
         ["expires_in", Attempt::DEADLINE].each { |key| job.delete(key) }
         raise
       rescue JobRetry::Skip
-        JobWaiter::Tracking.finish(job, attempt.verdict)
+        Tracking.finish(job, attempt.verdict)
         raise
       end
 
@@ -67,7 +68,7 @@ module Sidekiq
 
       # As in Sidekiq, an error that a shutdown caused is part of the shutdown.
       def shutdown?(error)
-        Enumerator.produce(error) { |outer| outer.cause || raise(StopIteration) }.take(100).any?(Sidekiq::Shutdown)
+        Enumerator.produce(error) { |outer| outer&.cause }.take(DEEPEST_CAUSE).any?(Sidekiq::Shutdown)
       end
     end
     private_constant :ServerMiddleware

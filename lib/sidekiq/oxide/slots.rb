@@ -28,8 +28,8 @@ module Sidekiq
         @config[:fetch_class] = BasicFetch if patch
         ours, others = @config.capsules.values.map { |capsule| fetcher_of(capsule) }.partition { _1.is_a?(Fetch) }
         if others.any?
-          Report.warn("#{patch || name_of(others.first)} owns the fetch slot and keeps it. Crash recovery, batched fetch " \
-                      "and pausing by sidekiq-oxide are off for its jobs; middleware and telemetry still work")
+          Report.warn("#{patch || name_of(others.first)} owns the fetch slot and keeps it. Crash recovery, batched " \
+                      "fetch and pausing by sidekiq-oxide are off for its jobs; middleware and telemetry still work")
         end
         Throttling.install(@config) if ours.any? && Throttling.supported?
         UniqueJobs.install if ours.any?

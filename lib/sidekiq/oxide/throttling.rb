@@ -7,7 +7,9 @@ module Sidekiq
       PATCHES = "Sidekiq::Throttled::Patches::"
 
       # Its middleware frees a job's concurrency slot, and a pill is buried without running any.
-      FREE_SLOT = ->(job, error) { Throttled::Middlewares::Server.new.call(nil, job, nil) { nil } if error.is_a?(PoisonPill) }
+      FREE_SLOT = lambda { |job, error|
+        Throttled::Middlewares::Server.new.call(nil, job, nil) { nil } if error.is_a?(PoisonPill)
+      }
 
       # Its own way pushes a copy, which a crash before the ack would double.
       module AtomicRequeue

@@ -10,13 +10,16 @@ module Sidekiq
         @params = params.to_h.compact
         unknown = @params.keys - HONOURED
         refuse unknown.first, "only #{HONOURED.join(", ")} are supported" if unknown.any?
-        refuse :min_version, "TLS 1.2 is always allowed" if [OpenSSL::SSL::TLS1_3_VERSION.to_s, "TLS1_3"].include?(@params[:min_version].to_s)
+        if [OpenSSL::SSL::TLS1_3_VERSION.to_s, "TLS1_3"].include?(@params[:min_version].to_s)
+          refuse :min_version, "TLS 1.2 is always allowed"
+        end
         refuse :cert, "cert and key go together" if @params.key?(:cert) != @params.key?(:key)
       end
 
       def to_h
         verify_peer = @params[:verify_mode] != OpenSSL::SSL::VERIFY_NONE
-        { verify_peer:, verify_hostname: @params[:verify_hostname] != false, roots: (roots if verify_peer), cert:, key: }
+        verify_hostname = @params[:verify_hostname] != false
+        { verify_peer:, verify_hostname:, roots: (roots if verify_peer), cert:, key: }
       end
 
       private
@@ -32,7 +35,8 @@ module Sidekiq
 
       def cert
         convert(:cert) do |cert|
-          [cert.is_a?(String) ? OpenSSL::X509::Certificate.new(contents(cert)) : cert, *@params[:extra_chain_cert]].map(&:to_pem).join
+          own = cert.is_a?(String) ? OpenSSL::X509::Certificate.new(contents(cert)) : cert
+          [own, *@params[:extra_chain_cert]].map(&:to_pem).join
         end
       end
 

@@ -29,9 +29,12 @@ module Sidekiq
         # For the boot line.
         def summary(process, configuration)
           return process.tracing? ? "tracing on" : "tracing off" unless instrumented?
-          return "spans by opentelemetry-instrumentation-sidekiq (set tracing = true for ours)" unless configuration.tracing
+          unless configuration.tracing
+            return "spans by opentelemetry-instrumentation-sidekiq (set tracing = true for ours)"
+          end
 
-          "spans by #{process.tracing? ? "sidekiq-oxide" : "nobody"} (set tracing = false for opentelemetry-instrumentation-sidekiq's)"
+          owner = process.tracing? ? "sidekiq-oxide" : "nobody"
+          "spans by #{owner} (set tracing = false for opentelemetry-instrumentation-sidekiq's)"
         end
 
         # Leaves one set of spans.

@@ -49,7 +49,7 @@ pub(super) fn parse_run(member: &str) -> Option<(i64, &str)> {
 pub(crate) fn read(redis: &mut Connection) -> RedisResult<Vec<EntryStatus>> {
     let mut pipe = redis::pipe();
     pipe.hgetall(keys::CRON_ENTRIES).zrange_withscores(keys::CRON_FILES, 0, -1).zrange(keys::CRON_PENDING, 0, -1);
-    let (entries, files, pending): (BTreeMap<String, String>, Vec<(String, f64)>, Vec<String>) = pipe.query(redis)?;
+    let (entries, files, pending): (BTreeMap<String, String>, Vec<(String, _)>, Vec<String>) = pipe.query(redis)?;
     let (now, latest) = (clock::now(), files.last().map_or(0.0, |(_, ticked)| *ticked));
     let files: HashMap<_, _> = files.into_iter().collect();
 

@@ -15,8 +15,8 @@ module Sidekiq
           @config = Sidekiq.default_configuration
           @moves_due_jobs = options[:"move-due-jobs"]
           @settings = Runtime.configuration
-          @settings.override(metrics_port: options[:port] || (PORT unless @settings.metrics_port), metrics_bind: options[:bind],
-                             cron_file: options[:"cron-file"])
+          metrics_port = options[:port] || (PORT unless @settings.metrics_port)
+          @settings.override(metrics_port:, metrics_bind: options[:bind], cron_file: options[:"cron-file"])
           Runtime.apply_configuration
           raise ConfigurationError, "the monitor cannot run while enabled is false" unless @settings.enabled
         end
@@ -36,8 +36,10 @@ module Sidekiq
 
         def start
           entries = Cron::ScheduleFile.new(@settings.cron_file, sees_classes: false).entries if @settings.cron_file
-          Server.new(@config, identity: "#{Socket.gethostname}:#{::Process.pid}:#{SecureRandom.hex(6)}:monitor", fetchers: [],
-                              scheduler: (Scheduler.new(@config) if @moves_due_jobs), cron: entries && Cron::Poller.new(@config, entries))
+          cron = Cron::Poller.new(@config, entries) if entries
+          scheduler = Scheduler.new(@config) if @moves_due_jobs
+          identity = "#{Socket.gethostname}:#{::Process.pid}:#{SecureRandom.hex(6)}:monitor"
+          Server.new(@config, identity:, fetchers: [], scheduler:, cron:)
         end
       end
     end

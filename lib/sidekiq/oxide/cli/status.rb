@@ -37,8 +37,8 @@ module Sidekiq
 
         def cron
           table("Cron", ["NAME", "SCHEDULE", "LAST RUN", "NEXT RUN", "OVERDUE"], @status["cron"]) do |entry|
-            [*entry.values_at("name", "cron"), time(entry["last_run"]), entry["enabled"] ? time(entry["next_run"]) : "disabled",
-             seconds(entry["overdue"])]
+            next_run = entry["enabled"] ? time(entry["next_run"]) : "disabled"
+            [*entry.values_at("name", "cron"), time(entry["last_run"]), next_run, seconds(entry["overdue"])]
           end
         end
 
@@ -47,7 +47,8 @@ module Sidekiq
 
           rows = [headings, *items.map(&)].map { |row| row.map { |cell| printable(cell.to_s) } }
           widths = rows.transpose.map { |column| column.map(&:size).max }
-          [title, *rows.map { |row| "  #{row.zip(widths).map { |cell, width| cell.ljust(width) }.join("  ")}".rstrip }].join("\n")
+          lines = rows.map { |row| row.zip(widths).map { |cell, width| cell.ljust(width) }.join("  ").rstrip }
+          [title, *lines].join("\n  ")
         end
 
         # A name must not move the terminal's cursor.

@@ -10,6 +10,8 @@ module Sidekiq
         FLAGS = %w[active_job date_as_argument symbolize_args].freeze
         TEXTS = %w[name namespace cron class klass queue status queue_name_prefix queue_name_delimiter].freeze
         KEYS = [*TEXTS, *FLAGS, "args", "retry", "description", "grace_period"].freeze
+        CLASSES = %w[class klass].freeze
+        FLAG = /\A(true|t|yes|y|1|false|f|no|n|0)\z/i
         DEFAULT_GRACE = 3600
         LONGEST_NAME = 200
 
@@ -18,7 +20,8 @@ module Sidekiq
             return true unless fields.is_a?(Hash)
 
             keys = fields.keys.map(&:to_s)
-            keys.intersect?(%w[class klass]) ? !keys.include?("cron") && (keys - KEYS).empty? : !keys.include?("cron") || (keys - KEYS).empty?
+            # A misspelt key must not pass for a missing one.
+            (keys - KEYS).empty? ? !(keys.include?("cron") && keys.intersect?(CLASSES)) : !keys.intersect?(KEYS)
           end
 
           # As in sidekiq-cron: TZ, then Rails' zone, then the system's. The core reads TZ itself.
@@ -33,6 +36,7 @@ module Sidekiq
           refuse "it must be a hash with cron and class" unless fields.is_a?(Hash)
           @fields = fields.transform_keys(&:to_s).compact
           check_kinds
+          check_values
           @name = full_name(name || required("name"))
           Native.check_cron_line(required("cron"), Entry.default_zone)
           @job = Job.new(@fields["klass"] || required("class"), arguments, job_options, sees_classes:)
@@ -40,7 +44,8 @@ module Sidekiq
         end
 
         def settings
-          { name:, cron: @fields["cron"], class: job.class_name, enabled: enabled?, grace: @fields.fetch("grace_period", DEFAULT_GRACE) }
+          grace = @fields.fetch("grace_period", DEFAULT_GRACE)
+          { name:, cron: @fields["cron"], class: job.class_name, enabled: enabled?, grace: }
         end
 
         private
@@ -52,15 +57,20 @@ module Sidekiq
             expect(key, "text") { |value| [String, Symbol, Integer].include?(value.class) }
             @fields[key] = @fields[key].to_s if @fields.key?(key)
           end
-          FLAGS.each { |key| expect(key, "true or false") { |value| value.to_s.match?(/\A(true|t|yes|y|1|false|f|no|n|0)\z/i) } }
+          FLAGS.each { |key| expect(key, "true or false") { |value| value.to_s.match?(FLAG) } }
+        end
+
+        def check_values
           expect("status", "enabled or disabled") { |value| %w[enabled disabled].include?(value) }
           expect("queue", "a name") { |value| !value.empty? }
-          expect("retry", "true, false or a whole number") { |value| value in true | false | (Integer => _) }
+          expect("retry", "true, false or a whole number") { |value| value in true | false | Integer }
           expect("grace_period", "seconds, 0 or more") { |value| value.is_a?(Numeric) && value.finite? && value >= 0 }
         end
 
         def expect(key, accepted)
-          refuse "#{key} is #{@fields[key].inspect[0, 100]}; it must be #{accepted}" if @fields.key?(key) && !yield(@fields[key])
+          return unless @fields.key?(key) && !yield(@fields[key])
+
+          refuse "#{key} is #{@fields[key].inspect[0, 100]}; it must be #{accepted}"
         end
 
         def required(key) = @fields[key].to_s.strip.then { |value| value.empty? ? refuse("it has no #{key}") : value }
@@ -80,7 +90,7 @@ module Sidekiq
         # As JSON, which is what a job would get. A string is read as JSON if it is any.
         def arguments
           given = @fields.fetch("args", [])
-          given = given.is_a?(String) ? parse(given) : given
+          given = parse(given) if given.is_a?(String)
           JSON.generate(given.is_a?(Array) ? given : [given])
         rescue JSON::JSONError => e
           refuse "args cannot be written as JSON: #{e.message}"

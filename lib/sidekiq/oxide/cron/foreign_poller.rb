@@ -27,15 +27,17 @@ module Sidekiq
             theirs = their_file
             return unless theirs && [theirs, theirs.sub(/\.yml\z/, ".yaml")].any? { |file| File.identical?(file, path) }
 
-            raise ConfigurationError, "sidekiq-oxide: cron_file #{path} is also sidekiq-cron's schedule, so every job " \
-                                      "would run twice. Remove sidekiq-cron, or give each a file of its own"
+            raise ConfigurationError, "sidekiq-oxide: cron_file #{path} is also sidekiq-cron's schedule, so every " \
+                                      "job would run twice. Remove sidekiq-cron, or give each a file of its own"
           end
 
           private
 
           def their_file
             return unless defined?(Sidekiq::Cron::Poller)
-            return Sidekiq::Options[:cron_schedule_file]&.to_s || "config/schedule.yml" unless Sidekiq::Cron.respond_to?(:configuration)
+            unless Sidekiq::Cron.respond_to?(:configuration)
+              return Sidekiq::Options[:cron_schedule_file]&.to_s || "config/schedule.yml"
+            end
 
             settings = Sidekiq::Cron.configuration
             settings.cron_schedule_file.to_s unless settings.respond_to?(:enabled) && !settings.enabled

@@ -42,7 +42,9 @@ module Sidekiq
         def job_class
           Object.const_get(class_name) if @sees_classes
         rescue NameError => e
-          raise ConfigurationError, "#{class_name} cannot be loaded: #{e.message}" unless class_name.split("::").include?(e.name.to_s)
+          unless class_name.split("::").include?(e.name.to_s)
+            raise ConfigurationError, "#{class_name} cannot be loaded: #{e.message}"
+          end
         end
 
         def active_job?(found) = found.respond_to?(:perform_later)
@@ -53,8 +55,7 @@ module Sidekiq
 
         # Active Job adds the app's own prefix.
         def push_active_job(found)
-          list = arguments.map { |value| @options["symbolize_args"] && value.is_a?(Hash) ? value.transform_keys(&:to_sym) : value }
-          job = found.new(*list)
+          job = found.new(*symbolized_arguments { |hash| hash.transform_keys(&:to_sym) })
           job.set(queue: @options["queue"]) if @options["queue"]
           job.queue_name = prefixed(@options["queue"] || job.queue_name) if @options["queue_name_prefix"]
           job.enqueue
@@ -66,13 +67,18 @@ module Sidekiq
           return payload unless @options["active_job"]
 
           queue = prefixed(@options["queue"])
-          list = arguments.map { |value| @options["symbolize_args"] && value.is_a?(Hash) ? value.merge("_aj_symbol_keys" => value.keys) : value }
-          data = { "job_class" => class_name, "job_id" => SecureRandom.uuid, "queue_name" => queue, "arguments" => list }
+          data = { "job_class" => class_name, "job_id" => SecureRandom.uuid, "queue_name" => queue,
+                   "arguments" => symbolized_arguments { |hash| hash.merge("_aj_symbol_keys" => hash.keys) } }
           payload.merge("class" => ACTIVE_JOB_WRAPPER, "wrapped" => class_name, "queue" => queue, "args" => [data])
         end
 
         def prefixed(queue)
-          [@options["queue_name_prefix"], queue].reject { _1.to_s.empty? }.join(@options.fetch("queue_name_delimiter", "_"))
+          parts = [@options["queue_name_prefix"], queue].reject { |part| part.to_s.empty? }
+          parts.join(@options.fetch("queue_name_delimiter", "_"))
+        end
+
+        def symbolized_arguments
+          arguments.map { |value| @options["symbolize_args"] && value.is_a?(Hash) ? yield(value) : value }
         end
       end
     end

@@ -39,7 +39,9 @@ module Sidekiq
           @failing.delete(entry)
           true
         rescue StandardError => e
-          Report.error(e, context: "Error pushing cron entry #{entry.name.inspect}, which is tried again") if @failing.add?(entry)
+          if @failing.add?(entry)
+            Report.error(e, context: "Error pushing cron entry #{entry.name.inspect}, which is tried again")
+          end
           false
         end
       end

@@ -24,7 +24,7 @@ module Sidekiq
 
         def entries
           yaml = render
-          entries = named_fields(yaml, outline(yaml)).filter_map { |name, fields, anchored| entry(name, fields, anchored) }
+          entries = named_fields(yaml, outline(yaml)).filter_map { |written| entry(*written) }
           refuse "it has more than #{MOST_ENTRIES} entries" if entries.size > MOST_ENTRIES
           twice = entries.map(&:name).tally.find { |_, count| count > 1 }
           refuse "two entries are named #{twice.first.inspect}" if twice
@@ -41,7 +41,9 @@ module Sidekiq
           refuse "it is larger than #{LARGEST_FILE} bytes" if File.size(@path) > LARGEST_FILE
           text = File.read(@path, mode: "rb:bom|utf-8")
           refuse "it is not UTF-8 text" unless text.valid_encoding?
-          ERB.new(text.encode("UTF-8", universal_newline: true), trim_mode: "-").tap { |erb| erb.filename = @path }.result
+          template = ERB.new(text.encode("UTF-8", universal_newline: true), trim_mode: "-")
+          template.filename = @path
+          template.result
         rescue ConfigurationError
           raise
         rescue StandardError, ScriptError => e
@@ -52,12 +54,14 @@ module Sidekiq
         def outline(yaml)
           first, *rest = YAML.parse_stream(yaml).children.map(&:root)
           refuse "it has more than one YAML document" unless rest.all? { |root| root.scalar? && root.value.empty? }
-          first&.select(&:mapping?)&.each do |mapping|
-            keys = mapping.children.each_slice(2).map(&:first).select(&:scalar?).reject { |key| key.value == "<<" }
-            twice = keys.group_by { |key| key.value.delete_prefix(":") }.values.find { |same| same.size > 1 }&.last
-            refuse "line #{twice.start_line + 1}: #{twice.value.inspect} appears twice" if twice
-          end
+          first&.select(&:mapping?)&.each { |mapping| refuse_repeated_keys(mapping) }
           first
+        end
+
+        def refuse_repeated_keys(mapping)
+          keys = mapping.children.each_slice(2).map(&:first).select(&:scalar?).reject { |key| key.value == "<<" }
+          twice = keys.group_by { |key| key.value.delete_prefix(":") }.values.find { |same| same.size > 1 }&.last
+          refuse "line #{twice.start_line + 1}: #{twice.value.inspect} appears twice" if twice
         end
 
         def named_fields(yaml, root)
@@ -82,7 +86,8 @@ module Sidekiq
         end
 
         def anchored?(root, name)
-          root.children.each_slice(2).any? { |key, value| key.scalar? && key.value.delete_prefix(":") == name && !value.alias? && value.anchor }
+          _, value = root.children.each_slice(2).find { |key, _| key.scalar? && key.value.delete_prefix(":") == name }
+          value && !value.alias? && value.anchor
         end
 
         # An anchored value that is not a whole entry is only there to be used by others.

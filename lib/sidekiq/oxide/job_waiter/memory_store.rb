@@ -12,7 +12,7 @@ module Sidekiq
         @lock = Mutex.new
 
         class << self
-          def notify(key, entry, _ttl = nil)
+          def notify(key, entry, _ttl)
             with_box(key) { |box| box.notices |= [entry] }
           end
 

@@ -43,13 +43,16 @@ module Sidekiq
 
         def hand_over(job_class, tally)
           timed = tally.processed > tally.failed
-          { "p" => tally.processed, "f" => tally.failed.nonzero?, "ms" => (tally.milliseconds if timed) }.compact.each do |key, amount|
+          amounts = { "p" => tally.processed, "f" => tally.failed.nonzero?, "ms" => (tally.milliseconds if timed) }
+          amounts.compact.each do |key, amount|
             @jobs["#{job_class}|#{key}"] += amount
             @totals[key] += amount
           end
           return unless timed
 
-          @grams[job_class].buckets.zip(tally.buckets) { |counter, count| counter.instance_variable_set(:@value, counter.value + count) }
+          @grams[job_class].buckets.zip(tally.buckets) do |counter, count|
+            counter.instance_variable_set(:@value, counter.value + count)
+          end
         end
       end
     end

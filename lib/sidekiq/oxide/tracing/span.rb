@@ -9,9 +9,8 @@ module Sidekiq
         attr_reader :realtime_start_timestamp, :monotonic_start_timestamp
 
         def initialize(extracted, attempt)
-          local = OpenTelemetry::Trace::SpanContext.new(trace_id: extracted.trace_id, span_id: extracted.span_id,
-                                                        trace_flags: extracted.trace_flags, tracestate: extracted.tracestate)
-          super(span_context: local)
+          parts = %i[trace_id span_id trace_flags tracestate].to_h { |part| [part, extracted.public_send(part)] }
+          super(span_context: OpenTelemetry::Trace::SpanContext.new(**parts))
           @attempt = attempt
           @realtime_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :nanosecond)
           @monotonic_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC, :nanosecond)

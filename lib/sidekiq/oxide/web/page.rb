@@ -41,7 +41,8 @@ module Sidekiq
           peak = sizes.max
           sizes = [0, 0] if peak.zero?
           points = sizes.each_with_index.map do |size, index|
-            "#{index * CHART_WIDTH / (sizes.size - 1)},#{CHART_HEIGHT - 1 - (size * (CHART_HEIGHT - 2) / [peak, 1].max)}"
+            rise = size * (CHART_HEIGHT - 2) / [peak, 1].max
+            "#{index * CHART_WIDTH / (sizes.size - 1)},#{CHART_HEIGHT - 1 - rise}"
           end
           %(<svg class="oxide-chart" width="#{CHART_WIDTH}" height="#{CHART_HEIGHT}" role="img">) +
             %(<title>Peak: #{peak} jobs</title><polyline points="#{points.join(" ")}"/></svg>)

@@ -1,0 +1,39 @@
+# frozen_string_literal: true
+
+# What a release has stored must open in every later one. Add a case for each format version, and never edit one.
+RSpec.describe "Redis as format version 1 left it" do
+  it "gives up a dead process's jobs, with their strikes" do
+    fresh, struck, pill = %w[fresh struck pill].map { payload("Quick", _1) }
+    redis.call("ZADD", "oxide:v1:leases", 1000, "old:1:abc")
+    redis.call("HSET", "oxide:v1:processes", "old:1:abc", '{"lease":30000,"quiet":false,"running":2,"buffered":1}')
+    redis.call("HSET", "oxide:v1:working:old:1:abc", "epoch", 2, "7:0:default", fresh, "8:3:default", struck, "9:3:default", pill, "started:9", 1)
+    push_raw(waiting = payload("Quick", "waiting pill"))
+    redis.call("ZADD", "oxide:v1:strikes", (Time.now.to_i * 1000) + 4, waiting)
+    start_worker("-c", 1, lease: 1)
+    await_events("done", 2)
+    await_events("error", 2)
+    expect([ids, entries("dead").map { _1["args"].first }]).to eq [%w[fresh struck], ["waiting pill", "pill"]]
+  end
+
+  it "runs a pending cron occurrence, and shows its entries and incidents" do
+    timing = '{"cron":"@yearly UTC","zone":"UTC","enabled":true}'
+    redis.call("HSET", "oxide:v1:cron:entries", "yearly", JSON.generate(timing:, class: "Quick", file: "abc", last: Time.now.to_i, ran: 1_700_000_000))
+    redis.call("ZADD", "oxide:v1:cron:files", Time.now.to_i, "abc")
+    redis.call("ZADD", "oxide:v1:cron:pending", 0, "1700000000:yearly")
+    redis.call("HSET", "oxide:v1:cron:claims", "1700000000:yearly", "old:1:abc")
+    redis.call("LPUSH", "oxide:v1:incidents", '{"kind":"recovery","at":1.5,"process":"old","count":1,"jids":["a"]}',
+               '{"kind":"pill","at":2.5,"class":"Quick","jid":"b","kept":true}')
+    start_worker(cron_file: write("cron.yml", "yearly: { cron: '@yearly UTC', class: Quick }"))
+    await_events("done")
+    status = JSON.parse(command("status", "--json").tap(&:wait).log)
+    expect(status).to include("cron" => [include("last_run" => 1_700_000_000)], "incidents" => [include("jid" => "b"), include("jids" => ["a"])])
+  end
+
+  it "honours the keys in its payloads" do
+    key = "oxide:v1:waiter:#{SecureRandom.uuid}"
+    push("Quick", oxide_waiter: ["first", key])
+    push("Quick", oxide_waiter: ["second", key], expires_in: 1, oxide_expires_at: 1_700_000_000.5)
+    start_worker("-c", 1)
+    eventually { redis.call("LRANGE", key, 0, -1) == %w[f:second s:first] }
+  end
+end
