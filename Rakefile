@@ -25,7 +25,8 @@ task build_extension: LIBRARY
 file LIBRARY => FileList["{src,ext}/**/*.{rs,lua,toml,rb}", "Cargo.{toml,lock}"] do
   warn "Compiling the extension; the first time takes a few minutes."
   build = File.expand_path("tmp/build/#{ABI}")
-  env = { "RB_SYS_CARGO_TARGET_DIR" => File.expand_path("target"), "RB_SYS_CARGO_PROFILE" => "release" }
+  # Every Ruby's build shares the compiled dependencies.
+  env = { "CARGO_BUILD_BUILD_DIR" => File.expand_path("target"), "RB_SYS_CARGO_PROFILE" => "release" }
   mkdir_p [build, File.dirname(LIBRARY)]
   sh env, RbConfig.ruby, File.expand_path("ext/sidekiq_oxide/extconf.rb"), chdir: build, out: File::NULL
   sh env.merge("CARGO_TERM_QUIET" => "true"), "make", "--silent", chdir: build, out: File::NULL

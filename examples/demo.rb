@@ -67,6 +67,8 @@ class Demo
     end
     puts " #{result.succeeded.size} succeeded, #{result.failed.size} failed"
     abort "Some orders did not finish" unless result.complete?
+    Waiting.eventually { @redis.call("SCARD", "shop:receipts") == ORDERS }
+    puts "#{ORDERS} receipts were sent through Active Job"
   end
 
   def kill_mid_job(victim)
@@ -108,7 +110,8 @@ class Demo
 
   def serve_web
     port = Ports.take
-    start("rackup", "-s", "webrick", "-o", "127.0.0.1", "-p", port.to_s).await("start: pid", 60)
+    start("ruby", Gem.bin_path("rackup", "rackup"), "-s", "webrick", "-o", "127.0.0.1", "-p", port.to_s)
+      .await("start: pid", 60)
     step "The Web UI is at http://127.0.0.1:#{port}/sidekiq/oxide (Ctrl-C stops the demo)"
     # Bursts of orders give the charts something to show.
     (ORDERS..).each_slice(60) do |orders|

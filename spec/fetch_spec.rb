@@ -114,7 +114,8 @@ RSpec.describe "Fetch" do
     it "runs embedded in each child of a preloading server, with a working set each" do
       push_many("Gated", 1..4)
       server = start_script(<<~RUBY)
-        Sidekiq.default_configuration.default_capsule.identity
+        require "sidekiq/capsule"
+        config.default_capsule.identity
         Array.new(2) { fork { Sidekiq.configure_embed { nil }.tap(&:run).tap { await_gate }.stop } }.map { Process.wait2(_1).last.success? }
       RUBY
       await_events("start", 4)

@@ -11,7 +11,7 @@ RSpec.describe "Tracing beside Ruby's OpenTelemetry" do
     OpenTelemetry::SDK.configure { |sdk| sdk.add_span_processor(recorder.new); sdk.use_all }
     TRACER = OpenTelemetry.tracer_provider.tracer("app")
   RUBY
-  let(:env) { collector.env.merge("RUBYOPT" => nil, "BUNDLER_SETUP" => nil, "RUBYLIB" => [File.join(Sandbox::ROOT, "lib"), *ENV.fetch("RUBYLIB", nil)].join(":")) }
+  let(:env) { collector.env.merge(Sandbox::WITHOUT_BUNDLER) }
 
   def needs(feature)
     skip "#{feature} is not installed" unless spawn_child(RbConfig.ruby, "-e", "require '#{feature}'", env:).wait.success?

@@ -4,15 +4,19 @@ RSpec.describe "The gem" do
   let(:home) { File.join(dir, "gems") }
   # Outside the checkout and its bundle. The checkout's target folder only spares compiling the dependencies again.
   let(:env) do
-    ENV.keys.grep(/\A(BUNDLER?_|RUBYOPT|RUBYLIB)/).to_h { [_1, nil] }
-       .merge("GEM_HOME" => home, "GEM_PATH" => [home, *Gem.path].join(":"), "RB_SYS_CARGO_TARGET_DIR" => File.join(Sandbox::ROOT, "target"))
+    [*ENV.keys.grep(/\ABUNDLER?_/), "RUBYOPT", "RUBYLIB"].to_h { [_1, nil] }.merge(
+      "GEM_HOME" => home, "GEM_PATH" => [home, *Gem.path].join(":"), "CARGO_BUILD_BUILD_DIR" => File.join(Sandbox::ROOT, "target")
+    )
   end
   let(:path_without_rust) { ENV.fetch("PATH").split(":").reject { File.exist?(File.join(_1, "cargo")) }.join(":") }
-  let(:source_gem) { File.join(dir, "source.gem").tap { shell("gem", "build", "-C", Sandbox::ROOT, "sidekiq-oxide.gemspec", "-o", _1) } }
+  let(:source_gem) { File.join(dir, "source.gem").tap { shell("gem", "-C", Sandbox::ROOT, "build", "sidekiq-oxide.gemspec", "-o", _1) } }
 
   def shell(*, **changes) = spawn_child(*, env: env.merge(changes)).tap { raise _1.log unless _1.wait(900).success? }.log
 
-  def install(gem, **) = shell("gem", "install", "--local", "--no-document", "--ignore-dependencies", gem, **)
+  # RubyGems builds extensions without GEM_PATH, and rb_sys is not in this home.
+  def install(gem, **)
+    shell("gem", "install", "--local", "--no-document", gem, "RUBYLIB" => Gem.loaded_specs["rb_sys"].full_require_paths.join(":"), **)
+  end
 
   # Returns where the extension was loaded from.
   def run_a_job(*launcher, **changes)

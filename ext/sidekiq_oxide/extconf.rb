@@ -22,6 +22,4 @@ end
 create_rust_makefile("sidekiq/oxide/sidekiq_oxide") do |rust|
   rust.auto_install_rust_toolchain = false
   rust.extra_cargo_args += ["--locked"]
-  # A target folder that the user named is a cache, and not ours to delete.
-  rust.clean_after_install = false if ENV.key?("RB_SYS_CARGO_TARGET_DIR")
 end

@@ -14,6 +14,7 @@ module Sandbox
   ROOT = File.expand_path("../..", __dir__)
   SIDEKIQ = Gem.bin_path("sidekiq", "sidekiq")
   EXTRAS = File.join(ROOT, ".toolchain/extras/bin")
+  WITHOUT_BUNDLER = { "RUBYOPT" => nil, "BUNDLER_SETUP" => nil, "RUBYLIB" => [File.join(ROOT, "lib"), *ENV.fetch("RUBYLIB", nil)].join(":") }.freeze
 
   def dir = @dir ||= Dir.mktmpdir("oxide")
 
@@ -28,6 +29,8 @@ module Sandbox
   def spawn_child(*command, env: {}, **)
     inherited = ENV.keys.grep(/\A(OTEL_|SIDEKIQ_OXIDE_|REDIS_)/).to_h { |name| [name, nil] }
     defaults = { "REDIS_URL" => env.fetch("REDIS_URL") { redis.url }, "SANDBOX" => dir, "RUBY_DISABLE_WARMUP" => "1" }
+    # A toolchain has one version of each gem, so Bundler would only double the time that a process takes to boot.
+    defaults.update(WITHOUT_BUNDLER) if ENV.key?("STACK")
     own(Child.new(*command, env: inherited.merge(defaults, env), log: File.join(dir, "#{SecureRandom.hex(4)}.log"), chdir: dir, **))
   end
 

@@ -10,11 +10,11 @@ module Waiting
 
   # Returns the block's first truthy value.
   def eventually(timeout = 30, &condition)
-    deadline = now + timeout
+    began = now
     until (value = condition.call)
-      raise TimedOut, "still false after #{timeout} s: #{condition.source_location.join(":")}" if now > deadline
+      raise TimedOut, "still false after #{timeout} s: #{condition.source_location.join(":")}" if now - began > timeout
 
-      sleep 0.02
+      sleep ((now - began) / 10).clamp(0.01, 0.1)
     end
     value
   end
