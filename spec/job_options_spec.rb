@@ -35,7 +35,7 @@ RSpec.describe "Job options" do
         eventually { events("start").size == attempt && jobs_in_working_sets.zero? }
         ids("sentry").size.tap { make_due("retry") }
       end
-      expect(worker.log.scan("context=Job raised exception").size).to eq 4
+      expect(worker.log.scan("Job raised exception").size).to eq 4
       expect(metrics.sum { |name, value| name.start_with?("jobs_failed") ? value : 0 }).to eq 4
       counts
     end

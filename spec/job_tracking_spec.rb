@@ -82,6 +82,9 @@ RSpec.describe "JobWaiter.track" do
       class NullAdapter < ActiveRecord::ConnectionAdapters::AbstractAdapter; def active? = true; def reconnect = @raw_connection = true; end
       ActiveRecord::ConnectionAdapters.register("null", "NullAdapter", "active_record")
       ActiveRecord::Base.establish_connection(adapter: "null")
+      # Stands in for the gem that Sidekiq 7.3 needs for this.
+      module AfterCommitEverywhere; def self.after_commit(&) = ActiveRecord.after_all_transactions_commit(&); end
+      $LOADED_FEATURES << "after_commit_everywhere.rb"
       Sidekiq.transactional_push!
       class Deferred; include Sidekiq::Job; end
       [Waiter.track { ActiveRecord::Base.transaction { Deferred.perform_async } }.result(0).total,

@@ -11,6 +11,12 @@ RSpec.describe "The gem" do
   let(:path_without_rust) { ENV.fetch("PATH").split(":").reject { File.exist?(File.join(_1, "cargo")) }.join(":") }
   let(:source_gem) { File.join(dir, "source.gem").tap { shell("gem", "-C", Sandbox::ROOT, "build", "sidekiq-oxide.gemspec", "-o", _1) } }
 
+  # Each install compiles our two crates again, and optimising them would take most of this file's time.
+  before do
+    Dir.mkdir(File.join(dir, ".cargo"))
+    write(".cargo/config.toml", "[profile.release.package]\nsidekiq-oxide-core.opt-level = 0\nsidekiq_oxide.opt-level = 0\n")
+  end
+
   def shell(*, **changes) = spawn_child(*, env: env.merge(changes)).tap { raise _1.log unless _1.wait(900).success? }.log
 
   # RubyGems builds extensions without GEM_PATH, and rb_sys is not in this home.
@@ -32,7 +38,7 @@ RSpec.describe "The gem" do
   it "installs from source, and runs a job and its command" do
     install(source_gem)
     expect(run_a_job(RbConfig.ruby, Sandbox::SIDEKIQ)).to start_with File.realpath(home)
-    expect(shell(File.join(home, "bin/sidekiq-oxide"), "status")).to include "alive"
+    expect(shell(RbConfig.ruby, File.join(home, "bin/sidekiq-oxide"), "status")).to include "alive"
   end
 
   it "installs from a Gemfile line with a git URL" do

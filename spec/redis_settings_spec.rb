@@ -26,12 +26,19 @@ RSpec.describe "The app's Redis settings" do
   describe "with an ACL" do
     def user(*rules) = redis.call("ACL", "SETUSER", "app", "on", "~*", "&*", *rules)
 
-    it "work without dangerous commands, and follow a callable password that changes" do
-      user(">first-secret", "+@all", "-@dangerous", "+info")
+    it "work without dangerous commands" do
+      user(">secret", "+@all", "-@dangerous", "+info")
+      worker = worker_with({ username: "app", password: "secret" })
+      expect_a_job_to_run
+      expect(worker.log).not_to match(/polled|ERROR/)
+    end
+
+    it "follow a callable password that changes" do
+      skip "early 7.3 releases take no callable password" if Sidekiq::MAJOR < 8
+      user(">first-secret", "+@all")
       write("password", "first-secret")
       worker = worker_with('{ username: "app", password: ->(*) { File.read("password") } }', metrics_port: port)
       expect_a_job_to_run
-      expect(worker.log).not_to match(/polled|ERROR/)
 
       user("resetpass", ">second-secret")
       redis.call("CLIENT", "KILL", "USER", "app")
