@@ -28,6 +28,13 @@ RSpec.describe "A cron file" do
     expect(read(*files)).to all(eq([["report", "0 9 * * *", "Quick", ["café"]]]))
   end
 
+  it "may quote a retry, as ERB often does" do
+    push_each = 'Sidekiq::Oxide.const_get(:Cron)::ScheduleFile.new("cron.yml", sees_classes: true).entries.each { _1.job.push }'
+    write("cron.yml", %w[3 false].map { "#{clean.sub("report", "r#{_1}")}  retry: \"#{_1}\"\n" }.join)
+    script("require 'sidekiq/oxide/cron/poller'; #{push_each}; nil")
+    expect(redis.call("LRANGE", "queue:default", 0, -1).map { JSON.parse(_1)["retry"] }).to eq [false, 3]
+  end
+
   it "may be empty" do
     expect(read("", "# nothing yet\n", "---\n", "{}", "[]", "\uFEFF")).to all(eq([]))
   end
@@ -43,6 +50,7 @@ RSpec.describe "A cron file" do
       "- { cron: '@daily', class: Quick }" => /entry 1: it has no name/, "- { name: a, cron: '@daily', class: Quick }\n" * 2 => /two entries are named "a"/,
       "report:" => /entry "report": it must be a hash/, "#{clean}---\n#{clean}" => /more than one YAML document/, "just text" => /must be a hash of entries/,
       clean.sub('"0 9 * * *"', "*/5 * * * *") => /line 2: .*needs quotes/, "<%= ENV.fetch('UNSET') %>" => /key not found.*UNSET/, "<% if %>" => /SyntaxError/,
+      clean.sub('"0 9 * * *"', "@daily") => /line 2: .*needs quotes/, clean.gsub("  ", "\t") => /line 2: [^*]*Indent with spaces, not tabs\z/,
       clean.encode("ISO-8859-1") => /not UTF-8/, "l0: &l0 x\n#{laughs}" => /more than 100000 values/, "#" * 2_000_000 => /larger than/
     }
     expect(read(*faults.keys)).to match(faults.values.each_with_index.map { |cause, index| match(/#{index}\.yml: .*#{cause}/m) })

@@ -63,6 +63,7 @@ module Sidekiq
         def check_values
           expect("status", "enabled or disabled") { |value| %w[enabled disabled].include?(value) }
           expect("queue", "a name") { |value| !value.empty? }
+          @fields["retry"] = parse(@fields["retry"]) if @fields["retry"].is_a?(String)
           expect("retry", "true, false or a whole number") { |value| value in true | false | Integer }
           expect("grace_period", "seconds, 0 or more") { |value| value.is_a?(Numeric) && value.finite? && value >= 0 }
         end

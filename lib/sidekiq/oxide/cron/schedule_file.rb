@@ -16,6 +16,9 @@ module Sidekiq
         MOST_ENTRIES = 1000
         # Aliases let a small file name an enormous tree.
         MOST_VALUES = 100_000
+        # YAML's own messages do not name these causes.
+        HINTS = { /:\s+[*@]/ => "A cron line that begins with * or @ needs quotes",
+                  /\A *\t/ => "Indent with spaces, not tabs" }.freeze
 
         def initialize(path, sees_classes:)
           @path = path
@@ -30,7 +33,7 @@ module Sidekiq
           refuse "two entries are named #{twice.first.inspect}" if twice
           entries
         rescue Psych::SyntaxError => e
-          refuse "line #{e.line}: #{e.problem} #{e.context}. A cron line that begins with * or @ needs quotes"
+          refuse syntax_fault(e, yaml.lines[e.line - 1])
         rescue Psych::Exception => e
           refuse e.message
         end
@@ -48,6 +51,11 @@ module Sidekiq
           raise
         rescue StandardError, ScriptError => e
           refuse "#{e.message} (#{e.class})"
+        end
+
+        def syntax_fault(error, line)
+          hints = HINTS.filter_map { |mistake, hint| hint if mistake.match?(line) }
+          ["line #{error.line}: #{error.problem} #{error.context}".strip, *hints].join(". ")
         end
 
         # The tree as it is written, which alone shows anchors and repeated keys.
