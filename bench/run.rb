@@ -10,6 +10,7 @@ require_relative "scheduling"
 require_relative "client"
 require_relative "chaos"
 require_relative "soak"
+require_relative "support/steal"
 
 $stdout.sync = true
 usual = [Throughput, Latency, Load, Memory, Scheduling, Client].flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
@@ -29,4 +30,4 @@ unknown = names - rows.keys
 abort "There is no row named #{unknown.first}; see --help" if unknown.any?
 
 puts "Ruby #{RUBY_VERSION}, Sidekiq #{Sidekiq::VERSION}, Redis #{`redis-server --version`[/v=(\S+)/, 1]}, #{Etc.nprocessors} cores"
-(names.empty? ? usual.keys : names).each { |name| rows[name].new(options).public_send(name) }
+(names.empty? ? usual.keys : names).each { |name| Steal.reporting { rows[name].new(options).public_send(name) } }
