@@ -28,6 +28,9 @@ RSpec.describe "The Web UI's Oxide tab" do
         browser.evaluate("[getComputedStyle(document.querySelector('.oxide td')).color, getComputedStyle(document.querySelector('polyline')).fill]")
       end
       expect(colours.uniq).to match [[String, "none"]] * 2
+      # A label stays on one line, however little room its table has.
+      browser.evaluate("document.querySelectorAll('.oxide table').forEach(table => table.style.width = '300px')")
+      expect(browser.evaluate("[...document.querySelectorAll('.oxide .label')].map(label => label.getClientRects().length)")).to all(eq 1)
 
       { "Pause" => [hostile], "Resume" => [] }.each do |button, paused|
         browser.click("//tr[contains(., 'injected')]//button[.='#{button}']")
