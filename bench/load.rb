@@ -17,14 +17,14 @@ class Load < Suite
   end
 
   def trickle
-    [%w[default], MANY_QUEUES].each do |queues|
+    [8, 64].product([%w[default], MANY_QUEUES]) do |processes, queues|
       sides = pairs(3) do |oxide|
-        8.times { worker(oxide, queues:) }
+        processes.times { worker(oxide, queues:) }
         before = redis.cpu_seconds
         pace(200, 6) { queues.sample.then { |queue| push("Noop", queue:) } }
         (redis.cpu_seconds - before) * 1000 / 6
       end
-      compare("Redis CPU, 8 processes, 200 jobs/s, #{queues.size} queues", "ms/s", *sides)
+      compare("Redis CPU, #{processes} processes, 200 jobs/s, #{queues.size} queues", "ms/s", *sides)
     end
   end
 
