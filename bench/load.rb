@@ -17,14 +17,14 @@ class Load < Suite
   end
 
   def trickle
-    [8, 64].product([%w[default], MANY_QUEUES]) do |processes, queues|
+    [[8, 0.04], [64, 0.04], [64, 0.5]].product([%w[default], MANY_QUEUES]) do |(processes, idle_backoff), queues|
       sides = pairs(3) do |oxide|
-        processes.times { worker(oxide, queues:) }
+        processes.times { worker(oxide, queues:, idle_backoff:) }
         before = redis.cpu_seconds
         pace(200, 6) { queues.sample.then { |queue| push("Noop", queue:) } }
         (redis.cpu_seconds - before) * 1000 / 6
       end
-      compare("Redis CPU, #{processes} processes, 200 jobs/s, #{queues.size} queues", "ms/s", *sides)
+      compare("Redis CPU, #{processes} processes, 200 jobs/s, #{queues.size} queues, backoff #{idle_backoff} s", "ms/s", *sides)
     end
   end
 

@@ -89,6 +89,22 @@ RSpec.describe "Fetch" do
     expect(redis.call("CLIENT", "LIST")).to match(/flags=t /)
   end
 
+  it "backs off as far as idle_backoff while others take the jobs, and still takes one that is left" do
+    start_worker(idle_backoff: 1)
+    fetches = -> { redis.command_counts.fetch("rpop", 0) }
+    began = now
+    goal = fetches.call + 12
+    eventually do
+      redis.call("EVAL", "redis.call('LPUSH', KEYS[1], 'taken') redis.call('LPOP', KEYS[1])", 1, "queue:default")
+      fetches.call >= goal
+    end
+    # The naps double from 2 ms and are jittered by half. At the default they would total 0.3 s at most.
+    expect(now - began).to be > 1.5
+
+    push("Quick", 1)
+    await_events("done")
+  end
+
   describe "with fork" do
     let(:forking) { <<~RUBY }
       class Forking < Quick

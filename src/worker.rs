@@ -31,6 +31,7 @@ pub struct WorkerSettings {
     redis: RedisSettings,
     lease: Seconds,
     max_recoveries: u32,
+    idle_backoff: Seconds,
     /// Empty where something else fetches.
     capsules: Vec<Capsule>,
     scheduler: Option<SchedulerSettings>,
@@ -66,7 +67,7 @@ impl Worker {
         let WorkerSettings { identity, redis, lease: Seconds(lease), max_recoveries, capsules, .. } = settings;
         let vitals = &process.readings.vitals;
         let store = Store::new(redis, vitals);
-        let fetcher = Arc::new(Fetcher::new(&capsules, lease, max_recoveries, vitals));
+        let fetcher = Arc::new(Fetcher::new(&capsules, lease, max_recoveries, settings.idle_backoff.0, vitals));
         let cron = settings.cron.map(|schedule| Cron::start(schedule, &identity, &store, now)).transpose()?;
         let fetch = fetch::start(&fetcher, &store, &identity)?;
 

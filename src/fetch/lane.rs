@@ -19,7 +19,6 @@ const BATCH_JOBS: usize = 500;
 /// With this few queues, asking all of them costs little and keeps the order exact.
 const FEW_QUEUES: usize = 8;
 const SHORTEST_NAP: Duration = Duration::from_millis(2);
-const LONGEST_NAP: Duration = Duration::from_millis(40);
 
 pub(super) struct Buffered {
     pub ticket: Ticket,
@@ -40,11 +39,12 @@ pub(super) struct Lane {
     /// Set while no queue is known to have work.
     pub dry: bool,
     nap: Duration,
+    longest_nap: Duration,
     pub nap_ends: Instant,
 }
 
 impl Lane {
-    pub fn new(order: Order, now: Instant) -> Self {
+    pub fn new(order: Order, longest_nap: Duration, now: Instant) -> Self {
         Self {
             crew: Crew::new(now),
             pace: Pace::new(now),
@@ -55,6 +55,7 @@ impl Lane {
             avoided: Vec::new(),
             dry: false,
             nap: Duration::ZERO,
+            longest_nap,
             nap_ends: now,
         }
     }
@@ -135,7 +136,7 @@ impl Lane {
 
     /// A push wakes every idle process. Those that lose the race nap, and leave a trickle to the winner.
     pub fn note_race(&mut self, lost: bool, now: Instant) {
-        self.nap = if lost { (self.nap * 2).clamp(SHORTEST_NAP, LONGEST_NAP) } else { Duration::ZERO };
+        self.nap = if lost { (self.nap * 2).max(SHORTEST_NAP).min(self.longest_nap) } else { Duration::ZERO };
         self.nap_ends = now + clock::jittered(self.nap);
     }
 }

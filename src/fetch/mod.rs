@@ -85,10 +85,17 @@ pub struct Fetcher {
 }
 
 impl Fetcher {
-    pub(crate) fn new(capsules: &[Capsule], lease: Duration, max_recoveries: u32, vitals: &Arc<Vitals>) -> Self {
+    pub(crate) fn new(
+        capsules: &[Capsule],
+        lease: Duration,
+        max_recoveries: u32,
+        idle_backoff: Duration,
+        vitals: &Arc<Vitals>,
+    ) -> Self {
         let (mut queues, pump, now) = (Queues::default(), Bell::default(), Instant::now());
         let lanes = capsules.iter().map(|capsule| {
-            Lane::new(Order::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict), now)
+            let order = Order::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict);
+            Lane::new(order, idle_backoff, now)
         });
         let lanes = lanes.collect();
         Self {

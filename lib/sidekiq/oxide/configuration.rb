@@ -10,6 +10,8 @@ module Sidekiq
     #   @return [Numeric] seconds of silence after which a process counts as dead
     # @!attribute max_recoveries
     #   @return [Integer] a job interrupted once more than this goes to the dead set
+    # @!attribute idle_backoff
+    #   @return [Numeric] the most seconds that an idle capsule waits to fetch, once other processes keep taking the jobs
     # @!attribute metrics_port
     #   @return [Integer, Range, nil] where `/metrics` and the probes are served; a range takes its first free port
     # @!attribute metrics_bind
@@ -36,6 +38,7 @@ module Sidekiq
         enabled: [true, BOOLEAN, :boolean],
         lease: [30, "seconds from 1 to #{DAY}", :seconds, 1..DAY],
         max_recoveries: [3, "a whole number from 1 to 500", :whole, 1..500],
+        idle_backoff: [0.04, "seconds from 0.002 to 1", :seconds, 0.002..1],
         metrics_port: [nil, "a port from 1 to 65535, a range such as 9394-9399, or off", :ports],
         metrics_bind: ["127.0.0.1", "an IP address or a host name", :host],
         sample_interval: [5, "seconds from 0.1 to #{DAY}", :seconds, 0.1..DAY],

@@ -66,7 +66,8 @@ module Sidekiq
         ports = settings.metrics_port && Array(settings.metrics_port).minmax
         json = JSON.generate(
           identity:, redis: @redis, lease: settings.lease, max_recoveries: settings.max_recoveries,
-          capsules: fetchers.map(&:settings), scheduler: @scheduler&.settings, cron: @cron&.settings,
+          idle_backoff: settings.idle_backoff, capsules: fetchers.map(&:settings),
+          scheduler: @scheduler&.settings, cron: @cron&.settings,
           endpoint: ports && { bind: settings.metrics_bind, first_port: ports.first, last_port: ports.last }
         )
         Native::Worker.start(@process, json, Time.now.to_f)
