@@ -60,6 +60,13 @@ class Throughput < Suite
     row("No-op jobs, payloads ten times the usual", 3, details: true) { drain(_1, job: payload("Noop", "x" * 1800), scale: 0.5) }
   end
 
+  def slow_jobs
+    [0.005, 0.1].each do |seconds|
+      job = payload("Napping", seconds)
+      row("Jobs that sleep #{figure(seconds * 1000)} ms, 8 processes", 3, details: true) { drain(_1, job:, processes: 8, count: (400 / seconds).round) }
+    end
+  end
+
   private
 
   def row(title, count = @options[:pairs], details: false, &)

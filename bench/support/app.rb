@@ -11,7 +11,7 @@ class Noop
 end
 
 class Napping < Noop
-  def perform(*) = sleep(0.005)
+  def perform(seconds = 0.005) = sleep(seconds)
 end
 
 # The same work on both sides: about a millisecond with YJIT on the reference machine.
