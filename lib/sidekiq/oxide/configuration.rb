@@ -11,7 +11,7 @@ module Sidekiq
     # @!attribute max_recoveries
     #   @return [Integer] a job interrupted once more than this goes to the dead set
     # @!attribute idle_backoff
-    #   @return [Numeric] the most seconds that an idle capsule waits to fetch, once other processes keep taking the jobs
+    #   @return [Numeric] the most seconds an idle capsule waits to fetch, while other processes keep taking the jobs
     # @!attribute metrics_port
     #   @return [Integer, Range, nil] where `/metrics` and the probes are served; a range takes its first free port
     # @!attribute metrics_bind
