@@ -30,7 +30,7 @@ RSpec.describe "The Web UI's Oxide tab" do
       expect(colours.uniq).to match [[String, "none"]] * 2
       # A label stays on one line, however little room its table has.
       browser.evaluate("document.querySelectorAll('.oxide table').forEach(table => table.style.width = '300px')")
-      expect(browser.evaluate("[...document.querySelectorAll('.oxide .label')].map(label => label.getClientRects().length)")).to all(eq 1)
+      expect(browser.evaluate("[...document.querySelectorAll('.oxide .label')].map(label => label.getClientRects().length)").uniq).to eq [1]
 
       { "Pause" => [hostile], "Resume" => [] }.each do |button, paused|
         browser.click("//tr[contains(., 'injected')]//button[.='#{button}']")
