@@ -51,7 +51,7 @@ class Throughput < Suite
 
   def sleeping = row("Jobs that sleep 5 ms") { drain(_1, job: payload("Napping"), count: 4000) }
 
-  def computing = row("Jobs that compute for about 1 ms") { drain(_1, job: payload("Computing"), count: 2000) }
+  def computing = row("Jobs that compute for 1 to 2 ms") { drain(_1, job: payload("Computing"), count: 2000) }
 
   def sizes
     [2, 4, 8].each { |processes| row("No-op jobs, #{processes} processes", 3, details: true) { drain(_1, processes:, scale: 2) } }

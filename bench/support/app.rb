@@ -14,7 +14,7 @@ class Napping < Noop
   def perform(seconds = 0.005) = sleep(seconds)
 end
 
-# The same work on both sides: about a millisecond with YJIT on the reference machine.
+# The same work on both sides: 1 to 2 ms with YJIT, depending on the machine.
 class Computing < Noop
   def perform(rounds = 1)
     (rounds * 24_000).times.reduce(0) { |sum, number| sum ^ number }
