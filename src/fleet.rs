@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use redis::{Connection, RedisResult, Value};
+use redis::{RedisResult, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::recovery::orphans;
@@ -11,7 +11,7 @@ use crate::schedule::cron::status::{self as cron, EntryStatus};
 use crate::store::census::{self, QueueCensus};
 use crate::store::{history, keys};
 use crate::telemetry::sampler::Backlog;
-use crate::{Bell, Incident, Pool, Result};
+use crate::{Incident, Pool, Result, Waker};
 
 /// After an outage every lease may have lapsed. A live process is back within its longest backoff.
 const RECONNECT_TIME: Duration = Duration::from_millis(1500);
@@ -62,14 +62,14 @@ pub fn status(pool: &Pool) -> Result<Status> {
 }
 
 /// Returns the jobs of every process whose lease has lapsed, and removes its keys. Gives each one's jids.
-pub fn recover(pool: &Pool, bell: &Bell) -> Result<Vec<(String, Vec<String>)>> {
+pub fn recover(pool: &Pool, waker: &Waker) -> Result<Vec<(String, Vec<String>)>> {
     let (now, leases) = pool.run(leases)?;
     let lapsed: Vec<_> = leases.into_iter().filter(|(_, deadline)| *deadline < now).collect();
     if !lapsed.is_empty() {
-        bell.pause(RECONNECT_TIME);
+        waker.pause(RECONNECT_TIME);
     }
     let mut recovered = Vec::new();
-    for (owner, _) in lapsed.into_iter().take_while(|_| !bell.interrupted()) {
+    for (owner, _) in lapsed.into_iter().take_while(|_| !waker.interrupted()) {
         let jids = pool.run(|redis| orphans::recover(redis, &owner, now as u64, true))?;
         recovered.extend(jids.map(|jids| (owner, jids)));
     }
@@ -81,7 +81,7 @@ pub fn run_cron_entry(pool: &Pool, name: &str) -> Result<bool> {
     pool.run(|redis| cron::request_run(redis, name))
 }
 
-fn queues(redis: &mut Connection) -> RedisResult<Vec<QueueCensus>> {
+fn queues(redis: &mut redis::Connection) -> RedisResult<Vec<QueueCensus>> {
     let (mut names, paused): (BTreeSet<Vec<u8>>, Vec<Vec<u8>>) =
         redis::pipe().smembers(keys::QUEUES).smembers(keys::PAUSED).query(redis)?;
     names.extend(paused.iter().cloned());
@@ -92,13 +92,13 @@ fn queues(redis: &mut Connection) -> RedisResult<Vec<QueueCensus>> {
 }
 
 /// Redis's time and each lease's deadline, in milliseconds.
-fn leases(redis: &mut Connection) -> RedisResult<(f64, Vec<(String, f64)>)> {
+fn leases(redis: &mut redis::Connection) -> RedisResult<(f64, Vec<(String, f64)>)> {
     let ((seconds, micros), leases): ((f64, f64), _) =
         redis::pipe().cmd("TIME").zrange_withscores(keys::LEASES, 0, -1).query(redis)?;
     Ok((seconds * 1000.0 + micros / 1000.0, leases))
 }
 
-fn processes(redis: &mut Connection) -> RedisResult<Vec<ProcessStatus>> {
+fn processes(redis: &mut redis::Connection) -> RedisResult<Vec<ProcessStatus>> {
     let (now, mut leases) = leases(redis)?;
     leases.sort_by(|a, b| a.0.cmp(&b.0));
     let reports: HashMap<String, String> = redis::cmd("HGETALL").arg(keys::PROCESSES).query(redis)?;

@@ -1,10 +1,8 @@
 //! The core of the sidekiq-oxide gem: fetch, recovery, scheduling, middleware and telemetry.
 //!
 //! It knows no Ruby. A [`Process`] holds what every process has, and a [`Worker`] what only a Sidekiq server
-//! has. Threads block; there is no async runtime. A call that can sleep takes a [`Bell`] to interrupt it.
+//! has. Threads block; there is no async runtime. A call that can sleep takes a [`Waker`] to interrupt it.
 
-mod bell;
-mod clock;
 mod error;
 pub mod fetch;
 pub mod fleet;
@@ -12,24 +10,23 @@ pub mod middleware;
 mod payload;
 mod process;
 mod recovery;
+mod runtime;
 pub mod schedule;
-mod service;
 mod store;
 mod telemetry;
-mod vitals;
 pub mod waiter;
 mod worker;
 
 use std::time::Duration;
 
-pub use bell::Bell;
 pub use error::{Error, Result};
 pub use process::{Process, ProcessSettings};
 pub use recovery::incidents::Incident;
-pub use service::panic_message;
+pub use runtime::diagnostics::Event;
+pub use runtime::service::panic_message;
+pub use runtime::waker::Waker;
 pub use store::{Pool, RedisSettings};
 pub use telemetry::{endpoint::take_listener_fd, log::LogWriter, traces::Annotation};
-pub use vitals::Event;
 pub use worker::{Worker, WorkerSettings};
 
 /// A duration that arrives as a number of seconds.

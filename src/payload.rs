@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::de::{DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::clock;
+use crate::runtime::clock;
 
 /// Where each top-level value of a JSON object stands in its bytes.
 pub(crate) struct Payload<'a> {

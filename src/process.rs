@@ -8,21 +8,21 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::middleware::{Chain, ClientChain, Field, ServerChain, expiry, metrics, tracing};
-use crate::service::Service;
+use crate::runtime::diagnostics::Diagnostics;
+use crate::runtime::service::Service;
 use crate::store::Store;
 use crate::telemetry::exposition::{self, Page};
 use crate::telemetry::jobs::JobMetrics;
 use crate::telemetry::sampler::{Sampler, Samples};
-use crate::telemetry::traces::Traces;
+use crate::telemetry::traces::{self, Traces};
 use crate::telemetry::waiters::WaiterMetrics;
-use crate::vitals::Vitals;
 use crate::worker::Health;
-use crate::{Annotation, Bell, Event, LogWriter, Pool, RedisSettings, Result, Seconds};
+use crate::{Annotation, Event, LogWriter, Pool, RedisSettings, Result, Seconds, Waker};
 
 /// The settings of [`Process`].
 #[derive(Deserialize)]
 pub struct ProcessSettings {
-    tracing: bool,
+    tracing: Option<traces::Settings>,
     trace_parent_window: f64,
     sample_interval: Seconds,
 }
@@ -44,7 +44,7 @@ pub struct Process {
 /// Everything that a scrape reads.
 #[derive(Default)]
 pub(crate) struct Readings {
-    pub vitals: Arc<Vitals>,
+    pub diagnostics: Arc<Diagnostics>,
     pub worker: Mutex<Weak<Health>>,
     jobs: Arc<JobMetrics>,
     waiters: WaiterMetrics,
@@ -55,10 +55,10 @@ impl Process {
     /// Tracing that cannot start is reported as an event and left off, so that jobs still run.
     pub fn new(settings: &ProcessSettings) -> Self {
         let readings = Arc::<Readings>::default();
-        let Readings { vitals, jobs, .. } = &*readings;
-        vitals.dropped.add("log", 0);
-        let traces = if settings.tracing { Traces::from_env(vitals) } else { Ok(None) };
-        let traces = traces.inspect_err(|error| vitals.report(Event::Error(format!("Tracing is off: {error}"))));
+        let Readings { diagnostics, jobs, .. } = &*readings;
+        diagnostics.dropped.add("log", 0);
+        let traces = settings.tracing.as_ref().map_or(Ok(None), |tracing| Traces::from_env(tracing, diagnostics));
+        let traces = traces.inspect_err(|error| diagnostics.report(Event::Error(format!("Tracing is off: {error}"))));
         let traces = traces.ok().flatten().map(Arc::new);
         let consumer =
             traces.clone().map(|traces| tracing::Consumer { traces, parent_window: settings.trace_parent_window });
@@ -106,23 +106,23 @@ impl Process {
 
     /// Whether [`Self::next_event`] has something at once.
     pub fn has_events(&self) -> bool {
-        self.readings.vitals.has_events()
+        self.readings.diagnostics.has_events()
     }
 
     /// Waits for the next message to log. Being called is the proof that Ruby is running.
-    pub fn next_event(&self, bell: &Bell, timeout: Duration) -> Option<Event> {
-        self.readings.vitals.ruby.beat();
-        self.readings.vitals.next_event(bell, timeout)
+    pub fn next_event(&self, waker: &Waker, timeout: Duration) -> Option<Event> {
+        self.readings.diagnostics.ruby.beat();
+        self.readings.diagnostics.next_event(waker, timeout)
     }
 
     /// Connections for calls from Ruby threads.
     pub fn pool(&self, redis: RedisSettings) -> Pool {
-        Pool::new(Store::new(redis, &self.readings.vitals))
+        Pool::new(Store::new(redis, &self.readings.diagnostics))
     }
 
     /// Starts the writer for standard output.
     pub fn log_writer(&self) -> Result<LogWriter> {
-        LogWriter::start(&self.readings.vitals)
+        LogWriter::start(&self.readings.diagnostics)
     }
 
     /// The text of `/metrics`.
@@ -131,10 +131,10 @@ impl Process {
     }
 
     /// Joins the samplers' election for a while, in a process that is scraped through Rack.
-    pub fn stand_for_sampler(&self, owner: &str, redis: RedisSettings) -> Result<()> {
+    pub fn join_sampler_election(&self, owner: &str, redis: RedisSettings) -> Result<()> {
         self.readings.samples.note_scrape();
         let worker_store = self.readings.worker.lock().upgrade().map(|worker| Arc::clone(&worker.store));
-        let new_store = || Store::new(redis.clone(), &self.readings.vitals);
+        let new_store = || Store::new(redis.clone(), &self.readings.diagnostics);
         let store = worker_store.unwrap_or_else(|| Arc::clone(self.own_store.get_or_init(new_store)));
         store.update(redis);
         self.start_sampler(owner, &store)
@@ -144,7 +144,7 @@ impl Process {
         let mut sampler = self.sampler.lock();
         if sampler.is_none() {
             let task = Sampler::new(owner, self.sample_interval, &self.readings.samples, store);
-            *sampler = Some(Service::start("sampler", &store.vitals, Bell::default(), task)?);
+            *sampler = Some(Service::start("sampler", &store.diagnostics, Waker::default(), task)?);
         }
         Ok(())
     }
@@ -168,7 +168,7 @@ impl Readings {
         let worker = self.worker.lock().upgrade();
         worker.map_or(Ok(()), |worker| worker.write(page))?;
 
-        let Vitals { redis_errors, restarts, dropped, .. } = &*self.vitals;
+        let Diagnostics { redis_errors, restarts, dropped, .. } = &*self.diagnostics;
         page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64)?;
         let restarts = restarts.get().into_iter().map(|(thread, count)| ([("thread", thread)], count as f64));
         page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts)?;

@@ -10,13 +10,13 @@ use serde::Deserialize;
 use crate::fetch::{self, Capsule, Fetcher};
 use crate::process::Readings;
 use crate::recovery::lease::Lease;
+use crate::runtime::service::Service;
 use crate::schedule::cron::{Cron, Schedule};
-use crate::schedule::{Courier, Mover, SchedulerSettings};
-use crate::service::Service;
+use crate::schedule::{Mover, RubyHandoff, SchedulerSettings};
 use crate::store::Store;
 use crate::telemetry::endpoint::{Address, Endpoint, Pages};
 use crate::telemetry::exposition::{Page, label};
-use crate::{Bell, Event, Incident, Process, RedisSettings, Result, Seconds};
+use crate::{Event, Incident, Process, RedisSettings, Result, Seconds, Waker};
 
 /// Stopping gives up on Redis after this long. Recovery then does the rest.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ pub struct WorkerSettings {
 pub(crate) struct Health {
     pub store: Arc<Store>,
     fetcher: Arc<Fetcher>,
-    cron: Option<Cron>,
+    cron: Option<Arc<Cron>>,
     readings: Arc<Readings>,
 }
 
@@ -52,9 +52,9 @@ pub struct Worker {
     /// Where the metrics are served, if a port was free at start.
     pub address: Option<String>,
     health: Arc<Health>,
-    courier: Arc<Courier>,
+    handoff: Arc<RubyHandoff>,
     incidents: Sender<Incident>,
-    lease_bell: Bell,
+    lease_waker: Waker,
     fetch: fetch::Threads,
     lease: Service,
     scheduler: Option<Service>,
@@ -65,34 +65,36 @@ impl Worker {
     /// Registers in Redis and starts every thread. `now` is cron's time.
     pub fn start(process: &Process, settings: WorkerSettings, now: f64) -> Result<Self> {
         let WorkerSettings { identity, redis, lease: Seconds(lease), max_recoveries, capsules, .. } = settings;
-        let vitals = &process.readings.vitals;
-        let store = Store::new(redis, vitals);
-        let fetcher = Arc::new(Fetcher::new(&capsules, lease, max_recoveries, settings.idle_backoff.0, vitals));
-        let cron = settings.cron.map(|schedule| Cron::start(schedule, &identity, &store, now)).transpose()?;
+        let diagnostics = &process.readings.diagnostics;
+        let store = Store::new(redis, diagnostics);
+        let fetcher = Arc::new(Fetcher::new(&capsules, lease, max_recoveries, settings.idle_backoff.0, diagnostics));
+        let cron =
+            settings.cron.map(|schedule| Cron::start(schedule, &identity, &store, now)).transpose()?.map(Arc::new);
         let fetch = fetch::start(&fetcher, &store, &identity)?;
 
-        let ((incidents, unrecorded), lease_bell) = (bounded(UNRECORDED_INCIDENTS), Bell::default());
+        let ((incidents, unrecorded), lease_waker) = (bounded(UNRECORDED_INCIDENTS), Waker::default());
         let renewer = Service::start(
             "lease",
-            vitals,
-            lease_bell.clone(),
+            diagnostics,
+            lease_waker.clone(),
             Lease::new(&identity, lease, &fetcher, &store, unrecorded),
         )?;
-        let courier = Arc::default();
-        let mover = settings.scheduler.map(|settings| Mover::new(settings, &identity, lease, &courier, &store));
-        let scheduler = mover.map(|mover| Service::start("scheduler", vitals, Bell::default(), mover)).transpose()?;
+        let handoff = Arc::default();
+        let mover = settings.scheduler.map(|settings| Mover::new(settings, &identity, lease, &handoff, &store));
+        let scheduler =
+            mover.map(|mover| Service::start("scheduler", diagnostics, Waker::default(), mover)).transpose()?;
 
         let health = Arc::new(Health { store, fetcher, cron, readings: Arc::clone(&process.readings) });
         *process.readings.worker.lock() = Arc::downgrade(&health);
-        vitals.ruby.beat();
-        let mut endpoint = settings.endpoint.map(|address| Endpoint::new(address, health.clone(), vitals));
+        diagnostics.ruby.beat();
+        let mut endpoint = settings.endpoint.map(|address| Endpoint::new(address, health.clone(), diagnostics));
         let address = endpoint.as_mut().and_then(Endpoint::bind);
         let endpoint =
-            endpoint.map(|endpoint| Service::start("endpoint", vitals, Bell::default(), endpoint)).transpose()?;
+            endpoint.map(|endpoint| Service::start("endpoint", diagnostics, Waker::default(), endpoint)).transpose()?;
         if endpoint.is_some() {
             process.start_sampler(&identity, &health.store)?;
         }
-        Ok(Self { address, health, courier, incidents, lease_bell, fetch, lease: renewer, scheduler, endpoint })
+        Ok(Self { address, health, handoff, incidents, lease_waker, fetch, lease: renewer, scheduler, endpoint })
     }
 
     /// Where Sidekiq's threads get their jobs.
@@ -101,17 +103,17 @@ impl Worker {
     }
 
     /// Where Ruby gets the due jobs that it must push.
-    pub fn courier(&self) -> &Courier {
-        &self.courier
+    pub fn handoff(&self) -> &RubyHandoff {
+        &self.handoff
     }
 
     /// The cron poller, if there is a schedule.
-    pub fn cron(&self) -> Option<&Cron> {
-        self.health.cron.as_ref()
+    pub fn cron(&self) -> Option<Arc<Cron>> {
+        self.health.cron.clone()
     }
 
     /// False where Redis refuses client tracking, so that empty queues are polled.
-    pub fn is_tracking(&self) -> bool {
+    pub fn has_client_tracking(&self) -> bool {
         self.fetch.listener.is_some()
     }
 
@@ -127,21 +129,21 @@ impl Worker {
 
     /// Counts a pill, and lists it for the Web UI.
     pub fn record_pill(&self, pill: Incident) {
-        self.health.store.vitals.pills.add(1);
+        self.health.store.diagnostics.pills.add(1);
         if self.incidents.try_send(pill).is_ok() {
-            self.lease_bell.ring();
+            self.lease_waker.wake();
         }
     }
 
     /// Keeps the cron heartbeat of a poller that is not ours, or ends it for either kind.
     pub fn cron_heartbeat(&self, running: bool) {
-        let heartbeat = &self.health.store.vitals.cron_poll;
+        let heartbeat = &self.health.store.diagnostics.cron_poll;
         if running { heartbeat.beat() } else { heartbeat.stop() }
     }
 
     /// Counts the restart of a Ruby thread: the cron poller's, or else the scheduler's.
     pub fn count_restart(&self, cron: bool) {
-        self.health.store.vitals.restarts.add(if cron { "cron" } else { "scheduler" }, 1);
+        self.health.store.diagnostics.restarts.add(if cron { "cron" } else { "scheduler" }, 1);
     }
 
     /// Takes no more work and returns the buffers. The lease, acks and recovery go on.
@@ -155,10 +157,10 @@ impl Worker {
         let deadline = Instant::now() + STOP_TIMEOUT;
         self.quiet();
         self.endpoint.iter().for_each(Service::interrupt);
-        if !self.fetch.pump.stop(deadline) {
+        if !self.fetch.fetch_loop.stop(deadline) {
             let message =
                 "Redis did not answer in time; unfinished jobs stay there until another process recovers them";
-            self.health.store.vitals.report(Event::Warn(message.to_owned()));
+            self.health.store.diagnostics.report(Event::Warn(message.to_owned()));
         }
         self.fetch.listener.iter().for_each(Service::interrupt);
         for service in [&self.lease].into_iter().chain(&self.scheduler).chain(&self.endpoint) {
@@ -171,7 +173,7 @@ impl Worker {
 
 impl Health {
     pub fn write(&self, page: &mut Page) -> fmt::Result {
-        let (vitals, load) = (&self.store.vitals, self.fetcher.load());
+        let (diagnostics, load) = (&self.store.diagnostics, self.fetcher.load());
         let active = self.fetcher.is_active() && self.not_ready().is_none();
         page.gauge("oxide_fetch_active", "1 while jobs come through the reliable fetch", Some(active.into()))?;
         page.gauge("oxide_buffered_jobs", "Jobs fetched and not yet started", Some(load.buffered as f64))?;
@@ -180,15 +182,19 @@ impl Health {
             "Jobs waiting for Redis to accept their retry, or to run alone",
             Some(load.held as f64),
         )?;
-        page.counter("oxide_recoveries", "Jobs returned from dead processes", vitals.recoveries.get() as f64)?;
-        page.counter("oxide_pills", "Jobs buried for being interrupted too often", vitals.pills.get() as f64)?;
-        let scheduler_age = vitals.scheduler_poll.age();
+        page.counter("oxide_recoveries", "Jobs returned from dead processes", diagnostics.recoveries.get() as f64)?;
+        page.counter("oxide_pills", "Jobs buried for being interrupted too often", diagnostics.pills.get() as f64)?;
+        let scheduler_age = diagnostics.scheduler_poll.age();
         page.gauge("scheduler_poll_age_seconds", "Time since the scheduler last reached Redis", scheduler_age)?;
-        let cron_age = vitals.cron_poll.age();
+        let cron_age = diagnostics.cron_poll.age();
         page.gauge("cron_poll_age_seconds", "Time since the cron poller last reached Redis", cron_age)?;
 
         let Some(cron) = self.cron.as_ref().filter(|_| cron_age.is_some()) else { return Ok(()) };
-        page.counter("oxide_cron_skipped", "Missed cron occurrences that did not run", vitals.cron_skips.get() as f64)?;
+        page.counter(
+            "oxide_cron_skipped",
+            "Missed cron occurrences that did not run",
+            diagnostics.cron_skips.get() as f64,
+        )?;
         let overdue = cron.overdue();
         let overdue = overdue.iter().map(|(name, seconds)| ([("name", label(name))], *seconds));
         page.gauges("cron_overdue_seconds", "How late the entry's next job is", overdue)
@@ -201,15 +207,15 @@ impl Pages for Health {
     }
 
     fn not_live(&self) -> Option<String> {
-        let stalled = self.store.vitals.ruby.age().filter(|age| *age >= RUBY_STALLED_SECONDS);
-        stalled.map(|age| format!("Ruby has been stalled for {age:.0} s")).or_else(|| self.store.vitals.failure())
+        let stalled = self.store.diagnostics.ruby.age().filter(|age| *age >= RUBY_STALLED_SECONDS);
+        stalled.map(|age| format!("Ruby has been stalled for {age:.0} s")).or_else(|| self.store.diagnostics.failure())
     }
 
     fn not_ready(&self) -> Option<String> {
         let quiet = self.fetcher.is_quiet().then(|| "quiet: taking no new work".to_owned());
         quiet
             .or_else(|| self.store.outage.cause().map(|cause| format!("cut off from Redis: {cause}")))
-            .or_else(|| self.store.vitals.failure())
+            .or_else(|| self.store.diagnostics.failure())
             .or_else(|| (!self.fetcher.holds_lease()).then(|| "the lease in Redis is not being renewed".to_owned()))
     }
 }

@@ -5,15 +5,16 @@ require "sidekiq"
 require_relative "oxide/version"
 require_relative "oxide/errors"
 require_relative "oxide/native"
-require_relative "oxide/compat"
+require_relative "oxide/patches/compat"
 require_relative "oxide/configuration"
-require_relative "oxide/report"
-require_relative "oxide/redis_settings"
-require_relative "oxide/tracing"
-require_relative "oxide/runtime"
-require_relative "oxide/attempt"
-require_relative "oxide/job_options"
-require_relative "oxide/client_middleware"
+require_relative "oxide/telemetry/report"
+require_relative "oxide/telemetry/tracing"
+require_relative "oxide/redis/settings"
+require_relative "oxide/setup"
+require_relative "oxide/instance"
+require_relative "oxide/server/attempt"
+require_relative "oxide/client/job_options"
+require_relative "oxide/client/middleware"
 require_relative "oxide/job_waiter"
 require_relative "oxide/metrics_app"
 require_relative "oxide/raw_payload"
@@ -31,8 +32,8 @@ module Sidekiq
       # @raise [ConfigurationError] on a wrong value
       # @return [void]
       def configure
-        yield Runtime.configuration
-        Runtime.apply_configuration
+        yield Setup.configuration
+        Setup.apply_configuration
       end
 
       # Has every worker stop taking jobs from a queue. Pushes go on.
@@ -65,14 +66,14 @@ module Sidekiq
       end
     end
 
-    Runtime.apply_variables
-    ActiveSupport.on_load(:after_initialize) { Runtime.apply_configuration } if defined?(ActiveSupport.on_load)
+    Setup.apply_variables
+    ActiveSupport.on_load(:after_initialize) { Setup.apply_configuration } if defined?(ActiveSupport.on_load)
 
     Sidekiq.default_configuration.on(:startup) do
-      Runtime.apply_configuration
-      next unless Runtime.configuration.enabled
+      Setup.apply_configuration
+      next unless Setup.configuration.enabled
 
-      require_relative "oxide/boot"
+      require_relative "oxide/server/boot"
       Boot.prepare(Sidekiq.default_configuration)
     end
   end

@@ -33,11 +33,11 @@ pub(super) struct Settlement {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Run {
     pub ticket: Ticket,
-    pub lane: usize,
+    pub capsule: usize,
     pub since: Instant,
 }
 
-/// Buffered jobs live in their lanes; every other job that Redis holds for us is here.
+/// Buffered jobs live in their capsules; every other job that Redis holds for us is here.
 #[derive(Default)]
 pub(super) struct Ledger {
     running: foldhash::HashMap<u64, Run>,
@@ -177,7 +177,7 @@ mod tests {
                     if reply_lost {
                         self.intended.insert(ticket.token, Fate::Front);
                     } else {
-                        self.ledger.start(Run { ticket, lane: 0, since: Instant::now() });
+                        self.ledger.start(Run { ticket, capsule: 0, since: Instant::now() });
                     }
                 }
                 Step::End(token, fate) => {

@@ -3,13 +3,13 @@
 //! Sidekiq's threads take jobs from a short buffer and never touch Redis. One fetch thread moves jobs between
 //! the queues and this process's working set, and a wake-up thread hears when an empty queue changes.
 
-mod clearance;
-mod crew;
-mod lane;
+mod capsule_buffer;
+mod fetch_loop;
+mod idle_threads;
 mod ledger;
 mod order;
 mod pace;
-mod pump;
+mod quarantine;
 mod queues;
 mod state;
 mod wakeup;
@@ -21,13 +21,13 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 
-use crate::vitals::Vitals;
+use crate::runtime::diagnostics::Diagnostics;
 use crate::waiter::Notice;
-use crate::{Bell, store::keys};
-use lane::Lane;
+use crate::{Waker, store::keys};
+use capsule_buffer::CapsuleBuffer;
+pub(crate) use fetch_loop::{Threads, start};
 use ledger::Fate;
 use order::Order;
-pub(crate) use pump::{Threads, start};
 use queues::Queues;
 use state::State;
 
@@ -73,15 +73,15 @@ pub(crate) struct Load {
     pub held: usize,
 }
 
-/// Hands jobs to Sidekiq's threads. Only [`Fetcher::wait`] blocks. A lane is a capsule's position at start.
+/// Hands jobs to Sidekiq's threads. Only [`Fetcher::wait`] blocks. A capsule is a capsule's position at start.
 pub struct Fetcher {
     state: Mutex<State>,
     queues: Arc<Queues>,
     lease: Duration,
     max_recoveries: u32,
-    pump: Bell,
+    fetch_loop: Waker,
     signals: wakeup::Signals,
-    vitals: Arc<Vitals>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl Fetcher {
@@ -90,22 +90,22 @@ impl Fetcher {
         lease: Duration,
         max_recoveries: u32,
         idle_backoff: Duration,
-        vitals: &Arc<Vitals>,
+        diagnostics: &Arc<Diagnostics>,
     ) -> Self {
-        let (mut queues, pump, now) = (Queues::default(), Bell::default(), Instant::now());
-        let lanes = capsules.iter().map(|capsule| {
+        let (mut queues, fetch_loop, now) = (Queues::default(), Waker::default(), Instant::now());
+        let capsules = capsules.iter().map(|capsule| {
             let order = Order::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict);
-            Lane::new(order, idle_backoff, now)
+            CapsuleBuffer::new(order, idle_backoff, now)
         });
-        let lanes = lanes.collect();
+        let capsules = capsules.collect();
         Self {
-            state: Mutex::new(State::new(lanes, queues.ids().len(), pump.clone(), now)),
+            state: Mutex::new(State::new(capsules, queues.ids().len(), fetch_loop.clone(), now)),
             queues: Arc::new(queues),
             lease,
             max_recoveries,
-            pump,
+            fetch_loop,
             signals: wakeup::Signals::default(),
-            vitals: Arc::clone(vitals),
+            diagnostics: Arc::clone(diagnostics),
         }
     }
 
@@ -115,48 +115,48 @@ impl Fetcher {
     }
 
     /// Takes a job if one is at hand.
-    pub fn take(&self, lane: usize) -> Next {
+    pub fn take(&self, capsule: usize) -> Next {
         let now = Instant::now();
-        let turn = crew::advance_turn(now);
+        let turn = idle_threads::advance_turn(now);
         let mut state = self.state.lock();
-        if !state.takes_work(now) || state.lanes[lane].head().is_none_or(|ticket| ticket.strikes > 0) {
+        if !state.takes_work(now) || state.capsules[capsule].head().is_none_or(|ticket| ticket.strikes > 0) {
             return Next::Wait;
         }
-        let crew = &mut state.lanes[lane].crew;
+        let threads = &mut state.capsules[capsule].threads;
         match turn {
-            None => state.start_next(lane, now).map_or(Next::Wait, Next::Run),
-            Some(saturated) if crew.end_turn(saturated, now) => Next::Pass,
+            None => state.start_next(capsule, now).map_or(Next::Wait, Next::Run),
+            Some(saturated) if threads.end_turn(saturated, now) => Next::Pass,
             Some(_) => Next::Wait,
         }
     }
 
-    /// Sleeps until there is a job for this thread, two seconds pass or the bell is interrupted.
-    pub fn wait(&self, lane: usize, bell: &Bell) -> Option<Delivery> {
+    /// Sleeps until there is a job for this thread, two seconds pass or the waker is interrupted.
+    pub fn wait(&self, capsule: usize, waker: &Waker) -> Option<Delivery> {
         let mut state = self.state.lock();
         let (mut now, was_quiet) = (Instant::now(), state.quiet);
         let deadline = now + if was_quiet { QUIET_WAIT } else { IDLE_WAIT };
-        state.lanes[lane].crew.join_idle(bell);
-        state.feed(lane, now);
+        state.capsules[capsule].threads.join_idle(waker);
+        state.feed(capsule, now);
         let may_start = loop {
-            let has_job = state.takes_work(now) && state.lanes[lane].buffered() > 0;
-            let turn = state.lanes[lane].crew.may_start_at(bell, now).filter(|_| has_job);
-            if bell.interrupted() || now >= deadline || state.quiet != was_quiet {
+            let has_job = state.takes_work(now) && state.capsules[capsule].buffered() > 0;
+            let turn = state.capsules[capsule].threads.may_start_at(waker, now).filter(|_| has_job);
+            if waker.interrupted() || now >= deadline || state.quiet != was_quiet {
                 break false;
             } else if turn.is_some_and(|at| at <= now) {
                 break true;
             }
-            MutexGuard::unlocked(&mut state, || bell.wait_until(turn.unwrap_or(deadline)));
+            MutexGuard::unlocked(&mut state, || waker.wait_until(turn.unwrap_or(deadline)));
             now = Instant::now();
         };
-        state.lanes[lane].crew.leave_idle(bell);
+        state.capsules[capsule].threads.leave_idle(waker);
         // The job is this thread's from here on, however long it then waits for the GVL.
-        let job = may_start.then(|| state.start_next(lane, now)).flatten();
-        if state.lanes[lane].buffered() > 0 {
-            state.lanes[lane].crew.wake_next();
+        let job = may_start.then(|| state.start_next(capsule, now)).flatten();
+        if state.capsules[capsule].buffered() > 0 {
+            state.capsules[capsule].threads.wake_next();
         }
         let job = job?;
-        state.lanes[lane].crew.note_woken(now);
-        self.clear(&mut state, job, bell)
+        state.capsules[capsule].threads.note_woken(now);
+        self.clear(&mut state, job, waker)
     }
 
     /// Whether the job was interrupted too often, and must be buried instead of run.
@@ -186,10 +186,10 @@ impl Fetcher {
     }
 
     /// Leaves the queues with these keys alone, until it is called again.
-    pub fn avoid(&self, lane: usize, queue_keys: &[String]) {
+    pub fn avoid(&self, capsule: usize, queue_keys: &[String]) {
         let names = queue_keys.iter().filter_map(|key| key.strip_prefix(keys::QUEUE_PREFIX));
         let mut state = self.state.lock();
-        state.lanes[lane].avoided = names.filter_map(|name| self.queues.id(name)).collect();
+        state.capsules[capsule].avoided = names.filter_map(|name| self.queues.id(name)).collect();
         state.look_again(Instant::now());
     }
 
@@ -200,7 +200,7 @@ impl Fetcher {
             state.notices.push(notice);
             state.flush_by(Instant::now());
         } else {
-            self.vitals.dropped.add("waiter_notice", 1);
+            self.diagnostics.dropped.add("waiter_notice", 1);
         }
     }
 
@@ -209,8 +209,8 @@ impl Fetcher {
         let mut state = self.state.lock();
         state.quiet = true;
         state.give_back(|_| true, Instant::now());
-        state.lanes.iter().for_each(|lane| lane.crew.wake_all());
-        state.suspects.iter().for_each(Bell::ring);
+        state.capsules.iter().for_each(|capsule| capsule.threads.wake_all());
+        state.suspects.iter().for_each(Waker::wake);
     }
 
     pub(crate) fn is_quiet(&self) -> bool {
@@ -220,7 +220,7 @@ impl Fetcher {
     /// Whether jobs are coming through this fetcher.
     pub(crate) fn is_active(&self) -> bool {
         let state = self.state.lock();
-        !state.lanes.is_empty() && !state.quiet && Instant::now() < state.lease_ends
+        !state.capsules.is_empty() && !state.quiet && Instant::now() < state.lease_ends
     }
 
     pub(crate) fn holds_lease(&self) -> bool {
@@ -234,19 +234,19 @@ impl Fetcher {
         state.lease_ends = state.lease_ends.max(asked + self.lease);
         if had_lapsed {
             state.look_again(now);
-            state.lanes.iter().for_each(|lane| lane.crew.wake_next());
+            state.capsules.iter().for_each(|capsule| capsule.threads.wake_next());
         }
     }
 
     /// A peer has recovered our jobs.
     pub(crate) fn lease_lost(&self) {
         self.signals.lease_lost.raise();
-        self.pump.ring();
+        self.fetch_loop.wake();
     }
 
     pub(crate) fn load(&self) -> Load {
         let state = self.state.lock();
-        let buffered = state.lanes.iter().map(Lane::buffered).sum();
+        let buffered = state.capsules.iter().map(CapsuleBuffer::buffered).sum();
         Load { running: state.ledger.running(), buffered, held: state.ledger.held() }
     }
 }

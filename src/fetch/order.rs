@@ -1,6 +1,6 @@
 //! A capsule's queue order, for a batch of jobs at a time.
 //!
-//! Stock shuffles its weighted list for each job and takes from the first queue that has work.
+//! QueueState shuffles its weighted list for each job and takes from the first queue that has work.
 //! That picks among the queues with work in proportion to their weights, and so does this.
 
 use std::collections::{HashMap, VecDeque};
@@ -18,7 +18,7 @@ pub(super) struct Order {
 }
 
 /// How to spread one batch over the queues.
-pub(super) struct Draw {
+pub(super) struct QueuePlan {
     pub quotas: Vec<(QueueId, usize)>,
     /// The queue drawn for each job in turn; empty in strict order.
     turns: Vec<QueueId>,
@@ -47,37 +47,37 @@ impl Order {
         if self.strict { self.ranks.get(&queue).copied().unwrap_or(0) } else { 0 }
     }
 
-    /// Spreads `jobs` over the `stocked` queues; the other `offered` ones are only looked at.
+    /// Spreads `jobs` over the `maybe_non_empty` queues; the other `offered` ones are only looked at.
     pub fn draw(
         &self,
         jobs: usize,
         offered: impl Fn(QueueId) -> bool,
-        stocked: impl Fn(QueueId) -> bool,
+        maybe_non_empty: impl Fn(QueueId) -> bool,
         rng: &mut impl Rng,
-    ) -> Draw {
+    ) -> QueuePlan {
         let offered: Vec<_> = self.queues.iter().copied().filter(|(queue, _)| offered(*queue)).collect();
         if self.strict {
-            return Draw { quotas: offered.iter().map(|(queue, _)| (*queue, jobs)).collect(), turns: Vec::new() };
+            return QueuePlan { quotas: offered.iter().map(|(queue, _)| (*queue, jobs)).collect(), turns: Vec::new() };
         }
-        let stocked: Vec<_> = offered.iter().copied().filter(|(queue, _)| stocked(*queue)).collect();
-        let drawn = (0..jobs).filter_map(|_| stocked.choose_weighted(rng, |(_, weight)| *weight).ok());
+        let maybe_non_empty: Vec<_> = offered.iter().copied().filter(|(queue, _)| maybe_non_empty(*queue)).collect();
+        let drawn = (0..jobs).filter_map(|_| maybe_non_empty.choose_weighted(rng, |(_, weight)| *weight).ok());
         let turns: Vec<_> = drawn.map(|(queue, _)| *queue).collect();
         let quota = |queue| turns.iter().filter(|turn| **turn == queue).count();
         let mut quotas: Vec<_> = offered.iter().map(|(queue, _)| (*queue, quota(*queue))).collect();
         // If the byte budget ends the batch early, it must not always be the same queues that go without.
         quotas.sort_by_cached_key(|(queue, _)| turns.iter().position(|turn| turn == queue));
-        Draw { quotas, turns }
+        QueuePlan { quotas, turns }
     }
 }
 
-impl Draw {
+impl QueuePlan {
     /// Puts what each queue gave into the order that was drawn.
-    pub fn arrange<T>(&self, hauls: impl Iterator<Item = (QueueId, Vec<T>)>) -> Vec<T> {
+    pub fn arrange<T>(&self, fetched: impl Iterator<Item = (QueueId, Vec<T>)>) -> Vec<T> {
         if self.turns.is_empty() {
-            return hauls.flat_map(|(_, jobs)| jobs).collect();
+            return fetched.flat_map(|(_, jobs)| jobs).collect();
         }
-        let mut hauls: HashMap<_, VecDeque<T>> = hauls.map(|(queue, jobs)| (queue, jobs.into())).collect();
-        self.turns.iter().filter_map(|queue| hauls.get_mut(queue)?.pop_front()).collect()
+        let mut fetched: HashMap<_, VecDeque<T>> = fetched.map(|(queue, jobs)| (queue, jobs.into())).collect();
+        self.turns.iter().filter_map(|queue| fetched.get_mut(queue)?.pop_front()).collect()
     }
 }
 
@@ -94,12 +94,12 @@ mod tests {
         while taken != sizes {
             let draw = order.draw(batch, |_| true, |queue| taken[queue] < sizes[queue], &mut rng);
             let mut room = batch;
-            let hauls = draw.quotas.iter().map(|&(queue, quota)| {
+            let fetched = draw.quotas.iter().map(|&(queue, quota)| {
                 let count = quota.min(room).min(sizes[queue] - taken[queue]);
                 (room, taken[queue]) = (room - count, taken[queue] + count);
                 (queue, (taken[queue] - count..taken[queue]).map(|position| (queue, position)).collect())
             });
-            ran.extend(draw.arrange(hauls));
+            ran.extend(draw.arrange(fetched));
         }
         ran
     }

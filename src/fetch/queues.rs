@@ -39,8 +39,8 @@ impl Queues {
 
 /// What is known of one queue.
 #[derive(Clone, Copy)]
-pub(super) struct Stock {
+pub(super) struct QueueState {
     /// False once the queue was seen empty, until Redis says that it changed.
-    pub stocked: bool,
+    pub maybe_non_empty: bool,
     pub paused: bool,
 }

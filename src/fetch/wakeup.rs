@@ -7,20 +7,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use redis::{Connection, PushKind, RedisResult, Value};
+use redis::{PushKind, RedisResult, Value};
 
 use super::Fetcher;
-use crate::Bell;
-use crate::service::Task;
-use crate::store::{Link, Store, keys};
+use crate::Waker;
+use crate::runtime::service::Task;
+use crate::store::{Connection, Store, keys};
 
 /// How long a read blocks before the listener checks whether it should stop.
 const LISTEN: Duration = Duration::from_millis(250);
 /// The poll that catches a lost wake-up and a dead connection.
 const SAFETY_POLL: Duration = Duration::from_secs(1);
 /// The poll that stands in for tracking.
-const BLIND_POLL: Duration = Duration::from_millis(40);
-const BLIND_PAUSED_POLL: Duration = Duration::from_millis(250);
+const UNTRACKED_POLL: Duration = Duration::from_millis(40);
+const UNTRACKED_PAUSED_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct Flag(AtomicBool);
@@ -49,17 +49,17 @@ pub(super) struct Signals {
 
 pub(super) struct Listener {
     fetcher: Arc<Fetcher>,
-    link: Link,
+    connection: Connection,
 }
 
 impl Listener {
     pub fn new(fetcher: &Arc<Fetcher>, store: &Arc<Store>) -> Self {
-        Self { fetcher: Arc::clone(fetcher), link: Link::new(None, store) }
+        Self { fetcher: Arc::clone(fetcher), connection: Connection::new(None, store) }
     }
 
     /// False where Redis refuses to give a client id.
     pub fn connect(&mut self) -> crate::Result<bool> {
-        let id = self.link.run(|redis| {
+        let id = self.connection.run(|redis| {
             let id = unless_refused(redis::cmd("CLIENT").arg("ID").query(redis))?;
             redis.set_read_timeout(Some(LISTEN))?;
             Ok(id)
@@ -72,47 +72,47 @@ impl Listener {
         let signals = &self.fetcher.signals;
         if signals.listener.swap(id, Ordering::SeqCst) != id {
             signals.listener_changed.raise();
-            self.fetcher.pump.ring();
+            self.fetcher.fetch_loop.wake();
         }
     }
 
     fn hear(&self, changed: Option<Value>) {
-        let Fetcher { signals, queues, state, pump, .. } = &*self.fetcher;
+        let Fetcher { signals, queues, state, fetch_loop, .. } = &*self.fetcher;
         signals.heard.raise();
         let Some(Ok(Some(changed))) = changed.map(redis::from_redis_value::<Option<Vec<String>>>) else {
             // A flush names no keys, and forgets all that was tracked.
             signals.listener_changed.raise();
-            return pump.ring();
+            return fetch_loop.wake();
         };
         if changed.iter().any(|key| key == keys::PAUSED) {
             signals.paused_changed.raise();
-            pump.ring();
+            fetch_loop.wake();
         }
         let changed = changed.iter().filter_map(|key| queues.id(key.strip_prefix(keys::QUEUE_PREFIX)?));
-        state.lock().restock(changed, Instant::now());
+        state.lock().mark_non_empty(changed, Instant::now());
     }
 }
 
 impl Task for Listener {
-    fn run_once(&mut self, _: &Bell) -> Duration {
-        if self.fetcher.signals.listener_suspect.take() || !self.link.is_open() {
+    fn run_once(&mut self, _: &Waker) -> Duration {
+        if self.fetcher.signals.listener_suspect.take() || !self.connection.is_open() {
             self.reset();
-            return if self.connect().is_ok() { Duration::ZERO } else { self.link.backoff() };
+            return if self.connect().is_ok() { Duration::ZERO } else { self.connection.backoff() };
         }
-        let message = self.link.run(|redis| match redis.recv_response() {
+        let message = self.connection.run(|redis| match redis.recv_response() {
             Err(error) if error.is_timeout() => Ok(Value::Nil),
             message => message,
         });
         match message {
             Ok(Value::Push { kind: PushKind::Invalidate, mut data }) => self.hear(data.pop()),
             Ok(_) => {}
-            Err(_) => return self.link.backoff(),
+            Err(_) => return self.connection.backoff(),
         }
         Duration::ZERO
     }
 
     fn reset(&mut self) {
-        self.link.close();
+        self.connection.close();
         self.announce(0);
     }
 }
@@ -123,20 +123,20 @@ pub(super) struct Watch {
     polled: Instant,
     paused_read: Instant,
     /// The last poll found work that no wake-up had announced yet.
-    surprised: bool,
+    missed_wakeup: bool,
 }
 
 impl Watch {
     pub fn new(now: Instant) -> Self {
-        Self { tracking: false, polled: now, paused_read: now, surprised: false }
+        Self { tracking: false, polled: now, paused_read: now, missed_wakeup: false }
     }
 
-    pub fn is_blind(&self) -> bool {
+    pub fn is_polling(&self) -> bool {
         !self.tracking
     }
 
     pub fn next_poll(&self) -> Instant {
-        self.polled + if self.tracking { SAFETY_POLL } else { BLIND_POLL }
+        self.polled + if self.tracking { SAFETY_POLL } else { UNTRACKED_POLL }
     }
 
     /// The listener only reads, so it cannot tell that its connection has gone silent.
@@ -151,22 +151,22 @@ impl Watch {
     }
 
     /// Points this connection's tracking at the listener, and takes no queue for empty.
-    pub fn arm(&mut self, redis: &mut Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    pub fn arm(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
         fetcher.signals.listener_changed.take();
         let listener = fetcher.signals.listener.load(Ordering::SeqCst);
         let mut track = redis::cmd("CLIENT");
         track.arg("TRACKING").arg("ON").arg("REDIRECT").arg(listener).arg("NOLOOP");
         self.tracking = listener != 0 && unless_refused(track.exec(redis))?.is_some();
-        self.surprised = false;
-        fetcher.state.lock().restock(fetcher.queues.ids(), Instant::now());
+        self.missed_wakeup = false;
+        fetcher.state.lock().mark_non_empty(fetcher.queues.ids(), Instant::now());
         self.read_paused(redis, fetcher)
     }
 
-    pub fn run_once(&mut self, redis: &mut Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    pub fn run_once(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
         if fetcher.signals.listener_changed.take() {
             self.arm(redis, fetcher)?;
         }
-        let paused_poll = if self.tracking { SAFETY_POLL } else { BLIND_PAUSED_POLL };
+        let paused_poll = if self.tracking { SAFETY_POLL } else { UNTRACKED_PAUSED_POLL };
         let poll = Instant::now() >= self.next_poll();
         if fetcher.signals.paused_changed.take() || (poll && self.paused_read.elapsed() >= paused_poll) {
             self.read_paused(redis, fetcher)?;
@@ -174,30 +174,30 @@ impl Watch {
         if poll { self.poll(redis, fetcher) } else { Ok(()) }
     }
 
-    fn poll(&mut self, redis: &mut Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    fn poll(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
         self.polled = Instant::now();
-        if !fetcher.signals.heard.take() && self.surprised && self.tracking {
+        if !fetcher.signals.heard.take() && self.missed_wakeup && self.tracking {
             Self::distrust_listener(fetcher);
         }
         let empty: Vec<_> = {
             let state = fetcher.state.lock();
-            fetcher.queues.ids().filter(|queue| !state.quiet && !state.stock[*queue].stocked).collect()
+            fetcher.queues.ids().filter(|queue| !state.quiet && !state.queue_states[*queue].maybe_non_empty).collect()
         };
         let keys: Vec<_> = empty.iter().map(|queue| fetcher.queues.key(*queue)).collect();
-        self.surprised = !keys.is_empty() && redis::cmd("EXISTS").arg(keys).query::<usize>(redis)? > 0;
-        if self.surprised {
-            fetcher.state.lock().restock(empty, Instant::now());
+        self.missed_wakeup = !keys.is_empty() && redis::cmd("EXISTS").arg(keys).query::<usize>(redis)? > 0;
+        if self.missed_wakeup {
+            fetcher.state.lock().mark_non_empty(empty, Instant::now());
         }
         Ok(())
     }
 
-    fn read_paused(&mut self, redis: &mut Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    fn read_paused(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
         let names: Vec<Vec<u8>> = redis::cmd("SMEMBERS").arg(keys::PAUSED).query(redis)?;
         let paused: Vec<_> = names.iter().filter_map(|name| fetcher.queues.id(str::from_utf8(name).ok()?)).collect();
         self.paused_read = Instant::now();
         let mut state = fetcher.state.lock();
-        state.stock.iter_mut().for_each(|stock| stock.paused = false);
-        paused.iter().for_each(|queue| state.stock[*queue].paused = true);
+        state.queue_states.iter_mut().for_each(|stock| stock.paused = false);
+        paused.iter().for_each(|queue| state.queue_states[*queue].paused = true);
         if !paused.is_empty() {
             state.give_back(|ticket| paused.contains(&ticket.queue), self.paused_read);
         }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::{Connection, RedisResult, Value, from_redis_value};
+use redis::{RedisResult, Value, from_redis_value};
 
 use super::ledger::{Fate, Settlement, Ticket};
 use super::queues::{QueueId, Queues};
@@ -27,7 +27,7 @@ pub(super) struct Request {
 }
 
 /// What one queue gave.
-pub(super) struct Haul {
+pub(super) struct Fetched {
     pub queue: QueueId,
     pub has_more: bool,
     pub jobs: Vec<(Ticket, Vec<u8>)>,
@@ -46,7 +46,7 @@ impl WorkingSet {
     }
 
     /// Opens a new epoch. Says whether the lease had survived, and which jobs Redis holds.
-    pub fn register(&mut self, redis: &mut Connection, lease: Duration) -> RedisResult<(bool, Vec<Ticket>)> {
+    pub fn register(&mut self, redis: &mut redis::Connection, lease: Duration) -> RedisResult<(bool, Vec<Ticket>)> {
         self.epoch += 1;
         let mut script = REGISTER.key(keys::LEASES);
         script.key(&self.key).arg(&self.owner).arg(lease.as_millis() as u64).arg(self.epoch);
@@ -61,10 +61,10 @@ impl WorkingSet {
     /// Applies the settlements, then takes what is requested. `None` if the epoch is closed.
     pub fn exchange(
         &self,
-        redis: &mut Connection,
+        redis: &mut redis::Connection,
         settlements: &[Settlement],
         request: Option<&Request>,
-    ) -> RedisResult<Option<Vec<Haul>>> {
+    ) -> RedisResult<Option<Vec<Fetched>>> {
         self.settle_all_but_acks(redis, settlements)?;
         let mut pipe = redis::pipe();
         self.add_acks(&mut pipe, settlements);
@@ -85,10 +85,10 @@ impl WorkingSet {
             reply => reply.extract_error()?,
         };
         replies.into_iter().try_for_each(|ack| ack.extract_error().map(drop))?;
-        Ok(from_redis_value::<Option<Vec<QueueReply>>>(reply)?.map(|replies| hauls(request, replies)))
+        Ok(from_redis_value::<Option<Vec<QueueReply>>>(reply)?.map(|replies| fetched(request, replies)))
     }
 
-    fn settle_all_but_acks(&self, redis: &mut Connection, settlements: &[Settlement]) -> RedisResult<()> {
+    fn settle_all_but_acks(&self, redis: &mut redis::Connection, settlements: &[Settlement]) -> RedisResult<()> {
         let mut settlements: Vec<_> = settlements.iter().filter(|settlement| settlement.fate != Fate::Ack).collect();
         if settlements.is_empty() {
             return Ok(());
@@ -135,7 +135,7 @@ impl WorkingSet {
     }
 
     /// Returns whatever is left, with no strike, and gives up the lease.
-    pub fn close(&self, redis: &mut Connection) -> RedisResult<usize> {
+    pub fn close(&self, redis: &mut redis::Connection) -> RedisResult<usize> {
         let queues = self.queues.ids().map(|queue| self.queues.key(queue).to_owned()).collect();
         Ok(release(redis, &self.owner, queues, None, false)?.map_or(0, |payloads| payloads.len()))
     }
@@ -143,16 +143,16 @@ impl WorkingSet {
 
 type QueueReply = (bool, Vec<Vec<u8>>, Vec<(usize, u32)>);
 
-fn hauls(request: &Request, replies: Vec<QueueReply>) -> Vec<Haul> {
+fn fetched(request: &Request, replies: Vec<QueueReply>) -> Vec<Fetched> {
     let mut tokens = request.first_token..;
-    let hauls = request.quotas.iter().zip(replies).map(|(&(queue, _), (has_more, payloads, struck))| {
+    let fetched = request.quotas.iter().zip(replies).map(|(&(queue, _), (has_more, payloads, struck))| {
         let struck: HashMap<_, _> = struck.into_iter().collect();
         let jobs = payloads.into_iter().enumerate().zip(&mut tokens).map(|((position, payload), token)| {
             (Ticket { token, queue, strikes: struck.get(&position).copied().unwrap_or(0) }, payload)
         });
-        Haul { queue, has_more, jobs: jobs.collect() }
+        Fetched { queue, has_more, jobs: jobs.collect() }
     });
-    hauls.collect()
+    fetched.collect()
 }
 
 fn parse(field: &str) -> Option<(u64, u32, &str)> {
@@ -167,7 +167,7 @@ pub(crate) fn queues_of(fields: &[String]) -> impl Iterator<Item = &str> {
 
 /// Returns an owner's jobs and removes its keys; with `lapsed_before`, only if its lease ended earlier.
 pub(crate) fn release(
-    redis: &mut Connection,
+    redis: &mut redis::Connection,
     owner: &str,
     queue_keys: BTreeSet<String>,
     lapsed_before: Option<u64>,

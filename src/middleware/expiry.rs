@@ -1,7 +1,7 @@
 //! `sidekiq_options expires_in:`
 
 use super::{Edits, Field, Job, Link, Outcome, Push};
-use crate::clock;
+use crate::runtime::clock;
 
 const DEADLINE: &str = "oxide_expires_at";
 

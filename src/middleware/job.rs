@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::clock;
+use crate::runtime::clock;
 
 /// A top-level value of a job hash. Arguments are never converted.
 pub enum Field<'a> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Edits, Job, Link, Outcome, Push};
-use crate::clock;
+use crate::runtime::clock;
 use crate::telemetry::jobs::{JobMetrics, Series};
 
 /// Counts each attempt.

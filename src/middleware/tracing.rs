@@ -7,7 +7,7 @@ use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, S
 use opentelemetry_sdk::trace::Span;
 
 use super::{Edits, Exception, Field, Job, Link, Outcome, Push};
-use crate::clock;
+use crate::runtime::clock;
 use crate::telemetry::traces::{Traces, context, shortened};
 
 /// When the trace began. Jobs pass it on, so that a job that enqueues itself cannot make an endless trace.

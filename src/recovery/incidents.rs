@@ -1,9 +1,9 @@
 //! A short list of recent recoveries and pills, for the Web UI.
 
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 use serde::{Deserialize, Serialize};
 
-use crate::clock;
+use crate::runtime::clock;
 use crate::store::{self, keys};
 
 const KEPT: usize = 50;
@@ -45,6 +45,6 @@ impl Incident {
     }
 }
 
-pub(crate) fn record(redis: &mut Connection, incident: &Incident) -> RedisResult<()> {
+pub(crate) fn record(redis: &mut redis::Connection, incident: &Incident) -> RedisResult<()> {
     store::history::append(redis, keys::INCIDENTS, incident, KEPT, KEPT_SECONDS)
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 use serde_json::json;
 
 use super::incidents::{self, Incident};
 use super::orphans;
-use crate::Bell;
+use crate::Waker;
 use crate::fetch::{Fetcher, Load};
-use crate::service::Task;
-use crate::store::{Link, Script, Store, keys, script};
-use crate::vitals::Event;
+use crate::runtime::diagnostics::Event;
+use crate::runtime::service::Task;
+use crate::store::{Connection, Script, Store, keys, script};
 
 static RENEW: Script = script!("renew.lua");
 
@@ -24,7 +24,7 @@ const TIMEOUTS_PER_LEASE: u32 = 4;
 const REFUSAL_REMINDER: Duration = Duration::from_secs(600);
 
 pub(crate) struct Lease {
-    link: Link,
+    connection: Connection,
     holder: Holder,
 }
 
@@ -61,20 +61,23 @@ impl Lease {
             failures: 0,
             refusal_reported: None,
         };
-        Self { link: Link::new(Some("lease"), store).with_patience(lease / TIMEOUTS_PER_LEASE), holder }
+        Self {
+            connection: Connection::new(Some("lease"), store).with_longest_timeout(lease / TIMEOUTS_PER_LEASE),
+            holder,
+        }
     }
 }
 
 impl Task for Lease {
-    fn run_once(&mut self, _: &Bell) -> Duration {
+    fn run_once(&mut self, _: &Waker) -> Duration {
         let (began, lease) = (Instant::now(), self.holder.lease);
-        let Ok(lapsed) = self.link.run(|redis| self.holder.renew(redis)) else {
+        let Ok(lapsed) = self.connection.run(|redis| self.holder.renew(redis)) else {
             self.holder.failures += 1;
-            return self.link.backoff();
+            return self.connection.backoff();
         };
         let next = began + lease / RENEWALS_PER_LEASE;
         // Both are tried again next round, and neither may keep the renewal waiting for long.
-        let _ = self.link.run(|redis| self.holder.sweep(redis, &lapsed, next));
+        let _ = self.connection.run(|redis| self.holder.sweep(redis, &lapsed, next));
         let _ = self.holder.store.follow_master(lease / RENEWALS_PER_LEASE / 4);
         next.saturating_duration_since(Instant::now())
     }
@@ -82,7 +85,7 @@ impl Task for Lease {
 
 impl Holder {
     /// Returns the lapsed leases, with their deadlines.
-    fn renew(&mut self, redis: &mut Connection) -> RedisResult<Vec<(String, u64)>> {
+    fn renew(&mut self, redis: &mut redis::Connection) -> RedisResult<Vec<(String, u64)>> {
         let (asked, lease) = (Instant::now(), self.lease.as_millis() as u64);
         let Load { running, buffered, .. } = self.fetcher.load();
         let status =
@@ -100,15 +103,15 @@ impl Holder {
         Ok(lapsed)
     }
 
-    fn sweep(&mut self, redis: &mut Connection, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
+    fn sweep(&mut self, redis: &mut redis::Connection, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
         for (owner, deadline) in lapsed {
             let crashed = !self.excused.as_ref().is_some_and(|excused| excused.contains(deadline));
             match orphans::recover(redis, owner, self.renewed, crashed) {
                 Ok(Some(jids)) if !jids.is_empty() => {
-                    self.store.vitals.recoveries.add(jids.len() as u64);
+                    self.store.diagnostics.recoveries.add(jids.len() as u64);
                     let message =
                         format!("Recovered {} jobs from dead process {owner}: {}", jids.len(), jids.join(" "));
-                    self.store.vitals.report(Event::Warn(message));
+                    self.store.diagnostics.report(Event::Warn(message));
                     incidents::record(redis, &Incident::recovery(owner, &jids))?;
                 }
                 Ok(_) => {}
@@ -116,7 +119,9 @@ impl Holder {
                 // One owner whose keys Redis refuses must not strand those after it.
                 Err(error) if self.refusal_reported.is_none_or(|at| at.elapsed() >= REFUSAL_REMINDER) => {
                     self.refusal_reported = Some(Instant::now());
-                    self.store.vitals.report(Event::Error(format!("Cannot recover the jobs of {owner} yet: {error}")));
+                    self.store
+                        .diagnostics
+                        .report(Event::Error(format!("Cannot recover the jobs of {owner} yet: {error}")));
                 }
                 Err(_) => {}
             }

@@ -1,6 +1,6 @@
 //! Returns a dead process's jobs.
 
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 
 use crate::fetch::working_set;
 use crate::payload::Payload;
@@ -10,7 +10,7 @@ const LONGEST_JID: usize = 64;
 
 /// The jids that went back, or `None` if the owner has renewed or a peer came first.
 pub(crate) fn recover(
-    redis: &mut Connection,
+    redis: &mut redis::Connection,
     owner: &str,
     lapsed_before: u64,
     crashed: bool,

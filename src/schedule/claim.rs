@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use redis::{Connection, RedisResult, ToRedisArgs};
+use redis::{RedisResult, ToRedisArgs};
 
 use crate::store::{Script, script};
 
@@ -10,7 +10,7 @@ static RESCORE: Script = script!("rescore.lua");
 
 /// Gives `score` to the members that still have one within `expected`, or removes them. Returns those.
 pub(super) fn rescore(
-    redis: &mut Connection,
+    redis: &mut redis::Connection,
     set: &str,
     members: &[impl ToRedisArgs],
     expected: RangeInclusive<f64>,

@@ -1,11 +1,11 @@
 //! Scheduled jobs, retries and cron.
 
 mod claim;
-mod courier;
 pub mod cron;
 mod due;
 mod mover;
+mod ruby_handoff;
 
-pub use courier::Courier;
 pub use due::SchedulerSettings;
 pub(crate) use mover::Mover;
+pub use ruby_handoff::RubyHandoff;

@@ -5,13 +5,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 
 use super::claim::rescore;
-use super::{Courier, SchedulerSettings};
-use crate::service::Task;
-use crate::store::{Link, Script, Seat, Store, keys, script};
-use crate::{Bell, clock};
+use super::{RubyHandoff, SchedulerSettings};
+use crate::Waker;
+use crate::runtime::clock;
+use crate::runtime::service::Task;
+use crate::store::{Connection, Election, Script, Store, keys, script};
 
 static MOVE: Script = script!("move.lua");
 
@@ -28,15 +29,15 @@ const BATCH_BYTES: usize = 256 << 10;
 const LAST_OUTCOME_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Mover {
-    link: Link,
+    connection: Connection,
     rounds: Rounds,
 }
 
 struct Rounds {
     settings: SchedulerSettings,
     lease: Duration,
-    seat: Seat,
-    courier: Arc<Courier>,
+    election: Election,
+    handoff: Arc<RubyHandoff>,
     /// How many entries to read from each set, going by the size of the last ones.
     limits: [usize; 2],
     first_set: usize,
@@ -58,42 +59,50 @@ impl Mover {
         settings: SchedulerSettings,
         owner: &str,
         lease: Duration,
-        courier: &Arc<Courier>,
+        handoff: &Arc<RubyHandoff>,
         store: &Arc<Store>,
     ) -> Self {
-        store.vitals.scheduler_poll.beat();
-        let seat = Seat::new(keys::SCHEDULER_SEAT, owner, lease.min(LONGEST_TERM));
-        let rounds =
-            Rounds { settings, lease, seat, courier: Arc::clone(courier), limits: [1; 2], first_set: 0, claim: None };
-        Self { link: Link::new(Some("scheduler"), store), rounds }
+        store.diagnostics.scheduler_poll.beat();
+        let election = Election::new(keys::SCHEDULER_ELECTION, owner, lease.min(LONGEST_TERM));
+        let rounds = Rounds {
+            settings,
+            lease,
+            election,
+            handoff: Arc::clone(handoff),
+            limits: [1; 2],
+            first_set: 0,
+            claim: None,
+        };
+        Self { connection: Connection::new(Some("scheduler"), store), rounds }
     }
 }
 
 impl Task for Mover {
-    fn run_once(&mut self, bell: &Bell) -> Duration {
+    fn run_once(&mut self, waker: &Waker) -> Duration {
         let rounds = &mut self.rounds;
         if let Some(claim) = rounds.claim.as_mut().filter(|claim| claim.done.is_none()) {
-            claim.done = rounds.courier.outcome(bell, rounds.lease / 4);
+            claim.done = rounds.handoff.outcome(waker, rounds.lease / 4);
         }
-        let round =
-            self.link.run(|redis| if rounds.claim.is_some() { rounds.tend_claim(redis) } else { rounds.poll(redis) });
-        let Ok(sleep) = round else { return self.link.backoff() };
+        let round = self
+            .connection
+            .run(|redis| if rounds.claim.is_some() { rounds.tend_claim(redis) } else { rounds.poll(redis) });
+        let Ok(sleep) = round else { return self.connection.backoff() };
         if rounds.claim.is_none() {
-            self.link.store().vitals.scheduler_poll.beat();
+            self.connection.store().diagnostics.scheduler_poll.beat();
         }
         sleep
     }
 
     fn finish(&mut self) {
-        self.link.store().vitals.scheduler_poll.stop();
-        // Both the claim and the seat lapse by themselves if this fails.
-        let _ = self.link.run(|redis| self.rounds.hand_over(redis));
+        self.connection.store().diagnostics.scheduler_poll.stop();
+        // Both the claim and the election lapse by themselves if this fails.
+        let _ = self.connection.run(|redis| self.rounds.hand_over(redis));
     }
 }
 
 impl Rounds {
-    fn poll(&mut self, redis: &mut Connection) -> RedisResult<Duration> {
-        if !self.seat.hold(redis)? {
+    fn poll(&mut self, redis: &mut redis::Connection) -> RedisResult<Duration> {
+        if !self.election.acquire(redis)? {
             return Ok(FOLLOWER_POLL);
         }
         // Taking turns keeps one set from starving the other.
@@ -106,7 +115,7 @@ impl Rounds {
     }
 
     /// Returns how long the set can be left alone.
-    fn move_batch(&mut self, redis: &mut Connection, index: usize) -> RedisResult<Duration> {
+    fn move_batch(&mut self, redis: &mut redis::Connection, index: usize) -> RedisResult<Duration> {
         let (set, limit, now) = (SETS[index], self.limits[index], clock::now());
         let mut range = redis::cmd("ZRANGE");
         range.arg(set).arg("-inf").arg(now + POLL.as_secs_f64()).arg("BYSCORE").arg("LIMIT").arg(0).arg(limit);
@@ -125,7 +134,7 @@ impl Rounds {
             let score = now + self.lease.as_secs_f64();
             let entries = rescore(redis, set, &for_ruby, f64::NEG_INFINITY..=now, Some(score))?;
             if !entries.is_empty() {
-                self.courier.send(entries.clone());
+                self.handoff.send(entries.clone());
                 self.claim = Some(Claim { set, entries, scores: score..=score, renewed: Instant::now(), done: None });
             }
         }
@@ -135,7 +144,7 @@ impl Rounds {
     /// Returns the entries that need Ruby.
     fn move_natively(
         &self,
-        redis: &mut Connection,
+        redis: &mut redis::Connection,
         set: &str,
         due: Vec<Vec<u8>>,
         now: f64,
@@ -161,9 +170,9 @@ impl Rounds {
         Ok(for_ruby)
     }
 
-    /// Removes what Ruby has pushed, or keeps the claim alive. The seat lapses meanwhile, so that a stalled Ruby
+    /// Removes what Ruby has pushed, or keeps the claim alive. The election lapses meanwhile, so that a stalled Ruby
     /// holds up this batch only.
-    fn tend_claim(&mut self, redis: &mut Connection) -> RedisResult<Duration> {
+    fn tend_claim(&mut self, redis: &mut redis::Connection) -> RedisResult<Duration> {
         let Some(claim) = &mut self.claim else { return Ok(Duration::ZERO) };
         if let Some(done) = &claim.done {
             let pushed: Vec<_> =
@@ -179,15 +188,15 @@ impl Rounds {
         Ok(Duration::ZERO)
     }
 
-    fn hand_over(&mut self, redis: &mut Connection) -> RedisResult<()> {
-        if self.seat.is_held() {
-            self.seat.leave(redis)?;
+    fn hand_over(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+        if self.election.is_held() {
+            self.election.leave(redis)?;
         }
         let Some(claim) = &mut self.claim else { return Ok(()) };
-        if self.courier.recall() {
+        if self.handoff.recall() {
             return rescore(redis, claim.set, &claim.entries, claim.scores.clone(), Some(clock::now())).map(drop);
         }
-        claim.done = claim.done.take().or_else(|| self.courier.outcome(&Bell::default(), LAST_OUTCOME_WAIT));
+        claim.done = claim.done.take().or_else(|| self.handoff.outcome(&Waker::default(), LAST_OUTCOME_WAIT));
         self.tend_claim(redis).map(drop)
     }
 }

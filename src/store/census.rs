@@ -4,8 +4,8 @@ use redis::{Pipeline, Value, from_redis_value};
 use serde::Serialize;
 
 use super::keys;
-use crate::clock;
 use crate::payload::Payload;
+use crate::runtime::clock;
 
 #[derive(Clone, Serialize)]
 pub(crate) struct QueueCensus {

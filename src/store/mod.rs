@@ -1,12 +1,12 @@
 //! Redis: settings, connections, key names and outages.
 
 pub(crate) mod census;
+mod connection;
+mod election;
 pub(crate) mod history;
 pub(crate) mod keys;
-mod link;
 mod outage;
 mod pool;
-mod seat;
 mod settings;
 
 use std::sync::Arc;
@@ -14,16 +14,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 
-pub(crate) use link::Link;
+pub(crate) use connection::Connection;
+pub(crate) use election::Election;
 use outage::Outage;
 pub use pool::Pool;
-pub(crate) use seat::Seat;
 use settings::Address;
 pub use settings::RedisSettings;
 
-use crate::vitals::Vitals;
+use crate::runtime::diagnostics::Diagnostics;
 
 /// A script that also runs on a full Redis, which could otherwise never drain.
 macro_rules! script {
@@ -44,19 +44,19 @@ pub(crate) struct Store {
     /// The master that the sentinels last named.
     master: Mutex<Option<Address>>,
     /// Rises when the master moves, which retires every connection.
-    era: AtomicU64,
+    master_generation: AtomicU64,
     pub outage: Outage,
-    pub vitals: Arc<Vitals>,
+    pub diagnostics: Arc<Diagnostics>,
 }
 
 impl Store {
-    pub fn new(settings: RedisSettings, vitals: &Arc<Vitals>) -> Arc<Self> {
+    pub fn new(settings: RedisSettings, diagnostics: &Arc<Diagnostics>) -> Arc<Self> {
         Arc::new(Self {
             settings: Mutex::new(settings),
             master: Mutex::default(),
-            era: AtomicU64::new(0),
-            outage: Outage::new(vitals),
-            vitals: Arc::clone(vitals),
+            master_generation: AtomicU64::new(0),
+            outage: Outage::new(diagnostics),
+            diagnostics: Arc::clone(diagnostics),
         })
     }
 
@@ -66,27 +66,28 @@ impl Store {
     }
 
     /// Asks the sentinels for the master. A demoted one accepts writes for a while, so errors alone do not tell.
-    pub fn follow_master(&self, patience: Duration) -> RedisResult<Option<Address>> {
+    pub fn follow_master(&self, longest_timeout: Duration) -> RedisResult<Option<Address>> {
         let settings = self.settings.lock().clone();
-        let Some((sentinel, address)) = settings.locate_master(patience)? else { return Ok(None) };
+        let Some((sentinel, address)) = settings.locate_master(longest_timeout)? else { return Ok(None) };
         self.settings.lock().prefer_sentinel(sentinel);
         if self.master.lock().replace(address.clone()).is_some_and(|known| known != address) {
-            self.era.fetch_add(1, Ordering::Relaxed);
+            self.master_generation.fetch_add(1, Ordering::Relaxed);
         }
         Ok(Some(address))
     }
 
-    pub fn era(&self) -> u64 {
-        self.era.load(Ordering::Relaxed)
+    pub fn master_generation(&self) -> u64 {
+        self.master_generation.load(Ordering::Relaxed)
     }
 
-    /// No timeout of the connection is longer than `patience`. Returns the era that it belongs to.
-    pub fn connect(&self, patience: Duration) -> RedisResult<(Connection, u64)> {
+    /// No timeout of the connection is longer than `longest_timeout`. Returns the master_generation that it belongs to.
+    pub fn connect(&self, longest_timeout: Duration) -> RedisResult<(redis::Connection, u64)> {
         // A master that still answers is of use while every sentinel is down.
-        let master = self.follow_master(patience).or_else(|error| self.master.lock().clone().map(Some).ok_or(error))?;
-        let era = self.era();
+        let master =
+            self.follow_master(longest_timeout).or_else(|error| self.master.lock().clone().map(Some).ok_or(error))?;
+        let master_generation = self.master_generation();
         let settings = self.settings.lock().clone();
-        Ok((settings.connect(master, patience)?, era))
+        Ok((settings.connect(master, longest_timeout)?, master_generation))
     }
 
     pub fn read_timeout(&self) -> Duration {

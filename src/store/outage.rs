@@ -6,36 +6,36 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::vitals::{Event, Vitals};
+use crate::runtime::diagnostics::{Diagnostics, Event};
 
 pub(crate) struct Outage {
-    /// The links that are cut off, each with its cause and the start of the outage.
+    /// The connections that are cut off, each with its cause and the start of the outage.
     cut_off: Mutex<BTreeMap<&'static str, (String, Instant)>>,
-    vitals: Arc<Vitals>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl Outage {
-    pub(super) fn new(vitals: &Arc<Vitals>) -> Self {
-        Self { cut_off: Mutex::default(), vitals: Arc::clone(vitals) }
+    pub(super) fn new(diagnostics: &Arc<Diagnostics>) -> Self {
+        Self { cut_off: Mutex::default(), diagnostics: Arc::clone(diagnostics) }
     }
 
-    pub(super) fn join(&self, link: &'static str, cause: &str) {
+    pub(super) fn join(&self, connection: &'static str, cause: &str) {
         let mut cut_off = self.cut_off.lock();
         let began = cut_off.values().next().map(|(_, began)| *began);
         if began.is_none() {
-            self.vitals.report(Event::Error(format!("Redis is unavailable: {cause}")));
+            self.diagnostics.report(Event::Error(format!("Redis is unavailable: {cause}")));
         }
-        cut_off.insert(link, (cause.to_owned(), began.unwrap_or_else(Instant::now)));
+        cut_off.insert(connection, (cause.to_owned(), began.unwrap_or_else(Instant::now)));
     }
 
-    /// A link that closes without having reached Redis does not end the outage in the log.
-    pub(super) fn leave(&self, link: &'static str, reached_redis: bool) {
+    /// A connection that closes without having reached Redis does not end the outage in the log.
+    pub(super) fn leave(&self, connection: &'static str, reached_redis: bool) {
         let mut cut_off = self.cut_off.lock();
-        if let Some((_, began)) = cut_off.remove(link)
+        if let Some((_, began)) = cut_off.remove(connection)
             && cut_off.is_empty()
             && reached_redis
         {
-            self.vitals.report(Event::Warn(format!("Redis is back after {:.1} s", began.elapsed().as_secs_f64())));
+            self.diagnostics.report(Event::Warn(format!("Redis is back after {:.1} s", began.elapsed().as_secs_f64())));
         }
     }
 

@@ -4,9 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 
-use super::{Link, RedisSettings, Store};
+use super::{Connection, RedisSettings, Store};
 use crate::{Error, Result};
 
 const SIZE: u32 = 128;
@@ -17,7 +17,7 @@ static FIRST_PID: AtomicU32 = AtomicU32::new(0);
 /// Connections to one Redis, opened on demand and closed after ten idle minutes.
 pub struct Pool {
     store: Arc<Store>,
-    links: Option<r2d2::Pool<Links>>,
+    connections: Option<r2d2::Pool<Connections>>,
 }
 
 impl Pool {
@@ -28,8 +28,8 @@ impl Pool {
         let first = FIRST_PID.compare_exchange(0, pid, Ordering::Relaxed, Ordering::Relaxed).err().unwrap_or(pid);
         let builder = r2d2::Pool::builder().max_size(SIZE).min_idle(Some(0)).test_on_check_out(false);
         let builder = builder.connection_timeout(store.read_timeout());
-        let links = (first == pid).then(|| builder.build_unchecked(Links(Arc::clone(&store))));
-        Self { store, links }
+        let connections = (first == pid).then(|| builder.build_unchecked(Connections(Arc::clone(&store))));
+        Self { store, connections }
     }
 
     /// Later connections use these settings.
@@ -38,30 +38,31 @@ impl Pool {
     }
 
     /// `call` must be safe to repeat: a connection that went stale in the pool gets a second try.
-    pub(crate) fn run<T>(&self, mut call: impl FnMut(&mut Connection) -> RedisResult<T>) -> Result<T> {
-        let Some(links) = &self.links else { return Link::new(None, &self.store).run(call) };
-        let mut link = links.get().map_err(|_| Error::Redis(format!("all {SIZE} pooled connections are in use")))?;
-        let reused = link.is_open();
-        link.run(&mut call).or_else(|error| if reused { link.run(&mut call) } else { Err(error) })
+    pub(crate) fn run<T>(&self, mut call: impl FnMut(&mut redis::Connection) -> RedisResult<T>) -> Result<T> {
+        let Some(connections) = &self.connections else { return Connection::new(None, &self.store).run(call) };
+        let mut connection =
+            connections.get().map_err(|_| Error::Redis(format!("all {SIZE} pooled connections are in use")))?;
+        let reused = connection.is_open();
+        connection.run(&mut call).or_else(|error| if reused { connection.run(&mut call) } else { Err(error) })
     }
 }
 
-/// A link connects in its caller's thread, so that the caller gets the real error at once.
-struct Links(Arc<Store>);
+/// A connection connects in its caller's thread, so that the caller gets the real error at once.
+struct Connections(Arc<Store>);
 
-impl r2d2::ManageConnection for Links {
-    type Connection = Link;
+impl r2d2::ManageConnection for Connections {
+    type Connection = Connection;
     type Error = Infallible;
 
-    fn connect(&self) -> Result<Link, Infallible> {
-        Ok(Link::new(None, &self.0))
+    fn connect(&self) -> Result<Connection, Infallible> {
+        Ok(Connection::new(None, &self.0))
     }
 
-    fn is_valid(&self, _: &mut Link) -> Result<(), Infallible> {
+    fn is_valid(&self, _: &mut Connection) -> Result<(), Infallible> {
         Ok(())
     }
 
-    fn has_broken(&self, _: &mut Link) -> bool {
+    fn has_broken(&self, _: &mut Connection) -> bool {
         false
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use redis::io::tcp::{TcpSettings, socket2::TcpKeepalive};
 use redis::{
-    Client, ClientTlsConfig, Connection, ConnectionAddr, ErrorKind, IntoConnectionInfo, ProtocolVersion,
-    RedisConnectionInfo, RedisResult, TlsCertificates,
+    Client, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo, ProtocolVersion, RedisConnectionInfo,
+    RedisResult, TlsCertificates,
 };
 use serde::Deserialize;
 
@@ -52,10 +52,10 @@ pub(super) type Address = (String, u16);
 
 impl RedisSettings {
     /// Asks the sentinels, if there are any, where the master is.
-    pub(super) fn locate_master(&self, patience: Duration) -> RedisResult<Option<(usize, Address)>> {
+    pub(super) fn locate_master(&self, longest_timeout: Duration) -> RedisResult<Option<(usize, Address)>> {
         let mut failure = None;
         for (index, sentinel) in self.sentinels.iter().enumerate() {
-            let answer = self.open(sentinel, None, patience).and_then(|mut connection| {
+            let answer = self.open(sentinel, None, longest_timeout).and_then(|mut connection| {
                 redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(&self.master.host).query(&mut connection)
             });
             failure = Some(match answer {
@@ -74,8 +74,8 @@ impl RedisSettings {
         }
     }
 
-    pub(super) fn connect(&self, master: Option<Address>, patience: Duration) -> RedisResult<Connection> {
-        self.open(&self.master, master, patience)
+    pub(super) fn connect(&self, master: Option<Address>, longest_timeout: Duration) -> RedisResult<redis::Connection> {
+        self.open(&self.master, master, longest_timeout)
     }
 
     pub(super) fn read_timeout(&self) -> Duration {
@@ -88,11 +88,16 @@ impl RedisSettings {
         passwords.fold(message, |text, password| text.replace(&format!("'{password}'"), "'REDACTED'"))
     }
 
-    fn open(&self, server: &Server, address: Option<Address>, patience: Duration) -> RedisResult<Connection> {
+    fn open(
+        &self,
+        server: &Server,
+        address: Option<Address>,
+        longest_timeout: Duration,
+    ) -> RedisResult<redis::Connection> {
         let client = server.client(address)?;
-        let connection = client.get_connection_with_timeout(self.connect_timeout.0.min(patience))?;
-        connection.set_read_timeout(Some(self.read_timeout.0.min(patience)))?;
-        connection.set_write_timeout(Some(self.write_timeout.0.min(patience)))?;
+        let connection = client.get_connection_with_timeout(self.connect_timeout.0.min(longest_timeout))?;
+        connection.set_read_timeout(Some(self.read_timeout.0.min(longest_timeout)))?;
+        connection.set_write_timeout(Some(self.write_timeout.0.min(longest_timeout)))?;
         Ok(connection)
     }
 }

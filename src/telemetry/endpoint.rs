@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Deserialize;
 
-use crate::Bell;
-use crate::service::Task;
-use crate::vitals::{Event, Vitals};
+use crate::Waker;
+use crate::runtime::diagnostics::{Diagnostics, Event};
+use crate::runtime::service::Task;
 
 const LONGEST_REQUEST: usize = 8192;
 const REQUEST_DEADLINE: Duration = Duration::from_secs(1);
@@ -57,18 +57,18 @@ pub(crate) struct Endpoint {
     bind_reported: bool,
     connections: VecDeque<Weak<TcpStream>>,
     pages: Arc<dyn Pages>,
-    vitals: Arc<Vitals>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl Endpoint {
-    pub fn new(address: Address, pages: Arc<dyn Pages>, vitals: &Arc<Vitals>) -> Self {
+    pub fn new(address: Address, pages: Arc<dyn Pages>, diagnostics: &Arc<Diagnostics>) -> Self {
         Self {
             address,
             listener: None,
             bind_reported: false,
             connections: VecDeque::new(),
             pages,
-            vitals: Arc::clone(vitals),
+            diagnostics: Arc::clone(diagnostics),
         }
     }
 
@@ -93,7 +93,7 @@ impl Endpoint {
                     } else {
                         format!("{first_port}-{last_port}")
                     };
-                    self.vitals.report(Event::Error(format!(
+                    self.diagnostics.report(Event::Error(format!(
                         "Cannot serve metrics on {bind}:{ports}, and will keep trying: {error}"
                     )));
                 }
@@ -122,10 +122,10 @@ impl Endpoint {
 }
 
 impl Task for Endpoint {
-    fn run_once(&mut self, _: &Bell) -> Duration {
+    fn run_once(&mut self, _: &Waker) -> Duration {
         let Some(listener) = &self.listener else {
             let Some(at) = self.bind() else { return BIND_RETRY };
-            self.vitals.report(Event::Info(format!("Serving metrics on {at}")));
+            self.diagnostics.report(Event::Info(format!("Serving metrics on {at}")));
             return Duration::ZERO;
         };
         // An interrupted poll just leads to an accept that would block.

@@ -9,9 +9,9 @@ use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
 use rustix::stdio::stdout;
 
-use crate::service::{Service, Task};
-use crate::vitals::Vitals;
-use crate::{Bell, Result};
+use crate::runtime::diagnostics::Diagnostics;
+use crate::runtime::service::{Service, Task};
+use crate::{Result, Waker};
 
 /// This many lines within one window are a flood, in which lines are batched.
 const FLOOD_LINES: u32 = 64;
@@ -32,17 +32,17 @@ struct Lines {
 /// Standard output, with a thread that flushes batches.
 pub struct LogWriter {
     lines: Arc<Mutex<Lines>>,
-    bell: Bell,
+    waker: Waker,
     _flusher: Service,
 }
 
 impl LogWriter {
-    pub(crate) fn start(vitals: &Arc<Vitals>) -> Result<Self> {
+    pub(crate) fn start(diagnostics: &Arc<Diagnostics>) -> Result<Self> {
         let lines =
             Arc::new(Mutex::new(Lines { pending: Vec::new(), window: Instant::now(), in_window: 0, flood: false }));
-        let bell = Bell::default();
-        let flusher = Service::start("log", vitals, bell.clone(), Flusher(Arc::clone(&lines)))?;
-        Ok(Self { lines, bell, _flusher: flusher })
+        let waker = Waker::default();
+        let flusher = Service::start("log", diagnostics, waker.clone(), Flusher(Arc::clone(&lines)))?;
+        Ok(Self { lines, waker, _flusher: flusher })
     }
 
     /// Takes a line. On false, the caller waits until standard output is writable and calls [`Self::flush`].
@@ -52,7 +52,7 @@ impl LogWriter {
         lines.pending.extend_from_slice(line);
         let done = (lines.count_line() && lines.pending.len() < BATCH_BYTES) || lines.flush()?;
         if first && !lines.pending.is_empty() {
-            self.bell.ring();
+            self.waker.wake();
         }
         Ok(done)
     }
@@ -113,8 +113,8 @@ fn is_writable(wait: &Timespec) -> bool {
 struct Flusher(Arc<Mutex<Lines>>);
 
 impl Task for Flusher {
-    fn run_once(&mut self, bell: &Bell) -> Duration {
-        bell.pause(BATCH_DELAY);
+    fn run_once(&mut self, waker: &Waker) -> Duration {
+        waker.pause(BATCH_DELAY);
         if self.0.lock().flush().unwrap_or(true) {
             return Duration::from_secs(3600);
         }

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use redis::{Connection, RedisResult, from_redis_value};
+use redis::{RedisResult, from_redis_value};
 use serde::{Deserialize, Serialize};
 
 use super::endpoint;
 use super::exposition::{OVERFLOW, Page, label};
-use crate::service::Task;
+use crate::Waker;
+use crate::runtime::clock;
+use crate::runtime::service::Task;
 use crate::store::census::{self, QueueCensus};
-use crate::store::{Link, Seat, Store, keys};
-use crate::{Bell, clock};
+use crate::store::{Connection, Election, Store, keys};
 
 const MOST_QUEUES: usize = 1000;
-/// A sample, and the sampler's seat, last this many intervals.
+/// A sample, and the sampler's election, last this many intervals.
 const LIFE_IN_INTERVALS: u32 = 3;
 const BACKLOG_POINTS: isize = 60;
 /// A process that serves metrics through Rack stands for election only while it is being scraped.
@@ -80,8 +81,8 @@ impl Samples {
 }
 
 pub(crate) struct Sampler {
-    link: Link,
-    seat: Seat,
+    connection: Connection,
+    election: Election,
     interval: Duration,
     samples: Arc<Samples>,
 }
@@ -89,13 +90,13 @@ pub(crate) struct Sampler {
 impl Sampler {
     pub fn new(owner: &str, interval: Duration, samples: &Arc<Samples>, store: &Arc<Store>) -> Self {
         samples.spent.lock().get_or_insert_default();
-        let seat = Seat::new(keys::SAMPLER_SEAT, owner, interval * LIFE_IN_INTERVALS);
-        Self { link: Link::new(Some("sampler"), store), seat, interval, samples: Arc::clone(samples) }
+        let election = Election::new(keys::SAMPLER_ELECTION, owner, interval * LIFE_IN_INTERVALS);
+        Self { connection: Connection::new(Some("sampler"), store), election, interval, samples: Arc::clone(samples) }
     }
 }
 
 impl Task for Sampler {
-    fn run_once(&mut self, _: &Bell) -> Duration {
+    fn run_once(&mut self, _: &Waker) -> Duration {
         let scraped = self.samples.scraped.lock().is_some_and(|scraped| scraped.elapsed() < SCRAPED_RECENTLY);
         // A process whose port is taken must not win, or nobody would see the samples.
         if !scraped && !endpoint::is_listening() {
@@ -103,7 +104,7 @@ impl Task for Sampler {
             return self.interval;
         }
         let (began, previous) = (Instant::now(), self.samples.latest.lock().clone());
-        match self.link.run(|redis| sample(redis, &mut self.seat, self.interval, previous.as_deref())) {
+        match self.connection.run(|redis| sample(redis, &mut self.election, self.interval, previous.as_deref())) {
             Ok(sample) => {
                 if sample.is_some() {
                     *self.samples.spent.lock().get_or_insert_default() += began.elapsed();
@@ -111,15 +112,15 @@ impl Task for Sampler {
                 *self.samples.latest.lock() = sample.map(Arc::new);
                 clock::jittered(self.interval) + self.interval / 4
             }
-            Err(_) => self.link.backoff(),
+            Err(_) => self.connection.backoff(),
         }
     }
 
     fn finish(&mut self) {
         *self.samples.latest.lock() = None;
-        if self.seat.is_held() {
-            // The seat lapses by itself if this fails.
-            let _ = self.link.run(|redis| self.seat.leave(redis));
+        if self.election.is_held() {
+            // The election lapses by itself if this fails.
+            let _ = self.connection.run(|redis| self.election.leave(redis));
         }
     }
 }
@@ -127,16 +128,16 @@ impl Task for Sampler {
 type Names = Vec<Vec<u8>>;
 
 fn sample(
-    redis: &mut Connection,
-    seat: &mut Seat,
+    redis: &mut redis::Connection,
+    election: &mut Election,
     interval: Duration,
     previous: Option<&Sample>,
 ) -> RedisResult<Option<Sample>> {
-    if !seat.is_held() && !seat.hold(redis)? {
+    if !election.is_held() && !election.acquire(redis)? {
         return Ok(None);
     }
     let (mut first, began) = (redis::pipe(), Instant::now());
-    seat.renew_in(&mut first);
+    election.renew_in(&mut first);
     first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
     first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
     let (holder, mut names, paused, processes, scheduled, retries, dead): (
@@ -148,7 +149,7 @@ fn sample(
         _,
         _,
     ) = first.query(redis)?;
-    if !seat.confirm(holder.as_deref()) {
+    if !election.confirm(holder.as_deref()) {
         return Ok(None);
     }
     names.extend(paused.iter().cloned());

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use redis::{Connection, RedisResult};
+use redis::RedisResult;
 
+use crate::runtime::clock;
 use crate::store::{Script, keys, script};
-use crate::{Bell, Pool, Result, clock};
+use crate::{Pool, Result, Waker};
 
 static NOTIFY: Script = script!("notify.lua");
 static COLLECT: Script = script!("collect.lua");
@@ -36,7 +37,7 @@ pub fn notify(pool: &Pool, notice: &Notice, life: Duration) -> Result<()> {
 }
 
 /// Sends the notices that ride with acks. A key that Redis refuses must not hold those up.
-pub(crate) fn deliver(redis: &mut Connection, notices: &[Notice]) -> RedisResult<()> {
+pub(crate) fn deliver(redis: &mut redis::Connection, notices: &[Notice]) -> RedisResult<()> {
     for batch in notices.chunk_by(|a, b| a.key == b.key).flat_map(|same_key| same_key.chunks(BATCH)) {
         match push(redis, batch, LIFE) {
             Err(error) if matches!(error.code(), Some("WRONGTYPE" | "NOPERM")) => {}
@@ -46,7 +47,7 @@ pub(crate) fn deliver(redis: &mut Connection, notices: &[Notice]) -> RedisResult
     Ok(())
 }
 
-fn push(redis: &mut Connection, notices: &[Notice], life: Duration) -> RedisResult<()> {
+fn push(redis: &mut redis::Connection, notices: &[Notice], life: Duration) -> RedisResult<()> {
     let entries: Vec<_> = notices.iter().map(|notice| &notice.entry).collect();
     NOTIFY.key(&notices[0].key).arg((life.as_millis() as u64).max(1)).arg(entries).invoke(redis)
 }
@@ -66,7 +67,7 @@ pub fn collect(
     cursor: Option<usize>,
     wanted: usize,
     timeout: Duration,
-    bell: &Bell,
+    waker: &Waker,
 ) -> Result<(Option<usize>, Vec<String>)> {
     let (began, mut failures) = (Instant::now(), 0);
     loop {
@@ -75,23 +76,23 @@ pub fn collect(
             Some(cursor) => read(redis, key, cursor, wanted.min(BATCH), left),
             None => Ok((redis::cmd("ZCARD").arg(keys::waiter_seen(key)).query(redis)?, Vec::new())),
         });
-        let over = bell.interrupted() || left.is_zero();
+        let over = waker.interrupted() || left.is_zero();
         match reply {
             Ok((next, entries)) if over || cursor.is_none() || !entries.is_empty() => return Ok((Some(next), entries)),
             Ok(_) if left > LAST_STRETCH => {}
-            Ok(_) => bell.pause(POLL.min(left)),
-            Err(_) if bell.interrupted() => return Ok((cursor, Vec::new())),
+            Ok(_) => waker.pause(POLL.min(left)),
+            Err(_) if waker.interrupted() => return Ok((cursor, Vec::new())),
             Err(error) if over => return Err(error),
             Err(_) => {
                 failures += 1;
-                bell.pause(clock::backoff(failures, LAST_STRETCH).min(left));
+                waker.pause(clock::backoff(failures, LAST_STRETCH).min(left));
             }
         }
     }
 }
 
 fn read(
-    redis: &mut Connection,
+    redis: &mut redis::Connection,
     key: &str,
     cursor: usize,
     wanted: usize,

@@ -4,26 +4,26 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use magnus::{Error, Ruby};
-use oxide::Bell;
+use oxide::Waker;
 
 struct Call<'a, F, T> {
     work: Option<F>,
-    bell: &'a Bell,
+    waker: &'a Waker,
     result: Option<std::thread::Result<T>>,
 }
 
-/// Runs `work`, which must not touch Ruby. An interrupt for this thread interrupts the bell, and Ruby raises it
+/// Runs `work`, which must not touch Ruby. An interrupt for this thread interrupts the waker, and Ruby raises it
 /// once the native method has returned.
-pub fn release<F: FnOnce(&Bell) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> Result<T, Error> {
+pub fn release<F: FnOnce(&Waker) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> Result<T, Error> {
     let mut work = Some(work);
     loop {
-        let bell = Bell::default();
-        let mut call = Call { work: work.take(), bell: &bell, result: None };
+        let waker = Waker::default();
+        let mut call = Call { work: work.take(), waker: &waker, result: None };
         // SAFETY: both pointers outlive the call, and Ruby uses neither after it. Unlike its sibling, this variant
         // never raises, so nothing jumps over Rust's frames.
         unsafe {
-            let (call, bell) = ((&raw mut call).cast(), (&raw const bell).cast_mut().cast());
-            rb_sys::rb_thread_call_without_gvl2(Some(run::<F, T>), call, Some(unblock), bell);
+            let (call, waker) = ((&raw mut call).cast(), (&raw const waker).cast_mut().cast());
+            rb_sys::rb_thread_call_without_gvl2(Some(run::<F, T>), call, Some(unblock), waker);
         }
         match call.result {
             Some(result) => return Ok(result.unwrap_or_else(|panic| resume_unwind(panic))),
@@ -34,14 +34,14 @@ pub fn release<F: FnOnce(&Bell) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> R
     }
 }
 
-unsafe extern "C" fn run<F: FnOnce(&Bell) -> T, T>(call: *mut c_void) -> *mut c_void {
+unsafe extern "C" fn run<F: FnOnce(&Waker) -> T, T>(call: *mut c_void) -> *mut c_void {
     // SAFETY: `release` passes its own `Call`, and does not touch it until this returns.
     let call = unsafe { &mut *call.cast::<Call<F, T>>() };
-    call.result = call.work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(call.bell))));
+    call.result = call.work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(call.waker))));
     std::ptr::null_mut()
 }
 
-unsafe extern "C" fn unblock(bell: *mut c_void) {
-    // SAFETY: `release` passes its own `Bell`, which any thread may use.
-    unsafe { &*bell.cast::<Bell>() }.interrupt();
+unsafe extern "C" fn unblock(waker: *mut c_void) {
+    // SAFETY: `release` passes its own `Waker`, which any thread may use.
+    unsafe { &*waker.cast::<Waker>() }.interrupt();
 }

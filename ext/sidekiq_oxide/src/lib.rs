@@ -3,6 +3,7 @@
 //! No Ruby value is ever stored on the Rust heap, so the garbage collector has nothing to mark or move.
 
 mod convert;
+mod cron;
 mod fork;
 mod gvl;
 mod log;
@@ -18,6 +19,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     let native: RModule = ruby.define_module("Sidekiq")?.define_module("Oxide")?.define_module("Native")?;
     process::define(ruby, native)?;
     worker::define(ruby, native)?;
+    cron::define(ruby, native)?;
     pool::define(ruby, native)?;
     log::define(ruby, native)
 }

@@ -2,7 +2,7 @@
 
 use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
 use oxide::waiter::{self, Notice};
-use oxide::{Bell, fleet};
+use oxide::{Waker, fleet};
 
 use crate::convert::{checked, duration, from_json, text, to_json};
 use crate::fork::Owned;
@@ -15,10 +15,6 @@ struct Pool(Owned<oxide::Pool>);
 impl Pool {
     fn new(ruby: &Ruby, process: &Process, settings: String) -> Result<Self, Error> {
         process.0.derive(ruby, |process| Ok(process.pool(from_json(ruby, &settings)?))).map(Self)
-    }
-
-    fn is_inherited(&self) -> bool {
-        self.0.is_inherited()
     }
 
     fn update(ruby: &Ruby, this: &Self, settings: String) -> Result<(), Error> {
@@ -39,7 +35,7 @@ impl Pool {
         wanted: usize,
         timeout: f64,
     ) -> Result<(Option<usize>, Vec<String>), Error> {
-        this.call(ruby, |pool, bell| waiter::collect(pool, &key, cursor, wanted, duration(timeout), bell))
+        this.call(ruby, |pool, waker| waiter::collect(pool, &key, cursor, wanted, duration(timeout), waker))
     }
 
     fn delete_waiter(ruby: &Ruby, this: &Self, key: String) -> Result<(), Error> {
@@ -62,9 +58,9 @@ impl Pool {
     fn call<R: Default + Send>(
         &self,
         ruby: &Ruby,
-        call: impl FnOnce(&oxide::Pool, &Bell) -> oxide::Result<R> + Send,
+        call: impl FnOnce(&oxide::Pool, &Waker) -> oxide::Result<R> + Send,
     ) -> Result<R, Error> {
-        self.0.with(ruby, |pool| checked(ruby, gvl::release(ruby, |bell| call(pool, bell))?))
+        self.0.with(ruby, |pool| checked(ruby, gvl::release(ruby, |waker| call(pool, waker))?))
     }
 }
 
@@ -72,7 +68,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     native.const_set("WAITER_PREFIX", waiter::KEY_PREFIX)?;
     let class = native.define_class("Pool", ruby.class_object())?;
     class.define_singleton_method("new", function!(Pool::new, 2))?;
-    class.define_method("inherited?", method!(Pool::is_inherited, 0))?;
     class.define_method("update", method!(Pool::update, 1))?;
     class.define_method("notify", method!(Pool::notify, 3))?;
     class.define_method("collect", method!(Pool::collect, 4))?;

@@ -17,10 +17,6 @@ impl Process {
         guarded(ruby, || Ok(Self(Owned::new(oxide::Process::new(&from_json(ruby, &settings)?)))))
     }
 
-    fn is_inherited(&self) -> bool {
-        self.0.is_inherited()
-    }
-
     fn is_tracing(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
         this.0.run(ruby, oxide::Process::is_tracing)
     }
@@ -105,13 +101,13 @@ impl Process {
 
     fn next_event(ruby: &Ruby, this: &Self, timeout: f64) -> Result<Option<String>, Error> {
         let event =
-            this.0.with(ruby, |process| gvl::release(ruby, |bell| process.next_event(bell, duration(timeout))))?;
+            this.0.with(ruby, |process| gvl::release(ruby, |waker| process.next_event(waker, duration(timeout))))?;
         event.map(|event| to_json(ruby, &event)).transpose()
     }
 
-    fn stand_for_sampler(ruby: &Ruby, this: &Self, owner: String, redis: String) -> Result<(), Error> {
+    fn join_sampler_election(ruby: &Ruby, this: &Self, owner: String, redis: String) -> Result<(), Error> {
         let redis = from_json(ruby, &redis)?;
-        this.0.with(ruby, |process| checked(ruby, process.stand_for_sampler(&owner, redis)))
+        this.0.with(ruby, |process| checked(ruby, process.join_sampler_election(&owner, redis)))
     }
 
     fn scrape(ruby: &Ruby, this: &Self) -> Result<String, Error> {
@@ -122,7 +118,6 @@ impl Process {
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Process", ruby.class_object())?;
     class.define_singleton_method("new", function!(Process::new, 1))?;
-    class.define_method("inherited?", method!(Process::is_inherited, 0))?;
     class.define_method("tracing?", method!(Process::is_tracing, 0))?;
     class.define_method("begin_job", method!(Process::begin_job, 3))?;
     class.define_method("end_job", method!(Process::end_job, 2))?;
@@ -137,6 +132,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("count_wait", method!(Process::count_wait, 2))?;
     class.define_method("events?", method!(Process::has_events, 0))?;
     class.define_method("next_event", method!(Process::next_event, 1))?;
-    class.define_method("stand_for_sampler", method!(Process::stand_for_sampler, 2))?;
+    class.define_method("join_sampler_election", method!(Process::join_sampler_election, 2))?;
     class.define_method("scrape", method!(Process::scrape, 0))
 }

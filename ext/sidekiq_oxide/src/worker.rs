@@ -3,11 +3,11 @@
 use magnus::value::ReprValue;
 use magnus::{Error, Module, Object, RArray, RModule, RString, Ruby, Value, function, method};
 use oxide::fetch::{Delivery, Fetcher, Next};
-use oxide::schedule::cron::{self, Run};
 use oxide::waiter::Notice;
 
 use crate::convert::{self, checked, from_json, text};
-use crate::fork::{Owned, guarded};
+use crate::cron::Cron;
+use crate::fork::Owned;
 use crate::gvl;
 use crate::process::Process;
 
@@ -32,8 +32,8 @@ impl Worker {
         this.0.run(ruby, |worker| worker.address.clone())
     }
 
-    fn is_tracking(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
-        this.0.run(ruby, oxide::Worker::is_tracking)
+    fn has_client_tracking(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
+        this.0.run(ruby, oxide::Worker::has_client_tracking)
     }
 
     fn is_cut_off(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
@@ -44,10 +44,10 @@ impl Worker {
         this.0.run(ruby, |worker| worker.fetcher().queue_names().map(Into::into).collect())
     }
 
-    fn take(ruby: &Ruby, this: &Self, lane: usize) -> Result<Option<Taken>, Error> {
+    fn take(ruby: &Ruby, this: &Self, capsule: usize) -> Result<Option<Taken>, Error> {
         this.0.with(ruby, |worker| {
             let fetcher = worker.fetcher();
-            let Some(job) = next_job(ruby, fetcher, lane)? else { return Ok(None) };
+            let Some(job) = next_job(ruby, fetcher, capsule)? else { return Ok(None) };
             let payload = convert::payload(ruby, &job.payload).inspect_err(|_| fetcher.requeue(job.token))?;
             Ok(Some((job.token, job.queue, payload, fetcher.is_pill(&job).then_some(job.strikes))))
         })
@@ -69,8 +69,8 @@ impl Worker {
         this.0.run(ruby, |worker| worker.fetcher().hold(token))
     }
 
-    fn avoid(ruby: &Ruby, this: &Self, lane: usize, queue_keys: Vec<String>) -> Result<(), Error> {
-        this.0.run(ruby, |worker| worker.fetcher().avoid(lane, &queue_keys))
+    fn avoid(ruby: &Ruby, this: &Self, capsule: usize, queue_keys: Vec<String>) -> Result<(), Error> {
+        this.0.run(ruby, |worker| worker.fetcher().avoid(capsule, &queue_keys))
     }
 
     fn notify(ruby: &Ruby, this: &Self, key: RString, entry: RString) -> Result<(), Error> {
@@ -88,42 +88,16 @@ impl Worker {
     }
 
     fn next_due(ruby: &Ruby, this: &Self) -> Result<RArray, Error> {
-        let batch = this.0.with(ruby, |worker| gvl::release(ruby, |bell| worker.courier().next_batch(bell)))?;
+        let batch = this.0.with(ruby, |worker| gvl::release(ruby, |waker| worker.handoff().next_batch(waker)))?;
         ruby.ary_try_from_iter(batch.iter().map(|entry| convert::payload(ruby, entry)))
     }
 
     fn finish_due(ruby: &Ruby, this: &Self, done: Vec<bool>) -> Result<(), Error> {
-        this.0.run(ruby, |worker| worker.courier().finish(done))
+        this.0.run(ruby, |worker| worker.handoff().finish(done))
     }
 
-    fn cron_tick(ruby: &Ruby, this: &Self, now: f64) -> Result<Vec<(usize, i64)>, Error> {
-        let runs = this.with_cron(ruby, |cron, _| cron.tick(now))?;
-        Ok(runs.iter().map(|run| (run.entry, run.occurrence)).collect())
-    }
-
-    fn cron_record(
-        ruby: &Ruby,
-        this: &Self,
-        entry: usize,
-        occurrence: i64,
-        pushed: bool,
-        now: f64,
-    ) -> Result<(), Error> {
-        this.with_cron(ruby, |cron, _| cron.record(Run { entry, occurrence }, pushed, now))
-    }
-
-    fn cron_sleep(ruby: &Ruby, this: &Self, now: f64) -> Result<(), Error> {
-        this.with_cron(ruby, |cron, bell| cron.sleep(now, bell))
-    }
-
-    fn with_cron<R: Default + Send>(
-        &self,
-        ruby: &Ruby,
-        call: impl FnOnce(&cron::Cron, &oxide::Bell) -> R + Send,
-    ) -> Result<R, Error> {
-        self.0.with(ruby, |worker| {
-            gvl::release(ruby, |bell| worker.cron().map(|cron| call(cron, bell)).unwrap_or_default())
-        })
+    fn cron(ruby: &Ruby, this: &Self) -> Result<Option<Cron>, Error> {
+        this.0.run(ruby, |worker| worker.cron().map(Cron::new))
     }
 
     fn cron_heartbeat(ruby: &Ruby, this: &Self, running: bool) -> Result<(), Error> {
@@ -143,31 +117,26 @@ impl Worker {
     }
 }
 
-fn next_job(ruby: &Ruby, fetcher: &Fetcher, lane: usize) -> Result<Option<Delivery>, Error> {
+fn next_job(ruby: &Ruby, fetcher: &Fetcher, capsule: usize) -> Result<Option<Delivery>, Error> {
     loop {
-        match fetcher.take(lane) {
+        match fetcher.take(capsule) {
             Next::Run(job) => return Ok(Some(job)),
             Next::Pass => _ = ruby.class_thread().funcall::<_, _, Value>("pass", ())?,
             Next::Wait => break,
         }
     }
-    let job = gvl::release(ruby, |bell| fetcher.wait(lane, bell))?;
+    let job = gvl::release(ruby, |waker| fetcher.wait(capsule, waker))?;
     // An interrupt that came during the wait is raised here, where the job can still be given back.
     ruby.thread_check_ints().inspect_err(|_| job.iter().for_each(|job| fetcher.requeue(job.token)))?;
     Ok(job)
 }
 
-fn check_cron_line(ruby: &Ruby, line: String, zone: Option<String>) -> Result<(), Error> {
-    guarded(ruby, || checked(ruby, cron::check_line(&line, zone.as_deref())))
-}
-
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    native.define_singleton_method("check_cron_line", function!(check_cron_line, 2))?;
     let class = native.define_class("Worker", ruby.class_object())?;
     class.define_singleton_method("start", function!(Worker::start, 3))?;
     class.define_method("inherited?", method!(Worker::is_inherited, 0))?;
     class.define_method("address", method!(Worker::address, 0))?;
-    class.define_method("tracking?", method!(Worker::is_tracking, 0))?;
+    class.define_method("client_tracking?", method!(Worker::has_client_tracking, 0))?;
     class.define_method("cut_off?", method!(Worker::is_cut_off, 0))?;
     class.define_method("queue_names", method!(Worker::queue_names, 0))?;
     class.define_method("take", method!(Worker::take, 1))?;
@@ -181,9 +150,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("update_redis", method!(Worker::update_redis, 1))?;
     class.define_method("next_due", method!(Worker::next_due, 0))?;
     class.define_method("finish_due", method!(Worker::finish_due, 1))?;
-    class.define_method("cron_tick", method!(Worker::cron_tick, 1))?;
-    class.define_method("cron_record", method!(Worker::cron_record, 4))?;
-    class.define_method("cron_sleep", method!(Worker::cron_sleep, 1))?;
+    class.define_method("cron", method!(Worker::cron, 0))?;
     class.define_method("cron_heartbeat", method!(Worker::cron_heartbeat, 1))?;
     class.define_method("count_restart", method!(Worker::count_restart, 1))?;
     class.define_method("quiet", method!(Worker::quiet, 0))?;

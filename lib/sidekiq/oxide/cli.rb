@@ -84,7 +84,7 @@ module Sidekiq
       end
 
       def status
-        status = Runtime.status.except("backlog")
+        status = Instance.current.status.except("backlog")
         say(@options[:json] ? JSON.pretty_generate(status) : Status.new(status).to_s)
       end
 
@@ -97,9 +97,9 @@ module Sidekiq
       end
 
       def recover
-        recovered = Runtime.with_pool(&:recover)
+        recovered = Instance.current.with_pool(&:recover)
         lines = recovered.map { |owner, jids| ["Recovered #{jids.size} jobs from #{owner}", *jids].join(" ") }
-        alive = Runtime.status["processes"].count { |process| process["alive"] }
+        alive = Instance.current.status["processes"].count { |process| process["alive"] }
         lines << "No process has a lapsed lease" if lines.empty?
         if alive.positive?
           lines << "Left alone: #{alive} with a current lease. One that has just died lapses within its lease"

@@ -5,7 +5,7 @@ require "securerandom"
 require_relative "job_waiter/mailbox"
 require_relative "job_waiter/result"
 require_relative "job_waiter/tracker"
-require_relative "tracking"
+require_relative "job_waiter/tracking"
 
 module Sidekiq
   module Oxide

@@ -13,13 +13,13 @@ module Sidekiq
       # @return [Array] a Rack response
       def self.call(env)
         headers = { "content-type" => "text/plain; version=0.0.4; charset=utf-8" }
-        return [404, headers, ["sidekiq-oxide is not enabled\n"]] unless Runtime.configuration.enabled
+        return [404, headers, ["sidekiq-oxide is not enabled\n"]] unless Setup.configuration.enabled
 
-        process = Runtime.process
-        unless Runtime.testing?
-          process.stand_for_sampler("#{Socket.gethostname}:#{::Process.pid}", Runtime.redis_settings.dump)
+        process = Instance.current.process
+        unless Setup.testing?
+          process.join_sampler_election("#{Socket.gethostname}:#{::Process.pid}", Instance.current.redis_settings.dump)
         end
-        Report.events(process) if process.events? && !Runtime.server
+        Instance.current.report_events
         [200, headers, env["REQUEST_METHOD"] == "HEAD" ? [] : [process.scrape]]
       end
     end

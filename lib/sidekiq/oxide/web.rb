@@ -13,7 +13,7 @@ module Sidekiq
       TEMPLATE = File.read(File.join(ROOT, "views/oxide.erb"), encoding: "UTF-8")
 
       def self.registered(app)
-        app.get("/oxide") { erb TEMPLATE, locals: { page: Page.new(Runtime.status) } }
+        app.get("/oxide") { erb TEMPLATE, locals: { page: Page.new(Instance.current.status) } }
 
         # A name travels in the form, since it may hold anything that a path cannot.
         app.post("/oxide/queues") do
@@ -24,7 +24,7 @@ module Sidekiq
         end
 
         app.post("/oxide/cron") do
-          halt 404 unless Runtime.with_pool { |pool| pool.run_cron_entry(request.POST["name"].to_s) }
+          halt 404 unless Instance.current.with_pool { |pool| pool.run_cron_entry(request.POST["name"].to_s) }
           redirect "#{root_path}oxide"
         end
       end

@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::store::{Link, Store};
-use crate::{Bell, Error, Result, clock};
+use crate::runtime::clock;
+use crate::store::{Connection, Store};
+use crate::{Error, Result, Waker};
 use line::Line;
 use poller::Poller;
 
@@ -56,7 +57,7 @@ pub fn check_line(line: &str, zone: Option<&str>) -> Result<()> {
 
 /// The cron poller of one process.
 pub struct Cron {
-    poller: Mutex<(Link, Poller)>,
+    poller: Mutex<(Connection, Poller)>,
     /// For each enabled entry, the first occurrence that is not known to be enqueued.
     awaited: Mutex<Vec<(String, i64)>>,
     store: Arc<Store>,
@@ -64,19 +65,23 @@ pub struct Cron {
 
 impl Cron {
     pub(crate) fn start(schedule: Schedule, owner: &str, store: &Arc<Store>, now: f64) -> Result<Self> {
-        let mut poller = Poller::new(schedule, owner, &store.vitals)?;
-        let mut link = Link::new(Some("cron"), store);
-        link.run(|redis| poller.register(redis, now))?;
-        store.vitals.cron_poll.beat();
-        Ok(Self { awaited: Mutex::new(poller.awaited()), poller: Mutex::new((link, poller)), store: Arc::clone(store) })
+        let mut poller = Poller::new(schedule, owner, &store.diagnostics)?;
+        let mut connection = Connection::new(Some("cron"), store);
+        connection.run(|redis| poller.register(redis, now))?;
+        store.diagnostics.cron_poll.beat();
+        Ok(Self {
+            awaited: Mutex::new(poller.awaited()),
+            poller: Mutex::new((connection, poller)),
+            store: Arc::clone(store),
+        })
     }
 
     /// Claims what is due. While Redis is away there is nothing, and the heartbeat climbs.
     pub fn tick(&self, now: f64) -> Vec<Run> {
-        let (link, poller) = &mut *self.poller.lock();
-        let runs = link.run(|redis| poller.tick(redis, now));
+        let (connection, poller) = &mut *self.poller.lock();
+        let runs = connection.run(|redis| poller.tick(redis, now));
         if runs.is_ok() {
-            self.store.vitals.cron_poll.renew();
+            self.store.diagnostics.cron_poll.renew();
         }
         *self.awaited.lock() = poller.awaited();
         runs.unwrap_or_default()
@@ -84,21 +89,21 @@ impl Cron {
 
     /// Closes a run that was pushed, or has it tried again.
     pub fn record(&self, run: Run, pushed: bool, now: f64) {
-        let (link, poller) = &mut *self.poller.lock();
+        let (connection, poller) = &mut *self.poller.lock();
         poller.note_outcome(run, pushed);
         // The next tick repeats this if it fails.
-        let _ = link.run(|redis| poller.record(redis, now));
+        let _ = connection.run(|redis| poller.record(redis, now));
         *self.awaited.lock() = poller.awaited();
     }
 
     /// Sleeps until the next tick is due.
-    pub fn sleep(&self, now: f64, bell: &Bell) {
+    pub fn sleep(&self, now: f64, waker: &Waker) {
         let sleep = {
-            let (link, poller) = &*self.poller.lock();
+            let (connection, poller) = &*self.poller.lock();
             let until_due = poller.next_due().map(|due| Duration::from_secs_f64((due as f64 - now).max(0.0)));
-            if link.is_open() { until_due.map_or(TICK, |until| until.min(TICK)) } else { link.backoff() }
+            if connection.is_open() { until_due.map_or(TICK, |until| until.min(TICK)) } else { connection.backoff() }
         };
-        bell.wait_until(Instant::now() + sleep);
+        waker.wait_until(Instant::now() + sleep);
     }
 
     /// Seconds by which each entry is late; zero when it is not.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use redis::{Connection, RedisResult, ScriptInvocation};
+use redis::{RedisResult, ScriptInvocation};
 
 use super::line::Line;
 use super::status::{FILE_LIFE, Timing, parse_run};
 use super::{Entry, Run, Schedule};
+use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::store::{Script, keys, script};
-use crate::vitals::{Event, Vitals};
 use crate::{Error, Result};
 
 static REGISTER: Script = script!("entries.lua", "register.lua");
@@ -40,7 +40,7 @@ pub(super) struct Poller {
     /// Due, and not yet recorded by anyone.
     pending: Vec<Run>,
     outcomes: Vec<(Run, bool)>,
-    vitals: Arc<Vitals>,
+    diagnostics: Arc<Diagnostics>,
 }
 
 impl Slot {
@@ -60,7 +60,7 @@ impl Slot {
 }
 
 impl Poller {
-    pub fn new(schedule: Schedule, owner: &str, vitals: &Arc<Vitals>) -> Result<Self> {
+    pub fn new(schedule: Schedule, owner: &str, diagnostics: &Arc<Diagnostics>) -> Result<Self> {
         let slots = schedule.entries.into_iter().map(|entry| {
             let line = Line::parse(&entry.cron, schedule.zone.as_deref()).map_err(Error::Setting)?;
             let timing =
@@ -75,11 +75,11 @@ impl Poller {
             ticked: None,
             pending: Vec::new(),
             outcomes: Vec::new(),
-            vitals: Arc::clone(vitals),
+            diagnostics: Arc::clone(diagnostics),
         })
     }
 
-    pub fn register(&mut self, redis: &mut Connection, now: f64) -> RedisResult<()> {
+    pub fn register(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<()> {
         let mut script = self.prepare(&REGISTER, now);
         script.arg(FORGET_SECONDS);
         for Slot { entry, timing, .. } in &self.slots {
@@ -90,7 +90,7 @@ impl Poller {
         Ok(())
     }
 
-    pub fn tick(&mut self, redis: &mut Connection, now: f64) -> RedisResult<Vec<Run>> {
+    pub fn tick(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<Vec<Run>> {
         self.record(redis, now)?;
         let awake_since = self.ticked.filter(|ticked| now - ticked <= LONGEST_HICCUP).map(|ticked| ticked as i64);
         let due = self.slots.iter().enumerate().flat_map(|(entry, slot)| {
@@ -130,7 +130,7 @@ impl Poller {
         self.pending.retain(|pending| !pushed || *pending != run);
     }
 
-    pub fn record(&mut self, redis: &mut Connection, now: f64) -> RedisResult<()> {
+    pub fn record(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<()> {
         while let Some(&(run, pushed)) = self.outcomes.last() {
             let member = format!("{}:{}", run.occurrence, self.slots[run.entry].entry.name);
             // The longer a push has been failing, the less often it is tried.
@@ -169,9 +169,9 @@ impl Poller {
         let Slot { entry, line, .. } = &self.slots[entry];
         let skipped = line.between(after, until).take(MOST_SKIPS_COUNTED).count();
         if skipped > 0 {
-            self.vitals.cron_skips.add(skipped as u64);
+            self.diagnostics.cron_skips.add(skipped as u64);
             let at_least = if skipped == MOST_SKIPS_COUNTED { "at least " } else { "" };
-            self.vitals.report(Event::Warn(format!(
+            self.diagnostics.report(Event::Warn(format!(
                 "Cron entry {:?} skipped {at_least}{skipped} missed occurrences",
                 entry.name
             )));

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 
 use super::env_number;
 use super::exporter::Exporter;
-use crate::service::{Service, Task};
-use crate::vitals::{Event, Vitals};
-use crate::{Bell, Result};
+use crate::runtime::diagnostics::{Diagnostics, Event};
+use crate::runtime::service::{Service, Task};
+use crate::{Result, Waker};
 
 /// Eight times the standard default, which a flood of short jobs fills in a few milliseconds.
 const QUEUE_SIZE: u64 = 16_384;
@@ -22,8 +22,8 @@ struct Queue {
     spans: Mutex<std::collections::VecDeque<SpanData>>,
     capacity: usize,
     batch: usize,
-    bell: Bell,
-    vitals: Arc<Vitals>,
+    waker: Waker,
+    diagnostics: Arc<Diagnostics>,
 }
 
 pub(super) struct Batcher {
@@ -34,7 +34,7 @@ pub(super) struct Batcher {
 }
 
 impl Batcher {
-    pub fn start(exporter: Exporter, vitals: &Arc<Vitals>) -> Result<Self> {
+    pub fn start(exporter: Exporter, diagnostics: &Arc<Diagnostics>) -> Result<Self> {
         let capacity = env_number("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SIZE)? as usize;
         let batch = capacity.min(env_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)? as usize);
         let delay = Duration::from_millis(env_number("OTEL_BSP_SCHEDULE_DELAY", 5000)?);
@@ -42,14 +42,14 @@ impl Batcher {
             spans: Mutex::default(),
             capacity,
             batch,
-            bell: Bell::default(),
-            vitals: Arc::clone(vitals),
+            waker: Waker::default(),
+            diagnostics: Arc::clone(diagnostics),
         });
         let (flushes, requests) = bounded(4);
         let task =
             Export { queue: Arc::clone(&queue), requests, exporter, delay, exported: Instant::now(), failing: false };
-        vitals.dropped.add("span", 0);
-        Ok(Self { _thread: Service::start("traces", vitals, queue.bell.clone(), task)?, queue, flushes })
+        diagnostics.dropped.add("span", 0);
+        Ok(Self { _thread: Service::start("traces", diagnostics, queue.waker.clone(), task)?, queue, flushes })
     }
 
     pub fn processor(&self) -> Processor {
@@ -59,7 +59,7 @@ impl Batcher {
     pub fn flush(&self, timeout: Duration) {
         let (request, answered) = bounded::<()>(0);
         if self.flushes.try_send(request).is_ok() {
-            self.queue.bell.ring();
+            self.queue.waker.wake();
             let _ = answered.recv_timeout(timeout);
         }
     }
@@ -79,11 +79,11 @@ impl SpanProcessor for Processor {
     fn on_end(&self, span: SpanData) {
         let mut spans = self.0.spans.lock();
         if spans.len() >= self.0.capacity {
-            return self.0.vitals.dropped.add("span", 1);
+            return self.0.diagnostics.dropped.add("span", 1);
         }
         spans.push_back(span);
         if spans.len() == self.0.batch {
-            self.0.bell.ring();
+            self.0.waker.wake();
         }
     }
 
@@ -117,24 +117,24 @@ impl Export {
             let count = spans.len().min(self.queue.batch);
             spans.drain(..count).collect()
         };
-        let (count, vitals) = (batch.len() as u64, &self.queue.vitals);
+        let (count, diagnostics) = (batch.len() as u64, &self.queue.diagnostics);
         let result = self.exporter.export(batch);
         match (&result, self.failing) {
             (Err(cause), false) => {
-                vitals.report(Event::Warn(format!("Spans are dropped until their export works again: {cause}")))
+                diagnostics.report(Event::Warn(format!("Spans are dropped until their export works again: {cause}")))
             }
-            (Ok(()), true) => vitals.report(Event::Info("Spans are exported again".to_owned())),
+            (Ok(()), true) => diagnostics.report(Event::Info("Spans are exported again".to_owned())),
             _ => {}
         }
         self.failing = result.is_err();
         if self.failing {
-            vitals.dropped.add("span", count);
+            diagnostics.dropped.add("span", count);
         }
     }
 }
 
 impl Task for Export {
-    fn run_once(&mut self, _: &Bell) -> Duration {
+    fn run_once(&mut self, _: &Waker) -> Duration {
         let flush = self.requests.try_recv();
         if flush.is_ok() || self.exported.elapsed() >= self.delay {
             self.export_queued();

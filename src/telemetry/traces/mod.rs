@@ -20,7 +20,11 @@ use batcher::Batcher;
 use exporter::Exporter;
 
 use crate::Result;
-use crate::vitals::Vitals;
+use crate::runtime::diagnostics::Diagnostics;
+
+/// What Ruby knows of tracing, beside the environment.
+#[derive(serde::Deserialize)]
+pub(crate) struct Settings {}
 
 pub(crate) struct Traces {
     tracer: SdkTracer,
@@ -29,10 +33,10 @@ pub(crate) struct Traces {
 
 impl Traces {
     /// `None` if the environment turns tracing off.
-    pub fn from_env(vitals: &Arc<Vitals>) -> Result<Option<Self>> {
+    pub fn from_env(_: &Settings, diagnostics: &Arc<Diagnostics>) -> Result<Option<Self>> {
         let resource = Resource::builder().build();
         let Some(exporter) = Exporter::from_env(&resource)? else { return Ok(None) };
-        let batcher = Batcher::start(exporter, vitals)?;
+        let batcher = Batcher::start(exporter, diagnostics)?;
         let provider = SdkTracerProvider::builder()
             .with_resource(resource)
             .with_id_generator(Ids(Mutex::new(SmallRng::from_os_rng())))

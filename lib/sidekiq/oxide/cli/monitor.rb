@@ -2,7 +2,7 @@
 
 require "socket"
 
-require_relative "../server"
+require_relative "../server/server"
 
 module Sidekiq
   module Oxide
@@ -14,10 +14,10 @@ module Sidekiq
         def initialize(options)
           @config = Sidekiq.default_configuration
           @moves_due_jobs = options[:"move-due-jobs"]
-          @settings = Runtime.configuration
+          @settings = Setup.configuration
           metrics_port = options[:port] || (PORT unless @settings.metrics_port)
           @settings.override(metrics_port:, metrics_bind: options[:bind], cron_file: options[:"cron-file"])
-          Runtime.apply_configuration
+          Setup.apply_configuration
           raise ConfigurationError, "the monitor cannot run while enabled is false" unless @settings.enabled
         end
 

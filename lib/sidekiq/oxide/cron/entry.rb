@@ -38,7 +38,7 @@ module Sidekiq
           check_kinds
           check_values
           @name = full_name(name || required("name"))
-          Native.check_cron_line(required("cron"), Entry.default_zone)
+          Native::Cron.check_line(required("cron"), Entry.default_zone)
           @job = Job.new(@fields["klass"] || required("class"), arguments, job_options, sees_classes:)
           @job.check if enabled?
         end

@@ -23,11 +23,12 @@ module Sidekiq
         def summary = "cron (#{@entries.size} #{@entries.one? ? "entry" : "entries"})"
 
         def start(worker)
+          cron = worker.cron
           Service.new("cron") do
-            worker.cron_tick(Time.now.to_f).each do |index, occurrence|
-              worker.cron_record(index, occurrence, push(@entries[index]), Time.now.to_f)
+            cron.tick(Time.now.to_f).each do |index, occurrence|
+              cron.record(index, occurrence, push(@entries[index]), Time.now.to_f)
             end
-            worker.cron_sleep(Time.now.to_f)
+            cron.sleep(Time.now.to_f)
           end
         end
 

@@ -7,7 +7,7 @@ module Sidekiq
     class JobWaiter
       # Reads one key's notifications in order. Reading takes nothing away, so an interrupt loses none.
       class Mailbox
-        def self.store(&) = Runtime.testing? ? yield(MemoryStore) : Runtime.with_pool(&)
+        def self.store(&) = Setup.testing? ? yield(MemoryStore) : Instance.current.with_pool(&)
 
         def initialize(key, label, cursor = nil)
           @key = key
@@ -23,7 +23,7 @@ module Sidekiq
             arrived = read(missing.call, deadline, &)
             progress&.call if arrived
             # Under Sidekiq::Testing, no job runs while this thread waits.
-            return count(timed_out: true) if !arrived && (now >= deadline || Runtime.testing?)
+            return count(timed_out: true) if !arrived && (now >= deadline || Setup.testing?)
           end
         rescue RedisError => e
           Report.warn("a wait for jobs ended while Redis was unavailable: #{e.message}")
@@ -51,7 +51,7 @@ module Sidekiq
           raise ArgumentError, "timeout is #{timeout.inspect}; it must be a finite number of seconds"
         end
 
-        def count(timed_out:) = (Runtime.process.count_wait(@label, timed_out) unless Runtime.testing?)
+        def count(timed_out:) = (Instance.current.process.count_wait(@label, timed_out) unless Setup.testing?)
 
         def now = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC)
       end

@@ -1,0 +1,57 @@
+//! `Native::Cron`
+
+use std::sync::Arc;
+
+use magnus::{Error, Module, Object, RModule, Ruby, function, method};
+use oxide::Waker;
+use oxide::schedule::cron::{self, Run};
+
+use crate::convert::checked;
+use crate::fork::{Owned, guarded};
+use crate::gvl;
+
+#[magnus::wrap(class = "Sidekiq::Oxide::Native::Cron")]
+pub struct Cron(Owned<Arc<cron::Cron>>);
+
+impl Cron {
+    pub fn new(cron: Arc<cron::Cron>) -> Self {
+        Self(Owned::new(cron))
+    }
+
+    /// Raises, with the cause, if the line cannot be read.
+    fn check_line(ruby: &Ruby, line: String, zone: Option<String>) -> Result<(), Error> {
+        guarded(ruby, || checked(ruby, cron::check_line(&line, zone.as_deref())))
+    }
+
+    /// Claims what is due, as pairs of an entry's position and its occurrence.
+    fn tick(ruby: &Ruby, this: &Self, now: f64) -> Result<Vec<(usize, i64)>, Error> {
+        let runs = this.call(ruby, |cron, _| cron.tick(now))?;
+        Ok(runs.iter().map(|run| (run.entry, run.occurrence)).collect())
+    }
+
+    /// Closes a claimed run, or has it tried again.
+    fn record(ruby: &Ruby, this: &Self, entry: usize, occurrence: i64, pushed: bool, now: f64) -> Result<(), Error> {
+        this.call(ruby, |cron, _| cron.record(Run { entry, occurrence }, pushed, now))
+    }
+
+    /// Sleeps until the next tick is due.
+    fn sleep(ruby: &Ruby, this: &Self, now: f64) -> Result<(), Error> {
+        this.call(ruby, |cron, waker| cron.sleep(now, waker))
+    }
+
+    fn call<R: Default + Send>(
+        &self,
+        ruby: &Ruby,
+        call: impl FnOnce(&cron::Cron, &Waker) -> R + Send,
+    ) -> Result<R, Error> {
+        self.0.with(ruby, |cron| gvl::release(ruby, |waker| call(cron, waker)))
+    }
+}
+
+pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    let class = native.define_class("Cron", ruby.class_object())?;
+    class.define_singleton_method("check_line", function!(Cron::check_line, 2))?;
+    class.define_method("tick", method!(Cron::tick, 1))?;
+    class.define_method("record", method!(Cron::record, 4))?;
+    class.define_method("sleep", method!(Cron::sleep, 1))
+}

@@ -1,0 +1,59 @@
+//! Elects one process of the fleet for a duty. Two may overlap briefly, so the duty must bear that.
+
+use std::time::{Duration, Instant};
+
+use redis::RedisResult;
+
+use super::{Script, script};
+
+static SET_TERM: Script = script!("election.lua");
+
+pub(crate) struct Election {
+    key: &'static str,
+    owner: String,
+    term: Duration,
+    renewed: Option<Instant>,
+}
+
+impl Election {
+    pub fn new(key: &'static str, owner: &str, term: Duration) -> Self {
+        Self { key, owner: owner.to_owned(), term, renewed: None }
+    }
+
+    /// Wins or keeps the role. Costs one command while another process has it.
+    pub fn acquire(&mut self, redis: &mut redis::Connection) -> RedisResult<bool> {
+        let wanted = match self.renewed {
+            Some(renewed) if renewed.elapsed() < self.term / 3 => return Ok(true),
+            Some(_) => true,
+            None => redis::cmd("GET").arg(self.key).query::<Option<String>>(redis)?.is_none_or(|o| o == self.owner),
+        };
+        let asked = Instant::now();
+        let held = wanted && self.set_term(redis, self.term)?;
+        self.renewed = held.then_some(asked);
+        Ok(held)
+    }
+
+    /// Renews within the holder's own round trip. The one reply goes to [`Self::confirm`].
+    pub fn renew_in(&self, pipe: &mut redis::Pipeline) {
+        // If the role has changed hands, this only lengthens the new holder's term once.
+        pipe.get(self.key).pexpire(self.key, self.term.as_millis() as i64).ignore();
+    }
+
+    pub fn confirm(&mut self, holder: Option<&str>) -> bool {
+        self.renewed = (holder == Some(&self.owner)).then(Instant::now);
+        self.is_held()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.renewed.is_some()
+    }
+
+    pub fn leave(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+        self.renewed = None;
+        self.set_term(redis, Duration::ZERO).map(drop)
+    }
+
+    fn set_term(&self, redis: &mut redis::Connection, term: Duration) -> RedisResult<bool> {
+        SET_TERM.key(self.key).arg(&self.owner).arg(term.as_millis() as u64).invoke(redis)
+    }
+}
