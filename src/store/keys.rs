@@ -6,6 +6,8 @@ macro_rules! own {
     };
 }
 
+/// Deleted by every script, and never written. `prelude.lua` says why.
+pub const NEVER_SET: &str = own!("never-set");
 pub const LEASES: &str = own!("leases");
 pub const PROCESSES: &str = own!("processes");
 pub const PULSE: &str = own!("pulse");

@@ -7,6 +7,7 @@ pub(crate) mod history;
 pub(crate) mod keys;
 mod outage;
 mod pool;
+mod script;
 mod settings;
 
 use std::sync::Arc;
@@ -20,23 +21,11 @@ pub(crate) use connection::Connection;
 pub(crate) use election::Election;
 use outage::Outage;
 pub use pool::Pool;
+pub(crate) use script::{Script, script};
 use settings::Address;
 pub use settings::RedisSettings;
 
 use crate::runtime::diagnostics::Diagnostics;
-
-/// A script that also runs on a full Redis, which could otherwise never drain.
-macro_rules! script {
-    ($($file:literal),+) => {
-        std::sync::LazyLock::new(|| redis::Script::new(concat!(
-            "#!lua flags=allow-oom\n",
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store/clock.lua")),
-            $(include_str!($file)),+
-        )))
-    };
-}
-pub(crate) use script;
-pub(crate) type Script = std::sync::LazyLock<redis::Script>;
 
 /// What every connection of this process to one Redis shares.
 pub(crate) struct Store {
