@@ -32,7 +32,10 @@ RSpec.describe "Job options" do
     def reports_by_attempt
       worker = start_worker("-c", 1, setup: active_jobs + sentry, metrics_port: port)
       counts = (1..4).map do |attempt|
-        eventually { events("start").size == attempt && jobs_in_working_sets.zero? }
+        await_events("start", attempt)
+        # The worker has one thread, so this runs after the attempt's handlers.
+        push("Quick")
+        await_events("done", attempt)
         ids("sentry").size.tap { make_due("retry") }
       end
       expect(worker.log.scan("Job raised exception").size).to eq 4
@@ -100,6 +103,29 @@ RSpec.describe "Job options" do
       RUBY
       await_events("done")
       expect(ids("seen")).to eq [deadline] * 2
+    end
+
+    it "does not drop work that has started: a continuation, a job-iteration job or an iterable job with a cursor" do
+      stale = { expires_in: 1, oxide_expires_at: 1_700_000_000 }
+      progress = [{ continuation: { completed: ["first"] } }, { continuation: { completed: [], current: ["first", 4] } }, { cursor_position: 7 },
+                  { continuation: { completed: [] } }]
+      progress.each_with_index { |data, index| push("Quick", { index:, **data }, wrapped: "Stepping", **stale) }
+      redis.call("HSET", "it-resumed", "ex", 1, "c", "1", "rt", 0)
+      %w[unstarted resumed].each { push("Counting", jid: _1, **stale) }
+      start_worker("-c", 1)
+      await_events("iteration", 2)
+      expect([ids.map { _1["index"] }, ids("iteration")]).to eq [[0, 1, 2], [2, 3]]
+    end
+
+    it "skips a stale job under Sidekiq::Testing, by Ruby's clock and without Redis" do
+      script(<<~RUBY, env: { "REDIS_URL" => "redis://127.0.0.1:#{port}" })
+        require "sidekiq/testing"
+        { "stale" => 60, "fresh" => 3600 }.each { |id, life| Quick.set(expires_in: life).perform_async(id) }
+        later = Time.now + 120
+        Time.define_singleton_method(:now) { later }
+        Quick.drain
+      RUBY
+      expect(ids).to eq ["fresh"]
     end
 
     it "lets an iterable job that has started finish" do

@@ -26,6 +26,23 @@ RSpec.describe "JobWaiter.track" do
     expect(own_keys.grep(/waiter/).map { redis.call("TTL", _1) }).to all(be_positive)
   end
 
+  it "sends the notices of nested blocks with the acks, in few scripts" do
+    waiting = start_script(<<~RUBY, setup: prelude)
+      inner = nil
+      outer = Waiter.track { inner = Waiter.track { Quick.perform_bulk(Array.new(2000) { [_1] }) } }
+      note("pushed")
+      await_gate
+      [outer, inner].map { _1.result(60).succeeded.size }
+    RUBY
+    await_events("pushed")
+    before = redis.command_counts["lpush"]
+    worker
+    eventually { events("done").size == 2000 && jobs_in_working_sets.zero? }
+    expect(redis.command_counts["lpush"] - before).to be < 2000
+    open_gate
+    expect(finish(waiting)).to eq [2000, 2000]
+  end
+
   it "fails a job only for good" do
     start_worker(setup: "#{prelude}class Discarded < Failing; sidekiq_retry_in { :discard }; end")
     waiting = track(<<~RUBY)

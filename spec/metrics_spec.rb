@@ -46,6 +46,21 @@ RSpec.describe "Metrics" do
     expect(job_metric("jobs_enqueued_total", "Failing")).to eq 1
   end
 
+  it "count a job that client middleware sends to another queue, as enqueued there and as rerouted" do
+    text = script(<<~RUBY, setup: "#{fixture("client_middleware")}config.client_middleware { _1.add(Meddling) }")
+      Quick.perform_bulk([["reroute"], ["stay"], ["stay"], ["drop"]])
+      Sidekiq::Oxide::MetricsApp.call({}).last.join
+    RUBY
+    expect(metrics(text:).select { |name, _| name.match?(/\Ajobs_(enq|rer)/) })
+      .to eq('jobs_enqueued_total{queue="default",worker="Quick"}' => 2, 'jobs_enqueued_total{queue="elsewhere",worker="Quick"}' => 1,
+             'jobs_rerouted_total{from_queue="default",to_queue="elsewhere",worker="Quick"}' => 1)
+  end
+
+  it "count every push in an app that has no client middleware" do
+    text = script("3.times { Quick.perform_async }; Quick.perform_bulk([[1], [2]]); Sidekiq::Oxide::MetricsApp.call({}).last.join")
+    expect(metrics(text:)).to include('jobs_enqueued_total{queue="default",worker="Quick"}' => 5)
+  end
+
   it "escape labels, and cap their number" do
     push("Quick", wrapped: %(a"b\\c\nd))
     push_raw(*(1..1200).map { payload("Quick", wrapped: "Class#{_1}") })

@@ -26,6 +26,14 @@ RSpec.describe "Pausing" do
     expect([ids, queued_ids]).to eq [["other"], ["paused"]]
   end
 
+  it "needs no Redis under Sidekiq::Testing" do
+    expect(script(<<~RUBY, env: { "REDIS_URL" => "redis://127.0.0.1:#{port}" })).to eq [true, false, ["mail"], true, []]
+      require "sidekiq/testing"
+      oxide = Sidekiq::Oxide
+      [oxide.pause(:mail), oxide.pause(:mail), oxide.paused, oxide.resume(:mail), oxide.paused]
+    RUBY
+  end
+
   it "refuses what is not a queue's name" do
     expect(script("[nil, '', %w[a b]].map { Sidekiq::Oxide.pause(_1) rescue $!.class }")).to all(eq("ArgumentError"))
   end

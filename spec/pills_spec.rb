@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "digest"
+
 RSpec.describe "Poison pills" do
   # Starts one worker after another, as a supervisor would.
   def supervise(*, **)
@@ -9,6 +11,13 @@ RSpec.describe "Poison pills" do
       yield
     end
     worker
+  end
+
+  def push_struck(strikes, *)
+    job = payload(*)
+    redis.call("ZADD", "oxide:v1:strikes", (Time.now.to_i * 1000) + strikes, Digest::SHA1.hexdigest(job)) if strikes.positive?
+    push_raw(job)
+    JSON.parse(job)["jid"]
   end
 
   it "buries the one job that kills its process, and none that shared its crashes" do
@@ -42,22 +51,65 @@ RSpec.describe "Poison pills" do
     expect([queued_ids, own_keys]).to eq [[1], []]
   end
 
-  it "goes on with other work while a long job keeps a last attempt from running alone" do
-    push("Gated", "suspect", "second", queue: "first")
-    start_worker("-q", "first", lease: 1).tap { await_events("start") }.kill
-    push("Gated", "long")
-    redis.call("SADD", "paused", "first")
-    worker = start_worker("-q", "first", "-q", "default", lease: 1, max_recoveries: 1, metrics_port: port)
-    worker.await("Recovered")
-    await_leases(1, lease: 1)
-    redis.call("SREM", "paused", "first")
-    eventually { metrics["oxide_held_jobs"] == 1 }
+  it "buries a payload that kills the process as it is parsed, without parsing it again, and keeps its bytes" do
+    key = "oxide:v1:waiter:#{SecureRandom.uuid}"
+    push_raw(deadly = payload("Quick", "deadly", "é\"/" * 10_000, jid: "parsed", oxide_waiter: ["parsed", key]))
+    supervise(max_recoveries: 2, setup: "#{fixture("endings")}Sidekiq.singleton_class.prepend(KillingParser)") { events("error").any? }.stop
 
-    push("Quick", "other")
-    await_events("done")
-    expect(ids("start")).to eq %w[suspect long]
-    %w[gate second].each { open_gate(_1) }
-    await_events("done", 3)
-    expect(entries("dead")).to be_empty
+    expect([events("parse").size, ids("death"), redis.call("LRANGE", key, 0, -1)]).to eq [3, ["parsed"], ["f:parsed"]]
+    expect(entries("dead")).to match [include("class" => "Sidekiq::Oxide::RawPayload", "jid" => "parsed", "args" => start_with(deadly, "default"))]
+    script("Sidekiq::DeadSet.new.retry_all")
+    start_worker
+    expect(await_events("done").first).to include("jid" => "parsed")
+  end
+
+  it "fetches a struck job without its payload, so that a crash while reading it counts" do
+    proxy = own(FaultProxy.new(redis.port))
+    push_struck(1, "Quick", "needle")
+    proxy.stall_at("needle")
+    start_worker(env: { "REDIS_URL" => proxy.url })
+    eventually { proxy.stalled? }
+    expect(redis.call("HKEYS", own_keys.grep(/working/).first)).to include(/\Astarted:/)
+  end
+
+  describe "with innocent long jobs on their last attempt" do
+    it "runs those one at a time, while other jobs start" do
+      %w[first second].each { push_struck(3, "Gated", _1, _1) }
+      start_worker(metrics_port: port)
+      eventually { metrics["oxide_held_jobs"] == 1 }
+      push("Quick", "fresh")
+      await_events("done")
+      expect(await_events("start").map { _1["id"] }).to eq %w[first]
+      %w[first second].each { open_gate(_1) }
+      expect(await_events("done", 3).map { _1["id"] }).to eq %w[fresh first second]
+    end
+
+    { "a job without strikes" => 0, "a job with one strike" => 1 }.each do |other, strikes|
+      it "runs one beside #{other} that never ends, and that job beside one" do
+        push_struck(strikes, "Gated", "endless")
+        start_worker(lease: 1)
+        await_events("start")
+        push_struck(3, "Gated", "last")
+        await_events("start", 2)
+        push_struck(strikes, "Quick", "short")
+        await_events("done")
+        expect([ids("start"), ids]).to eq [%w[endless last], %w[short]]
+      end
+    end
+
+    it "lets one wait for the jobs that it pushes" do
+      push_struck(3, "Parent")
+      start_worker(setup: "class Parent < Quick; def perform = note('result', Sidekiq::Oxide::JobWaiter.track { Quick.perform_async }.result(60).complete?); end")
+      expect(await_events("result").first["id"]).to be true
+    end
+
+    it "strikes only the one that had started, at the next crash" do
+      jids = %w[first second].map { push_struck(3, "Gated", _1) }
+      start_worker(lease: 1).tap { await_events("start") }.kill
+      open_gate
+      start_worker(lease: 1)
+      eventually { ids.any? && entries("dead").any? }
+      expect([ids, entries("dead").map { _1["jid"] }]).to eq [%w[second], jids.first(1)]
+    end
   end
 end

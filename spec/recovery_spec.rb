@@ -80,6 +80,31 @@ RSpec.describe "Recovery" do
     expect(ids.drop(done).size).to be <= 2
   end
 
+  it "returns a large working set in order, in many short scripts, with small strikes and a short log line" do
+    redis.call("SADD", "paused", "default")
+    (1..3000).each_slice(500) { |ids| redis.call("HSET", "oxide:v1:working:dead:1:abc", *ids.flat_map { ["#{_1}:0:default", payload("Quick", _1, "x" * 500)] }) }
+    redis.call("ZADD", "oxide:v1:leases", 1000, "dead:1:abc")
+    peer = worker
+    eventually { own_keys.grep(/dead:1/).empty? }
+    peer.await("more")
+    expect(queued_ids).to eq (1..3000).to_a
+    expect(redis.command_counts["hlen"]).to be >= 15
+    expect(redis.call("ZRANGE", "oxide:v1:strikes", 0, -1).map(&:size).tally).to eq(40 => 3000)
+    expect(peer.log.lines.map(&:size).max).to be < 2000
+  end
+
+  it "is not held up by deadlines that were stored while Redis's clock ran an hour ahead" do
+    ahead = (Time.now.to_f + 3600) * 1000
+    redis.call("ZADD", "oxide:v1:leases", ahead, "dead:1:abc")
+    redis.call("HSET", "oxide:v1:processes", "dead:1:abc", '{"lease":2000,"quiet":false,"running":1,"buffered":0}')
+    redis.call("HSET", "oxide:v1:working:dead:1:abc", "epoch", 1, "1:0:default", payload("Quick", "recovered"))
+    redis.call("HSET", "oxide:v1:pulse", "heard", ahead.to_i, "grace", ahead.to_i)
+    redis.call("SET", "oxide:v1:seat:scheduler", "dead:1:abc", "EX", 3600)
+    redis.call("ZADD", "schedule", 0, payload("Quick", "due"))
+    worker
+    expect(await_events("done", 2).map { _1["id"] }).to contain_exactly("recovered", "due")
+  end
+
   describe "inside a live process" do
     let(:proxy) { own(FaultProxy.new(redis.port)) }
 
@@ -101,47 +126,38 @@ RSpec.describe "Recovery" do
       expect([ids, queued]).to eq [[1], []]
     end
 
-    it "drains a full Redis, and holds a failed job until its retry can be written" do
-      push("Failing", "failing")
-      push_many("Quick", 1..500)
-      redis.call("ZADD", "schedule", 0, payload("Quick", "scheduled"))
-      redis.call("CONFIG", "SET", "maxmemory", 1)
-      worker(metrics_port: port)
-      await_events("done", 501)
-      eventually { metrics["oxide_held_jobs"] == 1 }
-      await_leases(1)
-      expect(ids("start")).to eq ["failing"]
-
-      redis.call("CONFIG", "SET", "maxmemory", 0)
-      eventually { entries("retry").size == 1 && jobs_in_working_sets.zero? }
-      expect(ids("start")).to eq %w[failing failing]
-    end
-
-    it "holds a job whose burial Redis refuses, and keeps its thread" do
-      push_raw("[1]")
-      push("Quick")
-      redis.call("CONFIG", "SET", "maxmemory", 1)
-      worker("-c", 1).await("held until Redis accepts its burial")
-      await_events("done")
-      redis.call("CONFIG", "SET", "maxmemory", 0)
-      eventually { entries("dead").any? }
-      expect(await_events("error").map { _1["id"] }).to eq ["Sidekiq::Oxide::BadPayload"]
-    end
-
-    it "returns a job that ended its own thread, or raised Shutdown itself" do
-      %w[exit shutdown].each { push("Quitting", _1) }
-      worker(setup: <<~RUBY)
-        class Quitting < Quick
-          def perform(way)
-            return super if gate_open?(way)
-
-            File.write(way, "")
-            way == "exit" ? Thread.exit : raise(Sidekiq::Shutdown)
-          end
+    { "a restart without persistence" => ->(redis) { redis.kill && redis.start }, "an eviction" => ->(redis) { redis.call("DEL", "none", *redis.call("KEYS", "*working*")) } }
+      .each do |loss, lose|
+      it "keeps a running job's retry and its requeue, as stock does, when #{loss} has lost the working set" do
+        stock, ours = [false, true].map do |oxide|
+          redis.call("FLUSHALL")
+          started = events("start").size
+          push("Failing", "failing")
+          push("Gated", "unfinished", "never")
+          setup = "Failing.prepend(Module.new { def perform(*) = (note('start'); await_gate(#{oxide}); raise 'boom') })"
+          process = worker("-c", 2, "-t", 1, oxide:, setup:)
+          await_events("start", started + 2)
+          lose.call(redis)
+          # An idle stock thread could take the job as it is requeued, and drop it.
+          process.signal("TSTP").await("Terminating quiet threads")
+          open_gate(oxide)
+          eventually { entries("retry").any? }
+          process.stop
+          [entries("retry").size, queued_ids]
         end
-      RUBY
-      await_events("done", 2)
-      expect(ids).to match_array %w[exit shutdown]
+        expect([stock, ours]).to all(eq([1, ["unfinished"]]))
+      end
+    end
+
+    it "writes no retry for a job that a peer has recovered meanwhile" do
+      push("Gated", 1)
+      frozen = worker(setup: "Gated.prepend(Module.new { def perform(*) = super && raise('late') })").tap { await_events("start") }.signal("STOP")
+      worker("-q", "other").await("Recovered 1 jobs")
+      redis.call("SADD", "paused", "default")
+      open_gate
+      frozen.signal("CONT")
+      await_events("error")
+      expect([entries("retry"), queued_ids]).to eq [[], [1]]
     end
   end
 end

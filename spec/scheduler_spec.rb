@@ -15,6 +15,8 @@ RSpec.describe "The scheduler" do
   RUBY
   let(:eager_stock_poller) { "config[:poll_interval_average] = 0.01; require 'sidekiq/scheduled'; Sidekiq::Scheduled::Poller.prepend(Module.new { def rand = 0 })" }
 
+  def faketime = Dir["/usr/lib/*/faketime/libfaketimeMT.so.1"].first || missing("libfaketime")
+
   def schedule(*entries, at: 0, set: "schedule") = entries.each_slice(1000) { |slice| redis.call("ZADD", set, *slice.flat_map { [at, _1] }) }
 
   it "starts no job early, and needs no wait after boot" do
@@ -97,6 +99,26 @@ RSpec.describe "The scheduler" do
       eventually { entries("schedule").size == 1 }
     end
 
+    it "neither loses nor doubles a job when its process dies in the middle of a batch" do
+      schedule(*(1..600).map { payload("Quick", _1, queue: "idle") })
+      schedule(payload("Quick", "slow", queue: "idle"), at: 1)
+      schedule(*(601..700).map { payload("Quick", _1, queue: "idle") }, at: 2)
+      schedule(*(701..750).map { payload("Quick", _1, queue: "idle") }, at: 0.5)
+      start_worker(setup: middleware, lease: 1).tap { await_events("pushing") }.kill
+      open_gate
+      start_worker(setup: middleware, lease: 1)
+      eventually { redis.call("ZCARD", "schedule").zero? }
+      expect(queued_ids("idle")).to match_array [*1..750, "slow"]
+    end
+
+    it "commits what the middleware makes of a job: a delay, a drop or another job, which alone counts as new" do
+      schedule(*%w[delay drop spawn].map { payload("Quick", _1, queue: "idle") })
+      start_worker(metrics_port: port, setup: "#{fixture("client_middleware")}config.client_middleware { _1.add(Meddling) }")
+      eventually { queued("idle").size == 2 }
+      expect([queued_ids("idle"), entries("schedule").map { _1["args"] }]).to eq [%w[spawned spawn], [["delay"]]]
+      expect(job_metric("jobs_enqueued_total", "Quick", "idle")).to eq 1
+    end
+
     it "stays in Rust for Sidekiq's own" do
       worker = start_worker(setup: <<~RUBY)
         %w[active_support active_support/code_generator sidekiq/middleware/current_attributes sidekiq/middleware/i18n].each { require _1 }
@@ -116,6 +138,23 @@ RSpec.describe "The scheduler" do
       open_gate
       await_events("done")
     end
+  end
+
+  it "reads large due jobs a few at a time, though small ones came first" do
+    schedule(*(1..473).map { payload("Quick", _1, queue: "idle") })
+    40.times { schedule(payload("Quick", _1, "x" * (1 << 20), queue: "idle"), at: 1) }
+    before = redis.info("memory")["used_memory"].to_i
+    start_worker
+    eventually { redis.call("ZCARD", "schedule").zero? }
+    expect(redis.info("memory")["used_memory_peak"].to_i - before).to be < (25 << 20)
+  end
+
+  it "is not held up by a host whose clock is slow, which says so" do
+    slow = start_worker(env: { "LD_PRELOAD" => faketime, "FAKETIME" => "-600", "FAKETIME_DONT_FAKE_MONOTONIC" => "1", "FAKETIME_FORCE_MONOTONIC_FIX" => "0" })
+    slow.await(/clock is \d+ s behind Redis's/)
+    start_worker
+    schedule(payload("Quick", "due"), at: Time.now.to_f)
+    expect(await_events("done").first["id"]).to eq "due"
   end
 
   it "has a heartbeat that climbs without Redis, and ends at quiet" do

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::recovery::orphans;
 use crate::schedule::cron::status::{self as cron, EntryStatus};
 use crate::store::census::{self, QueueCensus};
-use crate::store::{history, keys};
+use crate::store::{history, keys, paused};
 use crate::telemetry::sampler::Backlog;
-use crate::{Incident, Pool, Result, Waker};
+use crate::working_set::{Cause, job_fields};
+use crate::{Error, Incident, Pool, Result, Waker};
 
 /// After an outage every lease may have lapsed. A live process is back within its longest backoff.
 const RECONNECT_TIME: Duration = Duration::from_millis(1500);
+const MOST_FIELDS_READ: u64 = 200;
 
 /// The fleet at one moment.
 #[derive(Serialize)]
@@ -70,8 +72,13 @@ pub fn recover(pool: &Pool, waker: &Waker) -> Result<Vec<(String, Vec<String>)>>
     }
     let mut recovered = Vec::new();
     for (owner, _) in lapsed.into_iter().take_while(|_| !waker.interrupted()) {
-        let jids = pool.run(|redis| orphans::recover(redis, &owner, now as u64, true))?;
-        recovered.extend(jids.map(|jids| (owner, jids)));
+        let cause = Cause::Lapse { before: now as u64, crashed: true };
+        let released = pool.run(|redis| orphans::recover(redis, &owner, cause, || !waker.interrupted()))?;
+        if let Some(error) = released.refusal {
+            return Err(Error::Redis(format!("a queue refuses the jobs of {owner}: {error}")));
+        } else if released.finished || !released.jids.is_empty() {
+            recovered.push((owner, released.jids));
+        }
     }
     Ok(recovered)
 }
@@ -82,8 +89,8 @@ pub fn run_cron_entry(pool: &Pool, name: &str) -> Result<bool> {
 }
 
 fn queues(redis: &mut redis::Connection) -> RedisResult<Vec<QueueCensus>> {
-    let (mut names, paused): (BTreeSet<Vec<u8>>, Vec<Vec<u8>>) =
-        redis::pipe().smembers(keys::QUEUES).smembers(keys::PAUSED).query(redis)?;
+    let mut names: BTreeSet<Vec<u8>> = redis::cmd("SMEMBERS").arg(keys::QUEUES).query(redis)?;
+    let paused = paused::read(redis)?.unwrap_or_default();
     names.extend(paused.iter().cloned());
     let (names, mut pipe) = (Vec::from_iter(names), redis::pipe());
     census::ask(&mut pipe, &names);
@@ -102,24 +109,32 @@ fn processes(redis: &mut redis::Connection) -> RedisResult<Vec<ProcessStatus>> {
     let (now, mut leases) = leases(redis)?;
     leases.sort_by(|a, b| a.0.cmp(&b.0));
     let reports: HashMap<String, String> = redis::cmd("HGETALL").arg(keys::PROCESSES).query(redis)?;
-    let mut pipe = redis::pipe();
-    for (owner, deadline) in &leases {
-        // A live set is large and changing, so only a dead one's fields are counted exactly.
-        pipe.cmd(if *deadline < now { "HKEYS" } else { "HLEN" }).arg(keys::working(owner));
-    }
-    let sizes: Vec<Value> = if pipe.is_empty() { Vec::new() } else { pipe.query(redis)? };
-
-    let statuses = leases.into_iter().zip(sizes).map(|((identity, deadline), size)| {
+    let sizes = working_set_sizes(redis, &leases, now)?;
+    let statuses = leases.into_iter().zip(sizes).map(|((identity, deadline), jobs)| {
         let report = reports.get(&identity).and_then(|report| serde_json::from_str(report).ok());
         let Report { lease, quiet, running, buffered } = report.unwrap_or_default();
-        let jobs = match size {
-            Value::Int(fields) => (fields as u64).saturating_sub(1),
-            fields => {
-                crate::fetch::working_set::queues_of(&redis::from_redis_value::<Vec<String>>(fields)?).count() as u64
-            }
-        };
         let lease_age = lease.map(|lease| (now - (deadline - lease)).max(0.0) / 1000.0);
-        Ok(ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered })
+        ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered }
     });
-    statuses.collect()
+    Ok(statuses.collect())
+}
+
+/// A working set also holds its epoch and a mark for each struck job that runs, so only its fields tell how many jobs
+/// it has. A live process in a flood has too many to read, and they change by the millisecond: its count is rough.
+fn working_set_sizes(redis: &mut redis::Connection, leases: &[(String, f64)], now: f64) -> RedisResult<Vec<u64>> {
+    if leases.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut pipe = redis::pipe();
+    leases.iter().for_each(|(owner, _)| _ = pipe.hlen(keys::working(owner)));
+    let lengths: Vec<u64> = pipe.query(redis)?;
+    let mut sizes: Vec<_> = lengths.iter().map(|fields| fields.saturating_sub(1)).collect();
+
+    let is_read = |index: &usize| lengths[*index] <= MOST_FIELDS_READ || leases[*index].1 < now;
+    let read: Vec<_> = (0..leases.len()).filter(is_read).collect();
+    pipe.clear();
+    read.iter().for_each(|index| _ = pipe.hkeys(keys::working(&leases[*index].0)));
+    let fields: Vec<Vec<String>> = if read.is_empty() { Vec::new() } else { pipe.query(redis)? };
+    read.iter().zip(&fields).for_each(|(index, fields)| sizes[*index] = job_fields(fields).count() as u64);
+    Ok(sizes)
 }

@@ -3,12 +3,17 @@
 //! It knows no Ruby. A [`Process`] holds what every process has, and a [`Worker`] what only a Sidekiq server
 //! has. Threads block; there is no async runtime. A call that can sleep takes a [`Waker`] to interrupt it.
 
+pub mod admission;
 mod error;
 pub mod fetch;
 pub mod fleet;
+mod health;
+pub mod job;
 pub mod middleware;
+mod outcome;
 mod payload;
 mod process;
+pub mod push;
 mod recovery;
 mod runtime;
 pub mod schedule;
@@ -16,10 +21,12 @@ mod store;
 mod telemetry;
 pub mod waiter;
 mod worker;
+mod working_set;
 
 use std::time::Duration;
 
 pub use error::{Error, Result};
+pub use outcome::Outcome;
 pub use process::{Process, ProcessSettings};
 pub use recovery::incidents::Incident;
 pub use runtime::diagnostics::Event;
@@ -28,6 +35,7 @@ pub use runtime::waker::Waker;
 pub use store::{Pool, RedisSettings};
 pub use telemetry::{endpoint::take_listener_fd, log::LogWriter, traces::Annotation};
 pub use worker::{Worker, WorkerSettings};
+pub use working_set::{Destination, Effects};
 
 /// A duration that arrives as a number of seconds.
 #[derive(Clone, Copy, serde::Deserialize)]

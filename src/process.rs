@@ -1,23 +1,25 @@
 //! What every process has, a web process too: the middleware chains and the metrics.
 
-use std::fmt;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::middleware::{Chain, ClientChain, Field, ServerChain, expiry, metrics, tracing};
-use crate::runtime::diagnostics::Diagnostics;
+use crate::admission::expiry;
+use crate::job::Field;
+use crate::middleware::{Chain, Ending, Push, metrics, tracing};
 use crate::runtime::service::Service;
 use crate::store::Store;
-use crate::telemetry::exposition::{self, Page};
-use crate::telemetry::jobs::JobMetrics;
-use crate::telemetry::sampler::{Sampler, Samples};
+use crate::telemetry::readings::Readings;
+use crate::telemetry::sampler::Sampler;
 use crate::telemetry::traces::{self, Traces};
-use crate::telemetry::waiters::WaiterMetrics;
-use crate::worker::Health;
 use crate::{Annotation, Event, LogWriter, Pool, RedisSettings, Result, Seconds, Waker};
+
+/// The links around each job, outermost first.
+pub type ServerChain = Chain<Ending, (Option<tracing::Consumer>, (expiry::SkipExpired, metrics::Executions))>;
+/// The links around each push, outermost first.
+pub type ClientChain = Chain<Push, (Option<tracing::Producer>, (expiry::StampDeadline, metrics::Reroutes))>;
 
 /// The settings of [`Process`].
 #[derive(Deserialize)]
@@ -30,7 +32,7 @@ pub struct ProcessSettings {
 /// Starts no thread and opens no connection, unless tracing is on.
 pub struct Process {
     /// The links around each job.
-    pub server: ServerChain,
+    pub server: Arc<ServerChain>,
     /// The links around each push.
     pub client: ClientChain,
     pub(crate) readings: Arc<Readings>,
@@ -39,16 +41,6 @@ pub struct Process {
     sampler: Mutex<Option<Service>>,
     /// For the sampler of a process without a worker.
     own_store: OnceLock<Arc<Store>>,
-}
-
-/// Everything that a scrape reads.
-#[derive(Default)]
-pub(crate) struct Readings {
-    pub diagnostics: Arc<Diagnostics>,
-    pub worker: Mutex<Weak<Health>>,
-    jobs: Arc<JobMetrics>,
-    waiters: WaiterMetrics,
-    samples: Arc<Samples>,
 }
 
 impl Process {
@@ -64,8 +56,8 @@ impl Process {
             traces.clone().map(|traces| tracing::Consumer { traces, parent_window: settings.trace_parent_window });
         let producer = traces.clone().map(tracing::Producer);
         Self {
-            server: Chain::new((consumer, (expiry::DropStale, metrics::Executions(Arc::clone(jobs))))),
-            client: Chain::new((producer, (expiry::StampDeadline, metrics::Enqueues(Arc::clone(jobs))))),
+            server: Arc::new(Chain::new((consumer, (expiry::SkipExpired, metrics::Executions(Arc::clone(jobs)))))),
+            client: Chain::new((producer, (expiry::StampDeadline, metrics::Reroutes(Arc::clone(jobs))))),
             readings,
             traces,
             sample_interval: settings.sample_interval.0,
@@ -94,9 +86,9 @@ impl Process {
         self.traces.iter().for_each(|traces| traces.flush(timeout));
     }
 
-    /// Counts a failure that never reached the chain.
-    pub fn count_early_failure(&self, queue: &str, class: &str) {
-        self.readings.jobs.count_early_failure(queue, class);
+    /// Counts new jobs that have reached Redis.
+    pub fn count_enqueued(&self, queue: &str, class: &str, count: u64) {
+        self.readings.jobs.count_enqueued(queue, class, count);
     }
 
     /// Counts the start of a wait, or its timeout.
@@ -133,7 +125,7 @@ impl Process {
     /// Joins the samplers' election for a while, in a process that is scraped through Rack.
     pub fn join_sampler_election(&self, owner: &str, redis: RedisSettings) -> Result<()> {
         self.readings.samples.note_scrape();
-        let worker_store = self.readings.worker.lock().upgrade().map(|worker| Arc::clone(&worker.store));
+        let worker_store = self.readings.worker().map(|worker| Arc::clone(worker.store()));
         let new_store = || Store::new(redis.clone(), &self.readings.diagnostics);
         let store = worker_store.unwrap_or_else(|| Arc::clone(self.own_store.get_or_init(new_store)));
         store.update(redis);
@@ -152,27 +144,5 @@ impl Process {
     pub(crate) fn stop_sampler(&self, deadline: Instant) {
         let sampler = self.sampler.lock().take();
         sampler.inspect(|sampler| _ = sampler.stop(deadline));
-    }
-}
-
-impl Readings {
-    pub fn scrape(self: &Arc<Self>) -> String {
-        let readings = Arc::clone(self);
-        exposition::render(move |page| readings.write(page))
-    }
-
-    fn write(&self, page: &mut Page) -> fmt::Result {
-        self.jobs.write(page)?;
-        self.waiters.write(page)?;
-        self.samples.write(page)?;
-        let worker = self.worker.lock().upgrade();
-        worker.map_or(Ok(()), |worker| worker.write(page))?;
-
-        let Diagnostics { redis_errors, restarts, dropped, .. } = &*self.diagnostics;
-        page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64)?;
-        let restarts = restarts.get().into_iter().map(|(thread, count)| ([("thread", thread)], count as f64));
-        page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts)?;
-        let dropped = dropped.get().into_iter().map(|(kind, count)| ([("kind", kind)], count as f64));
-        page.counters("oxide_telemetry_dropped", "Spans and messages that were dropped", dropped)
     }
 }

@@ -12,9 +12,14 @@ require_relative "oxide/telemetry/tracing"
 require_relative "oxide/redis/settings"
 require_relative "oxide/setup"
 require_relative "oxide/instance"
-require_relative "oxide/server/attempt"
+require_relative "oxide/patches/list"
+require_relative "oxide/plugins/active_job"
+require_relative "oxide/server/middleware"
 require_relative "oxide/client/job_options"
 require_relative "oxide/client/middleware"
+require_relative "oxide/client/push"
+require_relative "oxide/client/paused_queues"
+require_relative "oxide/current_job"
 require_relative "oxide/job_waiter"
 require_relative "oxide/metrics_app"
 require_relative "oxide/raw_payload"
@@ -22,9 +27,6 @@ require_relative "oxide/raw_payload"
 module Sidekiq
   # Runs Sidekiq's fetch, scheduler and telemetry in Rust. Requiring this file is the whole set-up.
   module Oxide
-    PAUSED = "paused"
-    private_constant :PAUSED
-
     class << self
       # Changes settings. A `SIDEKIQ_OXIDE_*` variable wins over what is set here.
       #
@@ -36,26 +38,33 @@ module Sidekiq
         Setup.apply_configuration
       end
 
+      # The job that is running here, also in the fibers and threads that it starts.
+      #
+      # In tests, and with the gem turned off, nothing marks where a job runs. There it is never nil, so that a job's
+      # code works unchanged.
+      #
+      # @return [CurrentJob, nil] nil outside a job
+      def current_job
+        execution = Execution.current
+        return CurrentJob.new(execution) if execution && !execution.outcome
+
+        CurrentJob.new(nil) if defined?(Sidekiq::Testing) || !Setup.configuration.enabled
+      end
+
       # Has every worker stop taking jobs from a queue. Pushes go on.
       #
       # @param queue [String, Symbol]
       # @return [Boolean] false if it was paused already
-      def pause(queue)
-        Sidekiq.redis { |redis| redis.sadd(PAUSED, queue_name(queue)) }.positive?
-      end
+      def pause(queue) = PausedQueues.add(queue_name(queue))
 
       # Undoes {pause}.
       #
       # @param queue [String, Symbol]
       # @return [Boolean] false if it was not paused
-      def resume(queue)
-        Sidekiq.redis { |redis| redis.srem(PAUSED, queue_name(queue)) }.positive?
-      end
+      def resume(queue) = PausedQueues.remove(queue_name(queue))
 
       # @return [Array<String>] the names of the paused queues, sorted
-      def paused
-        Sidekiq.redis { |redis| redis.smembers(PAUSED) }.sort
-      end
+      def paused = PausedQueues.names.sort
 
       private
 

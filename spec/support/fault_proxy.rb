@@ -23,6 +23,11 @@ class FaultProxy
   # Hangs up instead of passing on the next :request or :reply that holds the text.
   def drop_next(direction, text) = @traps[direction] = text
 
+  # Goes silent instead of passing on the next reply that holds the text.
+  def stall_at(text) = @stall_at = text
+
+  def stalled? = silent
+
   def sprung? = @traps.empty?
 
   def cut = @sockets.size.times { @sockets.pop.close }
@@ -53,6 +58,7 @@ class FaultProxy
       bytes = from.readpartial(65_536)
       break @traps.delete(direction) if @traps[direction]&.then { |text| bytes.include?(text) }
 
+      self.silent = true if direction == :reply && @stall_at && bytes.include?(@stall_at)
       # A stream that has lost bytes must never carry later ones.
       to.write(bytes) unless lossy ||= silent
     end

@@ -26,6 +26,9 @@ module Sandbox
 
   def write(name, text) = File.join(dir, name).tap { |path| File.binwrite(path, text) }
 
+  # A line of set-up that loads a file of spec/fixtures.
+  def fixture(name) = "require #{File.join(ROOT, "spec/fixtures", name).inspect}\n"
+
   def spawn_child(*command, env: {}, **)
     inherited = ENV.keys.grep(/\A(OTEL_|SIDEKIQ_OXIDE_|REDIS_)/).to_h { |name| [name, nil] }
     defaults = { "REDIS_URL" => env.fetch("REDIS_URL") { redis.url }, "SANDBOX" => dir, "RUBY_DISABLE_WARMUP" => "1" }
@@ -34,7 +37,7 @@ module Sandbox
     own(Child.new(*command, env: inherited.merge(defaults, env), log: File.join(dir, "#{SecureRandom.hex(4)}.log"), chdir: dir, **))
   end
 
-  # Starts `sidekiq`. Keywords other than those named are sidekiq-oxide's settings.
+  # Starts `sidekiq`: stock, with this checkout's gem, or with `oxide: :released`. Keywords other than those named are sidekiq-oxide's settings.
   def launch(*arguments, setup: "", oxide: true, env: {}, spawn: {}, **settings)
     env = settings.to_h { |name, value| ["SIDEKIQ_OXIDE_#{name.upcase}", value.to_s] }.merge(env)
     spawn_child(RbConfig.ruby, SIDEKIQ, "-r", app_file(setup, oxide:), *arguments.map(&:to_s), env:, **spawn)
@@ -123,8 +126,10 @@ module Sandbox
   # A program that only some checks need. CI has them all.
   def program(name)
     found = [*ENV.fetch("PATH").split(":"), EXTRAS].map { File.join(_1, name) }.find { File.executable?(_1) }
-    found || (ENV["CI"] ? raise("#{name} is not installed") : skip("#{name} is not installed"))
+    found || missing(name)
   end
+
+  def missing(what) = ENV["CI"] ? raise("#{what} is not installed") : skip("#{what} is not installed")
 
   def logs = Array(@resources).grep(Child).map(&:last_words)
 
@@ -135,8 +140,15 @@ module Sandbox
 
   private
 
+  # bin/build-released makes it.
+  def released_gem
+    path = File.join(ROOT, "tmp/released/lib/sidekiq/oxide.rb")
+    File.exist?(path) ? path : missing("the released gem")
+  end
+
   def app_file(code, oxide:)
-    requires = ["sidekiq", ("sidekiq/oxide" if oxide), File.join(ROOT, "spec/fixtures/jobs")].compact
+    gem = oxide == :released ? released_gem : ("sidekiq/oxide" if oxide)
+    requires = ["sidekiq", gem, File.join(ROOT, "spec/fixtures/jobs")].compact
     write("app-#{SecureRandom.hex(4)}.rb", "#{requires.map { "require #{_1.inspect}\n" }.join}config = Sidekiq.default_configuration\n#{code}\n")
   end
 end

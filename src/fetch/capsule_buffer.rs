@@ -4,12 +4,10 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::idle_threads::IdleThreads;
-use super::ledger::Ticket;
 use super::order::{Order, QueuePlan};
 use super::pace::Pace;
-use super::queues::{QueueId, QueueState};
-use super::working_set::Request;
 use crate::runtime::clock;
+use crate::working_set::{Fetched, Left, QueueId, Request, Ticket};
 
 /// A job that has waited this long goes back, where an idle process can have it.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
@@ -19,6 +17,22 @@ const BATCH_JOBS: usize = 500;
 /// With this few queues, asking all of them costs little and keeps the order exact.
 const FEW_QUEUES: usize = 8;
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(2);
+
+/// What is known of one queue.
+#[derive(Clone, Copy)]
+pub(super) struct QueueState {
+    /// False once the queue was seen empty, until Redis says that it changed.
+    pub maybe_non_empty: bool,
+    pub paused: bool,
+    /// Its key was not a list at the last fetch.
+    pub unreadable: bool,
+}
+
+impl Default for QueueState {
+    fn default() -> Self {
+        Self { maybe_non_empty: true, paused: false, unreadable: false }
+    }
+}
 
 pub(super) struct Buffered {
     pub ticket: Ticket,
@@ -90,18 +104,28 @@ impl CapsuleBuffer {
         evicted.iter().map(|job| job.ticket).collect()
     }
 
-    /// The queue of the job that has waited longest, and when it must go back.
-    pub fn next_expiry(&self) -> Option<(QueueId, Instant)> {
-        self.buffer.iter().min_by_key(|job| job.fetched).map(|job| (job.ticket.queue, job.fetched + LONGEST_WAIT))
+    /// The job that has waited too long, and the younger ones of its queue, which would otherwise overtake it.
+    pub fn evict_overdue(&mut self, now: Instant) -> Vec<Ticket> {
+        let overdue = self.oldest().filter(|job| now - job.fetched >= LONGEST_WAIT).map(|job| job.ticket.queue);
+        overdue.map_or_else(Vec::new, |queue| self.evict(|ticket| ticket.queue == queue))
     }
 
-    /// A cheap test that is true whenever [`Self::wanted`] is above zero.
+    /// When time alone next changes what the fetch thread should do for this capsule.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        let backoff_ends = Some(self.backoff_ends).filter(|ends| *ends > now && self.may_want_jobs());
+        self.oldest().map(|job| job.fetched + LONGEST_WAIT).into_iter().chain(backoff_ends).min()
+    }
+
+    fn oldest(&self) -> Option<&Buffered> {
+        self.buffer.iter().min_by_key(|job| job.fetched)
+    }
+
+    /// A cheap test that is true whenever [`Self::request`] would ask for jobs, once its backoff is over.
     pub fn may_want_jobs(&self) -> bool {
         !self.empty && self.shortfall(self.pace.ceiling()) > 0
     }
 
-    /// How many jobs to fetch now.
-    pub fn wanted(&self, now: Instant) -> usize {
+    fn wanted(&self, now: Instant) -> usize {
         // A batch that the byte budget cuts short would not keep to the weights.
         self.shortfall(self.pace.lookahead(now)).min((BATCH_BYTES / self.usual_bytes.max(1)).clamp(1, BATCH_JOBS))
     }
@@ -113,36 +137,36 @@ impl CapsuleBuffer {
         if missing > lookahead / 3 { missing } else { 0 }
     }
 
-    /// Plans a fetch, or finds the capsule empty. Queues that it asks count as empty until the reply says otherwise,
-    /// so that a wake-up which overtakes the reply is not forgotten.
+    /// Plans a fetch, if the capsule wants jobs and a queue may have some.
     pub fn request(
         &mut self,
-        jobs: usize,
         first_token: u64,
-        queue_states: &mut [QueueState],
+        queues: &[QueueState],
         polling: bool,
+        now: Instant,
     ) -> Option<(Request, QueuePlan)> {
-        let open = |queue: QueueId| !queue_states[queue].paused && !self.avoided.contains(&queue);
-        self.empty = !self.order.queues().any(|queue| queue_states[queue].maybe_non_empty && open(queue));
+        let jobs = self.wanted(now);
+        if jobs == 0 || self.empty || self.backoff_ends > now {
+            return None;
+        }
+        let is_open = |queue: QueueId| !queues[queue].paused && !self.avoided.contains(&queue);
+        let may_have_work = |queue: QueueId| queues[queue].maybe_non_empty;
+        self.empty = !self.order.queues().any(|queue| may_have_work(queue) && is_open(queue));
         if self.empty {
             return None;
         }
         let ask_all = polling || self.order.queues().len() <= FEW_QUEUES;
-        let maybe_non_empty = |queue: QueueId| queue_states[queue].maybe_non_empty;
-        let draw = self.order.draw(
-            jobs,
-            |queue| open(queue) && (ask_all || maybe_non_empty(queue)),
-            maybe_non_empty,
-            &mut rand::rng(),
-        );
-        draw.quotas.iter().for_each(|(queue, _)| queue_states[*queue].maybe_non_empty = false);
-        Some((Request { first_token, jobs, bytes: BATCH_BYTES, quotas: draw.quotas.clone() }, draw))
+        let is_asked =
+            |queue: QueueId| is_open(queue) && (may_have_work(queue) || (ask_all && !queues[queue].unreadable));
+        let plan = self.order.draw(jobs, is_asked, may_have_work, &mut rand::rng());
+        Some((Request { first_token, jobs, bytes: BATCH_BYTES, quotas: plan.quotas.clone() }, plan))
     }
 
-    /// A push wakes every idle process. Those that lose the race backoff, and leave a trickle to the winner.
-    pub fn note_race(&mut self, lost: bool, now: Instant) {
-        self.backoff =
-            if lost { (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff) } else { Duration::ZERO };
+    /// A push wakes every idle process. Those that lose the race back off, and leave a trickle to the winner.
+    pub fn note_reply(&mut self, _: &Request, from_queues: &[Fetched], now: Instant) {
+        let lost = from_queues.iter().all(|from_queue| from_queue.jobs.is_empty() && from_queue.left != Left::More);
+        let doubled = (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff);
+        self.backoff = if lost { doubled } else { Duration::ZERO };
         self.backoff_ends = now + clock::jittered(self.backoff);
     }
 }

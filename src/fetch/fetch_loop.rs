@@ -1,18 +1,24 @@
 //! The fetch thread: the only one that changes this process's working set.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
 use super::Fetcher;
-use super::state::Exchange;
-use super::wakeup::{Listener, Watch, unless_refused};
-use super::working_set::WorkingSet;
+use super::exchange::{Exchange, Step};
+use super::wakeup::{Listener, Watch};
+use crate::recovery::incidents;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::{Service, Task};
+use crate::store::dead_set::DeadSetLimits;
 use crate::store::{Connection, Store};
-use crate::{Result, Waker, waiter};
+use crate::working_set::{self, Cause, Registration, WorkingSet};
+use crate::{Result, Waker};
+
+/// Redis has only a few errors for a refused write, so this is never reached in practice.
+const MOST_REFUSALS_REMEMBERED: usize = 100;
 
 /// The threads behind a fetcher.
 pub(crate) struct Threads {
@@ -21,7 +27,12 @@ pub(crate) struct Threads {
 }
 
 /// Registers this process, so that a setting Redis refuses stops boot, and starts fetching.
-pub(crate) fn start(fetcher: &Arc<Fetcher>, store: &Arc<Store>, owner: &str) -> Result<Threads> {
+pub(crate) fn start(
+    fetcher: &Arc<Fetcher>,
+    store: &Arc<Store>,
+    owner: &str,
+    dead_set: DeadSetLimits,
+) -> Result<Threads> {
     let mut listener = Listener::new(fetcher, store);
     let has_queues = !fetcher.queues.ids().is_empty();
     if has_queues {
@@ -29,18 +40,21 @@ pub(crate) fn start(fetcher: &Arc<Fetcher>, store: &Arc<Store>, owner: &str) -> 
     }
     let session = Session {
         fetcher: Arc::clone(fetcher),
-        working_set: WorkingSet::new(owner, &fetcher.queues),
+        working_set: WorkingSet::new(owner, &fetcher.queues, dead_set),
         watch: Watch::new(Instant::now()),
         registered_before: false,
-        probed: Instant::now(),
+        last_recovery: None,
+        resend_held_at: None,
+        reported_refusals: BTreeSet::new(),
     };
     let mut fetch_loop = FetchLoop { connection: Connection::new(Some("fetch"), store), session };
     fetch_loop.connection.run(|redis| fetch_loop.session.register(redis))?;
-    let tracking = !fetch_loop.session.watch.is_polling();
+    let has_client_tracking = !fetch_loop.session.watch.is_polling();
     let diagnostics = &store.diagnostics;
+    let start_listener = || Service::start("wakeup", diagnostics, Waker::default(), listener);
     Ok(Threads {
         fetch_loop: Service::start("fetch", diagnostics, fetcher.fetch_loop.clone(), fetch_loop)?,
-        listener: tracking.then(|| Service::start("wakeup", diagnostics, Waker::default(), listener)).transpose()?,
+        listener: has_client_tracking.then(start_listener).transpose()?,
     })
 }
 
@@ -73,9 +87,11 @@ impl Task for FetchLoop {
         // The second try is for a connection that had died unnoticed.
         let mut close = || self.connection.run(|redis| self.session.close(redis));
         if let Err(error) = close().or_else(|_| close()) {
-            let message = format!("Unfinished jobs stay in Redis until another process recovers them: {error}");
-            self.session.fetcher.diagnostics.report(Event::Warn(message));
+            self.session.warn_of_unfinished(&error.to_string());
         }
+        let mut state = self.session.fetcher.state.lock();
+        state.closed = true;
+        state.wake_awaiting_redis();
     }
 }
 
@@ -84,79 +100,128 @@ struct Session {
     working_set: WorkingSet,
     watch: Watch,
     registered_before: bool,
-    probed: Instant,
+    /// The time of the last recovery of this process that it knows of.
+    last_recovery: Option<f64>,
+    resend_held_at: Option<Instant>,
+    reported_refusals: BTreeSet<String>,
 }
 
 impl Session {
-    /// After any uncertain reply: fences off what is still on its way, and squares the ledger with Redis.
-    fn register(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
-        let (fetcher, asked) = (&self.fetcher, Instant::now());
-        // Giving back a job that a peer has recovered does nothing, so this also drops a stale buffer.
-        fetcher.state.lock().give_back(|_| true, asked);
-        fetcher.signals.lease_lost.take();
-        let (survived, in_redis) = self.working_set.register(redis, fetcher.lease)?;
-        if std::mem::replace(&mut self.registered_before, true) && !survived {
-            let message = "This process had lost its lease and has registered again; its running jobs may run twice";
-            fetcher.diagnostics.report(Event::Warn(message.to_owned()));
-        }
-        {
-            let mut state = fetcher.state.lock();
-            state.ledger.reconcile(in_redis);
-            state.flush_by(asked);
-        }
-        fetcher.lease_renewed(asked);
-        self.watch.arm(redis, fetcher)
-    }
-
     fn run_once(&mut self, redis: &mut redis::Connection) -> RedisResult<Duration> {
         if self.fetcher.signals.lease_lost.take() {
             self.register(redis)?;
         }
         self.watch.run_once(redis, &self.fetcher)?;
-        let wake_by = self.return_held(redis)?.into_iter().fold(self.watch.next_poll(), Instant::min);
         let now = Instant::now();
-        let plan = self.fetcher.state.lock().plan(self.watch.is_polling(), wake_by, now);
-        match plan {
-            Ok(exchange) => self.send(redis, exchange).map(|()| Duration::ZERO),
-            Err(wake_at) => Ok(wake_at.saturating_duration_since(now)),
-        }
-    }
-
-    fn send(&mut self, redis: &mut redis::Connection, exchange: Exchange) -> RedisResult<()> {
-        let sent = Instant::now();
-        waiter::deliver(redis, &exchange.notices)?;
-        let request = exchange.fetch.as_ref().map(|fetch| &fetch.request);
-        match self.working_set.exchange(redis, &exchange.settlements, request)? {
-            Some(fetched) => self.fetcher.state.lock().complete(exchange, fetched, sent, Instant::now()),
-            None => self.register(redis)?,
-        }
-        Ok(())
-    }
-
-    /// Returns held jobs once Redis accepts writes, at most twice a lease. Says when to try next.
-    fn return_held(&mut self, redis: &mut redis::Connection) -> RedisResult<Option<Instant>> {
-        let Some(since) = self.fetcher.state.lock().ledger.held_since() else { return Ok(None) };
-        let due = since.max(self.probed) + self.fetcher.lease / 2;
-        if Instant::now() < due {
-            return Ok(Some(due));
-        }
-        self.probed = Instant::now();
-        // Redis refuses a script without flags whenever it would refuse a write.
-        if unless_refused(redis::cmd("EVAL").arg("#!lua\nreturn 1").arg(0).exec(redis))?.is_some() {
+        let step = {
             let mut state = self.fetcher.state.lock();
-            state.ledger.return_held();
-            state.flush_by(self.probed);
+            if self.resend_held_at.take_if(|at| *at <= now).is_some() {
+                state.ledger.resend_held();
+                state.flush_by(now);
+            }
+            let wake_by = self.resend_held_at.into_iter().fold(self.watch.next_poll(), Instant::min);
+            state.plan(self.watch.is_polling(), wake_by, now)
+        };
+        match step {
+            Step::Send(exchange) => self.send(redis, exchange).map(|_| Duration::ZERO),
+            Step::SleepUntil(wake_at) => Ok(wake_at.saturating_duration_since(now)),
         }
-        Ok(Some(self.probed + self.fetcher.lease / 2))
     }
 
-    fn close(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
-        let exchange = self.fetcher.state.lock().exchange(None);
-        self.send(redis, exchange)?;
-        let returned = self.working_set.close(redis)?;
-        if returned > 0 {
-            self.fetcher.diagnostics.report(Event::Info(format!("Pushed {returned} more jobs back to Redis")));
+    /// False if the epoch was closed, so that the exchange must be sent again.
+    fn send(&mut self, redis: &mut redis::Connection, exchange: Exchange) -> RedisResult<bool> {
+        let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|fetch| &fetch.request));
+        let replies = self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests);
+        let replies = replies.inspect_err(|_| self.fetcher.state.lock().ledger.doubt(exchange.settlements.len()))?;
+        let Some(mut replies) = replies else { return self.register(redis).map(|()| false) };
+
+        if !replies.refusals.tokens.is_empty() {
+            self.resend_held_at.get_or_insert(sent + self.fetcher.lease / 2);
         }
+        std::mem::take(&mut replies.refusals.errors).into_iter().for_each(|error| self.report_refusal(error));
+        let newly_unreadable = self.fetcher.state.lock().complete(exchange, replies, sent, Instant::now());
+        for (queue, error) in newly_unreadable {
+            let key = self.fetcher.queues.key(queue);
+            self.report(Event::Error(format!(
+                "The key {key:?} is not a list, so only the other queues are served: {error}"
+            )));
+        }
+        Ok(true)
+    }
+
+    /// Opens a new epoch, and squares the ledger with Redis. Any reply that was lost or late calls for this.
+    fn register(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+        let asked = Instant::now();
+        // Giving back a job that a peer has recovered does nothing, so this also drops a stale buffer.
+        self.fetcher.state.lock().give_back(|_| true, asked);
+        self.fetcher.signals.lease_lost.take();
+        let registration = self.working_set.register(redis, self.fetcher.lease)?;
+        if std::mem::replace(&mut self.registered_before, true) {
+            if !registration.had_lease {
+                let message =
+                    "This process had lost its lease and has registered again; its running jobs may run twice";
+                self.report(Event::Warn(message.to_owned()));
+            }
+            self.restore_missing(redis, &registration)?;
+        }
+        {
+            let mut state = self.fetcher.state.lock();
+            state.ledger.return_unknown(&registration.tickets);
+            state.flush_by(asked);
+        }
+        self.fetcher.lease_renewed(asked);
+        self.watch.arm(redis, &self.fetcher)
+    }
+
+    /// A settlement does nothing for a job that is not in the working set. That is right after a recovery, which has
+    /// put the job back in its queue. But a failover or a restart can lose the working set too, and stock would then
+    /// still write the retry of a running job. Each recovery leaves an incident, which tells the two apart.
+    fn restore_missing(&mut self, redis: &mut redis::Connection, found: &Registration) -> RedisResult<()> {
+        let missing = self.fetcher.state.lock().ledger.missing(&found.tickets, found.had_working_set);
+        if missing.is_empty() && found.had_working_set {
+            return Ok(());
+        }
+        let recovery = incidents::last_recovery_of(redis, self.working_set.owner())?;
+        if std::mem::replace(&mut self.last_recovery, recovery) != recovery && recovery.is_some() {
+            let mut state = self.fetcher.state.lock();
+            missing.iter().for_each(|(ticket, _)| state.ledger.disown(ticket.token));
+            return Ok(());
+        }
+        missing.iter().try_for_each(|(ticket, payload)| self.working_set.restore(redis, *ticket, payload))
+    }
+
+    /// Sends the last settlements, returns whatever is left, with no strike, and gives up the lease.
+    fn close(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+        self.fetcher.state.lock().ledger.resend_held();
+        loop {
+            let exchange = self.fetcher.state.lock().exchange(Vec::new());
+            if self.send(redis, exchange)? {
+                break;
+            }
+        }
+        let released = working_set::release(redis, self.working_set.owner(), Cause::Exit, || true)?;
+        if !released.jids.is_empty() {
+            self.report(Event::Info(format!("Pushed {} more jobs back to Redis", released.jids.len())));
+        }
+        released.refusal.inspect(|error| self.warn_of_unfinished(error));
         Ok(())
+    }
+
+    fn report_refusal(&mut self, error: String) {
+        let message = format!(
+            "Redis refuses a retry, a dead job, a requeue or a waiter's notice. Such a job is held, and written once \
+             Redis accepts it: {error}"
+        );
+        if self.reported_refusals.len() < MOST_REFUSALS_REMEMBERED && self.reported_refusals.insert(error) {
+            self.report(Event::Error(message));
+        }
+    }
+
+    fn warn_of_unfinished(&self, cause: &str) {
+        self.report(Event::Warn(format!("Unfinished jobs stay in Redis until another process recovers them: {cause}")));
+    }
+
+    fn report(&self, event: Event) {
+        self.fetcher.diagnostics.report(event);
     }
 }

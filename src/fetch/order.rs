@@ -8,7 +8,7 @@ use std::collections::{HashMap, VecDeque};
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use super::queues::QueueId;
+use crate::working_set::QueueId;
 
 pub(super) struct Order {
     strict: bool,

@@ -11,8 +11,9 @@ use redis::{PushKind, RedisResult, Value};
 
 use super::Fetcher;
 use crate::Waker;
+use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
-use crate::store::{Connection, Store, keys};
+use crate::store::{Connection, Store, keys, paused};
 
 /// How long a read blocks before the listener checks whether it should stop.
 const LISTEN: Duration = Duration::from_millis(250);
@@ -124,11 +125,12 @@ pub(super) struct Watch {
     paused_read: Instant,
     /// The last poll found work that no wake-up had announced yet.
     missed_wakeup: bool,
+    paused_is_foreign: bool,
 }
 
 impl Watch {
     pub fn new(now: Instant) -> Self {
-        Self { tracking: false, polled: now, paused_read: now, missed_wakeup: false }
+        Self { tracking: false, polled: now, paused_read: now, missed_wakeup: false, paused_is_foreign: false }
     }
 
     pub fn is_polling(&self) -> bool {
@@ -180,7 +182,10 @@ impl Watch {
             Self::distrust_listener(fetcher);
         }
         let empty: Vec<_> = {
-            let state = fetcher.state.lock();
+            let mut state = fetcher.state.lock();
+            let unreadable: Vec<_> =
+                fetcher.queues.ids().filter(|queue| state.queue_states[*queue].unreadable).collect();
+            state.mark_non_empty(unreadable, self.polled);
             fetcher.queues.ids().filter(|queue| !state.quiet && !state.queue_states[*queue].maybe_non_empty).collect()
         };
         let keys: Vec<_> = empty.iter().map(|queue| fetcher.queues.key(*queue)).collect();
@@ -192,11 +197,15 @@ impl Watch {
     }
 
     fn read_paused(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
-        let names: Vec<Vec<u8>> = redis::cmd("SMEMBERS").arg(keys::PAUSED).query(redis)?;
+        let names = paused::read(redis)?;
+        if !std::mem::replace(&mut self.paused_is_foreign, names.is_none()) && names.is_none() {
+            fetcher.diagnostics.report(Event::Error(paused::FOREIGN_KEY.to_owned()));
+        }
+        let names = names.unwrap_or_default();
         let paused: Vec<_> = names.iter().filter_map(|name| fetcher.queues.id(str::from_utf8(name).ok()?)).collect();
         self.paused_read = Instant::now();
         let mut state = fetcher.state.lock();
-        state.queue_states.iter_mut().for_each(|stock| stock.paused = false);
+        state.queue_states.iter_mut().for_each(|queue| queue.paused = false);
         paused.iter().for_each(|queue| state.queue_states[*queue].paused = true);
         if !paused.is_empty() {
             state.give_back(|ticket| paused.contains(&ticket.queue), self.paused_read);
@@ -207,7 +216,7 @@ impl Watch {
 }
 
 /// `None` if Redis answered with an error, as an ACL or a proxy does.
-pub(super) fn unless_refused<T>(reply: RedisResult<T>) -> RedisResult<Option<T>> {
+fn unless_refused<T>(reply: RedisResult<T>) -> RedisResult<Option<T>> {
     match reply {
         Err(error) if error.code().is_some() => Ok(None),
         reply => reply.map(Some),

@@ -1,14 +1,13 @@
 //! The native middleware chain. Ruby calls [`Chain::before`], runs the job or the push, and calls [`Chain::after`].
 
-pub(crate) mod expiry;
-mod job;
 pub(crate) mod metrics;
 pub(crate) mod tracing;
 
 use parking_lot::Mutex;
 use slab::Slab;
 
-pub use job::{Edits, Field, Fields, Job};
+use crate::Outcome;
+pub use crate::job::{Edits, Field, Fields, Job};
 
 /// A Ruby exception.
 pub struct Exception {
@@ -21,15 +20,11 @@ pub struct Exception {
 }
 
 /// How a job's attempt ended.
-pub enum Outcome {
-    /// It returned.
-    Success,
-    /// It raised.
-    Failure(Exception),
-    /// It stopped early by design, and whatever follows is already booked.
-    Interrupted,
-    /// Sidekiq cut it short at the shutdown deadline.
-    Shutdown(Exception),
+pub struct Ending {
+    /// What became of the job.
+    pub outcome: Outcome,
+    /// What it raised. Ruby describes that only while tracing is on.
+    pub exception: Option<Exception>,
 }
 
 /// How a push left the client middleware.
@@ -46,7 +41,7 @@ pub enum Push {
 
 /// One link. Both hooks run under the GVL, so they must not block.
 ///
-/// `End` is [`Outcome`] for a server link and [`Push`] for a client link.
+/// `End` is [`Ending`] for a server link and [`Push`] for a client link.
 pub trait Link<End>: Send + Sync {
     /// What the link remembers between its hooks.
     type State: Send;
@@ -117,8 +112,3 @@ impl<End, L: Link<End>> Chain<End, L> {
         self.open.lock().get_mut(call).and_then(visit)
     }
 }
-
-/// The links around each job, outermost first.
-pub type ServerChain = Chain<Outcome, (Option<tracing::Consumer>, (expiry::DropStale, metrics::Executions))>;
-/// The links around each push, outermost first.
-pub type ClientChain = Chain<Push, (Option<tracing::Producer>, (expiry::StampDeadline, metrics::Enqueues))>;

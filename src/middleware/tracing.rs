@@ -6,19 +6,29 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, Status};
 use opentelemetry_sdk::trace::Span;
 
-use super::{Edits, Exception, Field, Job, Link, Outcome, Push};
+use super::{Ending, Exception, Link, Push};
+use crate::job::{Edits, Field, Job};
 use crate::runtime::clock;
 use crate::telemetry::traces::{Traces, context, shortened};
 
 /// When the trace began. Jobs pass it on, so that a job that enqueues itself cannot make an endless trace.
 const TRACE_BEGAN: &str = "oxide_trace_began_at";
-/// In the ambient context: the trace that [`TRACE_BEGAN`] speaks of.
+/// How many jobs lie between the trace's start and this one. A fast chain fills a trace long before it is old.
+const TRACE_HOPS: &str = "oxide_trace_hops";
+const MOST_HOPS: f64 = 100.0;
+/// In the ambient context: the trace that [`TRACE_BEGAN`] and [`TRACE_HOPS`] speak of.
 const BEGAN_TRACE_ID: &str = "oxide_trace_id";
 const LONGEST_TRACE_IN_WINDOWS: f64 = 10.0;
 const LONGEST_NAME: usize = 256;
 const LONGEST_MESSAGE: usize = 1024;
 const LONGEST_BACKTRACE: usize = 8192;
 const LONGEST_BAGGAGE: usize = 8192;
+
+#[derive(Clone, Copy)]
+struct TraceAge {
+    began: f64,
+    hops: f64,
+}
 
 /// `<queue> publish`
 pub struct Producer(pub(crate) Arc<Traces>);
@@ -37,8 +47,9 @@ impl Link<Push> for Producer {
         if !job.fields.has("traceparent") {
             let own = span.span_context();
             let same_trace = job.ambient.text(BEGAN_TRACE_ID).is_some_and(|id| id == own.trace_id().to_string());
-            let began = job.ambient.number(TRACE_BEGAN).filter(|_| same_trace);
-            edits.set.extend(carrier(own, job.ambient.text("baggage"), began).filter(|(key, _)| !job.fields.has(key)));
+            let age = job.ambient.number(TRACE_BEGAN).zip(job.ambient.number(TRACE_HOPS)).filter(|_| same_trace);
+            let age = age.map(|(began, hops)| TraceAge { began, hops });
+            edits.set.extend(carrier(own, job.ambient.text("baggage"), age).filter(|(key, _)| !job.fields.has(key)));
         }
         Some(span)
     }
@@ -66,7 +77,7 @@ pub struct Consumer {
 
 pub struct Attempt {
     pub(crate) span: Span,
-    trace_began: f64,
+    trace_age: TraceAge,
     baggage: Option<String>,
 }
 
@@ -75,17 +86,19 @@ impl Attempt {
     pub(crate) fn ambient(&self) -> Vec<(&'static str, Field<'static>)> {
         let own = self.span.span_context();
         let trace_id = (BEGAN_TRACE_ID, Field::Text(own.trace_id().to_string().into()));
-        carrier(own, self.baggage.as_deref(), Some(self.trace_began)).chain([trace_id]).collect()
+        carrier(own, self.baggage.as_deref(), Some(self.trace_age)).chain([trace_id]).collect()
     }
 }
 
-impl Link<Outcome> for Consumer {
+impl Link<Ending> for Consumer {
     type State = Attempt;
 
     fn before(&self, job: &Job, _: &mut Edits) -> Attempt {
         let (now, producer) = (clock::now(), context::extract(&job.fields));
         let (created, began) = (job.fields.time("created_at"), job.fields.time(TRACE_BEGAN));
+        let hops = job.fields.number(TRACE_HOPS).unwrap_or(0.0);
         let joins = producer.is_some()
+            && hops < MOST_HOPS
             && created.is_some_and(|created| now - created < self.parent_window)
             && began.is_none_or(|began| now - began <= self.parent_window * LONGEST_TRACE_IN_WINDOWS);
         let (parent, link) = if joins { (producer, None) } else { (None, producer.map(SpanLink::with_context)) };
@@ -97,13 +110,16 @@ impl Link<Outcome> for Consumer {
         let name = format!("{} process", shortened(&job.class, LONGEST_NAME));
         Attempt {
             span: self.traces.start(name, SpanKind::Consumer, attributes, parent, link),
-            trace_began: began.or(created).filter(|_| joins).unwrap_or(now),
+            trace_age: TraceAge {
+                began: began.or(created).filter(|_| joins).unwrap_or(now),
+                hops: if joins { hops + 1.0 } else { 1.0 },
+            },
             baggage: job.fields.text("baggage").map(Into::into),
         }
     }
 
-    fn after(&self, mut attempt: Attempt, outcome: &Outcome) {
-        if let Outcome::Failure(exception) | Outcome::Shutdown(exception) = outcome {
+    fn after(&self, mut attempt: Attempt, ending: &Ending) {
+        if let Some(exception) = &ending.exception {
             record(&mut attempt.span, exception);
         }
         attempt.span.end();
@@ -127,7 +143,7 @@ fn attributes(job: &Job, operation: &'static str, operation_type: &'static str) 
 fn carrier(
     span: &SpanContext,
     baggage: Option<&str>,
-    trace_began: Option<f64>,
+    trace_age: Option<TraceAge>,
 ) -> impl Iterator<Item = (&'static str, Field<'static>)> + use<> {
     let baggage = baggage.filter(|baggage| baggage.len() <= LONGEST_BAGGAGE).unwrap_or_default().to_owned();
     let texts = [
@@ -137,7 +153,8 @@ fn carrier(
     ];
     let texts =
         texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, Field::Text(text.into())));
-    texts.chain(trace_began.map(|began| (TRACE_BEGAN, Field::Number(began))))
+    let age = trace_age.into_iter().flat_map(|age| [(TRACE_BEGAN, age.began), (TRACE_HOPS, age.hops)]);
+    texts.chain(age.map(|(key, number)| (key, Field::Number(number))))
 }
 
 fn record(span: &mut Span, exception: &Exception) {

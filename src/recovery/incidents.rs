@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::runtime::clock;
 use crate::store::{self, keys};
 
+/// `settle.lua` records pills, with the same limits.
 const KEPT: usize = 50;
 const KEPT_SECONDS: u64 = 7 * 24 * 3600;
 const JIDS_KEPT: usize = 10;
@@ -45,6 +46,15 @@ impl Incident {
     }
 }
 
-pub(crate) fn record(redis: &mut redis::Connection, incident: &Incident) -> RedisResult<()> {
+/// When a peer last recovered this process's jobs, if that is still listed.
+pub(crate) fn last_recovery_of(redis: &mut redis::Connection, owner: &str) -> RedisResult<Option<f64>> {
+    let incidents = store::history::read(redis, keys::INCIDENTS)?;
+    Ok(incidents.into_iter().find_map(|incident| match incident {
+        Incident::Recovery { at, process, .. } if process == owner => Some(at),
+        _ => None,
+    }))
+}
+
+pub(super) fn record(redis: &mut redis::Connection, incident: &Incident) -> RedisResult<()> {
     store::history::append(redis, keys::INCIDENTS, incident, KEPT, KEPT_SECONDS)
 }

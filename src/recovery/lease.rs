@@ -4,17 +4,16 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Receiver;
 use redis::RedisResult;
 use serde_json::json;
 
-use super::incidents::{self, Incident};
 use super::orphans;
 use crate::Waker;
 use crate::fetch::{Fetcher, Load};
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
 use crate::store::{Connection, Script, Store, keys, script};
+use crate::working_set::Cause;
 
 static RENEW: Script = script!("renew.lua");
 
@@ -22,6 +21,7 @@ const RENEWALS_PER_LEASE: u32 = 6;
 /// A timeout and a backoff together must fit in the grace that renew.lua gives after an outage.
 const TIMEOUTS_PER_LEASE: u32 = 4;
 const REFUSAL_REMINDER: Duration = Duration::from_secs(600);
+const MOST_JIDS_LOGGED: usize = 50;
 
 pub(crate) struct Lease {
     connection: Connection,
@@ -33,7 +33,6 @@ struct Holder {
     lease: Duration,
     fetcher: Arc<Fetcher>,
     store: Arc<Store>,
-    incidents: Receiver<Incident>,
     /// Redis's time at the last renewal, in milliseconds.
     renewed: u64,
     /// A lease that ends in here was silenced by an outage, so its jobs earn no strike.
@@ -43,19 +42,12 @@ struct Holder {
 }
 
 impl Lease {
-    pub fn new(
-        owner: &str,
-        lease: Duration,
-        fetcher: &Arc<Fetcher>,
-        store: &Arc<Store>,
-        incidents: Receiver<Incident>,
-    ) -> Self {
+    pub fn new(owner: &str, lease: Duration, fetcher: &Arc<Fetcher>, store: &Arc<Store>) -> Self {
         let holder = Holder {
             owner: owner.to_owned(),
             lease,
             fetcher: Arc::clone(fetcher),
             store: Arc::clone(store),
-            incidents,
             renewed: 0,
             excused: None,
             failures: 0,
@@ -103,32 +95,42 @@ impl Holder {
         Ok(lapsed)
     }
 
+    /// Whatever is left at `until` waits for the next round, so that this process's own lease is renewed in time.
     fn sweep(&mut self, redis: &mut redis::Connection, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
+        let has_time = || Instant::now() < until;
         for (owner, deadline) in lapsed {
             let crashed = !self.excused.as_ref().is_some_and(|excused| excused.contains(deadline));
-            match orphans::recover(redis, owner, self.renewed, crashed) {
-                Ok(Some(jids)) if !jids.is_empty() => {
-                    self.store.diagnostics.recoveries.add(jids.len() as u64);
-                    let message =
-                        format!("Recovered {} jobs from dead process {owner}: {}", jids.len(), jids.join(" "));
-                    self.store.diagnostics.report(Event::Warn(message));
-                    incidents::record(redis, &Incident::recovery(owner, &jids))?;
+            // One owner whose keys Redis refuses must not strand those after it.
+            let refusal = match orphans::recover(redis, owner, Cause::Lapse { before: self.renewed, crashed }, has_time)
+            {
+                Ok(released) => {
+                    self.report_recovery(owner, &released.jids);
+                    released.refusal
                 }
-                Ok(_) => {}
-                Err(error) if error.code().is_none() => return Err(error),
-                // One owner whose keys Redis refuses must not strand those after it.
-                Err(error) if self.refusal_reported.is_none_or(|at| at.elapsed() >= REFUSAL_REMINDER) => {
-                    self.refusal_reported = Some(Instant::now());
-                    self.store
-                        .diagnostics
-                        .report(Event::Error(format!("Cannot recover the jobs of {owner} yet: {error}")));
-                }
-                Err(_) => {}
+                Err(error) if error.code().is_some() => Some(error.to_string()),
+                Err(error) => return Err(error),
+            };
+            if let Some(error) =
+                refusal.filter(|_| self.refusal_reported.is_none_or(|at| at.elapsed() >= REFUSAL_REMINDER))
+            {
+                self.refusal_reported = Some(Instant::now());
+                self.store.diagnostics.report(Event::Error(format!("Cannot recover the jobs of {owner} yet: {error}")));
             }
-            if Instant::now() > until {
+            if !has_time() {
                 break;
             }
         }
-        self.incidents.try_iter().try_for_each(|incident| incidents::record(redis, &incident))
+        Ok(())
+    }
+
+    fn report_recovery(&self, owner: &str, jids: &[String]) {
+        if jids.is_empty() {
+            return;
+        }
+        self.store.diagnostics.recoveries.add(jids.len() as u64);
+        let (logged, others) = jids.split_at(jids.len().min(MOST_JIDS_LOGGED));
+        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        let message = format!("Recovered {} jobs from dead process {owner}: {}{others}", jids.len(), logged.join(" "));
+        self.store.diagnostics.report(Event::Warn(message));
     }
 }

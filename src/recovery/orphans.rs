@@ -2,27 +2,19 @@
 
 use redis::RedisResult;
 
-use crate::fetch::working_set;
-use crate::payload::Payload;
-use crate::store::keys;
+use super::incidents::{self, Incident};
+use crate::working_set::{self, Cause, Released};
 
-const LONGEST_JID: usize = 64;
-
-/// The jids that went back, or `None` if the owner has renewed or a peer came first.
+/// Does nothing if the owner has renewed its lease, or a peer came first. It stops early when `go_on` says so.
 pub(crate) fn recover(
     redis: &mut redis::Connection,
     owner: &str,
-    lapsed_before: u64,
-    crashed: bool,
-) -> RedisResult<Option<Vec<String>>> {
-    let fields: Vec<String> = redis::cmd("HKEYS").arg(keys::working(owner)).query(redis)?;
-    let queues = working_set::queues_of(&fields).map(keys::queue).collect();
-    let payloads = working_set::release(redis, owner, queues, Some(lapsed_before), crashed)?;
-    Ok(payloads.map(|payloads| payloads.iter().map(|payload| jid(payload)).collect()))
-}
-
-/// A jid as it can stand in a log line.
-fn jid(payload: &[u8]) -> String {
-    let jid = Payload::read(payload).and_then(|payload| payload.get::<String>("jid"));
-    jid.map_or_else(|| "(no-jid)".to_owned(), |jid| jid.escape_debug().take(LONGEST_JID).collect())
+    cause: Cause,
+    go_on: impl Fn() -> bool,
+) -> RedisResult<Released> {
+    let released = working_set::release(redis, owner, cause, go_on)?;
+    if !released.jids.is_empty() {
+        incidents::record(redis, &Incident::recovery(owner, &released.jids))?;
+    }
+    Ok(released)
 }

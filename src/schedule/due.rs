@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::payload::Payload;
+use crate::push::Write;
 
 /// How this process moves due jobs.
 #[derive(Deserialize)]
@@ -16,19 +17,14 @@ pub struct SchedulerSettings {
     defaults: Map<String, Value>,
 }
 
-pub(super) struct Prepared {
-    pub queue: String,
-    pub payload: Vec<u8>,
-}
-
 impl SchedulerSettings {
     pub(super) fn through_ruby(&self) -> bool {
         self.through_ruby
     }
 
     /// `None` for anything out of the ordinary, which Sidekiq's own client then pushes or refuses.
-    pub(super) fn prepare(&self, entry: &[u8], now: f64) -> Option<Prepared> {
-        let job = Payload::read(entry).filter(|job| !self.through_ruby && is_ordinary(job))?;
+    pub(super) fn prepare(&self, entry: &[u8], now: f64) -> Option<Write> {
+        let job = Payload::read(entry).filter(is_ordinary)?;
         let queue = match job.raw("queue") {
             Some(_) => job.get::<String>("queue")?,
             None => self.defaults.get("queue")?.as_str()?.to_owned(),
@@ -51,7 +47,7 @@ impl SchedulerSettings {
         if let Some(span) = job.span("enqueued_at") {
             payload.splice(span, stamp.into_bytes());
         }
-        (!queue.is_empty()).then_some(Prepared { queue, payload })
+        (!queue.is_empty()).then_some(Write::Queue(queue, payload))
     }
 }
 
@@ -72,10 +68,17 @@ mod tests {
 
     use super::*;
 
+    struct Prepared {
+        queue: String,
+        payload: Vec<u8>,
+    }
+
     fn prepare(entry: &[u8], milliseconds: bool) -> Option<Prepared> {
         let defaults = json!({ "retry": true, "queue": "default" });
         let settings = json!({ "through_ruby": false, "milliseconds": milliseconds, "defaults": defaults });
-        serde_json::from_value::<SchedulerSettings>(settings).unwrap().prepare(entry, 1_700_000_000.5)
+        let write = serde_json::from_value::<SchedulerSettings>(settings).unwrap().prepare(entry, 1_700_000_000.5)?;
+        let Write::Queue(queue, payload) = write else { panic!("a due job goes to a queue") };
+        Some(Prepared { queue, payload })
     }
 
     #[test]

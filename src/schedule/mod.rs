@@ -1,11 +1,13 @@
 //! Scheduled jobs, retries and cron.
 
-mod claim;
+mod claims;
+mod clock_skew;
 pub mod cron;
 mod due;
+mod due_set;
 mod mover;
 mod ruby_handoff;
 
 pub use due::SchedulerSettings;
 pub(crate) use mover::Mover;
-pub use ruby_handoff::RubyHandoff;
+pub use ruby_handoff::{Pushed, RubyHandoff};

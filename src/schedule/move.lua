@@ -1,19 +1,22 @@
--- Moves due entries to their queues. ARGV[2..] are triples of queue name, entry and payload, and KEYS[3..]
--- are the queues. Returns the entries whose queue refused them.
-local set, queues, now = KEYS[1], KEYS[2], tonumber(ARGV[1])
+-- Removes entries from a sorted set, each in one step with the push that it becomes.
+-- ARGV[5..] are pairs of an entry and a push. An entry that its push's key refuses is postponed.
+-- Returns Redis's error for one of those.
+local set = KEYS[1]
+local highest_score, postponed_until, dead_since, dead_max_jobs = tonumber(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
 
-local refused, listed = {}, {}
-for i = 2, #ARGV, 3 do
-  local queue, entry = ARGV[i], ARGV[i + 1]
+local last_refusal, i = false, 5
+while i <= #ARGV do
+  local entry = ARGV[i]
   -- Another poller may have taken or postponed it since it was read.
   local score = redis.call('ZSCORE', set, entry)
-  if score and tonumber(score) <= now then
-    listed[queue] = listed[queue] or redis.call('SADD', queues, queue)
-    if type(redis.pcall('LPUSH', 'queue:' .. queue, ARGV[i + 2])) == 'number' then
-      redis.call('ZREM', set, entry)
-    else
-      refused[#refused + 1] = entry
-    end
+  if score and tonumber(score) <= highest_score then
+    -- First, since middleware may schedule the very same entry again.
+    redis.call('ZREM', set, entry)
+    local refusal = apply_push(i + 1)
+    if refusal then redis.call('ZADD', set, postponed_until, entry) end
+    last_refusal = refusal or last_refusal
   end
+  i = position_after_push(i + 1)
 end
-return refused
+if any_dead then trim_dead_set('dead', dead_since, dead_max_jobs) end
+return last_refusal

@@ -1,57 +1,90 @@
-//! Carries claimed entries to Ruby's client middleware, and the outcome back.
+//! Carries claimed entries to the Ruby thread that runs the client middleware, and their pushes back.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, bounded};
+use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
+use parking_lot::Mutex;
 
+use super::due_set::Entry;
 use crate::Waker;
+use crate::push::Write;
 
+/// While Redis commits one batch, Ruby works on the next.
+pub(super) const MOST_BATCHES: usize = 2;
 const WAIT: Duration = Duration::from_secs(1);
 
-type Slot<T> = (Sender<T>, Receiver<T>);
+/// What Ruby made of each entry of a batch, in order. `None` is an entry whose middleware raised. The list ends early
+/// if Ruby stopped.
+pub type Pushed = Vec<Option<Vec<Write>>>;
 
-/// At most one batch is out at a time.
+pub(super) struct Reply {
+    pub pushed: Pushed,
+    /// Gets a message once Redis has the pushes.
+    pub committed: Sender<()>,
+}
+
+type Channel<T> = (Sender<T>, Receiver<T>);
+
+/// Batches and their replies pass in the same order.
 pub struct RubyHandoff {
-    batches: Slot<Vec<Vec<u8>>>,
-    outcomes: Slot<Vec<bool>>,
-    in_ruby: AtomicBool,
+    batches: Channel<Vec<Entry>>,
+    replies: Channel<Reply>,
+    /// Set while Ruby has a batch.
+    unfinished: Mutex<Option<Sender<()>>>,
+    last_commit: Mutex<Option<Receiver<()>>>,
 }
 
 impl Default for RubyHandoff {
     fn default() -> Self {
-        Self { batches: bounded(1), outcomes: bounded(1), in_ruby: AtomicBool::new(false) }
+        let (batches, replies) = (bounded(MOST_BATCHES), bounded(MOST_BATCHES));
+        Self { batches, replies, unfinished: Mutex::default(), last_commit: Mutex::default() }
     }
 }
 
 impl RubyHandoff {
-    /// Waits a second for entries to push. A batch that was never finished counts as not pushed.
-    pub fn next_batch(&self, waker: &Waker) -> Vec<Vec<u8>> {
+    /// Waits a second for entries to push. If Ruby never finished the last batch, its entries count as having raised.
+    pub fn next_batch(&self, waker: &Waker) -> Vec<Entry> {
         self.finish(Vec::new());
-        let batch = waker.receive(&self.batches.1, WAIT);
-        self.in_ruby.store(batch.is_some(), Ordering::SeqCst);
-        batch.unwrap_or_default()
+        let Some(batch) = waker.receive(&self.batches.1, WAIT) else { return Vec::new() };
+        let (committed, commit) = bounded(1);
+        (*self.unfinished.lock(), *self.last_commit.lock()) = (Some(committed), Some(commit));
+        batch
     }
 
-    /// Says of each entry, in order, whether it is done with. The others come due again.
-    pub fn finish(&self, done: Vec<bool>) {
-        if self.in_ruby.swap(false, Ordering::SeqCst) {
-            // The slot is free, because a batch is sent only after the last one's outcome was read.
-            let _ = self.outcomes.0.try_send(done);
+    /// Hands over the pushes of the last batch, without waiting for Redis.
+    pub fn finish(&self, pushed: Pushed) {
+        if let Some(committed) = self.unfinished.lock().take() {
+            // There is room, since no more batches are sent than the channel holds replies.
+            let _ = self.replies.0.try_send(Reply { pushed, committed });
         }
     }
 
-    pub(super) fn send(&self, batch: Vec<Vec<u8>>) {
-        // The slot is free, for the same reason.
+    /// Sleeps until Redis has the last batch's pushes. False if it never will, or the waker was interrupted.
+    pub fn await_commit(&self, waker: &Waker) -> bool {
+        let Some(commit) = self.last_commit.lock().take() else { return false };
+        while !waker.interrupted() {
+            if waker.receive(&commit, WAIT).is_some() {
+                return true;
+            }
+            match commit.try_recv() {
+                Err(TryRecvError::Empty) => {}
+                answer => return answer.is_ok(),
+            }
+        }
+        false
+    }
+
+    pub(super) fn send(&self, batch: Vec<Entry>) {
+        // There is room, for the same reason.
         let _ = self.batches.0.try_send(batch);
     }
 
-    pub(super) fn outcome(&self, waker: &Waker, timeout: Duration) -> Option<Vec<bool>> {
-        waker.receive(&self.outcomes.1, timeout)
+    pub(super) fn reply(&self, waker: &Waker, timeout: Duration) -> Option<Reply> {
+        waker.receive(&self.replies.1, timeout)
     }
 
-    /// True if Ruby had not taken the batch yet.
-    pub(super) fn recall(&self) -> bool {
-        self.batches.1.try_recv().is_ok()
+    /// Takes back the batches that Ruby has not begun, and says how many there were.
+    pub(super) fn recall(&self) -> usize {
+        self.batches.1.try_iter().count()
     }
 }

@@ -34,10 +34,6 @@ impl Connection {
         self
     }
 
-    pub fn store(&self) -> &Arc<Store> {
-        &self.store
-    }
-
     /// False when the next call will open a new connection.
     pub fn is_open(&self) -> bool {
         self.open.as_ref().is_some_and(|(_, master_generation)| *master_generation == self.store.master_generation())

@@ -13,11 +13,12 @@ pub(crate) struct Election {
     owner: String,
     term: Duration,
     renewed: Option<Instant>,
+    term_checked: Instant,
 }
 
 impl Election {
     pub fn new(key: &'static str, owner: &str, term: Duration) -> Self {
-        Self { key, owner: owner.to_owned(), term, renewed: None }
+        Self { key, owner: owner.to_owned(), term, renewed: None, term_checked: Instant::now() }
     }
 
     /// Wins or keeps the role. Costs one command while another process has it.
@@ -27,6 +28,9 @@ impl Election {
             Some(_) => true,
             None => redis::cmd("GET").arg(self.key).query::<Option<String>>(redis)?.is_none_or(|o| o == self.owner),
         };
+        if !wanted && self.term_checked.elapsed() >= self.term * 2 {
+            self.bound_term(redis)?;
+        }
         let asked = Instant::now();
         let held = wanted && self.set_term(redis, self.term)?;
         self.renewed = held.then_some(asked);
@@ -49,8 +53,20 @@ impl Election {
     }
 
     pub fn leave(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
-        self.renewed = None;
-        self.set_term(redis, Duration::ZERO).map(drop)
+        if self.renewed.take().is_some() {
+            self.set_term(redis, Duration::ZERO)?;
+        }
+        Ok(())
+    }
+
+    /// A term that began while Redis's clock ran ahead would outlast its holder by as much as the clock was wrong.
+    fn bound_term(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+        self.term_checked = Instant::now();
+        let term = self.term.as_millis() as i64;
+        if redis::cmd("PTTL").arg(self.key).query::<i64>(redis)? > term {
+            redis::cmd("PEXPIRE").arg(self.key).arg(term).exec(redis)?;
+        }
+        Ok(())
     }
 
     fn set_term(&self, redis: &mut redis::Connection, term: Duration) -> RedisResult<bool> {

@@ -2,10 +2,12 @@
 
 pub(crate) mod census;
 mod connection;
+pub(crate) mod dead_set;
 mod election;
 pub(crate) mod history;
 pub(crate) mod keys;
 mod outage;
+pub(crate) mod paused;
 mod pool;
 mod script;
 mod settings;

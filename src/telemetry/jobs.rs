@@ -1,5 +1,6 @@
 //! Per-job metrics, under yabeda-sidekiq's names. A job takes one short lock at each end; a scrape takes a copy.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -71,6 +72,8 @@ struct Table {
     index: HashMap<Arc<str>, HashMap<Arc<str>, Series>>,
     rows: Vec<Row>,
     running: Slab<(Series, Instant)>,
+    /// By the rows that a job left and joined.
+    reroutes: BTreeMap<(usize, usize), u64>,
 }
 
 #[derive(Default)]
@@ -112,21 +115,21 @@ impl JobMetrics {
         self.0.lock().series(queue, worker)
     }
 
-    pub fn count_enqueue(&self, mut series: Series, rerouted_to: Option<&str>) {
-        let mut table = self.0.lock();
-        if let Some(queue) = rerouted_to {
-            let worker = table.rows[series.0].worker.clone();
-            series = table.series(queue, &worker);
-        }
-        table.rows[series.0].enqueued += 1;
-    }
-
-    /// A failure that never reached the chain, such as an unknown class.
-    pub fn count_early_failure(&self, queue: &str, worker: &str) {
+    pub fn count_enqueued(&self, queue: &str, worker: &str, count: u64) {
         let mut table = self.0.lock();
         let Series(index) = table.series(queue, worker);
-        table.rows[index].started = true;
-        table.rows[index].counts.failed += 1;
+        table.rows[index].enqueued += count;
+    }
+
+    pub fn count_reroute(&self, Series(from): Series, to_queue: &str) {
+        let mut table = self.0.lock();
+        let worker = table.rows[from].worker.clone();
+        let mut route = (from, table.series(to_queue, &worker).0);
+        if table.reroutes.len() >= MOST_SERIES && !table.reroutes.contains_key(&route) {
+            let Series(overflow) = table.series(OVERFLOW, OVERFLOW);
+            route = (overflow, overflow);
+        }
+        *table.reroutes.entry(route).or_default() += 1;
     }
 
     /// Returns the number to give to [`Self::end`].
@@ -149,9 +152,9 @@ impl JobMetrics {
     }
 
     pub fn write(&self, page: &mut Page) -> fmt::Result {
-        let (rows, running) = {
+        let (rows, running, reroutes) = {
             let table = self.0.lock();
-            (table.rows.clone(), table.running.clone())
+            (table.rows.clone(), table.running.clone(), table.reroutes.clone())
         };
         let mut oldest = vec![0.0; rows.len()];
         for (_, (series, began)) in &running {
@@ -169,6 +172,11 @@ impl JobMetrics {
         counters("job_cpu_seconds", "CPU time of the threads that ran the jobs", |row| row.cpu.as_secs_f64())?;
         let enqueued = rows.iter().filter(|row| row.enqueued > 0).map(|row| (row.labels(), row.enqueued as f64));
         page.counters("jobs_enqueued", "New jobs that this process pushed", enqueued)?;
+        let reroutes = reroutes.into_iter().map(|((from, to), count)| {
+            let (from, to) = (&rows[from], &rows[to]);
+            ([("from_queue", &*from.queue), ("to_queue", &*to.queue), ("worker", &*from.worker)], count as f64)
+        });
+        page.counters("jobs_rerouted", "New jobs that client middleware sent to another queue", reroutes)?;
         let oldest = rows.iter().zip(oldest).filter(|(row, _)| row.started).map(|(row, age)| (row.labels(), age));
         page.gauges("running_job_runtime_seconds", "Age of the oldest running job", oldest)?;
         histograms(page, "job_runtime_seconds", "How long attempts ran", started().map(|row| (row, &row.runtime)))?;

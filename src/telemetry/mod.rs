@@ -4,6 +4,7 @@ pub(crate) mod endpoint;
 pub(crate) mod exposition;
 pub(crate) mod jobs;
 pub(crate) mod log;
+pub(crate) mod readings;
 pub(crate) mod sampler;
 pub(crate) mod traces;
 pub(crate) mod waiters;

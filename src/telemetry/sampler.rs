@@ -15,7 +15,7 @@ use crate::Waker;
 use crate::runtime::clock;
 use crate::runtime::service::Task;
 use crate::store::census::{self, QueueCensus};
-use crate::store::{Connection, Election, Store, keys};
+use crate::store::{Connection, Election, Store, keys, paused};
 
 const MOST_QUEUES: usize = 1000;
 /// A sample, and the sampler's election, last this many intervals.
@@ -126,6 +126,7 @@ impl Task for Sampler {
 }
 
 type Names = Vec<Vec<u8>>;
+type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64);
 
 fn sample(
     redis: &mut redis::Connection,
@@ -140,15 +141,9 @@ fn sample(
     election.renew_in(&mut first);
     first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
     first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
-    let (holder, mut names, paused, processes, scheduled, retries, dead): (
-        Option<String>,
-        Names,
-        Names,
-        Names,
-        _,
-        _,
-        _,
-    ) = first.query(redis)?;
+    let (holder, mut names, paused, processes, scheduled, retries, dead): FirstReplies =
+        first.ignore_errors().query(redis)?;
+    let paused = paused::from_reply(paused)?.unwrap_or_default();
     if !election.confirm(holder.as_deref()) {
         return Ok(None);
     }

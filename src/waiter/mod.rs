@@ -14,7 +14,7 @@ static COLLECT: Script = script!("collect.lua");
 /// What a generated key begins with.
 pub const KEY_PREFIX: &str = keys::WAITER_PREFIX;
 
-const LIFE: Duration = Duration::from_secs(6 * 3600);
+pub(crate) const LIFE: Duration = Duration::from_secs(6 * 3600);
 const BATCH: usize = 500;
 /// A blocked read cannot be interrupted, so it is kept short.
 const BLOCK: Duration = Duration::from_millis(100);
@@ -34,17 +34,6 @@ pub struct Notice {
 /// Sends a notice now. The waiter's list expires after `life`.
 pub fn notify(pool: &Pool, notice: &Notice, life: Duration) -> Result<()> {
     pool.run(|redis| push(redis, std::slice::from_ref(notice), life))
-}
-
-/// Sends the notices that ride with acks. A key that Redis refuses must not hold those up.
-pub(crate) fn deliver(redis: &mut redis::Connection, notices: &[Notice]) -> RedisResult<()> {
-    for batch in notices.chunk_by(|a, b| a.key == b.key).flat_map(|same_key| same_key.chunks(BATCH)) {
-        match push(redis, batch, LIFE) {
-            Err(error) if matches!(error.code(), Some("WRONGTYPE" | "NOPERM")) => {}
-            result => result?,
-        }
-    }
-    Ok(())
 }
 
 fn push(redis: &mut redis::Connection, notices: &[Notice], life: Duration) -> RedisResult<()> {

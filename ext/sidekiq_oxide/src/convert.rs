@@ -6,7 +6,8 @@ use std::time::Duration;
 use magnus::r_hash::ForEach;
 use magnus::value::ReprValue;
 use magnus::{Error, ExceptionClass, Fixnum, Float, Module, RHash, RModule, RString, Ruby, Value};
-use oxide::middleware::{Exception, Field, Fields, Job};
+use oxide::job::{Field, Fields, Job};
+use oxide::middleware::Exception;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// An error of the named class under `Sidekiq::Oxide`.
@@ -56,7 +57,15 @@ pub fn text(string: RString) -> String {
     String::from_utf8_lossy(unsafe { string.as_slice() }).into_owned()
 }
 
-pub fn exception((class, message, backtrace): (RString, RString, RString)) -> Exception {
+pub fn bytes(string: RString) -> Vec<u8> {
+    // SAFETY: the bytes are copied before Ruby runs again.
+    unsafe { string.as_slice() }.to_vec()
+}
+
+/// An exception's class, message and backtrace.
+pub type Raised = (RString, RString, RString);
+
+pub fn exception((class, message, backtrace): Raised) -> Exception {
     Exception { class: text(class), message: text(message), backtrace: text(backtrace) }
 }
 
@@ -74,6 +83,12 @@ pub fn with_job<T>(
         Job { queue: lend_text(queue), class: lend_text(class), fields: fields(hash)?, ambient }
     };
     Ok(visit(&job))
+}
+
+/// Lends a hash's entries to `visit`, which must not call Ruby.
+pub fn with_fields<T>(hash: RHash, visit: impl FnOnce(&Fields) -> T + Send) -> Result<T, Error> {
+    // SAFETY: the GVL is held and nothing allocates in Ruby until the fields are dropped.
+    Ok(visit(&unsafe { fields(hash) }?))
 }
 
 pub fn assign(ruby: &Ruby, hash: RHash, fields: Vec<(&str, Field)>) -> Result<(), Error> {

@@ -4,11 +4,14 @@
 
 mod convert;
 mod cron;
+mod effects;
+mod fetcher;
 mod fork;
 mod gvl;
 mod log;
 mod pool;
 mod process;
+mod scheduler;
 mod worker;
 
 use magnus::{Error, Module, RModule, Ruby};
@@ -19,6 +22,8 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     let native: RModule = ruby.define_module("Sidekiq")?.define_module("Oxide")?.define_module("Native")?;
     process::define(ruby, native)?;
     worker::define(ruby, native)?;
+    fetcher::define(ruby, native)?;
+    scheduler::define(ruby, native)?;
     cron::define(ruby, native)?;
     pool::define(ruby, native)?;
     log::define(ruby, native)

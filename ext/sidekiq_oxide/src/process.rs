@@ -1,13 +1,13 @@
 //! `Native::Process`
 
-use magnus::{Error, Module, Object, RHash, RModule, RString, Ruby, function, method};
-use oxide::middleware::{Outcome, Push};
+use magnus::value::LazyId;
+use magnus::{Error, Module, Object, RHash, RModule, RObject, RString, Ruby, StaticSymbol, function, method};
+use oxide::admission::expiry;
+use oxide::middleware::Push;
 
-use crate::convert::{self, checked, duration, from_json, text, to_json};
+use crate::convert::{self, Raised, checked, duration, from_json, text, to_json};
 use crate::fork::{Owned, guarded};
-use crate::gvl;
-
-type Raised = (RString, RString, RString);
+use crate::{effects, gvl};
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Process")]
 pub struct Process(pub Owned<oxide::Process>);
@@ -21,28 +21,37 @@ impl Process {
         this.0.run(ruby, oxide::Process::is_tracing)
     }
 
-    /// The call's number, inverted when `perform` is to be skipped.
-    fn begin_job(ruby: &Ruby, this: &Self, job: RHash, queue: RString, class: RString) -> Result<isize, Error> {
+    /// Opens the server chain for a job, and says whether the job has expired. The call's number goes straight into
+    /// the execution's `@call`: Ruby can be interrupted between a return and an assignment, which would leak it.
+    fn begin_job(
+        ruby: &Ruby,
+        this: &Self,
+        execution: RObject,
+        job: RHash,
+        queue: RString,
+        class: RString,
+    ) -> Result<bool, Error> {
+        static CALL: LazyId = LazyId::new("@call");
         this.0.with(ruby, |process| {
             let (call, edits) = convert::with_job(job, queue, class, None, |job| process.server.before(job))?;
-            convert::assign(ruby, job, edits.set)?;
-            Ok(if edits.skip_perform { !(call as isize) } else { call as isize })
+            execution.ivar_set(*CALL, call)?;
+            convert::assign(ruby, job, edits.set).map(|()| edits.expired)
         })
     }
 
-    fn end_job(ruby: &Ruby, this: &Self, call: usize, returned: bool) -> Result<(), Error> {
-        this.close_job(ruby, call, &if returned { Outcome::Success } else { Outcome::Interrupted })
+    /// Closes the server chain for a job that ran inline. A fetched one ends with `Fetcher#settle`.
+    fn end_job(
+        ruby: &Ruby,
+        this: &Self,
+        call: usize,
+        outcome: StaticSymbol,
+        raised: Option<Raised>,
+    ) -> Result<(), Error> {
+        let ending = effects::ending(ruby, outcome, raised)?;
+        this.0.run(ruby, |process| process.server.after(call, &ending))
     }
 
-    fn fail_job(ruby: &Ruby, this: &Self, call: usize, shutdown: bool, raised: Raised) -> Result<(), Error> {
-        let outcome = if shutdown { Outcome::Shutdown } else { Outcome::Failure };
-        this.close_job(ruby, call, &outcome(convert::exception(raised)))
-    }
-
-    fn close_job(&self, ruby: &Ruby, call: usize, outcome: &Outcome) -> Result<(), Error> {
-        self.0.run(ruby, |process| process.server.after(call, outcome))
-    }
-
+    /// Opens the client chain for a job, and returns the call's number.
     fn begin_push(
         ruby: &Ruby,
         this: &Self,
@@ -57,20 +66,16 @@ impl Process {
         })
     }
 
-    fn end_push(
-        ruby: &Ruby,
-        this: &Self,
-        call: usize,
-        accepted: bool,
-        rerouted_to: Option<RString>,
-    ) -> Result<(), Error> {
-        let push =
-            if accepted { rerouted_to.map(text).map_or(Push::Accepted, Push::Rerouted) } else { Push::Cancelled };
+    /// Closes the client chain for a job that goes to Redis, perhaps to another queue than it began with.
+    fn accept_push(ruby: &Ruby, this: &Self, call: usize, rerouted_to: Option<RString>) -> Result<(), Error> {
+        let push = rerouted_to.map(text).map_or(Push::Accepted, Push::Rerouted);
         this.0.run(ruby, |process| process.client.after(call, &push))
     }
 
-    fn fail_push(ruby: &Ruby, this: &Self, call: usize, raised: Raised) -> Result<(), Error> {
-        this.0.run(ruby, |process| process.client.after(call, &Push::Failed(convert::exception(raised))))
+    /// Closes the client chain for a job that a middleware stopped, or raised on.
+    fn refuse_push(ruby: &Ruby, this: &Self, call: usize, raised: Option<Raised>) -> Result<(), Error> {
+        let push = raised.map(convert::exception).map_or(Push::Cancelled, Push::Failed);
+        this.0.run(ruby, |process| process.client.after(call, &push))
     }
 
     fn trace_context(ruby: &Ruby, this: &Self, call: usize) -> Result<RHash, Error> {
@@ -87,8 +92,8 @@ impl Process {
         this.0.with(ruby, |process| gvl::release(ruby, |_| process.flush_traces(duration(timeout))))
     }
 
-    fn count_early_failure(ruby: &Ruby, this: &Self, queue: RString, class: RString) -> Result<(), Error> {
-        this.0.run(ruby, |process| process.count_early_failure(&text(queue), &text(class)))
+    fn count_enqueued(ruby: &Ruby, this: &Self, queue: RString, class: RString, count: u64) -> Result<(), Error> {
+        this.0.run(ruby, |process| process.count_enqueued(&text(queue), &text(class), count))
     }
 
     fn count_wait(ruby: &Ruby, this: &Self, worker: RString, timed_out: bool) -> Result<(), Error> {
@@ -115,20 +120,25 @@ impl Process {
     }
 }
 
+/// For Sidekiq::Testing, which makes no native process and may set Ruby's clock.
+fn is_expired(ruby: &Ruby, job: RHash, now: f64) -> Result<bool, Error> {
+    guarded(ruby, || convert::with_fields(job, |job| expiry::is_expired(job, || now)))
+}
+
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    native.define_singleton_method("expired?", function!(is_expired, 2))?;
     let class = native.define_class("Process", ruby.class_object())?;
     class.define_singleton_method("new", function!(Process::new, 1))?;
     class.define_method("tracing?", method!(Process::is_tracing, 0))?;
-    class.define_method("begin_job", method!(Process::begin_job, 3))?;
-    class.define_method("end_job", method!(Process::end_job, 2))?;
-    class.define_method("fail_job", method!(Process::fail_job, 3))?;
+    class.define_method("begin_job", method!(Process::begin_job, 4))?;
+    class.define_method("end_job", method!(Process::end_job, 3))?;
     class.define_method("begin_push", method!(Process::begin_push, 4))?;
-    class.define_method("end_push", method!(Process::end_push, 3))?;
-    class.define_method("fail_push", method!(Process::fail_push, 2))?;
+    class.define_method("accept_push", method!(Process::accept_push, 2))?;
+    class.define_method("refuse_push", method!(Process::refuse_push, 2))?;
     class.define_method("trace_context", method!(Process::trace_context, 1))?;
     class.define_method("annotate", method!(Process::annotate, 2))?;
     class.define_method("flush_traces", method!(Process::flush_traces, 1))?;
-    class.define_method("count_early_failure", method!(Process::count_early_failure, 2))?;
+    class.define_method("count_enqueued", method!(Process::count_enqueued, 3))?;
     class.define_method("count_wait", method!(Process::count_wait, 2))?;
     class.define_method("events?", method!(Process::has_events, 0))?;
     class.define_method("next_event", method!(Process::next_event, 1))?;

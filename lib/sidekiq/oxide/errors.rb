@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+require "connection_pool"
+require "redis_client"
+
 module Sidekiq
   module Oxide
     # The parent of every error that this gem raises or reports.
@@ -16,5 +19,15 @@ module Sidekiq
 
     # Given to the handlers of a payload that Sidekiq can neither run nor retry.
     class BadPayload < Error; end
+
+    # Given to the handlers of a job whose thread was killed, or exited.
+    class ThreadKilled < Error; end
+
+    # Given to the handlers of a job with `rerun: false` that a crash or the shutdown deadline interrupted.
+    class JobInterrupted < Error; end
+
+    # The errors of Ruby's Redis client. They say nothing about a job, so that trying again later may work.
+    REDIS_ERRORS = [RedisClient::Error, ConnectionPool::TimeoutError].freeze
+    private_constant :REDIS_ERRORS
   end
 end

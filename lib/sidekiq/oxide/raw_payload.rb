@@ -7,11 +7,15 @@ module Sidekiq
     class RawPayload
       include Sidekiq::Job
 
+      # As a fourth argument, says that the first is the payload's own text. Redis wrote such an entry, since no process
+      # could read the payload and live.
+      TEXT = "text"
+
       # Retrying it from the Dead page puts the bytes back in their queue.
       #
       # @return [void]
-      def perform(encoded, queue, _preview)
-        Sidekiq.redis { |redis| redis.lpush("queue:#{queue}", encoded.unpack1("m0")) }
+      def perform(encoded, queue, _preview, encoding = nil)
+        Sidekiq.redis { |redis| redis.lpush("queue:#{queue}", encoding == TEXT ? encoded : encoded.unpack1("m0")) }
       end
     end
   end

@@ -2,18 +2,21 @@
 
 module Sidekiq
   module Oxide
-    # `sidekiq_options report_after:, expires_in:`
+    # `sidekiq_options report_after:, expires_in:, rerun:`
     module JobOptions
       # Beyond this, a number is more likely a timestamp than a span of time.
       LONGEST_LIFE = 1_000_000_000
 
       class << self
+        def any?(job) = job["report_after"] || job["expires_in"] || job.key?("rerun")
+
         # Refuses a wrong value, and makes a duration a plain number.
         def normalize(job)
           # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
           return if job.key?("enqueued_at") || job.key?("failed_at")
 
           check_report_after(job)
+          refuse job, "rerun", "true or false" unless job["rerun"] in true | false | nil
           life = job["expires_in"] or return
 
           valid = life.is_a?(Numeric) && life.to_f.positive? && life.to_f < LONGEST_LIFE
@@ -21,14 +24,33 @@ module Sidekiq
           job["expires_in"] = life.to_f unless life in Integer
         end
 
-        # Whether the failure of this attempt, which will be retried, is kept from the error handlers.
-        def quiet_failure?(job)
-          threshold, retries = job.values_at("report_after", "retry_count")
+        # Whether `report_after` keeps this error from the error handlers. It does so only for a job that is retried.
+        def quiet_failure?(execution, error)
+          return false unless execution.outcome == :retried && error.equal?(execution.failure)
+
+          threshold, retries = execution.job_hash.values_at("report_after", "retry_count")
           failures = retries.is_a?(Integer) ? retries + 2 : 1
           threshold == "retries" || (threshold.is_a?(Integer) && failures < threshold)
         end
 
+        # Whether the job may start again after an interruption. A job that was pushed by its name, or before its class
+        # had the option, does not carry it, so the class is asked too.
+        def rerun?(instance, job)
+          rerun = job["rerun"]
+          rerun = options_of(job["wrapped"] ? wrapped_class(job) : instance.class)&.fetch("rerun", nil) if rerun.nil?
+          rerun != false
+        end
+
         private
+
+        def options_of(job_class) = (job_class.get_sidekiq_options if job_class.respond_to?(:get_sidekiq_options))
+
+        # A class that is missing fails the job later, in the usual way.
+        def wrapped_class(job)
+          Object.const_get(job["wrapped"].to_s)
+        rescue NameError
+          nil
+        end
 
         def check_report_after(job)
           threshold = job["report_after"]

@@ -2,44 +2,63 @@
 
 module Sidekiq
   module Oxide
-    # The door to the native links around each push.
+    # The outermost client middleware. It checks the job's options, and runs the native links that must surround the
+    # app's own middleware, such as the push's span. What follows the middleware is in Push.
     class ClientMiddleware
       DUE = { "due" => true }.freeze
 
       class << self
+        # Set by a push that has found tracing to be off.
+        attr_writer :untraced
+
         def install
+          @installed = true
+          @untraced = false
           chain = Sidekiq.default_configuration.client_middleware
           chain.prepend(self) unless chain.exists?(self)
         end
 
-        def uninstall = Sidekiq.default_configuration.client_middleware.remove(self)
+        def uninstall
+          @installed = false
+          Sidekiq.default_configuration.client_middleware.remove(self)
+        end
 
-        # Marks this thread's pushes as jobs that have come due, which are not new.
-        def pushing_due_jobs! = Thread.current[:oxide_due] = true
+        def installed? = @installed
+
+        # Whether this middleware, were it the only one, would do nothing for the job.
+        def idle_for?(job) = @untraced && !JobOptions.any?(job)
       end
 
       def call(_job_class, job, queue, _pool, &)
-        due = Thread.current[:oxide_due]
-        JobOptions.normalize(job) if !due && (job["report_after"] || job["expires_in"])
-        return yield if Setup.testing?
+        Patches.install_in_client
+        due = PushRecording.due?(job)
+        JobOptions.normalize(job) if !due && JobOptions.any?(job)
+        return test_push(job, &) if Setup.testing?
 
         process = Instance.current.process
-        attempt = Attempt.current
-        attempt&.hand_over(job, Attempt::DEADLINE)
-        ambient = due ? DUE : (Tracing.ambient(attempt) if process.tracing?)
+        ClientMiddleware.untraced = !process.tracing?
+        execution = Execution.current
+        execution&.hand_over(job, Expiry::DEADLINE)
+        ambient = due ? DUE : (Tracing.ambient(execution) if process.tracing?)
         call = process.begin_push(job, queue.to_s, (job["wrapped"] || job["class"]).to_s, ambient)
         push(process, call, job, queue, &)
       end
 
       private
 
+      def test_push(job)
+        ServerMiddleware.install_for_testing if job["expires_in"]
+        yield
+      end
+
       def push(process, call, job, queue)
         pushed = yield
       rescue Exception => e # rubocop:disable Lint/RescueException -- The span must end, and it is raised on.
-        process.fail_push(call, Tracing.describe(e))
+        raised = Tracing.describe(e)
         raise
       ensure
-        process.end_push(call, pushed ? true : false, (job["queue"].to_s unless job["queue"] == queue)) unless e
+        rerouted_to = job["queue"].to_s unless job["queue"] == queue
+        pushed ? process.accept_push(call, rerouted_to) : process.refuse_push(call, raised)
         Instance.current.report_events
       end
     end

@@ -15,7 +15,7 @@ module Sidekiq
           end
 
           def handle_exception(error, ...)
-            @oxide_cut_off = true if DeadSet::REDIS_ERRORS.any? { |kind| error.is_a?(kind) }
+            @oxide_cut_off = true if REDIS_ERRORS.any? { |kind| error.is_a?(kind) }
             super
           end
         end

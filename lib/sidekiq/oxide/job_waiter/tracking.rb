@@ -2,50 +2,17 @@
 
 module Sidekiq
   module Oxide
-    # Marks each job that a `track` block pushes with `[jid, *keys]`, and tells those keys how it ended.
+    # Marks each job that a `track` block pushes with `[jid, *keys]`, and says what those keys are told when it ends.
     module Tracking
+      KEY = "oxide_waiter"
       SUCCEEDED = "s"
       FAILED = "f"
+      # A job with any other outcome is not over. One that stopped early and pushed no successor has done all that it will.
+      NOTICES = { succeeded: SUCCEEDED, continued: SUCCEEDED, skipped: FAILED, dead: FAILED, discarded: FAILED }.freeze
       MOST_EARLIER_WAITERS = 10
-
-      # Client middleware cannot tell whether a job reached Redis: it may yet be cancelled, refused or run inline.
-      module Client
-        private
-
-        def raw_push(jobs)
-          trackers = Tracking.open_trackers
-          attempt = Attempt.current
-          return super if trackers.empty? && !attempt
-
-          jobs.each { |job| attempt&.hand_over(job, Attempt::WAITER) }
-          Tracking.mark(jobs, trackers, redis_pool) if trackers.any?
-          super.tap do
-            trackers.product(jobs) { |tracker, job| tracker.add(job[Attempt::WAITER].first) }
-            jobs.each { |job| attempt&.note_push(job) }
-          end
-        end
-      end
-
-      # Finishes jobs under Sidekiq::Testing, where a job that raises is not retried.
-      class TestingMiddleware
-        def call(_instance, job, _queue, &)
-          attempt = Attempt.new(job)
-          attempt.run(&).tap { Tracking.finish(job, attempt.verdict) }
-        rescue StandardError
-          Tracking.finish(job, false)
-          raise
-        end
-      end
+      NONE = [].freeze
 
       class << self
-        def install
-          Sidekiq::Client.prepend(Client)
-          Attempt.watch_active_job
-          return unless Setup.testing? && !Testing.server_middleware.exists?(TestingMiddleware)
-
-          Testing.server_middleware.prepend(TestingMiddleware)
-        end
-
         # Fiber storage reaches the threads that the block starts. They may outlive it, so its scope is emptied.
         def around(tracker)
           refuse_untrackable
@@ -57,27 +24,37 @@ module Sidekiq
           Fiber[:oxide_trackers] = outer if scope&.clear
         end
 
-        def open_trackers = Fiber[:oxide_trackers] || []
+        def open_trackers = Fiber[:oxide_trackers] || NONE
 
-        # A job that is pushed again keeps its earlier waiters.
+        # Before the jobs are written. A job that is pushed again keeps its earlier waiters.
         def mark(jobs, trackers, pool)
           refuse_other_redis(pool) unless Setup.testing?
           jobs.each do |job|
-            jid, *keys = job[Attempt::WAITER] || job["jid"]
-            job[Attempt::WAITER] = [jid.to_s, *(keys.last(MOST_EARLIER_WAITERS) | trackers.map(&:key))]
+            jid, *keys = job[KEY] || job["jid"]
+            job[KEY] = [jid.to_s, *(keys.last(MOST_EARLIER_WAITERS) | trackers.map(&:key))]
           end
         end
 
-        # `succeeded` is nil for a job that goes on.
-        def finish(job, succeeded)
-          jid, *keys = job[Attempt::WAITER]
-          return if succeeded.nil? || keys.empty?
+        # After they are written.
+        def follow(jobs, trackers) = trackers.each { |tracker| jobs.each { |job| tracker.add(job[KEY].first) } }
 
-          notifier = Setup.testing? ? JobWaiter : Instance.current.server&.worker
-          keys.each { |key| notifier&.notify(key, "#{succeeded ? SUCCEEDED : FAILED}:#{jid}") if JobWaiter.key?(key) }
+        # The effects that tell the job's waiters of its outcome.
+        def notices(job, outcome)
+          jid, *keys = job[KEY]
+          notice = NOTICES[outcome] or return
+          keys.filter_map { |key| [:notice, key, "#{notice}:#{jid}"] if JobWaiter.key?(key) }
         end
 
         private
+
+        def install
+          Patches.install_in_client
+          return unless Setup.testing?
+
+          Patches.install_over_testing
+          ActiveJobSupport.install
+          ServerMiddleware.install_for_testing
+        end
 
         def refuse_untrackable
           raise Error, "JobWaiter.track needs sidekiq-oxide to be enabled" unless Setup.configuration.enabled

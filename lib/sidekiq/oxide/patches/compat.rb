@@ -5,14 +5,21 @@ module Sidekiq
     # Every difference between Sidekiq 7.3 and 8.
     module Compat
       SIDEKIQ_8 = Sidekiq::MAJOR >= 8
+      KNOWN_VERSIONS = Gem::Requirement.new(">= 7.3", "< 8.2.a")
 
       class << self
-        def known_internals? = Gem::Version.new(Sidekiq::VERSION) < Gem::Version.new("8.2.a")
+        # Whether this Sidekiq's internals are ones that the gem was written against.
+        def known_version? = KNOWN_VERSIONS.satisfied_by?(Gem::Version.new(Sidekiq::VERSION))
+
+        def defines?(owner, name) = owner.method_defined?(name) || owner.private_method_defined?(name)
+
+        # Whether the methods are all there, and as Sidekiq wrote them.
+        def stock?(owner, *names) = names.all? { |name| defines?(owner, name) } && patches(owner, *names).empty?
 
         # Each definition of these methods that is not Sidekiq's own.
         def patches(owner, *names)
           home = File.dirname(Object.const_source_location("Sidekiq::Config").first)
-          methods = names.flat_map do |name|
+          methods = names.select { |name| defines?(owner, name) }.flat_map do |name|
             Enumerator.produce(owner.instance_method(name), &:super_method).take_while(&:itself)
           end
           methods.reject { |method| method.source_location&.first&.start_with?("#{home}/") }

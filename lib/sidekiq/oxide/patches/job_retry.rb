@@ -1,22 +1,73 @@
 # frozen_string_literal: true
 
+require_relative "../server/retry_recorder"
+
 module Sidekiq
   module Oxide
     module Patches
-      # Learns whether a failed job will be retried, which depends on blocks that must not be called twice.
-      # The retry code writes to Redis for a retry or a burial, and only a burial goes on to the death handlers.
+      # Sidekiq's retry code still decides what becomes of a failed job. This tells the execution what it decided, at the
+      # first moment that it shows: a write, a call to a death handler, or the exception that ends the attempt.
       module JobRetry
-        class << self
-          def install(config)
-            Sidekiq::JobRetry.prepend(self)
-            config.death_handlers << ->(_job, _error) { Thread.current[:oxide_retrying] = false }
-          end
+        # Sidekiq wraps all of a job's run in this.
+        def global(payload, queue, &)
+          execution = Execution.current
+          # A plugin may use the retry code inside a job, for another job.
+          @oxide_execution = (execution if execution&.awaits_dispatch?)
+          return super unless @oxide_execution
 
-          # A failure ends its processor's thread, so the answer is never an earlier job's.
-          def retrying? = Thread.current[:oxide_retrying]
+          execution.assign(payload, queue) unless execution.own_fetch?
+          watch_ending(execution) { super(payload, queue) { watch_job(execution, &) } }
         end
 
-        def redis(&) = super.tap { Thread.current[:oxide_retrying] = true }
+        # Sidekiq writes a retry or a dead entry here, and calls the handlers afterwards.
+        def redis
+          execution = @oxide_execution or return super
+          recorder = nil
+          reply = super do |connection|
+            yield recorder = RetryRecorder.new(connection, writes_through: !(execution.own_fetch? && Compat.known_version?))
+          end
+          end_attempt(execution, recorder.outcome, recorder.effects) if recorder&.outcome
+          reply
+        end
+
+        private
+
+        # Sees what fails outside the middleware: the reloader, or finding the job's class.
+        def watch_job(execution)
+          execution.dispatch
+          yield
+        rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
+          execution.note_failure(e) unless e.is_a?(Sidekiq::JobRetry::Handled)
+          raise
+        end
+
+        def watch_ending(execution)
+          yield
+          execution.expect(:succeeded)
+        rescue Sidekiq::JobRetry::Skip
+          execution.expect(:continued)
+          raise
+        rescue Sidekiq::JobRetry::Handled => e
+          execution.note_failure(e.cause || e)
+          end_attempt(execution, :discarded)
+          raise
+        rescue *REDIS_ERRORS
+          raise
+        rescue StandardError => e
+          # The retry code itself has failed, as it would again. Stock drops the job here.
+          bury_unbookable(execution, e) if execution.own_fetch?
+          raise
+        end
+
+        def bury_unbookable(execution, error)
+          reason = "Sidekiq could not book its outcome (#{error.class}: #{error.message})"
+          execution.bury(Burial.new(execution.job, execution.queue_name).bad_payload(reason))
+        end
+
+        def end_attempt(execution, outcome, effects = nil)
+          execution.finish(outcome, effects)
+          execution.await_settlement
+        end
       end
     end
   end

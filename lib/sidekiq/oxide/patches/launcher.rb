@@ -2,9 +2,9 @@
 
 module Sidekiq
   module Oxide
-    # Wraps Sidekiq where it has no hook.
     module Patches
-      # Startup events come before plugins have settled, `:quiet` after the poller is joined, and 7.3 has no `:exit`.
+      # Starts and stops the Server. Sidekiq's own events come at the wrong times for that: `:startup` before other
+      # plugins have settled, `:quiet` only after the poller is joined, and on 7.3 there is no `:exit`.
       module Launcher
         def initialize(config, ...)
           @oxide_boot = Boot.new(config) if Setup.configuration.enabled && !Instance.current.server
@@ -13,7 +13,7 @@ module Sidekiq
 
         def run(...)
           @oxide_server = @oxide_boot&.start(self)
-          super
+          super.tap { @oxide_server&.watch_processors(managers) }
         end
 
         def quiet
@@ -30,10 +30,10 @@ module Sidekiq
 
         private
 
-        # On a silent link this would only wait out its timeouts, past the shutdown deadline. The keys expire.
+        # Sidekiq removes its heartbeat's keys here. While Redis is silent, that would only wait out its timeouts and
+        # keep the process alive past its shutdown deadline. The keys expire by themselves.
         def clear_heartbeat = (super unless Instance.current.server&.worker&.cut_off?)
       end
     end
-    private_constant :Patches
   end
 end

@@ -10,7 +10,7 @@ module Sidekiq
 
         def cleanup
           super unless Instance.current.server&.worker&.cut_off?
-        rescue *DeadSet::REDIS_ERRORS => e
+        rescue *REDIS_ERRORS => e
           Report.warn("dead processes were not pruned from the Busy page: #{e.message}")
         end
       end

@@ -3,22 +3,25 @@
 module Sidekiq
   module Oxide
     module Patches
-      # Settles the jobs that Sidekiq neither acknowledges nor requeues, and sees each failure before it is reported.
+      # Gives each turn of a processor's loop an Execution, and lets it decide which errors are reported.
       module Processor
         def handle_exception(error, context = {})
-          case context[:context]
-          when "Job raised exception" then return unless Failure.new(error, context).note_handled(job&.queue_name)
-          when "Internal exception!" then return unless Failure.new(error, context).note_unhandled(job)
-          end
-          super
+          execution = @oxide_execution
+          # A burial reports an error of its own, which names this one.
+          return if execution&.buried? && execution.failure.is_a?(BadPayload)
+          return Report.log_only(error, context) if execution && JobOptions.quiet_failure?(execution, error)
+
+          Report.guarding_handlers { super }
         end
 
         private
 
-        def process(work)
-          super
-        ensure
-          (stopping? ? work.requeue : work.hold) if work.is_a?(UnitOfWork) && !work.settled?
+        # Fetches one job and runs it. This is outside all else that Sidekiq does for a job.
+        def process_one
+          server = @oxide_server ||= Instance.current.server
+          return super unless server
+
+          (@oxide_execution = Execution.new(server)).run { super }
         end
       end
     end

@@ -6,9 +6,9 @@ module Sidekiq
     module Throttling
       PATCHES = "Sidekiq::Throttled::Patches::"
 
-      # Its middleware frees a job's concurrency slot, and a pill is buried without running any.
+      # Its middleware frees a job's concurrency slot. A job that a crash interrupted is buried without running any.
       FREE_SLOT = lambda { |job, error|
-        Throttled::Middlewares::Server.new.call(nil, job, nil) { nil } if error.is_a?(PoisonPill)
+        Throttled::Middlewares::Server.new.call(nil, job, nil) { nil } if error in PoisonPill | JobInterrupted
       }
 
       # Its own way pushes a copy, which a crash before the ack would double.
@@ -16,7 +16,9 @@ module Sidekiq
         private
 
         def re_enqueue_throttled(work, target_queue)
-          work.is_a?(UnitOfWork) && [work.queue, work.queue_name].include?(target_queue) ? work.postpone : super
+          return super unless work.is_a?(Execution) && [work.queue, work.queue_name].include?(target_queue)
+
+          work.finish(:returned, [[:queue_back]])
         end
       end
 
@@ -34,26 +36,28 @@ module Sidekiq
       end
 
       def retrieve_work
-        return super unless @worker
+        return super unless @fetcher
 
         cooldown = Throttled.cooldown
         cooling = cooldown ? cooldown.queues : []
-        @worker.avoid(@position, @cooling = cooling) unless cooling == @cooling
-        work = super or return
-        return put_back(work, cooldown) if Throttled.throttled?(work.job)
-
-        cooldown&.notify_admitted(work.queue)
-        work
+        @fetcher.avoid(@position, @cooling = cooling) unless cooling == @cooling
+        work = super
+        admit_unless_throttled(work, cooldown) if work
       end
 
       private
 
-      def put_back(work, cooldown)
+      def admit_unless_throttled(work, cooldown)
+        return work.tap { cooldown&.notify_admitted(work.queue) } unless Throttled.throttled?(work.job)
+
         cooldown&.notify_throttled(work.queue)
         Throttled.requeue_throttled(work)
-        work.acknowledge
-      ensure
-        work.hold
+        # Unless it went back to its own queue, the plugin has pushed a copy.
+        work.finish(:continued) if work.is_a?(Execution)
+        nil
+      rescue *REDIS_ERRORS
+        work.requeue
+        raise
       end
     end
     private_constant :Throttling

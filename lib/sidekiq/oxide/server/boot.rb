@@ -2,22 +2,20 @@
 
 require "sidekiq/launcher"
 
-require_relative "unit_of_work"
 require_relative "fetch"
-require_relative "slots"
 require_relative "server"
-require_relative "middleware"
-require_relative "failure"
+require_relative "slots"
 require_relative "../cron/foreign_poller"
-require_relative "../patches/launcher"
-require_relative "../patches/processor"
+require_relative "../patches/death_handler_list"
 require_relative "../patches/job_retry"
+require_relative "../patches/launcher"
+require_relative "../patches/manager"
 require_relative "../patches/poller"
-require_relative "../patches/shortcuts"
+require_relative "../patches/processor"
 require_relative "../plugins/throttling"
 require_relative "../plugins/unique_jobs"
-require_relative "../telemetry/log_device"
 require_relative "../telemetry/job_logger"
+require_relative "../telemetry/log_device"
 
 module Sidekiq
   module Oxide
@@ -26,12 +24,11 @@ module Sidekiq
       class << self
         # At `:startup`, while other plugins may still be setting up.
         def prepare(config)
+          return unless fits_this_sidekiq?
+
           Slots.new(config).claim
-          Sidekiq::Launcher.prepend(Patches::Launcher)
-          Sidekiq::Processor.prepend(Patches::Processor)
-          Scheduled::Poller.prepend(Patches::Poller)
-          Patches::JobRetry.install(config)
-          Tracking.install
+          Patches.install_in_worker(config)
+          ActiveJobSupport.install
         end
 
         # No two workers may share a working set, though a fork or a second launch inherits Sidekiq's identity.
@@ -39,6 +36,19 @@ module Sidekiq
           first = !@launched && identity.include?(":#{::Process.pid}:")
           @launched = true
           first ? identity : "#{identity}:#{SecureRandom.hex(4)}"
+        end
+
+        private
+
+        def fits_this_sidekiq?
+          missing = Patches.missing_method
+          if missing
+            Report.warn("Sidekiq #{Sidekiq::VERSION} has no #{missing}, so this worker runs as stock, with no crash recovery")
+          elsif !Compat.known_version?
+            Report.warn("Sidekiq #{Sidekiq::VERSION} is not a version that this gem knows, so it takes the safe path: " \
+                        "Sidekiq does its own bookkeeping, and writes each retry apart from its ack")
+          end
+          !missing
         end
       end
 
@@ -49,7 +59,7 @@ module Sidekiq
         Setup.apply_configuration
         @moves_due_jobs = @slots.settle_scheduler
         JobLogger.install(config)
-        Shortcuts.prepare(config)
+        Patches.replace_default_reloader(config)
       end
 
       # Just before the processors start.
@@ -58,7 +68,7 @@ module Sidekiq
         fetchers = @slots.settle_fetch
         chains = [@config, *@config.capsules.values].map(&:server_middleware)
         chains.each { |chain| ServerMiddleware.install(chain) }
-        Shortcuts.install(chains)
+        Patches.install_shortcuts(chains)
         LogDevice.install(@config.logger)
         scheduler = Scheduler.new(@config) if @moves_due_jobs
         server = Server.new(@config, identity: Boot.unique(launcher.identity), fetchers:, scheduler:, cron:)

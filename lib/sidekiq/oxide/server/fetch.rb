@@ -14,47 +14,65 @@ module Sidekiq
 
       def settings = { queues: @capsule.queues.map(&:to_s), strict: @capsule.mode == :strict }
 
-      def attach(server, position)
-        @server = server
-        @worker = server.worker
+      def attach(fetcher, position)
+        @fetcher = fetcher
         @position = position
-        @queue_names = @worker.queue_names.each(&:freeze)
+        @queue_names = fetcher.queue_names.each(&:freeze)
       end
 
+      # Returns the thread's Execution with a job in it, or nil.
       def retrieve_work
-        return stock.retrieve_work unless @worker
+        execution = Execution.current
+        return stock.retrieve_work unless @fetcher && execution && !execution.taken?
 
-        token, queue, payload, strikes = @worker.take(@position)
-        return idle unless token
+        queue, payload, strikes, verdict = @fetcher.take(@position, execution)
+        return idle unless queue
 
-        work = UnitOfWork.new(@server, token, @queue_names[queue], payload)
-        return work.bury_as_pill(strikes) if strikes
-        return work if payload.getbyte(0) == OPENING_BRACE || !json_but_no_object?(payload)
-
-        work.bury_as_bad("it is JSON but not an object")
+        execution.assign(payload, @queue_names[queue], strikes)
+        verdict || payload.getbyte(0) != OPENING_BRACE ? admit(execution, verdict) : execution
       end
 
-      # Each job goes back when its thread has stopped, or else as the process ends. So one that finishes
-      # after all is not run again, and no peer starts one that still runs here.
+      # Sidekiq calls this at the shutdown deadline, before it interrupts the jobs. Each goes back only when its thread
+      # has stopped, or else as the process ends, so that no peer starts a job that still runs here.
       def bulk_requeue(units)
-        return stock.bulk_requeue(units) unless @worker
-
-        @capsule.logger.info("Pushed #{units.size} jobs back to Redis") if units.any?
+        executions, others = units.partition { |unit| unit.is_a?(Execution) }
+        stock.bulk_requeue(others) if others.any?
+        executions.each(&:past_deadline!)
+        @capsule.logger.info("Pushed #{executions.size} jobs back to Redis") if executions.any?
       end
 
       private
 
-      # A plugin that has wrapped this class in its own owns the slot, and gets what it would have without us.
+      # For a plugin that has wrapped this class in its own, and so owns the slot, and for code that fetches by hand.
+      # Both get what they would have without us.
       def stock = @stock ||= BasicFetch.new(@capsule)
 
       # A job's forked child can fall back into the processor's loop, where it gets no work and must not spin.
       def idle
-        sleep BasicFetch::TIMEOUT if @worker.inherited?
+        sleep BasicFetch::TIMEOUT if @fetcher.inherited?
         nil
       end
 
+      # The verdicts are those of `src/admission/mod.rs`.
+      def admit(execution, verdict)
+        execution.last_attempt! if verdict == :last_attempt
+        burial = burial_for(execution, verdict) or return execution
+        execution.bury(burial)
+        nil
+      end
+
+      def burial_for(execution, verdict)
+        burial = Burial.new(execution.job, execution.queue_name)
+        case verdict
+        when :pill then burial.pill(execution.recoveries)
+        when :unreadable then burial.unreadable
+        when :interrupted then burial.interrupted
+        else burial.bad_payload("it is JSON but not an object") if json_but_no_object?(execution.job)
+        end
+      end
+
       def json_but_no_object?(payload)
-        !Sidekiq.load_json(payload).is_a?(Hash)
+        payload.getbyte(0) != OPENING_BRACE && !Sidekiq.load_json(payload).is_a?(Hash)
       rescue StandardError
         false
       end

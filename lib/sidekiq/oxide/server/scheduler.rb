@@ -2,12 +2,14 @@
 
 module Sidekiq
   module Oxide
-    # Pushes the due jobs that need Ruby: all of them where the app has client middleware, and else the odd ones.
+    # Takes the due jobs that need Ruby through Sidekiq's client: all of them where the app has client middleware, and
+    # else the odd ones. The core commits what the client would have written.
     class Scheduler
       # These add to a job only at its first push.
       HARMLESS = %w[Sidekiq::CurrentAttributes::Save Sidekiq::CurrentAttributes::Load Sidekiq::Middleware::I18n::Client].freeze
 
       def initialize(config)
+        @config = config
         @client = Sidekiq::Client.new(config:)
         @middleware = config.client_middleware.map(&:klass).reject { HARMLESS.include?(_1.name) } - [ClientMiddleware]
       end
@@ -21,34 +23,47 @@ module Sidekiq
         @middleware.any? ? "scheduler through Ruby (for #{@middleware.join(", ")})" : "scheduler in Rust"
       end
 
-      def run_once(server)
-        ClientMiddleware.pushing_due_jobs!
-        worker = server.worker
-        # Each push could take a timeout while Redis is away. What is left comes due again after a lease.
-        worker.finish_due(worker.next_due.map { |entry| !worker.cut_off? && push(entry, server.dead_set) })
+      def start(server)
+        handoff = server.worker.scheduler
+        Service.new(:scheduler) { push_batch(server, handoff) }
       end
 
       private
 
-      # False leaves the entry in its set.
-      def push(entry, dead_set)
-        job, problem = read(entry)
-        problem ? dead_set.bury_bad_payload(entry, queue_of(job), "it came due and #{problem}") : @client.push(job)
-        true
-      rescue StandardError, ScriptError, SystemStackError => e
-        Report.error(e, context: "Error pushing a due job, which is tried again after a lease", job:)
-        false
+      def push_batch(server, handoff)
+        burials = []
+        pushed = []
+        handoff.next_batch.each do |entry|
+          # Middleware that uses Redis could take a timeout for each entry. What is left comes due again.
+          break if server.quiet? || server.worker.cut_off?
+
+          pushed << writes_for(entry, burials)
+        end
+        handoff.finish_batch(pushed)
+        burials.each { |burial| burial.call_handlers(@config) } if burials.any? && handoff.await_commit
       end
 
-      # Sidekiq's messages quote the whole job, so only the kind of fault is passed on.
-      def read(entry)
+      # Nil leaves the entry in its set.
+      def writes_for(entry, burials)
         job = Sidekiq.load_json(entry)
-        Sidekiq.dump_json(@client.normalize_item(job))
-        [job, nil]
+        jid = (job["jid"] ||= SecureRandom.hex(12)) if job.is_a?(Hash)
+        PushRecording.record(@client.redis_pool, jid) { @client.push(job) }
+      rescue Exception => e # rubocop:disable Lint/RescueException -- One entry must not hold up the rest of its batch.
+        problem = problem_with(entry)
+        return burials.push(Burial.new(entry, queue_of(job)).bad_payload("it came due and #{problem}")).last.effects if problem
+
+        Report.error(e, context: "Error pushing a due job, which is tried again after a lease", job:)
+        nil
+      end
+
+      # Why the entry can never be pushed, if so. Sidekiq's messages quote the whole job, so only their start is kept.
+      def problem_with(entry)
+        Sidekiq.dump_json(@client.normalize_item(Sidekiq.load_json(entry)))
+        nil
       rescue JSON::ParserError
-        [nil, "is not JSON"]
+        "is not JSON"
       rescue StandardError => e
-        [job, "cannot be pushed: #{e.message.b[/\A[^`\n]*/].strip.delete_suffix(":")}"]
+        "cannot be pushed: #{e.message.b[/\A[^`\n]*/].strip.delete_suffix(":")}"
       end
 
       def queue_of(job)

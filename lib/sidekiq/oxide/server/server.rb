@@ -1,10 +1,8 @@
 # frozen_string_literal: true
 
-require "securerandom"
-
-require_relative "service"
-require_relative "dead_set"
+require_relative "burial"
 require_relative "scheduler"
+require_relative "service"
 require_relative "../cron/poller"
 
 module Sidekiq
@@ -14,42 +12,52 @@ module Sidekiq
       WATCH_INTERVAL = 1
       REDIS_SETTINGS_LIFE = 10
 
-      attr_reader :worker, :dead_set
+      attr_reader :config, :process, :worker, :fetcher
 
       def initialize(config, identity:, fetchers:, scheduler:, cron:)
+        @config = config
         @process = Instance.current.process
+        @tracing = @process.tracing?
+        @fetchers = fetchers
         @scheduler = scheduler
         @cron = cron
-        @worker = start_worker(identity, fetchers)
-        @dead_set = DeadSet.new(config, @worker)
-        fetchers.each_with_index { |fetcher, position| fetcher.attach(self, position) }
-        @fetching = fetchers.any?
-        Instance.current.server = self
-        @pollers = {}
-        @pollers[:scheduler] = Service.new("scheduler") { scheduler.run_once(self) } if scheduler
-        @pollers[:cron] = cron.start(@worker) if cron
-        @watch = Service.new("events") { watch }
+        @managers = []
+        @quiet = false
+        start(identity)
       end
+
+      def tracing? = @tracing
+
+      def quiet? = @quiet
 
       def moves_due_jobs? = !@scheduler.nil?
 
       # The boot line.
       def summary
         metrics = "metrics #{@worker.address ? "on #{@worker.address}" : "waiting for a port"}" if settings.metrics_port
-        fetch = fetch_summary if @fetching
+        fetch = fetch_summary if @fetchers.any?
         active = [fetch, "recovery", @scheduler&.summary, @cron&.summary, metrics, Tracing.summary(@process, settings)]
         "sidekiq-oxide #{VERSION} is active: #{active.compact.join(", ")}"
       end
 
+      # Once Sidekiq has started the managers' threads.
+      def watch_processors(managers) = @managers = managers
+
+      def note_restart(thread)
+        @worker.count_restart(thread)
+        Report.warn("the #{thread} thread died, and is restarted")
+      end
+
       def quiet
+        @quiet = true
         @worker.quiet
-        @pollers.each_value(&:stop)
+        @pollers.each(&:stop)
         @worker.cron_heartbeat(false)
       end
 
       def stop
         quiet
-        @pollers.each_value(&:join) unless @worker.cut_off?
+        @pollers.each(&:join) unless @worker.cut_off?
         @worker.stop(@process)
         @watch.tap(&:stop).join
         Instance.current.server = nil
@@ -60,19 +68,37 @@ module Sidekiq
 
       def settings = Setup.configuration
 
-      def start_worker(identity, fetchers)
+      def start(identity)
+        @worker = start_worker(identity)
+        @fetcher = @worker.fetcher
+        @fetchers.each_with_index { |fetch, position| fetch.attach(@fetcher, position) }
+        Instance.current.server = self
+        @pollers = [@scheduler&.start(self), @cron&.start(@worker)].compact
+        @watch = Service.new(:events) { watch }
+      end
+
+      def start_worker(identity)
         @redis = Instance.current.redis_settings.to_h
         @redis_read = now
-        ports = settings.metrics_port && Array(settings.metrics_port).minmax
-        json = JSON.generate(
-          identity:, redis: @redis, lease: settings.lease, max_recoveries: settings.max_recoveries,
-          idle_backoff: settings.idle_backoff, capsules: fetchers.map(&:settings),
-          scheduler: @scheduler&.settings, cron: @cron&.settings,
-          endpoint: ports && { bind: settings.metrics_bind, first_port: ports.first, last_port: ports.last }
-        )
+        json = JSON.generate(identity:, redis: @redis, fetch: fetch_settings, dead_set: dead_set_limits,
+                             scheduler: @scheduler&.settings, cron: @cron&.settings, endpoint: endpoint_settings)
         Native::Worker.start(@process, json, Time.now.to_f)
       rescue RedisError => e
         raise RedisError, "sidekiq-oxide cannot use Redis: #{e.message}", cause: nil
+      end
+
+      def fetch_settings
+        { lease: settings.lease, max_recoveries: settings.max_recoveries, idle_backoff: settings.idle_backoff,
+          capsules: @fetchers.map(&:settings) }
+      end
+
+      def dead_set_limits = { timeout: config[:dead_timeout_in_seconds].to_f, max_jobs: config[:dead_max_jobs].to_i.abs }
+
+      def endpoint_settings
+        return unless settings.metrics_port
+
+        first_port, last_port = Array(settings.metrics_port).minmax
+        { bind: settings.metrics_bind, first_port:, last_port: }
       end
 
       def fetch_summary
@@ -82,8 +108,16 @@ module Sidekiq
 
       def watch
         Report.events(@process, WATCH_INTERVAL)
-        @pollers.dup.each { |name, poller| @worker.count_restart(name == :cron) if poller.revive }
+        replace_dead_processors
+        @worker.count_restart(:cron) if @cron.respond_to?(:revive) && @cron.revive
         refresh_redis_settings if now - @redis_read >= (@worker.cut_off? ? WATCH_INTERVAL : REDIS_SETTINGS_LIFE)
+      end
+
+      def replace_dead_processors
+        @managers.sum(&:replace_dead_processors).times { note_restart(:processor) unless quiet? }
+        @worker.processors_failing = nil
+      rescue ThreadError, NoMemoryError => e
+        @worker.processors_failing = "a capsule has lost threads, and cannot start new ones (#{e.message})"
       end
 
       # A callable password or a certificate may have changed.

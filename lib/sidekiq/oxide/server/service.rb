@@ -2,7 +2,7 @@
 
 module Sidekiq
   module Oxide
-    # A Ruby thread that repeats one round until it is stopped.
+    # A Ruby thread that repeats one round until it is stopped, and is replaced if something kills it.
     class Service
       PAUSE_AFTER_ERROR = 1
       JOIN_TIMEOUT = 1
@@ -12,15 +12,6 @@ module Sidekiq
         @round = round
         @done = false
         start
-      end
-
-      # Restarts the thread if it has died, and says so.
-      def revive
-        return false if @done || @thread.alive?
-
-        Report.warn("the #{@name} thread died, and is restarted")
-        start
-        true
       end
 
       def stop
@@ -35,8 +26,18 @@ module Sidekiq
       private
 
       def start
-        @thread = Thread.new { run_round until @done }
+        @thread = Thread.new do
+          run_round until @done
+        ensure
+          # Ruby also kills every thread as the process exits, after the main one has ended.
+          restart if !@done && Thread.main.alive?
+        end
         @thread.name = "sidekiq.oxide-#{@name}"
+      end
+
+      def restart
+        start
+        Instance.current.server&.note_restart(@name.to_sym)
       end
 
       def run_round

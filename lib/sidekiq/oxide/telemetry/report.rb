@@ -14,10 +14,23 @@ module Sidekiq
           config = Sidekiq.default_configuration
           config.logger.error("#{context}: #{error.message}")
           (config.error_handlers - [Config::ERROR_HANDLER]).each do |handler|
-            Compat.call_error_handler(handler, error, { context:, **details }, config)
-          rescue StandardError => e
-            config.logger.error("sidekiq-oxide: an error handler raised #{e.class}: #{e.message}")
+            guarding_handlers { Compat.call_error_handler(handler, error, { context:, **details }, config) }
           end
+        end
+
+        # Gives the error to Sidekiq's own handler alone, which logs it, unless the app has removed that.
+        def log_only(error, context)
+          config = Sidekiq.default_configuration
+          Config::ERROR_HANDLER.call(error, context, config) if config.error_handlers.include?(Config::ERROR_HANDLER)
+        end
+
+        # An error handler's own error is logged, and ends no thread.
+        def guarding_handlers
+          yield
+        rescue Sidekiq::Shutdown
+          raise
+        rescue Exception => e # rubocop:disable Lint/RescueException -- A handler is the app's code, and may raise anything.
+          Sidekiq.logger.error("sidekiq-oxide: an error handler raised #{e.class}: #{e.message}")
         end
 
         # Reports what Rust threads have to say, waiting this long for the first of it.

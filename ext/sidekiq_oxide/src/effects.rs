@@ -1,0 +1,58 @@
+//! Reads what Ruby has recorded of a job's end, or of a push. Each item is an array that begins with its kind.
+
+use magnus::{Error, RArray, Ruby, StaticSymbol};
+use oxide::middleware::Ending;
+use oxide::push::Write;
+use oxide::waiter::Notice;
+use oxide::{Destination, Effects, Outcome};
+
+use crate::convert::{Raised, bytes, exception, text};
+
+pub fn ending(ruby: &Ruby, outcome: StaticSymbol, raised: Option<Raised>) -> Result<Ending, Error> {
+    let name = outcome.name()?;
+    Ok(Ending { outcome: Outcome::named(name).ok_or_else(|| unknown(ruby, name))?, exception: raised.map(exception) })
+}
+
+pub fn effects(ruby: &Ruby, list: Option<RArray>) -> Result<Effects, Error> {
+    let mut effects = Effects::default();
+    for item in list.into_iter().flat_map(items) {
+        let (kind, item) = item?;
+        match kind {
+            "notice" => effects.notices.push(Notice { key: text(item.entry(1)?), entry: text(item.entry(2)?) }),
+            "pill" => effects.pill = Some(text(item.entry(1)?)),
+            destination_kind => effects.destination = Some(destination(ruby, destination_kind, item)?),
+        }
+    }
+    Ok(effects)
+}
+
+fn destination(ruby: &Ruby, kind: &str, item: RArray) -> Result<Destination, Error> {
+    Ok(match kind {
+        "retry" => Destination::Retry(item.entry(1)?, bytes(item.entry(2)?)),
+        "dead" => Destination::Dead(item.entry(1)?, bytes(item.entry(2)?)),
+        "dead_unread" => Destination::DeadUnread(item.entry(1)?, bytes(item.entry(2)?), bytes(item.entry(3)?)),
+        "queue_back" => Destination::QueueBack,
+        _ => return Err(unknown(ruby, kind)),
+    })
+}
+
+pub fn writes(ruby: &Ruby, list: RArray) -> Result<Vec<Write>, Error> {
+    let writes = items(list).map(|item| match item? {
+        ("queue", item) => Ok(Write::Queue(text(item.entry(1)?), bytes(item.entry(2)?))),
+        ("schedule", item) => Ok(Write::Schedule(item.entry(1)?, bytes(item.entry(2)?))),
+        ("dead", item) => Ok(Write::Dead(item.entry(1)?, bytes(item.entry(2)?))),
+        (kind, _) => Err(unknown(ruby, kind)),
+    });
+    writes.collect()
+}
+
+fn items(list: RArray) -> impl Iterator<Item = Result<(&'static str, RArray), Error>> {
+    (0..list.len() as isize).map(move |index| {
+        let item: RArray = list.entry(index)?;
+        Ok((item.entry::<StaticSymbol>(0)?.name()?, item))
+    })
+}
+
+fn unknown(ruby: &Ruby, name: &str) -> Error {
+    Error::new(ruby.exception_arg_error(), format!("the core does not know :{name}"))
+}

@@ -1,0 +1,65 @@
+# frozen_string_literal: true
+
+require "delegate"
+
+module Sidekiq
+  module Oxide
+    # Keeps what Sidekiq's client would write for a due job or a cron entry, instead of sending it. The core then
+    # writes it in the same script that removes the due entry, or closes the occurrence, so a crash doubles nothing.
+    class PushRecording
+      # Stands in for the pipeline on which the client writes. Any other command goes on to Redis.
+      class Connection < SimpleDelegator
+        def initialize(pipeline, writes)
+          super(pipeline)
+          @writes = writes
+        end
+
+        # The core lists each queue that it writes to.
+        def sadd(key, *) = (super unless key == "queues")
+
+        def lpush(key, *payloads)
+          return super unless key.start_with?("queue:")
+
+          payloads.flatten.each { |payload| @writes << [:queue, key.delete_prefix("queue:"), payload] }
+        end
+
+        def zadd(key, *scored)
+          return super unless key == "schedule"
+
+          scored.flatten.each_slice(2) { |score, payload| @writes << [:schedule, Float(score), payload] }
+        end
+      end
+
+      class << self
+        # Returns the writes of the pushes that the block makes. `due_jid` names one that is not a new job.
+        def record(pool, due_jid = nil)
+          recording = Thread.current[:oxide_push_recording] = new(pool, due_jid)
+          yield
+          recording.writes
+        ensure
+          Thread.current[:oxide_push_recording] = nil
+        end
+
+        # What the client is to write on. A push to another Redis cannot be part of the core's script, and goes at once.
+        def connection(pipeline, pool)
+          recording = Thread.current[:oxide_push_recording]
+          recording&.pool.equal?(pool) ? Connection.new(pipeline, recording.writes) : pipeline
+        end
+
+        def due?(job)
+          due_jid = Thread.current[:oxide_push_recording]&.due_jid
+          !due_jid.nil? && due_jid == job["jid"]
+        end
+      end
+
+      attr_reader :pool, :due_jid, :writes
+
+      def initialize(pool, due_jid)
+        @pool = pool
+        @due_jid = due_jid
+        @writes = []
+      end
+    end
+    private_constant :PushRecording
+  end
+end

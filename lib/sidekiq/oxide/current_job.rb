@@ -1,0 +1,21 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # What a running job can ask about itself. See {Oxide.current_job}.
+    class CurrentJob
+      # @api private
+      def initialize(execution)
+        @execution = execution
+      end
+
+      # A job that was fetched but had not started when its process died counts that crash too.
+      #
+      # @return [Integer] how often a crash has interrupted this attempt; a retry starts again from 0
+      def recoveries = @execution ? @execution.recoveries : 0
+
+      # @return [String]
+      def inspect = "#<#{self.class} recoveries=#{recoveries}>"
+    end
+  end
+end

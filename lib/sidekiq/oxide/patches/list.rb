@@ -1,0 +1,87 @@
+# frozen_string_literal: true
+
+require_relative "client"
+require_relative "shortcuts"
+
+module Sidekiq
+  module Oxide
+    # Every change that the gem makes to one of Sidekiq's classes, and the one gate on Sidekiq's version.
+    # Changes to other gems are in plugins/.
+    module Patches
+      class << self
+        # The method that the worker's patches build on and this Sidekiq lacks, if there is one.
+        def missing_method
+          essential.each do |owner, _patch, names|
+            missing = names.find { |name| !Compat.defines?(owner, name) }
+            return "#{owner}##{missing}" if missing
+          end
+          nil
+        end
+
+        # At `:startup`.
+        def install_in_worker(config)
+          essential.each { |owner, patch| owner.prepend(patch) }
+          config.death_handlers.extend(DeathHandlerList)
+          install_in_client
+        end
+
+        # At the first push, so that a process which turns the gem off keeps its client as it was.
+        def install_in_client
+          return if Sidekiq::Client < Client
+
+          Sidekiq::Client.prepend(Client)
+          chain = Sidekiq.default_configuration.client_middleware
+          chain.extend(Shortcuts::ClientChain) if shortcut?(chain.class, :invoke, :retrieve, :traverse)
+        end
+
+        # Sidekiq::Testing replaces the client's push without calling on. If it was loaded after a first push, it hides
+        # our patch, and a module that is already there cannot be prepended again.
+        def install_over_testing
+          owner = Sidekiq::Client.instance_method(:raw_push).owner
+          Sidekiq::Client.prepend(Client.dup) if owner.name == "Sidekiq::TestingClient"
+        end
+
+        # Before Sidekiq builds its processors, each of which keeps the reloader.
+        def replace_default_reloader(config)
+          config[:reloader] = Shortcuts::NoReloader if config[:reloader].equal?(Config::DEFAULTS[:reloader])
+        end
+
+        # After every plugin has had its turn.
+        def install_shortcuts(server_chains)
+          return unless Compat.known_version?
+
+          require_relative "shortcuts/execution_tracker"
+          shortcuts.each { |owner, patch, names| owner.prepend(patch) if shortcut?(owner, *names) }
+          server_chains.each do |chain|
+            next unless Shortcuts::ServerChain.serves?(chain) && shortcut?(chain.class, :invoke, :retrieve, :traverse)
+
+            chain.extend(Shortcuts::ServerChain).prebuild
+          end
+        end
+
+        private
+
+        # Each class, its patch, and the methods of Sidekiq's without which the patch would not work.
+        def essential
+          [[Sidekiq::Launcher, Launcher, %i[run quiet stop managers]],
+           [Sidekiq::Manager, Manager, %i[workers processor_result]],
+           [Sidekiq::Processor, Processor, %i[process_one handle_exception thread]],
+           [Sidekiq::JobRetry, JobRetry, %i[global redis]],
+           [Scheduled::Poller, Poller, []]]
+        end
+
+        # Each class, its shortcut, and the methods that the shortcut stands in for.
+        def shortcuts
+          [[Sidekiq::Processor, Shortcuts::Processor, %i[tid]],
+           [Sidekiq::Processor::SharedWorkState, Shortcuts::WorkState, %i[set delete]],
+           [Sidekiq::JobLogger, Shortcuts::JobLogger, %i[call]],
+           [Metrics::ExecutionTracker, Shortcuts::ExecutionTracker, %i[track track_time]]]
+        end
+
+        # A shortcut would bypass a plugin's patch of the same method, or a change in a later Sidekiq.
+        def shortcut?(owner, *names) = Compat.known_version? && Compat.stock?(owner, *names)
+      end
+    end
+    private_constant :Patches
+  end
+end

@@ -1,0 +1,52 @@
+# frozen_string_literal: true
+
+require_relative "execution"
+
+module Sidekiq
+  module Oxide
+    # An attempt that no processor runs: `perform_inline` in a worker, or a job under Sidekiq::Testing.
+    # Nothing is fetched, so nothing is settled in Redis, and a job that raises is not retried.
+    class InlineExecution < Execution
+      # There is no native process under Sidekiq::Testing.
+      def initialize(process, queue_name)
+        super(nil)
+        @process = process
+        @queue_name = queue_name
+        @dispatched = true
+      end
+
+      def run
+        outer = Execution.current
+        super do
+          yield.tap { expect(:succeeded) }
+        rescue Exception => e # rubocop:disable Lint/RescueException -- Every outcome is recorded, and raised on.
+          finish(e.is_a?(Sidekiq::Shutdown) ? :returned : :discarded)
+          raise
+        end
+      ensure
+        Fiber[:oxide_execution] = outer
+      end
+
+      def taken? = true
+
+      def start(job_hash)
+        return super if process
+
+        @job_hash = job_hash
+        Native.expired?(job_hash, Time.now.to_f)
+      end
+
+      def tracing? = process&.tracing?
+
+      private
+
+      attr_reader :process
+
+      def send_settlement(raised, effects)
+        process.end_job(@call, @outcome, raised) if @call
+        effects&.each { |_kind, key, entry| JobWaiter.notify(key, entry) }
+      end
+    end
+    private_constant :InlineExecution
+  end
+end

@@ -1,0 +1,39 @@
+# frozen_string_literal: true
+
+require "delegate"
+
+module Sidekiq
+  module Oxide
+    # Stands in for the connection on which Sidekiq's retry code writes a retry or a dead entry, and keeps that entry
+    # for the job's settlement. Any other command, as a plugin's patch may send, goes on to Redis.
+    class RetryRecorder < SimpleDelegator
+      OUTCOMES = { "retry" => :retried, "dead" => :dead }.freeze
+
+      attr_reader :outcome, :effects
+
+      # With `writes_through`, the entry goes to Redis at once, as on stock, and only the outcome is kept.
+      def initialize(redis, writes_through:)
+        super(redis)
+        @writes_through = writes_through
+      end
+
+      def zadd(key, *arguments, **)
+        score, entry = arguments.flatten
+        return super unless OUTCOMES.key?(key) && @outcome.nil? && arguments.flatten.size == 2
+
+        reply = @writes_through ? super : 1
+        @effects = [[key.to_sym, Float(score), entry]] unless @writes_through
+        @outcome = OUTCOMES[key]
+        reply
+      end
+
+      # Sidekiq trims the dead set in one transaction with the burial. The settlement trims it in the same way.
+      def multi(*) = yield self
+
+      def zremrangebyscore(key, *) = (super unless @effects && key == "dead")
+
+      def zremrangebyrank(key, *) = (super unless @effects && key == "dead")
+    end
+    private_constant :RetryRecorder
+  end
+end

@@ -1,0 +1,41 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # The part of an Execution that follows a job into the job that replaces it.
+    #
+    # Active Job's `retry_on`, a continuation and an iterable job all go on by pushing a new Sidekiq job, and then end
+    # as if they were done. The successor takes over the deadline and the waiters, so this attempt must not tell them.
+    module Successor
+      # Gives the pushed job this one's value for the key, if it is the same Active Job.
+      def hand_over(pushed, key)
+        pushed[key] = @job_hash[key] if @job_hash&.key?(key) && active_job?(ActiveJobSupport.id(pushed))
+      end
+
+      # The jobs have been pushed while this one ran.
+      def note_pushes(jobs)
+        @successor = true if @job_hash && !@outcome && jobs.any? { |pushed| same_job?(pushed) }
+      end
+
+      def active_job?(id) = !id.nil? && !@job_hash.nil? && id == ActiveJobSupport.id(@job_hash)
+
+      private
+
+      def successor? = @successor == true
+
+      def same_job?(pushed)
+        return true if pushed["jid"] == @job_hash["jid"] || active_job?(ActiveJobSupport.id(pushed))
+
+        pushed.key?(Tracking::KEY) && pushed[Tracking::KEY] == @job_hash[Tracking::KEY]
+      end
+
+      # A job that returned has not succeeded if it goes on, and is not retried if the retry never reached Redis.
+      def expected_outcome
+        return @expected_outcome == :succeeded ? :continued : @expected_outcome if @successor
+
+        @expected_outcome == :retried ? :discarded : @expected_outcome
+      end
+    end
+    private_constant :Successor
+  end
+end

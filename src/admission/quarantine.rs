@@ -1,0 +1,156 @@
+//! Keeps a job on its last attempt apart from the other struck jobs. It does no I/O.
+//!
+//! A crash strikes every job that was running, so a pill's neighbours collect strikes with it. The pill has a strike
+//! for each crash that they shared. So a last attempt that runs beside no other struck job is not beside that pill, and
+//! only the pill gets the strike that buries. Jobs without a strike are never held up, and a waiting job holds no thread.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::working_set::Ticket;
+
+/// Past this, the process fetches no more until some have started. A waiting job costs its ticket only.
+const MOST_WAITING: usize = 10_000;
+
+struct Waiting {
+    ticket: Ticket,
+    capsule: usize,
+    since: Instant,
+}
+
+pub(crate) struct Quarantine {
+    max_recoveries: u32,
+    /// Two last attempts never share a process. For any other struck job, the wait ends after this long.
+    longest_wait: Duration,
+    last_attempts_running: usize,
+    others_running: usize,
+    waiting: VecDeque<Waiting>,
+}
+
+impl Quarantine {
+    pub fn new(max_recoveries: u32, longest_wait: Duration) -> Self {
+        Self { max_recoveries, longest_wait, last_attempts_running: 0, others_running: 0, waiting: VecDeque::new() }
+    }
+
+    /// True if the job starts now. Otherwise it waits here.
+    pub fn admit(&mut self, ticket: Ticket, capsule: usize, now: Instant) -> bool {
+        let job = Waiting { ticket, capsule, since: now };
+        let starts = self.may_start(&job, now);
+        if starts {
+            self.note_start(ticket);
+        } else {
+            self.waiting.push_back(job);
+        }
+        starts
+    }
+
+    pub fn has_ready(&self, capsule: usize, now: Instant) -> bool {
+        self.first_ready(capsule, now).is_some()
+    }
+
+    /// Starts the capsule's job that has waited longest, among those that may start.
+    pub fn take_ready(&mut self, capsule: usize, now: Instant) -> Option<Ticket> {
+        let ticket = self.waiting.remove(self.first_ready(capsule, now)?)?.ticket;
+        self.note_start(ticket);
+        Some(ticket)
+    }
+
+    pub fn note_end(&mut self, ticket: Ticket) {
+        if let Some(running) = self.running_count(ticket) {
+            *running -= 1;
+        }
+    }
+
+    /// Gives up the jobs that are unwanted, and those that have waited so long that another process should have a try.
+    pub fn evict(&mut self, unwanted: impl Fn(&Ticket) -> bool, now: Instant) -> Vec<Ticket> {
+        let longest_stay = self.longest_wait * 2;
+        let leaves = |job: &Waiting| unwanted(&job.ticket) || now - job.since >= longest_stay;
+        let (evicted, kept): (VecDeque<_>, _) = self.waiting.drain(..).partition(leaves);
+        self.waiting = kept;
+        evicted.iter().map(|job| job.ticket).collect()
+    }
+
+    /// When time alone next lets a job start or leave.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        let changes = self.waiting.iter().flat_map(|job| [1, 2].map(|waits| job.since + self.longest_wait * waits));
+        changes.filter(|at| *at > now).min()
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.waiting.len() >= MOST_WAITING
+    }
+
+    fn first_ready(&self, capsule: usize, now: Instant) -> Option<usize> {
+        self.waiting.iter().position(|job| job.capsule == capsule && self.may_start(job, now))
+    }
+
+    fn may_start(&self, job: &Waiting, now: Instant) -> bool {
+        let waited_enough = || now - job.since >= self.longest_wait;
+        match job.ticket.strikes {
+            strikes if strikes == 0 || strikes > self.max_recoveries => true,
+            strikes if strikes < self.max_recoveries => self.last_attempts_running == 0 || waited_enough(),
+            _ => self.last_attempts_running == 0 && (self.others_running == 0 || waited_enough()),
+        }
+    }
+
+    fn note_start(&mut self, ticket: Ticket) {
+        if let Some(running) = self.running_count(ticket) {
+            *running += 1;
+        }
+    }
+
+    /// A job that is only being buried does not run, so it is not counted.
+    fn running_count(&mut self, ticket: Ticket) -> Option<&mut usize> {
+        match ticket.strikes {
+            strikes if strikes == 0 || strikes > self.max_recoveries => None,
+            strikes if strikes < self.max_recoveries => Some(&mut self.others_running),
+            _ => Some(&mut self.last_attempts_running),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WAIT: Duration = Duration::from_secs(30);
+
+    fn job(token: u64, strikes: u32) -> Ticket {
+        Ticket { token, strikes, queue: 0 }
+    }
+
+    #[test]
+    fn last_attempts_take_turns_while_fresh_jobs_and_burials_go_on() {
+        let (mut quarantine, now) = (Quarantine::new(3, WAIT), Instant::now());
+        let admitted = [job(1, 3), job(2, 3), job(3, 3), job(4, 0), job(5, 4)].map(|job| quarantine.admit(job, 0, now));
+        assert_eq!(admitted, [true, false, false, true, true]);
+        assert_eq!(quarantine.take_ready(0, now + WAIT), None);
+
+        quarantine.note_end(job(1, 3));
+        assert_eq!(quarantine.take_ready(1, now), None);
+        assert_eq!([quarantine.take_ready(0, now), quarantine.take_ready(0, now)], [Some(job(2, 3)), None]);
+    }
+
+    #[test]
+    fn a_last_attempt_and_another_struck_job_wait_for_each_other_only_so_long() {
+        for (first, second) in [(job(1, 3), job(2, 1)), (job(1, 1), job(2, 3))] {
+            let (mut quarantine, now) = (Quarantine::new(3, WAIT), Instant::now());
+            assert_eq!([first, second].map(|job| quarantine.admit(job, 0, now)), [true, false]);
+            assert_eq!(quarantine.next_change(now), Some(now + WAIT));
+            assert_eq!(quarantine.take_ready(0, now + WAIT / 2), None);
+            assert_eq!(quarantine.take_ready(0, now + WAIT), Some(second));
+        }
+    }
+
+    #[test]
+    fn a_job_that_cannot_start_here_is_offered_to_the_fleet() {
+        let (mut quarantine, now) = (Quarantine::new(1, WAIT), Instant::now());
+        assert_eq!([job(1, 1), job(2, 1)].map(|job| quarantine.admit(job, 0, now)), [true, false]);
+        assert_eq!(quarantine.evict(|_| false, now + WAIT), []);
+        assert_eq!(quarantine.evict(|_| false, now + WAIT * 2), [job(2, 1)]);
+    }
+}

@@ -1,0 +1,268 @@
+//! Plans the fetch thread's next round trip, and takes in its reply. It does no I/O.
+
+use std::time::Instant;
+
+use super::capsule_buffer::Buffered;
+use super::order::QueuePlan;
+use super::state::State;
+use crate::working_set::{Fetched, Left, QueueId, Replies, Request, Settlement, Start};
+
+/// While Redis refuses this many settlements, no more jobs are fetched, since they would only join them.
+const MOST_HELD: usize = 1000;
+
+/// One round trip's work. It serves every capsule, so that a distant Redis does not make them take turns.
+pub(super) struct Exchange {
+    pub settlements: Vec<Settlement>,
+    pub starts: Vec<Start>,
+    pub fetches: Vec<Fetch>,
+}
+
+pub(super) struct Fetch {
+    capsule: usize,
+    pub request: Request,
+    plan: QueuePlan,
+}
+
+pub(super) enum Step {
+    Send(Exchange),
+    SleepUntil(Instant),
+}
+
+impl State {
+    /// What the fetch thread does next. It sleeps no longer than until `wake_by`.
+    pub fn plan(&mut self, polling: bool, wake_by: Instant, now: Instant) -> Step {
+        self.fetch_loop_wakes = None;
+        self.return_overdue(now);
+        let fetches = self.plan_fetches(polling, now);
+        if !fetches.is_empty() || self.flush_at.is_some_and(|at| at <= now) {
+            return Step::Send(self.exchange(fetches));
+        }
+        let of_capsules = self.capsules.iter().filter_map(|capsule| capsule.next_change(now));
+        let wake_at =
+            of_capsules.chain(self.flush_at).chain(self.quarantine.next_change(now)).fold(wake_by, Instant::min);
+        self.fetch_loop_wakes = Some(wake_at);
+        Step::SleepUntil(wake_at)
+    }
+
+    pub fn exchange(&mut self, fetches: Vec<Fetch>) -> Exchange {
+        self.flush_at = None;
+        let (settlements, starts) = self.ledger.unconfirmed();
+        Exchange { settlements, starts, fetches }
+    }
+
+    /// A job that has waited too long for a thread goes back, where an idle process can have it.
+    fn return_overdue(&mut self, now: Instant) {
+        let mut overdue = self.quarantine.evict(|_| false, now);
+        for (position, capsule) in self.capsules.iter_mut().enumerate() {
+            overdue.extend(capsule.evict_overdue(now));
+            if self.quarantine.has_ready(position, now) {
+                capsule.threads.wake_next();
+            }
+        }
+        self.return_unstarted(overdue, now);
+    }
+
+    fn plan_fetches(&mut self, polling: bool, now: Instant) -> Vec<Fetch> {
+        if !self.takes_work(now) || self.ledger.held() >= MOST_HELD || self.quarantine.is_full() {
+            return Vec::new();
+        }
+        let mut fetches = Vec::new();
+        for (position, capsule) in self.capsules.iter_mut().enumerate() {
+            if let Some((request, plan)) = capsule.request(self.next_token, &self.queue_states, polling, now) {
+                // Spent even if the reply is lost, since the script may have used them.
+                self.next_token += request.jobs as u64;
+                fetches.push(Fetch { capsule: position, request, plan });
+            }
+        }
+        // An asked queue counts as empty until the reply says otherwise. Were it marked only then, a wake-up that
+        // overtook the reply would be forgotten.
+        for (queue, _) in fetches.iter().flat_map(|fetch| &fetch.request.quotas) {
+            self.queue_states[*queue].maybe_non_empty = false;
+        }
+        fetches
+    }
+
+    /// Takes in the reply to an exchange that was sent at `sent`. Returns each queue that has just become unreadable.
+    pub fn complete(
+        &mut self,
+        exchange: Exchange,
+        replies: Replies,
+        sent: Instant,
+        now: Instant,
+    ) -> Vec<(QueueId, String)> {
+        self.ledger.confirm(exchange.settlements.len(), &replies.refusals.tokens, replies.starts);
+        self.wake_awaiting_redis();
+
+        // Redis does not announce this connection's own pushes. A fetch in the same exchange came after them.
+        let was_asked = |queue: &QueueId| replies.fetched.iter().flatten().any(|from_queue| from_queue.queue == *queue);
+        let requeued = exchange.settlements.iter().filter_map(Settlement::requeued).map(|ticket| ticket.queue);
+        self.mark_non_empty(requeued.filter(|queue| !was_asked(queue)), now);
+
+        let mut newly_unreadable = Vec::new();
+        for (fetch, from_queues) in exchange.fetches.into_iter().zip(replies.fetched) {
+            newly_unreadable
+                .extend(from_queues.iter().filter_map(|from_queue| self.note_what_is_left(from_queue, now)));
+            self.capsules[fetch.capsule].pace.note_round_trip(now - sent);
+            self.buffer(fetch, from_queues, now);
+        }
+        if self.quiet {
+            self.give_back(|_| true, now);
+        }
+        newly_unreadable
+    }
+
+    fn note_what_is_left(&mut self, Fetched { queue, left, .. }: &Fetched, now: Instant) -> Option<(QueueId, String)> {
+        let was_unreadable = self.queue_states[*queue].unreadable;
+        self.queue_states[*queue].unreadable = matches!(left, Left::Unreadable(_));
+        match left {
+            Left::More => self.mark_non_empty([*queue], now),
+            Left::Unreadable(error) if !was_unreadable => return Some((*queue, error.clone())),
+            Left::Unreadable(_) | Left::Nothing => {}
+        }
+        None
+    }
+
+    fn buffer(&mut self, fetch: Fetch, from_queues: Vec<Fetched>, now: Instant) {
+        let capsule = &mut self.capsules[fetch.capsule];
+        capsule.note_reply(&fetch.request, &from_queues, now);
+        let jobs = fetch.plan.arrange(from_queues.into_iter().map(|from_queue| (from_queue.queue, from_queue.jobs)));
+        jobs.into_iter().for_each(|(ticket, payload)| capsule.push(Buffered { ticket, payload, fetched: now }));
+        if capsule.buffered() > 0 {
+            capsule.threads.wake_next();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::super::capsule_buffer::CapsuleBuffer;
+    use super::super::order::Order;
+    use super::*;
+    use crate::Waker;
+    use crate::admission::Quarantine;
+    use crate::working_set::{Destination, Effects, Refusals, Ticket};
+
+    const MS: Duration = Duration::from_millis(1);
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    /// Capsules with a queue and one idle thread each.
+    fn state(capsules: usize, now: Instant) -> State {
+        let buffers = (0..capsules).map(|queue| {
+            let mut capsule = CapsuleBuffer::new(Order::new([queue], true), MS * 40, now);
+            capsule.threads.join_idle(&Waker::default());
+            capsule
+        });
+        let mut state = State::new(buffers.collect(), capsules, Quarantine::new(3, HOUR), Waker::default(), now);
+        state.lease_ends = now + HOUR;
+        state
+    }
+
+    fn sent(state: &mut State, now: Instant) -> Exchange {
+        let Step::Send(exchange) = state.plan(false, now + HOUR, now) else { panic!("nothing is sent") };
+        exchange
+    }
+
+    fn wakes_after(state: &mut State, now: Instant) -> Duration {
+        let Step::SleepUntil(at) = state.plan(false, now + HOUR, now) else { panic!("something is sent") };
+        at - now
+    }
+
+    /// Answers each fetch with this many jobs, and an empty queue.
+    fn answer(state: &mut State, exchange: Exchange, jobs: u64, now: Instant) {
+        let fetched = exchange.fetches.iter().map(|Fetch { request, .. }| {
+            let queue = request.quotas[0].0;
+            let jobs =
+                (0..jobs).map(|job| (Ticket { token: request.first_token + job, strikes: 0, queue }, Vec::new()));
+            vec![Fetched { queue, left: Left::Nothing, jobs: jobs.collect() }]
+        });
+        let replies = Replies { fetched: fetched.collect(), ..Replies::default() };
+        state.complete(exchange, replies, now, now);
+    }
+
+    fn with_running_job(now: Instant) -> (State, u64) {
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        answer(&mut state, exchange, 1, now);
+        let token = state.start_next(0, now).unwrap().ticket.token;
+        (state, token)
+    }
+
+    #[test]
+    fn one_round_trip_serves_every_capsule_with_tokens_of_its_own() {
+        let now = Instant::now();
+        let tokens: Vec<_> =
+            sent(&mut state(3, now), now).fetches.iter().map(|fetch| fetch.request.first_token).collect();
+        assert_eq!(tokens, [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_wake_up_that_overtakes_the_reply_is_kept() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        state.mark_non_empty([0], now);
+        answer(&mut state, exchange, 0, now);
+        assert_eq!(sent(&mut state, now + MS * 2).fetches.len(), 1);
+    }
+
+    #[test]
+    fn a_plain_ack_waits_for_company_and_a_retry_does_not() {
+        let now = Instant::now();
+        let (mut state, token) = with_running_job(now);
+        state.settle(token, Effects::default(), now);
+        assert_eq!(wakes_after(&mut state, now), MS * 4);
+
+        let (mut state, token) = with_running_job(now);
+        state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);
+        state.settle(token, Effects::default(), now);
+        assert_eq!(sent(&mut state, now).settlements.len(), 1);
+    }
+
+    #[test]
+    fn a_refused_settlement_is_held_and_its_thread_goes_on() {
+        let now = Instant::now();
+        let (mut state, token) = with_running_job(now);
+        state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);
+        let (mark, exchange) = (state.ledger.mark(), sent(&mut state, now));
+        let refusals = Refusals { tokens: vec![token], ..Refusals::default() };
+        state.complete(exchange, Replies { refusals, ..Replies::default() }, now, now);
+        assert_eq!((state.ledger.has_confirmed(mark), state.ledger.held()), (true, 1));
+    }
+
+    #[test]
+    fn a_job_that_no_thread_takes_goes_back() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        answer(&mut state, exchange, 1, now);
+        assert_eq!(wakes_after(&mut state, now), MS * 100);
+        assert!(sent(&mut state, now + MS * 100).settlements[0].requeued().is_some());
+    }
+
+    #[test]
+    fn a_reply_that_comes_after_quiet_goes_back() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        state.quiet = true;
+        answer(&mut state, exchange, 1, now);
+        assert!(!state.has_job(0, now));
+        assert!(sent(&mut state, now).settlements[0].requeued().is_some());
+    }
+
+    #[test]
+    fn the_backoff_of_a_capsule_that_keeps_losing_races_doubles_up_to_its_limit() {
+        let mut now = Instant::now();
+        let mut state = state(1, now);
+        for longest in [2, 4, 8, 16, 32, 40, 40].map(|millis| MS * millis) {
+            let exchange = sent(&mut state, now);
+            answer(&mut state, exchange, 0, now);
+            state.mark_non_empty([0], now);
+            let backoff = wakes_after(&mut state, now);
+            assert!((longest / 2..=longest).contains(&backoff), "{backoff:?} of {longest:?}");
+            now += backoff;
+        }
+    }
+}

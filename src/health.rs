@@ -1,0 +1,73 @@
+//! What a worker's probes and gauges read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::fetch::Fetcher;
+use crate::schedule::cron::Cron;
+use crate::store::Store;
+use crate::telemetry::endpoint::Pages;
+use crate::telemetry::exposition::{Page, label};
+use crate::telemetry::readings::{Readings, WorkerReadings};
+
+const RUBY_STALLED_SECONDS: f64 = 60.0;
+
+pub(crate) struct Health {
+    pub store: Arc<Store>,
+    pub fetcher: Arc<Fetcher>,
+    pub cron: Option<Arc<Cron>>,
+    pub readings: Arc<Readings>,
+}
+
+impl WorkerReadings for Health {
+    fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    fn write(&self, page: &mut Page) -> fmt::Result {
+        let (diagnostics, load) = (&self.store.diagnostics, self.fetcher.load());
+        let active = self.fetcher.is_active() && self.not_ready().is_none();
+        page.gauge("oxide_fetch_active", "1 while jobs come through the reliable fetch", Some(active.into()))?;
+        page.gauge("oxide_buffered_jobs", "Jobs fetched and not yet started", Some(load.buffered as f64))?;
+        page.gauge(
+            "oxide_held_jobs",
+            "Struck jobs that wait for their turn, and ended jobs whose settlement Redis refuses",
+            Some(load.held as f64),
+        )?;
+        page.counter("oxide_recoveries", "Jobs returned from dead processes", diagnostics.recoveries.get() as f64)?;
+        page.counter("oxide_pills", "Jobs buried for being interrupted too often", diagnostics.pills.get() as f64)?;
+        let scheduler_age = diagnostics.scheduler_poll.age();
+        page.gauge("scheduler_poll_age_seconds", "Time since the scheduler last reached Redis", scheduler_age)?;
+        let cron_age = diagnostics.cron_poll.age();
+        page.gauge("cron_poll_age_seconds", "Time since the cron poller last reached Redis", cron_age)?;
+
+        let Some(cron) = self.cron.as_ref().filter(|_| cron_age.is_some()) else { return Ok(()) };
+        page.counter(
+            "oxide_cron_skipped",
+            "Missed cron occurrences that did not run",
+            diagnostics.cron_skips.get() as f64,
+        )?;
+        let overdue = cron.overdue();
+        let overdue = overdue.iter().map(|(name, seconds)| ([("name", label(name))], *seconds));
+        page.gauges("cron_overdue_seconds", "How late the entry's next job is", overdue)
+    }
+}
+
+impl Pages for Health {
+    fn metrics(&self) -> String {
+        self.readings.scrape()
+    }
+
+    fn not_live(&self) -> Option<String> {
+        let stalled = self.store.diagnostics.ruby.age().filter(|age| *age >= RUBY_STALLED_SECONDS);
+        stalled.map(|age| format!("Ruby has been stalled for {age:.0} s")).or_else(|| self.store.diagnostics.failure())
+    }
+
+    fn not_ready(&self) -> Option<String> {
+        let quiet = self.fetcher.is_quiet().then(|| "quiet: taking no new work".to_owned());
+        quiet
+            .or_else(|| self.store.outage.cause().map(|cause| format!("cut off from Redis: {cause}")))
+            .or_else(|| self.store.diagnostics.failure())
+            .or_else(|| (!self.fetcher.holds_lease()).then(|| "the lease in Redis is not being renewed".to_owned()))
+    }
+}

@@ -1,0 +1,49 @@
+//! A push that is written inside one of our scripts, so that it is atomic with whatever caused it.
+//!
+//! Sidekiq's client and the app's middleware decide what is written. Ruby records that instead of sending it.
+
+use std::collections::BTreeSet;
+
+use redis::ScriptInvocation;
+
+use crate::store::keys;
+
+/// One job, as Sidekiq's client would write it.
+#[derive(Clone)]
+pub enum Write {
+    /// To the back of the named queue.
+    Queue(String, Vec<u8>),
+    /// To the scheduled set, under this score.
+    Schedule(f64, Vec<u8>),
+    /// To the dead set, under this score, for what can never be pushed.
+    Dead(f64, Vec<u8>),
+}
+
+/// Adds pushes to the call of a script that includes `push.lua`.
+#[derive(Default)]
+pub(crate) struct Pushes<'a> {
+    queues: BTreeSet<&'a str>,
+}
+
+impl<'a> Pushes<'a> {
+    /// Adds the arguments that one call of `apply_push` reads.
+    pub fn add(&mut self, script: &mut ScriptInvocation, writes: &'a [Write]) {
+        script.arg(writes.len());
+        for write in writes {
+            match write {
+                Write::Queue(name, payload) => {
+                    self.queues.insert(name);
+                    script.arg("queue").arg(name).arg(payload)
+                }
+                Write::Schedule(at, payload) => script.arg(keys::SCHEDULE).arg(at).arg(payload),
+                Write::Dead(at, entry) => script.arg(keys::DEAD).arg(at).arg(entry),
+            };
+        }
+    }
+
+    /// Declares the keys that the pushes touch, after the script's own.
+    pub fn declare_keys(self, script: &mut ScriptInvocation) {
+        script.key(&[keys::QUEUES, keys::SCHEDULE, keys::DEAD]);
+        self.queues.into_iter().for_each(|name| _ = script.key(keys::queue(name)));
+    }
+}

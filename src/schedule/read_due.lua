@@ -1,0 +1,22 @@
+-- Returns whether more may be due, and the entries whose score is at most ARGV[1]: no more than ARGV[2] of them, ending
+-- with the one that passes ARGV[3] bytes. With ARGV[4], it also claims them by giving them that score.
+local set, now, most, budget, claimed_until = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+-- Sizes show only after reading, so reading goes in small steps.
+local STEP = 8
+
+local entries, exhausted = {}, false
+while not exhausted and #entries < most and budget > 0 do
+  local found = redis.call('ZRANGEBYSCORE', set, '-inf', now, 'LIMIT', #entries, STEP)
+  for _, entry in ipairs(found) do
+    if budget <= 0 then break end
+    entries[#entries + 1], budget = entry, budget - #entry
+  end
+  exhausted = #found < STEP and budget > 0
+end
+
+if claimed_until and #entries > 0 then
+  local scored = {}
+  for i, entry in ipairs(entries) do scored[2 * i - 1], scored[2 * i] = claimed_until, entry end
+  redis.call('ZADD', set, unpack(scored))
+end
+return {exhausted and 0 or 1, entries}

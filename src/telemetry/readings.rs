@@ -1,0 +1,58 @@
+//! Everything that a scrape reads.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::exposition::{self, Page};
+use super::jobs::JobMetrics;
+use super::sampler::Samples;
+use super::waiters::WaiterMetrics;
+use crate::runtime::diagnostics::Diagnostics;
+use crate::store::Store;
+
+/// What a worker adds to its process's telemetry while it runs.
+pub(crate) trait WorkerReadings: Send + Sync {
+    fn write(&self, page: &mut Page) -> fmt::Result;
+    /// For the sampler, which shares the worker's view of Redis.
+    fn store(&self) -> &Arc<Store>;
+}
+
+#[derive(Default)]
+pub(crate) struct Readings {
+    pub diagnostics: Arc<Diagnostics>,
+    pub jobs: Arc<JobMetrics>,
+    pub waiters: WaiterMetrics,
+    pub samples: Arc<Samples>,
+    worker: Mutex<Option<Weak<dyn WorkerReadings>>>,
+}
+
+impl Readings {
+    pub fn worker(&self) -> Option<Arc<dyn WorkerReadings>> {
+        self.worker.lock().as_ref()?.upgrade()
+    }
+
+    pub fn set_worker(&self, worker: Option<Weak<dyn WorkerReadings>>) {
+        *self.worker.lock() = worker;
+    }
+
+    pub fn scrape(self: &Arc<Self>) -> String {
+        let readings = Arc::clone(self);
+        exposition::render(move |page| readings.write(page))
+    }
+
+    fn write(&self, page: &mut Page) -> fmt::Result {
+        self.jobs.write(page)?;
+        self.waiters.write(page)?;
+        self.samples.write(page)?;
+        self.worker().map_or(Ok(()), |worker| worker.write(page))?;
+
+        let Diagnostics { redis_errors, restarts, dropped, .. } = &*self.diagnostics;
+        page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64)?;
+        let restarts = restarts.get().into_iter().map(|(thread, count)| ([("thread", thread)], count as f64));
+        page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts)?;
+        let dropped = dropped.get().into_iter().map(|(kind, count)| ([("kind", kind)], count as f64));
+        page.counters("oxide_telemetry_dropped", "Spans and messages that were dropped", dropped)
+    }
+}

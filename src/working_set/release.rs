@@ -1,0 +1,78 @@
+//! Empties a working set into the queues, when its process ends or has died.
+
+use std::collections::BTreeSet;
+
+use redis::RedisResult;
+
+use super::job_fields;
+use crate::payload::Payload;
+use crate::store::{Script, keys, script};
+
+static RELEASE: Script = script!("lua/totals.lua", "lua/give_back.lua", "lua/release.lua");
+
+/// One script returns no more than this, so that Redis is never held for long.
+const JOBS_PER_SCRIPT: usize = 200;
+const BYTES_PER_SCRIPT: usize = 1 << 20;
+const LONGEST_JID: usize = 64;
+
+/// Why the jobs go back.
+#[derive(Clone, Copy)]
+pub(crate) enum Cause {
+    /// Their own process is ending.
+    Exit,
+    /// Their process's lease ended before this time on Redis's clock. Only a crash strikes them; an outage does not.
+    Lapse { before: u64, crashed: bool },
+}
+
+/// What one call achieved.
+#[derive(Default)]
+pub(crate) struct Released {
+    /// Of the jobs that went back, oldest first, as they can stand in a log line.
+    pub jids: Vec<String>,
+    /// Whether the owner's keys are gone. They stay if it renewed its lease, or a queue refused a job.
+    pub finished: bool,
+    /// The error of a queue that refused a job.
+    pub refusal: Option<String>,
+}
+
+/// Returns an owner's jobs, part by part, for as long as `go_on` says so.
+pub(crate) fn release(
+    redis: &mut redis::Connection,
+    owner: &str,
+    cause: Cause,
+    go_on: impl Fn() -> bool,
+) -> RedisResult<Released> {
+    let working = keys::working(owner);
+    let fields: Vec<String> = redis::cmd("HKEYS").arg(&working).query(redis)?;
+    let mut jobs: Vec<_> = job_fields(&fields).collect();
+    jobs.sort_by_key(|job| std::cmp::Reverse(job.token));
+
+    let (mut released, mut rest) = (Released::default(), jobs.as_slice());
+    loop {
+        let part = &rest[..rest.len().min(JOBS_PER_SCRIPT)];
+        let mut script = RELEASE.key(&working);
+        script.key(&[keys::STRIKES, keys::LEASES, keys::PROCESSES, keys::PULSE, keys::QUEUES, keys::INCIDENT_TOTALS]);
+        script.key(part.iter().map(|job| keys::queue(job.queue)).collect::<BTreeSet<_>>()).arg(owner);
+        match cause {
+            Cause::Exit => script.arg("").arg(false),
+            Cause::Lapse { before, crashed } => script.arg(before).arg(crashed),
+        };
+        script.arg(BYTES_PER_SCRIPT).arg(part.iter().map(|job| job.text).collect::<Vec<_>>());
+        let reply: Option<(usize, Vec<Vec<u8>>, bool, Option<String>)> = script.invoke(redis)?;
+        let Some((handled, payloads, finished, refusal)) = reply else { break };
+
+        released.jids.extend(payloads.iter().map(|payload| jid(payload)));
+        (released.finished, released.refusal) = (finished, refusal.or(released.refusal));
+        rest = &rest[handled.min(rest.len())..];
+        if rest.is_empty() || !go_on() {
+            break;
+        }
+    }
+    released.jids.reverse();
+    Ok(released)
+}
+
+fn jid(payload: &[u8]) -> String {
+    let jid = Payload::read(payload).and_then(|payload| payload.get::<String>("jid"));
+    jid.map_or_else(|| "(no-jid)".to_owned(), |jid| jid.escape_debug().take(LONGEST_JID).collect())
+}

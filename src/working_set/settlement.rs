@@ -1,0 +1,141 @@
+//! The end of a job in Redis: its ack and its effects, in one step.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use redis::RedisResult;
+
+use super::{Destination, Effects, Ticket, WorkingSet};
+use crate::store::{Script, keys, script};
+use crate::waiter;
+
+static SETTLE: Script = script!("../store/dead_set.lua", "lua/totals.lua", "lua/give_back.lua", "lua/settle.lua");
+
+/// One script applies at most this many settlements and notices, so that Redis is never held for long.
+const STEPS_PER_SCRIPT: usize = 500;
+
+/// A job that has ended here, until Redis confirms that.
+#[derive(Clone)]
+pub(crate) struct Settlement {
+    /// `None` for a job that another fetcher took, which can only have notices.
+    pub ticket: Option<Ticket>,
+    /// `None` for a plain ack.
+    pub effects: Option<Arc<Effects>>,
+    /// Kept while the effects depend on the job being in the working set, which Redis could lose.
+    pub payload: Option<Arc<Vec<u8>>>,
+}
+
+/// What Redis did not accept. A key of another type, or an ACL, is the usual cause.
+#[derive(Default)]
+pub(crate) struct Refusals {
+    /// The tokens of the jobs that their destination refused. They are still in the working set.
+    pub tokens: Vec<u64>,
+    pub errors: BTreeSet<String>,
+}
+
+impl Settlement {
+    pub fn new(ticket: Option<Ticket>, effects: Effects, payload: Option<Arc<Vec<u8>>>) -> Self {
+        let effects = (!effects.is_empty()).then(|| Arc::new(effects));
+        Self { ticket, payload: payload.filter(|_| effects.is_some()), effects }
+    }
+
+    /// Returns a job that never started to the front of its queue.
+    pub fn unstarted(ticket: Ticket) -> Self {
+        Self::new(Some(ticket), Effects::moving_to(Destination::QueueFront), None)
+    }
+
+    pub fn token(&self) -> Option<u64> {
+        self.ticket.map(|ticket| ticket.token)
+    }
+
+    /// The ticket of a job that goes back to its queue.
+    pub fn requeued(&self) -> Option<Ticket> {
+        self.ticket.filter(|_| self.effects.as_ref().is_some_and(|effects| effects.requeues()))
+    }
+}
+
+impl WorkingSet {
+    /// Applies the settlements that have effects. `None` if the epoch is closed.
+    pub(super) fn settle(
+        &self,
+        redis: &mut redis::Connection,
+        settlements: &[Settlement],
+    ) -> RedisResult<Option<Refusals>> {
+        let mut with_effects: Vec<_> = settlements.iter().filter(|settlement| settlement.effects.is_some()).collect();
+        // Each requeue goes ahead of the one before it, so the newest job must go first. The others keep their order.
+        with_effects.sort_by_key(|settlement| settlement.requeued().map(|ticket| std::cmp::Reverse(ticket.token)));
+
+        let (mut refusals, mut rest) = (Refusals::default(), with_effects.as_slice());
+        while !rest.is_empty() {
+            let (part, later) = rest.split_at(fitting_one_script(rest));
+            let Some((refused, notice_error)) = self.settle_part(redis, part)? else { return Ok(None) };
+            for (position, error) in refused {
+                refusals.tokens.extend(part.get(position).and_then(|settlement| settlement.token()));
+                refusals.errors.insert(error);
+            }
+            refusals.errors.extend(notice_error);
+            rest = later;
+        }
+        Ok(Some(refusals))
+    }
+
+    fn settle_part(&self, redis: &mut redis::Connection, part: &[&Settlement]) -> RedisResult<Option<SettleReply>> {
+        let mut script = SETTLE.key(&self.key);
+        script.key(&[keys::STRIKES, keys::RETRY, keys::DEAD, keys::INCIDENTS, keys::INCIDENT_TOTALS]);
+        script.arg(self.epoch).arg(self.dead_set.arguments()).arg(waiter::LIFE.as_millis() as u64);
+        let (mut other_keys, mut field) = (BTreeSet::new(), String::new());
+        for settlement in part {
+            let Some(effects) = &settlement.effects else { continue };
+            script.arg(settlement.ticket.map_or("", |ticket| ticket.field(&self.queues, &mut field)));
+            script.arg(arguments(effects.destination.as_ref())).arg(effects.pill.as_deref().unwrap_or_default());
+            script.arg(effects.notices.len());
+            for notice in &effects.notices {
+                script.arg(&notice.key).arg(&notice.entry);
+                other_keys.insert(notice.key.as_str());
+            }
+            other_keys.extend(settlement.requeued().map(|ticket| self.queues.key(ticket.queue)));
+        }
+        script.key(other_keys).invoke(redis)
+    }
+
+    /// A plain ack needs no script, and one HDEL for many costs Redis far less.
+    pub(super) fn add_plain_acks(&self, pipe: &mut redis::Pipeline, settlements: &[Settlement]) {
+        let plain = settlements.iter().filter(|settlement| settlement.effects.is_none());
+        let mut field = String::new();
+        for (index, ticket) in plain.filter_map(|settlement| settlement.ticket).enumerate() {
+            if index == 0 {
+                pipe.cmd("HDEL").arg(&self.key);
+            }
+            pipe.arg(ticket.field(&self.queues, &mut field));
+            if ticket.strikes > 0 {
+                pipe.arg(format!("started:{}", ticket.token));
+            }
+        }
+    }
+}
+
+type SettleReply = (Vec<(usize, String)>, Option<String>);
+
+/// How many of the first settlements one script may apply; never none.
+fn fitting_one_script(settlements: &[&Settlement]) -> usize {
+    let mut steps = 0;
+    let fits = |settlement: &&&Settlement| {
+        let had_room = steps < STEPS_PER_SCRIPT;
+        steps += 1 + settlement.effects.as_ref().map_or(0, |effects| effects.notices.len());
+        had_room
+    };
+    settlements.iter().take_while(fits).count()
+}
+
+/// The destination's name, score, entry and the entry's end, as `settle.lua` reads them.
+fn arguments(destination: Option<&Destination>) -> (&'static str, f64, &[u8], &[u8]) {
+    match destination {
+        Some(Destination::Retry(at, entry)) => ("retry", *at, entry, b""),
+        Some(Destination::Dead(at, entry)) => ("dead", *at, entry, b""),
+        Some(Destination::DeadUnread(at, start, end)) => ("dead_unread", *at, start, end),
+        Some(Destination::QueueFront) => ("front", 0.0, b"", b""),
+        Some(Destination::QueueBack) => ("back", 0.0, b"", b""),
+        Some(Destination::QueueFrontWithStrike) => ("strike", 0.0, b"", b""),
+        None => ("", 0.0, b"", b""),
+    }
+}
