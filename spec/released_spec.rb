@@ -1,0 +1,40 @@
+# frozen_string_literal: true
+
+RSpec.describe "Beside a worker of version 0.1.0" do
+  def worker(version, *, **) = start_worker(*, lease: 1, max_recoveries: 2, oxide: version == :released ? :released : true, **)
+
+  %i[released current].permutation.each do |dying, surviving|
+    it "a #{surviving} worker recovers and runs a #{dying} one's jobs" do
+      push_many("Gated", 1..3)
+      victim = worker(dying)
+      await_events("start", 3)
+      survivor = worker(surviving)
+      victim.kill
+      open_gate
+      expect(await_events("done", 3).map { _1.values_at("id", "pid") }).to match_array [1, 2, 3].product([survivor.pid])
+      survivor.stop
+      expect(own_keys.grep(/working|leases/)).to be_empty
+    end
+  end
+
+  it "keeps the strikes that a released worker's recovery gives" do
+    jid = push("Killer", 1)
+    worker(:released, "-q", "none")
+    current = nil
+    eventually(90) do
+      current = launch(lease: 1, max_recoveries: 2) unless current&.alive?
+      events("error").any?
+    end
+    expect([ids("start").size, entries("dead")]).to match [3, [include("jid" => jid, "class" => "Killer")]]
+  end
+
+  it "never runs a started job with rerun: false again, after a released worker has recovered it" do
+    push("Gated", 1, rerun: false)
+    victim = worker(:current).tap { await_events("start") }
+    recovering = worker(:released, "-q", "none")
+    victim.kill
+    recovering.await("Recovered 1 jobs")
+    worker(:current)
+    expect([await_events("error").map { _1["id"] }, ids("start")]).to eq [["Sidekiq::Oxide::JobInterrupted"], [1]]
+  end
+end
