@@ -9,6 +9,10 @@ RSpec.describe "Tracing" do
 
   def client(code, env = {}) = script(code, env: collector.env.merge(env))
 
+  def client_log(env) = start_script("Quick.perform_async", env: collector.env.merge(env)).tap { finish(_1) }.log
+
+  def dropped_spans = metrics['oxide_telemetry_dropped_total{kind="span"}']
+
   def consumer(jid) = eventually { collector.spans.find { _1.kind == 5 && _1.attributes["messaging.message.id"] == jid } }
 
   { "in Rust" => "", "through Ruby" => "config.client_middleware { _1.add(Class.new { def call(*) = yield }) }" }.each do |way, setup|
@@ -92,6 +96,42 @@ RSpec.describe "Tracing" do
       expect(collector.spans.first.resource).to include("service.name" => "shop", "team" => "pay")
     end
 
+    it "takes an empty variable as unset" do
+      options = %w[ENDPOINT HEADERS TIMEOUT COMPRESSION PROTOCOL CERTIFICATE CLIENT_CERTIFICATE CLIENT_KEY].map { "EXPORTER_OTLP_TRACES_#{_1}" }
+      empty = [*options, "SDK_DISABLED", "SERVICE_NAME", "TRACES_EXPORTER", "TRACES_SAMPLER", "BSP_MAX_QUEUE_SIZE"].to_h { ["OTEL_#{_1}", ""] }
+      log = client_log(empty.merge("OTEL_EXPORTER_OTLP_HEADERS" => "x-key=100%2541", "OTEL_EXPORTER_OTLP_COMPRESSION" => "gzip"))
+      expect(collector.requests.map { [_1.path, _1["x-key"], _1["content-encoding"]] }).to eq [["/v1/traces", "100%41", "gzip"]]
+      expect(log).not_to include "OTEL_"
+    end
+
+    it "accepts zeros, upper case, a list of exporters and an encoded resource" do
+      log = client_log("OTEL_EXPORTER_OTLP_TIMEOUT" => "0", "OTEL_BSP_EXPORT_TIMEOUT" => "0", "OTEL_BSP_SCHEDULE_DELAY" => "0",
+                       "OTEL_EXPORTER_OTLP_PROTOCOL" => "HTTP/PROTOBUF", "OTEL_TRACES_EXPORTER" => "otlp, Console",
+                       "OTEL_RESOURCE_ATTRIBUTES" => "team=pay%2C%20caf%C3%A9")
+      expect(collector.spans).to match [have_attributes(resource: include("team" => "pay, café", "service.name" => "unknown_service:ruby"))]
+      expect(log).to include(%("span_id":"#{collector.spans.first.id}")).and(satisfy { !_1.include?("OTEL_") })
+    end
+
+    it "warns of each value that it cannot use, and exports without it" do
+      wrong = { "OTEL_BSP_MAX_QUEUE_SIZE" => "-1", "OTEL_TRACES_SAMPLER" => "sometimes", "OTEL_EXPORTER_OTLP_COMPRESSION" => "brotli",
+                "OTEL_EXPORTER_OTLP_PROTOCOL" => "carrier-pigeon", "OTEL_SDK_DISABLED" => "1" }
+      expect(client_log(wrong)).to include(*wrong.map { |name, value| %(#{name} is "#{value}", and is ignored) })
+      expect(collector.spans.size).to eq 1
+    end
+
+    it "warns of a timeout that can only have meant seconds, and gives the collector that long" do
+      collector.answer = :nothing
+      push("Quick")
+      process = worker(env: { "OTEL_EXPORTER_OTLP_TIMEOUT" => "0.5" })
+      expect(process.log).to match(/OTEL_EXPORTER_OTLP_TIMEOUT is 0.5, and is taken as seconds.* write 500$/)
+      process.await("#{collector.url}: timed out after 500ms")
+    end
+
+    it "keeps to the limit on attributes" do
+      client("Quick.perform_async", "OTEL_ATTRIBUTE_COUNT_LIMIT" => "2")
+      expect(collector.spans.first.attributes.size).to eq 2
+    end
+
     it "trusts a private CA, and shows a client certificate" do
       pki = Certificates.new(dir)
       secure = own(Collector.new(SSLEnable: true, SSLCertificate: OpenSSL::X509::Certificate.new(File.read(pki.cert_file)),
@@ -127,13 +167,87 @@ RSpec.describe "Tracing" do
     end
   end
 
+  describe "with proxy variables" do
+    let(:no_proxies) { ENV.keys.grep(/_proxy\z/i).to_h { [_1, nil] } }
+    let(:proxy) { own(TunnelProxy.new(URI(collector.url).port)) }
+
+    it "sends to an http:// endpoint through HTTP_PROXY, and not through HTTPS_PROXY" do
+      other = own(TunnelProxy.new(URI(collector.url).port))
+      client_log(no_proxies.merge("OTEL_EXPORTER_OTLP_ENDPOINT" => "http://collector.test:4318", "HTTP_PROXY" => proxy.url, "HTTPS_PROXY" => other.url))
+      expect([proxy.targets, other.targets, collector.spans.size]).to eq [["collector.test:4318"], [], 1]
+    end
+
+    it "reaches a collector on loopback directly" do
+      client_log(no_proxies.merge("HTTP_PROXY" => proxy.url, "HTTPS_PROXY" => proxy.url))
+      expect([proxy.targets, collector.spans.size]).to eq [[], 1]
+    end
+
+    it "names a proxy that is down, without its password" do
+      log = client_log(no_proxies.merge("OTEL_EXPORTER_OTLP_ENDPOINT" => "http://collector.test", "HTTP_PROXY" => "http://me:secret@127.0.0.1:#{port}"))
+      expect(log).to include("http://collector.test through the proxy http://127.0.0.1:#{port}: Connection refused").and(satisfy { !_1.include?("secret") })
+    end
+  end
+
+  describe "when an export fails" do
+    it "names a refused connection, without the URL's secrets" do
+      log = client_log("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" => "http://me:secret@127.0.0.1:#{port}/secret?key=secret")
+      expect(log).to include("export works again: http://127.0.0.1:#{port}: Connection refused").and(satisfy { !_1.include?("secret") })
+    end
+
+    it "names a certificate that it does not trust" do
+      pki = Certificates.new(dir)
+      secure = own(Collector.new(SSLEnable: true, SSLCertificate: OpenSSL::X509::Certificate.new(File.read(pki.cert_file)),
+                                 SSLPrivateKey: OpenSSL::PKey.read(File.read(pki.key_file))))
+      expect(client_log(secure.env)).to match(/#{secure.url}: .*UnknownIssuer/)
+    end
+
+    { 401 => "401 Unauthorized", 301 => "301 Moved Permanently" }.each do |status, text|
+      it "names the answer #{text}" do
+        collector.answer = status
+        expect(client_log({})).to include "#{collector.url}: it answered #{text}"
+        expect(collector.requests.size).to eq 1
+      end
+    end
+
+    it "counts the spans that a partial success rejects, logs the reason once, and does not send them again" do
+      collector.reject(2, "too old")
+      push_many("Quick", 1..10)
+      process = worker(metrics_port: port, env: { "OTEL_BSP_MAX_EXPORT_BATCH_SIZE" => "5", "OTEL_BSP_SCHEDULE_DELAY" => "600000" })
+      eventually { dropped_spans == 4 }
+      process.stop
+      expect([process.log.scan(/The collector rejected.*/), collector.spans.size]).to eq [[%(The collector rejected 2 of 5 spans, and says "too old")], 10]
+    end
+  end
+
+  describe "with a collector that never answers" do
+    let(:no_timeout) { { "OTEL_EXPORTER_OTLP_TIMEOUT" => "0", "OTEL_BSP_EXPORT_TIMEOUT" => "0" } }
+
+    before { collector.answer = :nothing }
+
+    it "waits for it once at exit" do
+      push("Quick")
+      process = worker(env: no_timeout)
+      await_events("done")
+      expect(process.stop).to be_success
+      expect(process.log.scan("Stopped waiting for the last spans to be exported, after 3s").size).to eq 1
+    end
+
+    it "drops large spans long before the queue has its number of them" do
+      setup = %(config.error_handlers.clear; class Deep < Quick; def perform(*) = raise(RuntimeError, "boom", ["x" * 9000]); end)
+      process = worker(metrics_port: port, env: no_timeout, setup: "#{setup}; config.logger.level = :warn")
+      push_raw(*Array.new(4000) { payload("Deep", retry: false) })
+      eventually(60) { dropped_spans.positive? }
+      process.await("Spans are dropped whenever their queue is full, at 16384 spans or 32 MB")
+    end
+  end
+
   [:nothing, 429, 503].each do |answer|
     it "runs jobs, counts dropped spans and exits while the collector answers #{answer}" do
       collector.answer = answer
       process = worker(metrics_port: port, env: { "OTEL_BSP_MAX_QUEUE_SIZE" => "50" })
       push_many("Quick", 1..500)
       await_events("done", 500)
-      eventually { metrics['oxide_telemetry_dropped_total{kind="span"}'] >= 300 }
+      eventually { dropped_spans >= 300 }
       expect(process.stop).to be_success
     end
   end

@@ -21,6 +21,7 @@ class Collector
     @spans = []
     @requests = []
     @answer = 200
+    @reply = ""
     @server = WEBrick::HTTPServer.new(BindAddress: "127.0.0.1", Port: Ports.take, AccessLog: [], Logger: WEBrick::Log.new(File::NULL), **)
     @server.mount_proc("/") { |request, response| receive(request, response) }
     @thread = Thread.new { @server.start }
@@ -35,6 +36,12 @@ class Collector
 
   def await(name, count = 1) = Waiting.eventually { named(name).then { _1 if _1.size >= count } }
 
+  # Answers with a partial success. The protobuf is short enough for each length and number to be one byte.
+  def reject(count, message)
+    partial_success = [0x08, count, 0x12, message.bytesize, message].pack("C4a*")
+    @reply = [0x0a, partial_success.bytesize, partial_success].pack("C2a*")
+  end
+
   def kill
     @answer = 503
     @server.shutdown
@@ -48,6 +55,8 @@ class Collector
     @requests << request
     Waiting.eventually(120) { answer != :nothing }
     response.status = answer
+    response["location"] = "#{url}/elsewhere" if answer == 301
+    response.body = @reply
     decode(request["content-encoding"] == "gzip" ? Zlib.gunzip(body) : body) if answer == 200
   end
 

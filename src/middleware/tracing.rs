@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, Status};
-use opentelemetry_sdk::trace::Span;
 
 use super::{Ending, Exception, Link, Push};
 use crate::job::{Edits, Field, Job};
 use crate::runtime::clock;
-use crate::telemetry::traces::{Traces, context, shortened};
+use crate::telemetry::traces::{Span, Traces, context, shortened};
 
 /// When the trace began. Jobs pass it on, so that a job that enqueues itself cannot make an endless trace.
 const TRACE_BEGAN: &str = "oxide_trace_began_at";

@@ -1,150 +1,169 @@
-//! A bounded queue of ended spans, and the thread that exports it. Unlike the SDK's, it counts what it drops.
+//! The thread that exports the queue in batches, and the wait for it at exit.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
-use opentelemetry::Context;
-use opentelemetry_sdk::error::OTelSdkResult;
-use opentelemetry_sdk::trace::{Span, SpanData, SpanProcessor};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use opentelemetry_sdk::Resource;
 use parking_lot::Mutex;
 
-use super::env_number;
-use super::exporter::Exporter;
+use super::exporter::Exporters;
+use super::otlp::PartialSuccess;
+use super::queue::Queue;
+use super::variables::Variables;
 use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::runtime::service::{Service, Task};
 use crate::{Result, Waker};
 
-/// Eight times the standard default, which a flood of short jobs fills in a few milliseconds.
-const QUEUE_SIZE: u64 = 16_384;
+const DEFAULT_DELAY: Duration = Duration::from_secs(5);
+/// The first span wakes the thread sooner.
+const IDLE_SLEEP: Duration = Duration::from_secs(3600);
+const BETWEEN_PARTIAL_SUCCESS_WARNINGS: Duration = Duration::from_secs(60);
 
-struct Queue {
-    spans: Mutex<std::collections::VecDeque<SpanData>>,
-    capacity: usize,
-    batch: usize,
-    waker: Waker,
+struct Shared {
+    queue: Arc<Queue>,
+    /// The resource for the next batch and all after it.
+    new_resource: Mutex<Option<Resource>>,
+    /// How long flushes have waited since an ordinary export last emptied the queue.
+    flush_wait: Mutex<Duration>,
     diagnostics: Arc<Diagnostics>,
 }
 
 pub(super) struct Batcher {
-    queue: Arc<Queue>,
+    shared: Arc<Shared>,
     /// A flush request is answered by dropping it.
     flushes: Sender<Sender<()>>,
     _thread: Service,
 }
 
 impl Batcher {
-    pub fn start(exporter: Exporter, diagnostics: &Arc<Diagnostics>) -> Result<Self> {
-        let capacity = env_number("OTEL_BSP_MAX_QUEUE_SIZE", QUEUE_SIZE)? as usize;
-        let batch = capacity.min(env_number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512)? as usize);
-        let delay = Duration::from_millis(env_number("OTEL_BSP_SCHEDULE_DELAY", 5000)?);
-        let queue = Arc::new(Queue {
-            spans: Mutex::default(),
-            capacity,
-            batch,
-            waker: Waker::default(),
+    pub fn start(exporters: Exporters, variables: &Variables, diagnostics: &Arc<Diagnostics>) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            queue: Arc::new(Queue::new(variables, diagnostics)),
+            new_resource: Mutex::default(),
+            flush_wait: Mutex::default(),
             diagnostics: Arc::clone(diagnostics),
         });
-        let (flushes, requests) = bounded(4);
-        let task =
-            Export { queue: Arc::clone(&queue), requests, exporter, delay, exported: Instant::now(), failing: false };
-        diagnostics.dropped.add("span", 0);
-        Ok(Self { _thread: Service::start("traces", diagnostics, queue.waker.clone(), task)?, queue, flushes })
+        let (flushes, flush_requests) = bounded(4);
+        let task = Export {
+            shared: Arc::clone(&shared),
+            flush_requests,
+            exporters,
+            delay: variables.duration("OTEL_BSP_SCHEDULE_DELAY").unwrap_or(DEFAULT_DELAY),
+            failing: false,
+            partial_success_reported: None,
+        };
+        let thread = Service::start("traces", diagnostics, shared.queue.waker.clone(), task)?;
+        Ok(Self { shared, flushes, _thread: thread })
     }
 
-    pub fn processor(&self) -> Processor {
-        Processor(Arc::clone(&self.queue))
+    pub fn queue(&self) -> &Arc<Queue> {
+        &self.shared.queue
     }
 
+    pub fn set_resource(&self, resource: Resource) {
+        *self.shared.new_resource.lock() = Some(resource);
+    }
+
+    /// A worker flushes when Sidekiq stops, and again after the app's exit hooks. Those share one `timeout`.
     pub fn flush(&self, timeout: Duration) {
         let (request, answered) = bounded::<()>(0);
-        if self.flushes.try_send(request).is_ok() {
-            self.queue.waker.wake();
-            let _ = answered.recv_timeout(timeout);
+        if self.flushes.try_send(request).is_err() {
+            return;
         }
-    }
-}
+        self.shared.queue.waker.wake();
 
-pub(super) struct Processor(Arc<Queue>);
-
-impl std::fmt::Debug for Processor {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str("Processor")
-    }
-}
-
-impl SpanProcessor for Processor {
-    fn on_start(&self, _: &mut Span, _: &Context) {}
-
-    fn on_end(&self, span: SpanData) {
-        let mut spans = self.0.spans.lock();
-        if spans.len() >= self.0.capacity {
-            return self.0.diagnostics.dropped.add("span", 1);
+        let remaining = timeout.saturating_sub(*self.shared.flush_wait.lock());
+        if remaining.is_zero() {
+            return;
         }
-        spans.push_back(span);
-        if spans.len() == self.0.batch {
-            self.0.waker.wake();
+        let began = Instant::now();
+        let answer = answered.recv_timeout(remaining);
+        *self.shared.flush_wait.lock() += began.elapsed();
+        if answer == Err(RecvTimeoutError::Timeout) {
+            let message = format!("Stopped waiting for the last spans to be exported, after {timeout:?}");
+            self.shared.diagnostics.report(Event::Warn(message));
         }
-    }
-
-    fn force_flush(&self) -> OTelSdkResult {
-        Ok(())
-    }
-
-    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
-        Ok(())
     }
 }
 
 struct Export {
-    queue: Arc<Queue>,
-    requests: Receiver<Sender<()>>,
-    exporter: Exporter,
+    shared: Arc<Shared>,
+    flush_requests: Receiver<Sender<()>>,
+    exporters: Exporters,
     delay: Duration,
-    exported: Instant,
     failing: bool,
+    partial_success_reported: Option<Instant>,
 }
 
 impl Export {
+    /// Spans that end meanwhile cannot keep it going.
     fn export_queued(&mut self) {
-        let batches = self.queue.spans.lock().len().div_ceil(self.queue.batch);
-        (0..batches).for_each(|_| self.export_batch());
+        let mut left = self.shared.queue.len();
+        while left > 0 {
+            left = left.saturating_sub(self.export_batch());
+        }
     }
 
-    fn export_batch(&mut self) {
-        let batch: Vec<_> = {
-            let mut spans = self.queue.spans.lock();
-            let count = spans.len().min(self.queue.batch);
-            spans.drain(..count).collect()
-        };
-        let (count, diagnostics) = (batch.len() as u64, &self.queue.diagnostics);
-        let result = self.exporter.export(batch);
-        match (&result, self.failing) {
-            (Err(cause), false) => {
-                diagnostics.report(Event::Warn(format!("Spans are dropped until their export works again: {cause}")))
-            }
-            (Ok(()), true) => diagnostics.report(Event::Info("Spans are exported again".to_owned())),
-            _ => {}
+    /// Returns how many spans left the queue.
+    fn export_batch(&mut self) -> usize {
+        let batch = self.shared.queue.take_batch();
+        let count = batch.len();
+        let new_resource = self.shared.new_resource.lock().take();
+        if let Some(resource) = new_resource {
+            self.exporters.set_resource(&resource);
         }
-        self.failing = result.is_err();
-        if self.failing {
-            diagnostics.dropped.add("span", count);
+        match self.exporters.export(batch) {
+            Ok(None) => self.note_success(),
+            Ok(Some(partial)) => {
+                self.note_success();
+                self.note_partial_success(&partial, count);
+            }
+            Err(cause) => self.note_failure(&cause, count),
+        }
+        count
+    }
+
+    fn note_success(&mut self) {
+        if std::mem::take(&mut self.failing) {
+            self.shared.diagnostics.report(Event::Info("Spans are exported again".to_owned()));
+        }
+    }
+
+    fn note_partial_success(&mut self, partial: &PartialSuccess, sent: usize) {
+        let rejected = partial.rejected.min(sent);
+        self.shared.diagnostics.dropped.add("span", rejected as u64);
+        if self.partial_success_reported.is_none_or(|at| at.elapsed() >= BETWEEN_PARTIAL_SUCCESS_WARNINGS) {
+            self.partial_success_reported = Some(Instant::now());
+            let message = format!("The collector rejected {rejected} of {sent} spans, and says {:?}", partial.message);
+            self.shared.diagnostics.report(Event::Warn(message));
+        }
+    }
+
+    fn note_failure(&mut self, cause: &str, sent: usize) {
+        self.shared.diagnostics.dropped.add("span", sent as u64);
+        if !std::mem::replace(&mut self.failing, true) {
+            let message = format!("Spans are dropped until their export works again: {cause}");
+            self.shared.diagnostics.report(Event::Warn(message));
         }
     }
 }
 
 impl Task for Export {
     fn run_once(&mut self, _: &Waker) -> Duration {
-        let flush = self.requests.try_recv();
-        if flush.is_ok() || self.exported.elapsed() >= self.delay {
+        if let Ok(request) = self.flush_requests.try_recv() {
             self.export_queued();
-            self.exported = Instant::now();
-        } else if self.queue.spans.lock().len() >= self.queue.batch {
-            self.export_batch();
-        } else {
-            return self.delay.saturating_sub(self.exported.elapsed());
+            drop(request);
+            return Duration::ZERO;
         }
-        Duration::ZERO
+        let sleep = self.shared.queue.due_in(self.delay).unwrap_or(IDLE_SLEEP);
+        if sleep.is_zero() {
+            self.export_batch();
+            if !self.failing && self.shared.queue.len() == 0 && self.flush_requests.is_empty() {
+                *self.shared.flush_wait.lock() = Duration::ZERO;
+            }
+        }
+        sleep
     }
 
     fn finish(&mut self) {
