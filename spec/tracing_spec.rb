@@ -68,6 +68,12 @@ RSpec.describe "Tracing" do
     expect(eventually { queued.first }).to include("baggage" => "tenant=7")
   end
 
+  it "ends the trace of a fast chain after a hundred jobs" do
+    push("Chain", 1, traceparent:)
+    worker(setup: "class Chain < Quick; def perform(hop) = (Chain.perform_async(hop + 1) if hop < 250); end")
+    expect(collector.await("Chain process", 250).map(&:trace_id).tally.values.sort).to eq [50, 100, 100]
+  end
+
   it "records a shutdown as an error and an interruption or a skip as none, and flushes them at exit" do
     %w[Counting Skipping].each { push(_1) }
     push("Gated", 1, "never")

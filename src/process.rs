@@ -13,7 +13,7 @@ use crate::runtime::service::Service;
 use crate::store::Store;
 use crate::telemetry::readings::Readings;
 use crate::telemetry::sampler::Sampler;
-use crate::telemetry::traces::{self, Traces};
+use crate::telemetry::traces::{OpenSpan, SamplingParameters, SamplingResult, Span, Traces};
 use crate::{Annotation, Event, LogWriter, Pool, RedisSettings, Result, Seconds, Waker};
 
 /// The links around each job, outermost first.
@@ -24,7 +24,7 @@ pub type ClientChain = Chain<Push, (Option<tracing::Producer>, (expiry::StampDea
 /// The settings of [`Process`].
 #[derive(Deserialize)]
 pub struct ProcessSettings {
-    tracing: Option<traces::Settings>,
+    tracing: bool,
     trace_parent_window: f64,
     sample_interval: Seconds,
 }
@@ -49,7 +49,7 @@ impl Process {
         let readings = Arc::<Readings>::default();
         let Readings { diagnostics, jobs, .. } = &*readings;
         diagnostics.dropped.add("log", 0);
-        let traces = settings.tracing.as_ref().map_or(Ok(None), |tracing| Traces::from_env(tracing, diagnostics));
+        let traces = if settings.tracing { Traces::from_env(diagnostics) } else { Ok(None) };
         let traces = traces.inspect_err(|error| diagnostics.report(Event::Error(format!("Tracing is off: {error}"))));
         let traces = traces.ok().flatten().map(Arc::new);
         let consumer =
@@ -79,6 +79,30 @@ impl Process {
     /// Changes a running job's span.
     pub fn annotate(&self, call: usize, change: Annotation) {
         self.server.with_state(call, |(attempt, _)| attempt.as_mut().map(|attempt| change.apply(&mut attempt.span)));
+    }
+
+    /// What the sampler in Ruby's SDK is told of a span that has just started.
+    pub fn sampling_parameters(&self, span: OpenSpan) -> Option<SamplingParameters> {
+        self.with_span(span, |span| span.sampling_parameters())?
+    }
+
+    /// Takes that sampler's answer.
+    pub fn apply_sampling(&self, span: OpenSpan, result: SamplingResult) {
+        self.with_span(span, |span| span.apply_sampling(result));
+    }
+
+    /// Takes the attributes of the resource in Ruby's SDK.
+    pub fn apply_resource(&self, attributes: serde_json::Map<String, serde_json::Value>) {
+        if let Some(traces) = &self.traces {
+            traces.set_resource(attributes);
+        }
+    }
+
+    fn with_span<T>(&self, span: OpenSpan, visit: impl FnOnce(&mut Span) -> T) -> Option<T> {
+        match span {
+            OpenSpan::Producer(call) => self.client.with_state(call, |(span, _)| span.as_mut()?.as_mut().map(visit)),
+            OpenSpan::Consumer(call) => self.server.with_state(call, |(job, _)| Some(visit(&mut job.as_mut()?.span))),
+        }
     }
 
     /// Exports the spans that are queued, giving up after `timeout`.

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use slab::Slab;
 
 use crate::Outcome;
-pub use crate::job::{Edits, Field, Fields, Job};
+use crate::job::{Edits, Job};
 
 /// A Ruby exception.
 pub struct Exception {

@@ -12,6 +12,7 @@ mod log;
 mod pool;
 mod process;
 mod scheduler;
+mod tracing;
 mod worker;
 
 use magnus::{Error, Module, RModule, Ruby};
@@ -21,6 +22,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     fork::watch();
     let native: RModule = ruby.define_module("Sidekiq")?.define_module("Oxide")?.define_module("Native")?;
     process::define(ruby, native)?;
+    tracing::define(native)?;
     worker::define(ruby, native)?;
     fetcher::define(ruby, native)?;
     scheduler::define(ruby, native)?;

@@ -86,7 +86,7 @@ module Sidekiq
 
       def process_settings
         settings = Setup.configuration
-        JSON.generate(tracing: Tracing.settings(settings), trace_parent_window: settings.trace_parent_window,
+        JSON.generate(tracing: Tracing.wanted?(settings), trace_parent_window: settings.trace_parent_window,
                       sample_interval: settings.sample_interval)
       end
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::attributes::from_json;
 use super::{LONGEST_TEXT, Span, context, shortened};
 use crate::Seconds;
-use crate::middleware::{Field, Fields};
+use crate::job::{Field, Fields};
 
 /// One change to a span.
 #[derive(Deserialize)]

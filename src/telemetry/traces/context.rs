@@ -5,7 +5,7 @@ use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
-use crate::middleware::Fields;
+use crate::job::Fields;
 
 impl Extractor for Fields<'_> {
     fn get(&self, key: &str) -> Option<&str> {

@@ -39,10 +39,6 @@ use crate::runtime::diagnostics::Diagnostics;
 /// The longest text that Ruby may put on a span, in bytes.
 const LONGEST_TEXT: usize = 8192;
 
-/// What Ruby knows of tracing, beside the environment.
-#[derive(serde::Deserialize)]
-pub(crate) struct Settings {}
-
 /// An open span, by the number that its middleware chain gave the call.
 #[derive(Clone, Copy, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,7 +61,7 @@ pub(crate) struct Traces {
 
 impl Traces {
     /// `None` if the environment turns tracing off.
-    pub fn from_env(_: &Settings, diagnostics: &Arc<Diagnostics>) -> Result<Option<Self>> {
+    pub fn from_env(diagnostics: &Arc<Diagnostics>) -> Result<Option<Self>> {
         let variables = Variables::from_env(diagnostics);
         if variables.is_true("OTEL_SDK_DISABLED") {
             return Ok(None);

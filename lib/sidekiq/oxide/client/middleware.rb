@@ -29,11 +29,11 @@ module Sidekiq
         def idle_for?(job) = @untraced && !JobOptions.any?(job)
       end
 
-      def call(_job_class, job, queue, _pool, &)
+      def call(_job_class, job, queue, _pool)
         Patches.install_in_client
         due = PushRecording.due?(job)
         JobOptions.normalize(job) if !due && JobOptions.any?(job)
-        return test_push(job, &) if Setup.testing?
+        return test_push(job) { yield } if Setup.testing?
 
         process = Instance.current.process
         ClientMiddleware.untraced = !process.tracing?
@@ -41,7 +41,10 @@ module Sidekiq
         execution&.hand_over(job, Expiry::DEADLINE)
         ambient = due ? DUE : (Tracing.ambient(execution) if process.tracing?)
         call = process.begin_push(job, queue.to_s, (job["wrapped"] || job["class"]).to_s, ambient)
-        push(process, call, job, queue, &)
+        push(process, call, job, queue) do
+          Tracing.sample_push(process, call, job, execution) if process.tracing?
+          yield
+        end
       end
 
       private

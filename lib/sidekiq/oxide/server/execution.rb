@@ -70,7 +70,9 @@ module Sidekiq
       # The job has reached the middleware. Returns whether it has expired.
       def start(job_hash)
         @job_hash = job_hash
-        process.begin_job(self, job_hash, @queue_name.to_s, (job_hash["wrapped"] || job_hash["class"]).to_s)
+        expired = process.begin_job(self, job_hash, @queue_name.to_s, (job_hash["wrapped"] || job_hash["class"]).to_s)
+        Tracing.sample_job(process, @call, job_hash) if tracing?
+        expired
       end
 
       # For `rerun: false`. False if the job must not start, because another process has recovered it meanwhile.

@@ -7,6 +7,8 @@ module Sidekiq
       ENDPOINTS = %w[OTEL_EXPORTER_OTLP_ENDPOINT OTEL_EXPORTER_OTLP_TRACES_ENDPOINT].freeze
       INSTRUMENTATION = "OpenTelemetry::Instrumentation::Sidekiq"
 
+      autoload :RubyContext, File.expand_path("tracing/ruby_context", __dir__)
+      autoload :RubySdk, File.expand_path("tracing/ruby_sdk", __dir__)
       autoload :Span, File.expand_path("tracing/span", __dir__)
 
       # Keeps out the instrumentation's middleware when the app sets it up later.
@@ -19,8 +21,12 @@ module Sidekiq
       class << self
         def instrumentation?(klass) = klass.to_s.start_with?(INSTRUMENTATION)
 
-        # What the core needs to make spans, or nil if it is to make none.
-        def settings(configuration) = ({} if wanted?(configuration))
+        def wanted?(configuration)
+          return false unless configuration.enabled
+          return configuration.tracing unless configuration.tracing.nil?
+
+          ENDPOINTS.any? { |name| !ENV[name].to_s.strip.empty? } && !instrumented?
+        end
 
         # For the boot line.
         def summary(process, configuration)
@@ -42,26 +48,37 @@ module Sidekiq
         end
 
         # The W3C context of the code that is pushing a job.
-        def ambient(attempt)
-          carrier = attempt&.trace_context
+        def ambient(execution)
+          carrier = execution&.trace_context
           return carrier unless api?
 
-          carrier = carrier ? carrier.except("baggage", "tracestate") : {}
-          propagators.each { |propagator| propagator.inject(carrier) }
-          carrier
+          w3c_fields = RubyContext.inject(RubyContext.of_push(execution, carrier))
+          carrier ? carrier.except(*RubyContext::FIELDS).merge(w3c_fields) : w3c_fields
+        end
+
+        # Has Ruby's SDK, if there is one, sample a push's span. Call it as soon as the span has started.
+        def sample_push(process, call, job, execution)
+          return unless api? && (sdk = RubySdk.find(process))
+          # The instrumentation was installed after our first push, and has made a span of its own.
+          return sdk.drop_push(call) if instrumented? && !Setup.configuration.tracing
+
+          sdk.sample_push(call, job, execution)
+        end
+
+        # The same for a job's span.
+        def sample_job(process, call, job)
+          RubySdk.find(process)&.sample_job(call, job) if api?
         end
 
         # Makes a job's span the current one in Ruby.
-        def within(attempt, &)
+        def within(execution, &)
           return yield unless api?
 
-          carrier = attempt.trace_context
-          context = propagators.reduce(OpenTelemetry::Context::ROOT) do |outer, propagator|
-            propagator.extract(carrier, context: outer)
-          end
-          span = Span.new(OpenTelemetry::Trace.current_span(context).context, attempt)
-          OpenTelemetry::Context.with_current(OpenTelemetry::Trace.context_with_span(span, parent_context: context), &)
+          OpenTelemetry::Context.with_current(RubyContext.of_job(execution, execution.trace_context), &)
         end
+
+        # JSON for the core, of values that the app gave to OpenTelemetry.
+        def dump(value) = JSON.generate(plain(value))
 
         # An exception's class, message and backtrace, for a span.
         def describe(error)
@@ -72,13 +89,6 @@ module Sidekiq
 
         private
 
-        def wanted?(configuration)
-          return false unless configuration.enabled
-          return configuration.tracing unless configuration.tracing.nil?
-
-          ENDPOINTS.any? { |name| !ENV[name].to_s.strip.empty? } && !instrumented?
-        end
-
         def api? = defined?(OpenTelemetry::Trace::Span)
 
         def instrumented?
@@ -86,9 +96,15 @@ module Sidekiq
             OpenTelemetry::Instrumentation::Sidekiq::Instrumentation.instance.installed?
         end
 
-        def propagators
-          @propagators ||= [OpenTelemetry::Trace::Propagation::TraceContext, OpenTelemetry::Baggage::Propagation]
-                           .map(&:text_map_propagator)
+        # Mends what JSON cannot hold. The core leaves out an attribute that is nil.
+        def plain(value)
+          case value
+          when Hash then value.to_h { |key, item| [plain(key.to_s), plain(item)] }
+          when Array then value.map { |item| plain(item) }
+          when String then value.encode("UTF-8", invalid: :replace, undef: :replace)
+          when Float then value if value.finite?
+          else value
+          end
         end
       end
     end

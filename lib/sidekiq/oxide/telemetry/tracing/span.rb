@@ -8,15 +8,15 @@ module Sidekiq
         # Ruby's SDK reads these from any parent that is recording.
         attr_reader :realtime_start_timestamp, :monotonic_start_timestamp
 
-        def initialize(extracted, attempt)
+        def initialize(extracted, execution)
           parts = %i[trace_id span_id trace_flags tracestate].to_h { |part| [part, extracted.public_send(part)] }
           super(span_context: OpenTelemetry::Trace::SpanContext.new(**parts))
-          @attempt = attempt
+          @execution = execution
           @realtime_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :nanosecond)
           @monotonic_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC, :nanosecond)
         end
 
-        def recording? = context.trace_flags.sampled? && @attempt.open?
+        def recording? = context.trace_flags.sampled? && @execution.open?
 
         def set_attribute(key, value) = add_attributes(key => value)
         alias []= set_attribute
@@ -53,20 +53,11 @@ module Sidekiq
         private
 
         def annotate(change)
-          @attempt.annotate(JSON.generate(plain(change))) if recording?
+          @execution.annotate(Tracing.dump(change)) if recording?
           self
         rescue StandardError => e
           OpenTelemetry.handle_error(exception: e, message: "A change to the job's span was left out")
           self
-        end
-
-        def plain(value)
-          case value
-          when Hash then value.transform_values { plain(_1) }
-          when Array then value.map { plain(_1) }
-          when String then value.encode("UTF-8", invalid: :replace, undef: :replace)
-          else value
-          end
         end
       end
     end
