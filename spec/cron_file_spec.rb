@@ -24,6 +24,7 @@ RSpec.describe "A cron file" do
              clean.gsub(/(\w+):/, ':\1:'), clean.sub("class", "klass"), clean.sub("9", "<%= 3 * 3 %>"),
              "- { name: report, cron: 0 9 * * *, class: Quick, args: café, description: Daily }",
              "defaults: &defaults\n  class: Quick\n#{clean.sub("class: Quick", "<<: *defaults")}",
+             "#{clean}  source: schedule\n", "#{clean}  grace_period: '60'\n  retry: '03'\n",
              "nine: &nine 0 9 * * *\n#{clean.sub('"0 9 * * *"', "*nine")}"]
     expect(read(*files)).to all(eq([["report", "0 9 * * *", "Quick", ["café"]]]))
   end
@@ -42,7 +43,8 @@ RSpec.describe "A cron file" do
   it "is refused with the entry and the cause, wherever it could be skipped or misread" do
     laughs = (1..9).map { |level| "l#{level}: &l#{level} [#{(["*l#{level - 1}"] * 9).join(",")}]\n" }.join
     faults = {
-      clean.sub("0 9 * * *", "every day at nine") => /entry "report": "every day at nine" is not five fields/,
+      clean.sub("0 9 * * *", "every day at nine") => /entry "report": "every day at nine" is not five fields.*needs the fugit gem/,
+      clean.sub("0 9", "~ 9") => /entry "report": .*~ picks a time at random/, "#{clean}  grace_period: soon\n" => /grace_period is "soon"/,
       clean.sub("* * *", "* * * Mars/Olympus") => %r{entry "report": .*Mars/Olympus},
       clean.sub("  class: Quick\n", "") => /entry "report": it has no class/, clean.sub("args", "argz") => /entry "report": "argz" is not one of/,
       clean.sub("Quick", "Nobody") => /no class Nobody here, so the entry needs a queue/, clean.sub("Quick", "String") => /String is neither/,

@@ -21,6 +21,8 @@ pub const CRON_ENTRIES: &str = own!("cron:entries");
 pub const CRON_FILES: &str = own!("cron:files");
 pub const CRON_PENDING: &str = own!("cron:pending");
 pub const CRON_CLAIMS: &str = own!("cron:claims");
+pub const CRON_APP: &str = own!("cron:app");
+pub const CRON_CLOCK: &str = own!("cron:clock");
 
 pub fn working(owner: &str) -> String {
     format!("{}{owner}", own!("working:"))

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use magnus::{Error, Module, Object, RModule, Ruby, function, method};
+use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
 use oxide::Waker;
 use oxide::schedule::cron::{self, Run};
 
-use crate::convert::checked;
+use crate::convert::{checked, text};
 use crate::fork::{Owned, guarded};
 use crate::gvl;
 
@@ -21,6 +21,20 @@ impl Cron {
     /// Raises, with the cause, if the line cannot be read.
     fn check_line(ruby: &Ruby, line: String, zone: Option<String>) -> Result<(), Error> {
         guarded(ruby, || checked(ruby, cron::check_line(&line, zone.as_deref())))
+    }
+
+    /// The zone for lines that name none, or nil for a system zone without a name; and a warning, or nil.
+    fn default_zone(
+        ruby: &Ruby,
+        tz: Option<RString>,
+        rails_zone: Option<String>,
+    ) -> Result<(Option<String>, Option<String>), Error> {
+        guarded(ruby, || Ok(cron::default_zone(tz.map(text).as_deref(), rails_zone.as_deref())))
+    }
+
+    /// The JSON that the workers have registered about a class, or nil.
+    fn registered_class(ruby: &Ruby, this: &Self, name: String) -> Result<Option<String>, Error> {
+        this.call(ruby, |cron, _| cron.registered_class(&name))
     }
 
     /// Claims what is due, as pairs of an entry's position and its occurrence.
@@ -51,6 +65,8 @@ impl Cron {
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Cron", ruby.class_object())?;
     class.define_singleton_method("check_line", function!(Cron::check_line, 2))?;
+    class.define_singleton_method("default_zone", function!(Cron::default_zone, 2))?;
+    class.define_method("registered_class", method!(Cron::registered_class, 1))?;
     class.define_method("tick", method!(Cron::tick, 1))?;
     class.define_method("record", method!(Cron::record, 4))?;
     class.define_method("sleep", method!(Cron::sleep, 1))

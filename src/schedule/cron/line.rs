@@ -1,39 +1,75 @@
 //! A cron line with its time zone. Times are whole seconds since the epoch.
 
 use croner::parser::{CronParser, FixedTimeRule, Year};
-use jiff::tz::{Offset, TimeZone};
-use jiff::{Timestamp, ZonedDateTime, fmt::temporal::DateTimeParser};
+use jiff::Timestamp;
+
+use super::pattern::Pattern;
+use super::syntax;
+use super::zone::Zone;
 
 const FORMS: &str = "five fields, six with seconds first, or a name such as @daily, then an optional time zone";
 
 pub(crate) struct Line {
-    cron: croner::Cron,
-    zone: TimeZone,
+    fields: Fields,
+    zone: Zone,
+    has_own_zone: bool,
+}
+
+enum Fields {
+    /// Whatever sidekiq-cron can read has the meaning that it has there.
+    Fugit(Pattern),
+    /// Forms that it cannot read, most of them Quartz's: `?`, `15W`, `5L`, `+MON`.
+    Extended(Box<croner::Cron>),
+}
+
+impl Fields {
+    fn parse(words: &[&str]) -> Result<Self, String> {
+        if let Some(pattern) = syntax::parse(words) {
+            return Ok(Self::Fugit(pattern));
+        }
+        if words.iter().any(|word| word.contains('~')) {
+            return Err("~ picks a time at random, so processes would not agree on it".into());
+        }
+        Self::extended(&words.join(" "))
+    }
+
+    fn extended(fields: &str) -> Result<Self, String> {
+        // A list or range of hours is a fixed time too, which runs once on both daylight-saving days.
+        let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard);
+        let cron = parser.sloppy_ranges(true).build().parse(fields);
+        cron.map(|cron| Self::Extended(Box::new(cron))).map_err(|error| error.to_string())
+    }
 }
 
 impl Line {
     /// A line without a zone takes `default_zone`, or else the system's.
     pub fn parse(text: &str, default_zone: Option<&str>) -> Result<Self, String> {
-        let mut fields: Vec<_> = text.split_whitespace().collect();
+        let mut words: Vec<_> = text.split_whitespace().collect();
         let least = if text.trim_start().starts_with('@') { 1 } else { 5 };
-        let own_zone = fields.last().filter(|_| fields.len() > least).and_then(|last| zone(last));
-        if own_zone.is_some() {
-            fields.pop();
+        let own_zone = words.last().filter(|_| words.len() > least).and_then(|last| Zone::on_line(last));
+        let has_own_zone = own_zone.is_some();
+        if has_own_zone {
+            words.pop();
         }
         let zone = match (own_zone, default_zone) {
             (Some(zone), _) => zone,
-            (None, Some(name)) => zone(name).ok_or_else(|| format!("the time zone {name:?} is unknown"))?,
-            (None, None) => TimeZone::system(),
+            (None, Some(name)) => Zone::named(name).ok_or_else(|| format!("the time zone {name:?} is unknown"))?,
+            (None, None) => Zone::system(),
         };
-        // A list or range of hours is a fixed time too, which runs once on both daylight-saving days.
-        let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard);
-        let cron = parser.sloppy_ranges(true).build().parse(&fields.join(" "));
-        let line = Self { cron: cron.map_err(|error| format!("{text:?} is not {FORMS} ({error})"))?, zone };
+        let fields = Fields::parse(&words).map_err(|error| format!("{text:?} is not {FORMS} ({error})"))?;
+        let line = Self { fields, zone, has_own_zone };
         line.next_after(Timestamp::now().as_second()).map(|_| line).ok_or_else(|| format!("{text:?} never comes due"))
     }
 
     pub fn next_after(&self, second: i64) -> Option<i64> {
-        Some(self.cron.find_next_occurrence(&self.at(second)?, false).ok()?.timestamp().as_second())
+        let after = Timestamp::from_second(second).ok()?;
+        let next = match &self.fields {
+            Fields::Fugit(pattern) => pattern.next_after(after, &self.zone.rules)?,
+            Fields::Extended(cron) => {
+                cron.find_next_occurrence(&after.to_zoned_datetime(self.zone.rules.clone()), false).ok()?.timestamp()
+            }
+        };
+        Some(next.as_second())
     }
 
     /// The occurrences after `after`, up to and including `until`.
@@ -55,22 +91,11 @@ impl Line {
     }
 
     pub fn zone_name(&self) -> Option<&str> {
-        self.zone.iana_name()
+        self.zone.name.as_deref()
     }
 
-    fn at(&self, second: i64) -> Option<ZonedDateTime> {
-        Some(Timestamp::from_second(second).ok()?.to_zoned_datetime(self.zone.clone()))
-    }
-}
-
-/// A name such as `Europe/Berlin`, or an offset such as `+02:00`.
-fn zone(name: &str) -> Option<TimeZone> {
-    match name {
-        "Z" => Some(TimeZone::fixed(Offset::UTC)),
-        offset if offset.starts_with(['+', '-']) && offset.len() > 3 => {
-            DateTimeParser::new().parse_time_zone(offset).ok()
-        }
-        name => TimeZone::get(name).ok(),
+    pub fn has_own_zone(&self) -> bool {
+        self.has_own_zone
     }
 }
 
@@ -95,6 +120,8 @@ mod tests {
     fn a_fixed_time_runs_once_on_both_daylight_saving_days() {
         let spring = runs("30 2 * * * America/New_York", "2026-03-08T00:00Z", "2026-03-09T00:00Z");
         assert_eq!(spring, ["2026-03-08T07:00:00Z"]);
+        let gap_ends_next_day = runs("30 23 * * 6 America/Nuuk", "2026-03-28T00:00Z", "2026-03-30T00:00Z");
+        assert_eq!(gap_ends_next_day, ["2026-03-29T01:00:00Z"]);
         let autumn = runs("30 1,13 * * * America/New_York", "2026-11-01T00:00Z", "2026-11-02T00:00Z");
         assert_eq!(autumn, ["2026-11-01T05:30:00Z", "2026-11-01T18:30:00Z"]);
     }
@@ -112,6 +139,58 @@ mod tests {
         assert_eq!(runs("0 9 * * * +02:00", from, until), ["2026-01-05T07:00:00Z"]);
     }
 
+    fn next_five(line: &str, after: i64) -> Vec<i64> {
+        Line::parse(line, Some("UTC")).unwrap().between(after, i64::MAX).take(5).collect()
+    }
+
+    #[test]
+    fn runs_when_fugit_does() {
+        let utc = |time: &str| second(&format!("{time}Z"));
+        let table = include_str!("../../../spec/fixtures/fugit_occurrences.txt");
+        for row in table.lines().filter(|row| !row.starts_with('#')) {
+            let [line, after, times] = row.split(" | ").collect::<Vec<_>>()[..] else { panic!("{row}") };
+            assert_eq!(next_five(line, utc(after)), times.split(' ').map(utc).collect::<Vec<_>>(), "{line}");
+        }
+    }
+
+    #[test]
+    fn reads_forms_that_fugit_refuses() {
+        let same = [
+            ("0 0 9 ? * MON", "0 9 * * 1"),
+            ("0 9 * * 5L", "0 9 * * 5#-1"),
+            ("0 9 1-7 * +TUE", "0 9 1-7 * 2&"),
+            ("*/120 * * * *", "0 * * * *"),
+            ("0 9 30 2 1", "0 9 * 2 1"),
+            ("@DAILY", "0 0 * * *"),
+            ("0 9 * * * +13:00", "0 20 * * *"),
+        ];
+        let after = second("2026-02-25T00:00Z");
+        for (line, plain) in same {
+            assert_eq!(next_five(line, after), next_five(plain, after), "{line}");
+        }
+        assert_eq!(next_five("0 9 15W * *", after)[0], second("2026-03-16T09:00Z"));
+    }
+
+    #[test]
+    fn the_last_day_is_the_last_when_daylight_saving_shortens_it() {
+        assert_eq!(runs("0 9 L * * Europe/Berlin", "2030-03-29T00:00Z", "2030-04-01T00:00Z"), ["2030-03-31T07:00:00Z"]);
+    }
+
+    /// Workers of version 0.1.0 read every line with croner. Another instant here would run a job twice in a deploy.
+    #[test]
+    fn places_daylight_saving_occurrences_where_croner_does() {
+        let after = second("2026-01-01T00:00Z");
+        for zone in ["Europe/Berlin", "America/Havana", "Australia/Lord_Howe"] {
+            for fields in ["30 2 * * *", "0,15 0-3 * * 0", "*/20 0-3 * * 0", "5 */2 * * 6,0"] {
+                let line = Line::parse(fields, Some(zone)).unwrap();
+                let croner =
+                    Line { fields: Fields::extended(fields).unwrap(), ..Line::parse(fields, Some(zone)).unwrap() };
+                let year = |line: &Line| line.between(after, after + 365 * 24 * 3600).collect::<Vec<_>>();
+                assert_eq!(year(&line), year(&croner), "{fields} {zone}");
+            }
+        }
+    }
+
     #[test]
     fn refuses_what_it_would_misread() {
         let lines = [
@@ -121,7 +200,12 @@ mod tests {
             "0 9 * * * Mars/Olympus",
             "0 0 30 2 *",
             "0 0 0 * * * 2030",
-            "0 9 * * sun%2",
+            "0 9 * * sun%0",
+            "0 9~17 * * *",
+            "@reboot",
+            "0 0 -3/2 * *",
+            "0 ,5 * * * *",
+            "0 0 * * é-é#é",
         ];
         for line in lines {
             assert!(Line::parse(line, None).is_err(), "{line}");

@@ -1,12 +1,19 @@
 //! Cron: each occurrence is claimed in Redis, pushed by Ruby and then recorded.
 //!
 //! A Ruby thread drives the poller, so a process whose Ruby is stalled claims nothing. That thread also
-//! supplies the time, in seconds since the epoch.
+//! supplies the host's time, in seconds since the epoch.
 
+mod app;
+mod fleet_clock;
 mod line;
+mod pattern;
 mod poller;
+mod slot;
 pub(crate) mod status;
+mod syntax;
+mod zone;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,6 +25,7 @@ use crate::store::{Connection, Store};
 use crate::{Error, Result, Waker};
 use line::Line;
 use poller::Poller;
+pub use zone::default_zone;
 
 /// Ticks come this often on an idle schedule, and that is how soon a dead process's claim is noticed.
 const TICK: Duration = Duration::from_secs(1);
@@ -26,12 +34,16 @@ const TICK: Duration = Duration::from_secs(1);
 #[derive(Deserialize)]
 pub struct Schedule {
     /// A digest of the entries, which tells two versions of the file apart.
-    version: String,
+    digest: String,
     zone: Option<String>,
     entries: Vec<Entry>,
+    /// What a monitor needs to know of each class that this process has, as JSON.
+    classes: BTreeMap<String, String>,
+    /// A monitor cannot see the app, so it goes by the zone and the classes that workers register.
+    monitor: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Entry {
     name: String,
     cron: String,
@@ -59,7 +71,7 @@ pub fn check_line(line: &str, zone: Option<&str>) -> Result<()> {
 pub struct Cron {
     poller: Mutex<(Connection, Poller)>,
     /// For each enabled entry, the first occurrence that is not known to be enqueued.
-    awaited: Mutex<Vec<(String, i64)>>,
+    awaited: Mutex<Vec<(String, f64)>>,
     store: Arc<Store>,
 }
 
@@ -67,7 +79,7 @@ impl Cron {
     pub(crate) fn start(schedule: Schedule, owner: &str, store: &Arc<Store>, now: f64) -> Result<Self> {
         let mut poller = Poller::new(schedule, owner, &store.diagnostics)?;
         let mut connection = Connection::new(Some("cron"), store);
-        connection.run(|redis| poller.register(redis, now))?;
+        connection.run(|redis| poller.boot(redis, now))?;
         store.diagnostics.cron_poll.beat();
         Ok(Self {
             awaited: Mutex::new(poller.awaited()),
@@ -96,11 +108,16 @@ impl Cron {
         *self.awaited.lock() = poller.awaited();
     }
 
+    /// What the workers have registered about a class, as of the last tick.
+    pub fn registered_class(&self, name: &str) -> Option<String> {
+        self.poller.lock().1.registered_class(name)
+    }
+
     /// Sleeps until the next tick is due.
     pub fn sleep(&self, now: f64, waker: &Waker) {
         let sleep = {
             let (connection, poller) = &*self.poller.lock();
-            let until_due = poller.next_due().map(|due| Duration::from_secs_f64((due as f64 - now).max(0.0)));
+            let until_due = poller.next_due().map(|due| Duration::from_secs_f64((due - now).max(0.0)));
             if connection.is_open() { until_due.map_or(TICK, |until| until.min(TICK)) } else { connection.backoff() }
         };
         waker.wait_until(Instant::now() + sleep);
@@ -109,6 +126,6 @@ impl Cron {
     /// Seconds by which each entry is late; zero when it is not.
     pub(crate) fn overdue(&self) -> Vec<(String, f64)> {
         let now = clock::now();
-        self.awaited.lock().iter().map(|(name, due)| (name.clone(), (now - *due as f64).max(0.0))).collect()
+        self.awaited.lock().iter().map(|(name, due)| (name.clone(), (now - due).max(0.0))).collect()
     }
 }

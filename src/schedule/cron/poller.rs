@@ -1,15 +1,18 @@
 //! Decides which occurrences run, and keeps their claims in Redis.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use redis::{RedisResult, ScriptInvocation};
 
-use super::line::Line;
-use super::status::{FILE_LIFE, Timing, parse_run};
-use super::{Entry, Run, Schedule};
+use super::app::App;
+use super::fleet_clock::{FURTHEST_AHEAD, FleetClock};
+use super::slot::Slot;
+use super::status::{FILE_LIFE, parse_run};
+use super::{Run, Schedule};
+use crate::Result;
 use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::store::{Script, keys, script};
-use crate::{Error, Result};
 
 static REGISTER: Script = script!("entries.lua", "register.lua");
 static TICK: Script = script!("entries.lua", "tick.lua");
@@ -21,98 +24,73 @@ const LONGEST_HICCUP: f64 = 3.0;
 /// An entry that has left the file is forgotten after this long.
 const FORGET_SECONDS: u64 = 7 * 24 * 3600;
 const MOST_SKIPS_COUNTED: usize = 10_000;
+/// `claim.lua` has the same bound.
 const LONGEST_RETRY_PAUSE: f64 = 30.0;
 
-struct Slot {
-    entry: Entry,
-    line: Line,
-    timing: String,
-    /// Every occurrence up to here has been claimed or skipped, by someone.
-    last: i64,
-    next: Option<i64>,
-}
+/// `tick.lua` describes it.
+type TickReply = (Vec<(usize, i64, bool)>, Vec<String>, Vec<String>, usize);
 
 pub(super) struct Poller {
+    digest: String,
+    /// Names this process's file in Redis. The same file in another zone is another version.
     version: String,
     slots: Vec<Slot>,
+    /// A worker registers this, and a monitor reads it.
+    app: App,
+    monitor: bool,
     owner: String,
+    clock: FleetClock,
     ticked: Option<f64>,
+    /// False when Redis lacks some of the entries, or has them in a zone that a monitor no longer follows.
+    registered: bool,
     /// Due, and not yet recorded by anyone.
     pending: Vec<Run>,
     outcomes: Vec<(Run, bool)>,
     diagnostics: Arc<Diagnostics>,
 }
 
-impl Slot {
-    fn advance(&mut self, last: i64) {
-        self.last = last;
-        self.next = self.line.next_after(last).filter(|_| self.entry.enabled);
-    }
-
-    /// The occurrences to claim. A poller that was merely late misses none.
-    fn due(&self, now: i64, awake_since: Option<i64>) -> Vec<i64> {
-        if self.next.is_none_or(|next| next > now) {
-            return Vec::new();
-        }
-        let missed_until = awake_since.unwrap_or(now).max(self.last);
-        self.line.latest(self.last, missed_until).into_iter().chain(self.line.between(missed_until, now)).collect()
-    }
-}
-
 impl Poller {
     pub fn new(schedule: Schedule, owner: &str, diagnostics: &Arc<Diagnostics>) -> Result<Self> {
-        let slots = schedule.entries.into_iter().map(|entry| {
-            let line = Line::parse(&entry.cron, schedule.zone.as_deref()).map_err(Error::Setting)?;
-            let timing =
-                Timing { cron: entry.cron.clone(), zone: line.zone_name().map(Into::into), enabled: entry.enabled };
-            let timing = serde_json::to_string(&timing).map_err(std::io::Error::from)?;
-            Ok(Slot { entry, line, timing, last: 0, next: None })
-        });
+        let Schedule { digest, zone, entries, classes, monitor } = schedule;
+        let slots = entries.into_iter().map(|entry| Slot::new(entry, zone.as_deref())).collect::<Result<_>>()?;
+        let app = if monitor { App::default() } else { App { zone: Some(zone.clone()), classes } };
+        let prefix = if monitor { app.monitor_file_prefix() } else { "" };
         Ok(Self {
-            slots: slots.collect::<Result<_>>()?,
-            version: schedule.version,
+            version: format!("{prefix}{digest}:{}", zone.unwrap_or_default()),
+            digest,
+            slots,
+            app,
+            monitor,
             owner: owner.to_owned(),
+            clock: FleetClock::default(),
             ticked: None,
+            registered: false,
             pending: Vec::new(),
             outcomes: Vec::new(),
             diagnostics: Arc::clone(diagnostics),
         })
     }
 
-    pub fn register(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<()> {
-        let mut script = self.prepare(&REGISTER, now);
-        script.arg(FORGET_SECONDS);
-        for Slot { entry, timing, .. } in &self.slots {
-            script.arg(&entry.name).arg(timing).arg(&entry.class);
+    pub fn boot(&mut self, redis: &mut redis::Connection, host_time: f64) -> RedisResult<()> {
+        let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
+        self.follow_workers(redis)?;
+        let zoneless = self.slots.iter().find(|slot| !slot.line.has_own_zone());
+        if let Some(slot) = zoneless.filter(|_| self.app.zone.is_none()) {
+            let zone = slot.line.zone_name().unwrap_or("this host's");
+            self.warn(format!("No worker has registered its time zone. Until one does, cron follows {zone}"));
         }
-        let lasts: Vec<i64> = script.invoke(redis)?;
-        self.slots.iter_mut().zip(lasts).for_each(|(slot, last)| slot.advance(last));
-        Ok(())
+        self.register(redis, now, true)
     }
 
-    pub fn tick(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<Vec<Run>> {
-        self.record(redis, now)?;
-        let awake_since = self.ticked.filter(|ticked| now - ticked <= LONGEST_HICCUP).map(|ticked| ticked as i64);
-        let due = self.slots.iter().enumerate().flat_map(|(entry, slot)| {
-            slot.due(now as i64, awake_since).into_iter().map(move |occurrence| Run { entry, occurrence })
-        });
-        let due: Vec<_> = due.collect();
-
-        let mut script = self.prepare(&TICK, now);
-        script.arg(FILE_LIFE);
-        for run in &due {
-            let Slot { entry, timing, .. } = &self.slots[run.entry];
-            let in_time = now - run.occurrence as f64 <= entry.grace.max(LONGEST_HICCUP);
-            script.arg(&entry.name).arg(timing).arg(&entry.class).arg(run.occurrence).arg(in_time);
+    pub fn tick(&mut self, redis: &mut redis::Connection, host_time: f64) -> RedisResult<Vec<Run>> {
+        let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
+        self.record(redis, host_time)?;
+        self.follow_workers(redis)?;
+        if !self.registered {
+            self.register(redis, now, false)?;
         }
-        let (won, mut pending): (Vec<(usize, i64, bool)>, Vec<String>) = script.invoke(redis)?;
-        self.ticked = Some(now);
-        due.iter().for_each(|run| self.slots[run.entry].advance(run.occurrence));
-
-        for (run, before, runs) in won.into_iter().filter_map(|(at, before, runs)| Some((*due.get(at)?, before, runs)))
-        {
-            self.report_skips(run.entry, before, run.occurrence - i64::from(runs));
-        }
+        self.rewind_slots(now);
+        let mut pending = self.make_due_runs_pending(redis, now)?;
         pending.retain(|member| self.run_named(member).is_some());
         self.pending = pending.iter().filter_map(|member| self.run_named(member)).collect();
         if pending.is_empty() {
@@ -130,7 +108,8 @@ impl Poller {
         self.pending.retain(|pending| !pushed || *pending != run);
     }
 
-    pub fn record(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<()> {
+    pub fn record(&mut self, redis: &mut redis::Connection, host_time: f64) -> RedisResult<()> {
+        let now = self.clock.corrected(host_time);
         while let Some(&(run, pushed)) = self.outcomes.last() {
             let member = format!("{}:{}", run.occurrence, self.slots[run.entry].entry.name);
             // The longer a push has been failing, the less often it is tried.
@@ -142,16 +121,94 @@ impl Poller {
         Ok(())
     }
 
-    pub fn next_due(&self) -> Option<i64> {
-        self.slots.iter().filter_map(|slot| slot.next).min()
+    /// By the host's clock.
+    pub fn next_due(&self) -> Option<f64> {
+        self.slots.iter().filter_map(|slot| slot.next).min().map(|due| self.clock.on_host(due as f64))
     }
 
-    pub fn awaited(&self) -> Vec<(String, i64)> {
+    /// By the host's clock.
+    pub fn awaited(&self) -> Vec<(String, f64)> {
         let awaited = self.slots.iter().enumerate().filter_map(|(entry, slot)| {
             let pending = self.pending.iter().filter(|run| run.entry == entry).map(|run| run.occurrence);
-            Some((slot.entry.name.clone(), pending.chain(slot.next).min()?))
+            let due = pending.chain(slot.next).min()? as f64;
+            Some((slot.entry.name.clone(), self.clock.on_host(due)))
         });
         awaited.collect()
+    }
+
+    pub fn registered_class(&self, name: &str) -> Option<String> {
+        self.app.classes.get(name).cloned()
+    }
+
+    fn follow_workers(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+        if !self.monitor {
+            return Ok(());
+        }
+        let before = self.app.zone.clone();
+        let classes: Vec<_> = self.slots.iter().map(|slot| slot.entry.class.as_str()).collect();
+        self.app.refresh(redis, &classes)?;
+        let Some(zone) = self.app.zone.as_ref().filter(|_| self.app.zone != before) else { return Ok(()) };
+        self.slots.iter_mut().for_each(|slot| slot.follow(zone.as_deref()));
+        let prefix = self.app.monitor_file_prefix();
+        self.version = format!("{prefix}{}:{}", self.digest, zone.as_deref().unwrap_or_default());
+        self.registered = false;
+        if self.slots.iter().any(|slot| slot.left_to_workers) {
+            let cause = "The workers' time zone has no name that is known here";
+            self.warn(format!("{cause}, so cron lines without a zone are left to them. Set TZ on the workers"));
+        }
+        Ok(())
+    }
+
+    fn register(&mut self, redis: &mut redis::Connection, now: f64, booting: bool) -> RedisResult<()> {
+        let app = if self.monitor { BTreeMap::new() } else { self.app.fields() };
+        let mut script = self.prepare(&REGISTER, now);
+        script.key(keys::CRON_APP).arg(booting).arg(FORGET_SECONDS).arg(serde_json::json!(app).to_string());
+        let slots: Vec<_> = self.slots.iter_mut().filter(|slot| !slot.left_to_workers).collect();
+        for Slot { entry, timing, last, .. } in slots.iter().map(|slot| &**slot) {
+            script.arg(&entry.name).arg(timing).arg(&entry.class).arg(last);
+        }
+        let (lasts, rewound): (Vec<i64>, Vec<String>) = script.invoke(redis)?;
+        slots.into_iter().zip(lasts).for_each(|(slot, last)| slot.advance(last));
+        self.registered = true;
+        self.report_rewound(&rewound);
+        Ok(())
+    }
+
+    /// After the clock has gone back, nothing would be due until it had caught up. What fell due while it was wrong
+    /// counts as missed, and Redis still decides whether that has run.
+    fn rewind_slots(&mut self, now: f64) {
+        let restart = self.clock.before_last_doubt().map_or(now, |confirmed| confirmed.min(now));
+        let in_future = self.slots.iter_mut().filter(|slot| slot.last as f64 > now + FURTHEST_AHEAD);
+        in_future.for_each(|slot| slot.advance(restart as i64));
+    }
+
+    /// Returns every pending run, whoever made it so.
+    fn make_due_runs_pending(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<Vec<String>> {
+        let awake_since = self.ticked.filter(|ticked| (0.0..=LONGEST_HICCUP).contains(&(now - ticked)));
+        let due = self.slots.iter().enumerate().flat_map(|(entry, slot)| {
+            let occurrences = slot.due(now as i64, awake_since.map(|ticked| ticked as i64));
+            occurrences.into_iter().map(move |occurrence| Run { entry, occurrence })
+        });
+        let due: Vec<_> = due.collect();
+
+        let mut script = self.prepare(&TICK, now);
+        script.arg(FILE_LIFE);
+        for run in &due {
+            let Slot { entry, timing, .. } = &self.slots[run.entry];
+            let in_time = now - run.occurrence as f64 <= entry.grace.max(LONGEST_HICCUP);
+            script.arg(&entry.name).arg(timing).arg(&entry.class).arg(run.occurrence).arg(in_time);
+        }
+        let (won, pending, rewound, known): TickReply = script.invoke(redis)?;
+        self.ticked = Some(now);
+        self.registered = known >= self.slots.iter().filter(|slot| !slot.left_to_workers).count();
+        due.iter().for_each(|run| self.slots[run.entry].advance(run.occurrence));
+
+        self.report_rewound(&rewound);
+        for (run, before, runs) in won.into_iter().filter_map(|(at, before, runs)| Some((*due.get(at)?, before, runs)))
+        {
+            self.report_skips(run.entry, before, run.occurrence - i64::from(runs));
+        }
+        Ok(pending)
     }
 
     fn prepare(&self, script: &'static Script, now: f64) -> ScriptInvocation<'static> {
@@ -165,16 +222,23 @@ impl Poller {
         Some(Run { entry: self.slots.iter().position(|slot| slot.entry.name == name)?, occurrence })
     }
 
+    fn warn(&self, message: String) {
+        self.diagnostics.report(Event::Warn(message));
+    }
+
+    fn report_rewound(&self, names: &[String]) {
+        for name in names {
+            self.warn(format!("Cron entry {name:?} was put in the future by a clock that was ahead, and is set back"));
+        }
+    }
+
     fn report_skips(&self, entry: usize, after: i64, until: i64) {
         let Slot { entry, line, .. } = &self.slots[entry];
         let skipped = line.between(after, until).take(MOST_SKIPS_COUNTED).count();
         if skipped > 0 {
             self.diagnostics.cron_skips.add(skipped as u64);
             let at_least = if skipped == MOST_SKIPS_COUNTED { "at least " } else { "" };
-            self.diagnostics.report(Event::Warn(format!(
-                "Cron entry {:?} skipped {at_least}{skipped} missed occurrences",
-                entry.name
-            )));
+            self.warn(format!("Cron entry {:?} skipped {at_least}{skipped} missed occurrences", entry.name));
         }
     }
 }

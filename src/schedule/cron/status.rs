@@ -21,11 +21,11 @@ pub(super) struct Timing {
 }
 
 #[derive(Deserialize)]
-struct Stored {
-    timing: String,
+pub(super) struct Stored {
+    pub timing: String,
     class: String,
-    file: String,
-    last: i64,
+    pub file: String,
+    pub last: i64,
     ran: Option<i64>,
 }
 

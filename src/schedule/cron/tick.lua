@@ -1,18 +1,23 @@
 -- Makes occurrences pending, each once. ARGV[4..] are fives of name, timing, class, occurrence and whether it should run.
--- Returns those that the caller saw first, as {position, last occurrence before it, whether it runs}, and all pending runs.
+-- Returns those that the caller saw first, as {position, last occurrence before it, whether it runs}; all pending runs;
+-- the names of entries that a wrong clock had put in the future; and how many entries Redis has, or 0 if it had lost the file.
 local MOST_PENDING = 100
 local file_life = tonumber(ARGV[3])
 
-redis.call('ZADD', files, 'GT', now, file)
-local won = {}
+local known = mark_file_live() and 0 or redis.call('HLEN', entries)
+local won, rewound = {}, {}
 for i = 4, #ARGV, 5 do
   local name, timing, occurrence = ARGV[i], ARGV[i + 1], tonumber(ARGV[i + 3])
   local entry = load(name) or {last = occurrence - 1, file = ''}
-  local abandoned = silent_for(entry.file) > file_life
+  if rewind(entry, occurrence - 1) then
+    rewound[#rewound + 1] = name
+    save(name, entry)
+  end
+  local abandoned = now - last_tick(entry.file) > file_life
   -- While a later file is live, it alone fires an entry that it has retimed.
   if entry.last < occurrence and (entry.timing == timing or abandoned) then
     local runs = ARGV[i + 4] == '1' and #pending_runs(name) < MOST_PENDING
-    won[#won + 1] = {(i - 4) / 5, entry.timing == timing and entry.last or occurrence, runs and 1 or 0}
+    won[#won + 1] = {math.floor((i - 4) / 5), math.floor(entry.timing == timing and entry.last or occurrence), runs and 1 or 0}
     if abandoned then entry.timing, entry.class, entry.file = timing, ARGV[i + 2], file end
     entry.last = occurrence
     if runs then
@@ -22,4 +27,4 @@ for i = 4, #ARGV, 5 do
     save(name, entry)
   end
 end
-return {won, redis.call('ZRANGE', pending, 0, -1)}
+return {won, redis.call('ZRANGE', pending, 0, -1), rewound, known}

@@ -36,7 +36,7 @@ module Sidekiq
 
         def start
           entries = Cron::ScheduleFile.new(@settings.cron_file, sees_classes: false).entries if @settings.cron_file
-          cron = Cron::Poller.new(@config, entries) if entries
+          cron = Cron::Poller.new(@config, entries, monitor: true) if entries
           scheduler = Scheduler.new(@config) if @moves_due_jobs
           identity = "#{Socket.gethostname}:#{::Process.pid}:#{SecureRandom.hex(6)}:monitor"
           Server.new(@config, identity:, fetchers: [], scheduler:, cron:)

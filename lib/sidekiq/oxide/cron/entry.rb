@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "job"
+require_relative "line"
 
 module Sidekiq
   module Oxide
@@ -9,7 +10,8 @@ module Sidekiq
       class Entry
         FLAGS = %w[active_job date_as_argument symbolize_args].freeze
         TEXTS = %w[name namespace cron class klass queue status queue_name_prefix queue_name_delimiter].freeze
-        KEYS = [*TEXTS, *FLAGS, "args", "retry", "description", "grace_period"].freeze
+        KEYS = [*TEXTS, *FLAGS, "args", "retry", "description", "source", "grace_period"].freeze
+        NUMBERS = %w[retry grace_period].freeze
         CLASSES = %w[class klass].freeze
         FLAG = /\A(true|t|yes|y|1|false|f|no|n|0)\z/i
         DEFAULT_GRACE = 3600
@@ -23,11 +25,6 @@ module Sidekiq
             # A misspelt key must not pass for a missing one.
             (keys - KEYS).empty? ? !(keys.include?("cron") && keys.intersect?(CLASSES)) : !keys.intersect?(KEYS)
           end
-
-          # As in sidekiq-cron: TZ, then Rails' zone, then the system's. The core reads TZ itself.
-          def default_zone
-            Time.zone.tzinfo.name if ENV["TZ"].to_s.empty? && Time.respond_to?(:zone) && Time.zone
-          end
         end
 
         attr_reader :name, :job
@@ -38,14 +35,22 @@ module Sidekiq
           check_kinds
           check_values
           @name = full_name(name || required("name"))
-          Native::Cron.check_line(required("cron"), Entry.default_zone)
+          required("cron")
+          @line = Line.new(@fields["cron"])
           @job = Job.new(@fields["klass"] || required("class"), arguments, job_options, sees_classes:)
           @job.check if enabled?
         end
 
         def settings
           grace = @fields.fetch("grace_period", DEFAULT_GRACE)
-          { name:, cron: @fields["cron"], class: job.class_name, enabled: enabled?, grace: }
+          { name:, cron: @line.text, class: job.class_name, enabled: enabled?, grace: }
+        end
+
+        def enabled? = @fields["status"] != "disabled"
+
+        def warnings
+          found = enabled? ? [*@line.warning, *job.warnings] : []
+          found.map { |warning| "Cron entry #{name.inspect}: #{warning}" }
         end
 
         private
@@ -63,7 +68,7 @@ module Sidekiq
         def check_values
           expect("status", "enabled or disabled") { |value| %w[enabled disabled].include?(value) }
           expect("queue", "a name") { |value| !value.empty? }
-          @fields["retry"] = parse(@fields["retry"]) if @fields["retry"].is_a?(String)
+          NUMBERS.each { |key| @fields[key] = unquote(@fields[key]) if @fields[key].is_a?(String) }
           expect("retry", "true, false or a whole number") { |value| value in true | false | Integer }
           expect("grace_period", "seconds, 0 or more") { |value| value.is_a?(Numeric) && value.finite? && value >= 0 }
         end
@@ -81,8 +86,6 @@ module Sidekiq
           name.bytesize.between?(1, LONGEST_NAME) ? name : refuse("its name must have 1 to #{LONGEST_NAME} bytes")
         end
 
-        def enabled? = @fields["status"] != "disabled"
-
         def job_options
           flags = FLAGS.to_h { |key| [key, @fields[key].to_s.match?(/\A[ty1]/i)] }
           @fields.slice("queue", "retry", "queue_name_prefix", "queue_name_delimiter").merge(flags)
@@ -96,6 +99,8 @@ module Sidekiq
         rescue JSON::JSONError => e
           refuse "args cannot be written as JSON: #{e.message}"
         end
+
+        def unquote(text) = Integer(text, 10, exception: false) || parse(text)
 
         def parse(text)
           JSON.parse(text)

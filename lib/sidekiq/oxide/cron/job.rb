@@ -2,6 +2,9 @@
 
 require "securerandom"
 
+require_relative "active_job_queue"
+require_relative "arguments"
+
 module Sidekiq
   module Oxide
     module Cron
@@ -9,14 +12,18 @@ module Sidekiq
       class Job
         # The name that both Rails' adapter and Sidekiq's answer to.
         ACTIVE_JOB_WRAPPER = "ActiveJob::QueueAdapters::SidekiqAdapter::JobWrapper"
+        # These choose a client, and mean nothing in another process.
+        LOCAL_OPTIONS = %w[pool client_class].freeze
 
         attr_reader :class_name
 
         def initialize(class_name, arguments_json, options, sees_classes:)
           @class_name = class_name
-          @arguments_json = arguments_json
           @options = options
           @sees_classes = sees_classes
+          date, symbolize = options.values_at("date_as_argument", "symbolize_args")
+          @arguments = Arguments.new(arguments_json, date:, symbolize:)
+          @queue = ActiveJobQueue.new(options)
         end
 
         def check
@@ -28,12 +35,35 @@ module Sidekiq
           raise ConfigurationError, "#{why}, so the entry needs a queue"
         end
 
-        def push
+        def warnings
+          return [] unless @sees_classes
+
           found = job_class
-          return Sidekiq::Client.push(payload_by_name) unless found
+          missing = "there is no class #{class_name} here, so it is pushed by name. Is it spelt right?" unless found
+          return [missing, queue_warning(found)].compact if found ? active_job?(found) : @options["active_job"]
+
+          records = "only an Active Job can take a record, so #{Arguments::GLOBAL_ID} arrives as a hash"
+          [missing, (records if @arguments.records?)].compact
+        end
+
+        # What a monitor needs to push the job as this process would. Nil without the class.
+        def registration
+          found = job_class or return
+          options = found.respond_to?(:get_sidekiq_options) ? found.get_sidekiq_options.except(*LOCAL_OPTIONS) : {}
+          return { "options" => options } unless active_job?(found)
+
+          prefix = found.queue_name_prefix.to_s
+          { "options" => options, "active_job" => true,
+            "prefix" => (prefix unless prefix.empty?), "delimiter" => found.queue_name_delimiter }
+        end
+
+        # A monitor passes the class's `registration`, as a worker made it.
+        def push(registered = nil)
+          found = job_class
+          return Sidekiq::Client.push(registered ? registered_payload(registered) : payload_by_name) unless found
           return push_active_job(found) if active_job?(found)
 
-          found.set(@options.slice("queue", "retry")).perform_async(*arguments)
+          found.set(overrides).perform_async(*arguments)
         end
 
         private
@@ -49,36 +79,47 @@ module Sidekiq
 
         def active_job?(found) = found.respond_to?(:perform_later)
 
-        def arguments
-          JSON.parse(@arguments_json).tap { |list| list << Time.now.to_f if @options["date_as_argument"] }
-        end
+        def arguments = @arguments.plain
 
-        # Active Job adds the app's own prefix.
+        def overrides = @options.slice("queue", "retry")
+
         def push_active_job(found)
-          job = found.new(*symbolized_arguments { |hash| hash.transform_keys(&:to_sym) })
-          job.set(queue: @options["queue"]) if @options["queue"]
-          job.queue_name = prefixed(@options["queue"] || job.queue_name) if @options["queue_name_prefix"]
+          job = found.new(*@arguments.for_active_job)
+          job.queue_name = @queue.for_job(job) if @options["queue"] || @options["queue_name_prefix"]
           job.enqueue
           raise job.enqueue_error if job.enqueue_error
         end
 
         def payload_by_name
-          payload = { "class" => class_name, "args" => arguments, **@options.slice("queue", "retry") }
-          return payload unless @options["active_job"]
+          return active_job_payload(@queue.by_name, overrides) if @options["active_job"]
 
-          queue = prefixed(@options["queue"])
+          { "class" => class_name, "args" => arguments, **overrides }
+        end
+
+        def registered_payload(registered)
+          options, active_job, prefix, delimiter = registered.values_at("options", "active_job", "prefix", "delimiter")
+          return active_job_payload(@queue.for_registered(prefix, delimiter), options) if active_job
+
+          options.merge("class" => class_name, "args" => arguments, **overrides)
+        end
+
+        def active_job_payload(queue, options)
           data = { "job_class" => class_name, "job_id" => SecureRandom.uuid, "queue_name" => queue,
-                   "arguments" => symbolized_arguments { |hash| hash.merge("_aj_symbol_keys" => hash.keys) } }
-          payload.merge("class" => ACTIVE_JOB_WRAPPER, "wrapped" => class_name, "queue" => queue, "args" => [data])
+                   "arguments" => @arguments.serialized }
+          options.merge("class" => ACTIVE_JOB_WRAPPER, "wrapped" => class_name, "queue" => queue, "args" => [data])
         end
 
-        def prefixed(queue)
-          parts = [@options["queue_name_prefix"], queue].reject { |part| part.to_s.empty? }
-          parts.join(@options.fetch("queue_name_delimiter", "_"))
+        def queue_warning(found)
+          ours, theirs = found ? queues_of(found) : [@queue.by_name, @queue.sidekiq_cron_by_name]
+          "it goes to queue #{ours.inspect}, where sidekiq-cron would use #{theirs.inspect}" unless ours == theirs
+        rescue StandardError => e
+          # A class may work out its queue from its records, which are not looked up at boot.
+          "its queue cannot be compared with sidekiq-cron's: #{e.message}" unless @arguments.records?
         end
 
-        def symbolized_arguments
-          arguments.map { |value| @options["symbolize_args"] && value.is_a?(Hash) ? yield(value) : value }
+        def queues_of(found)
+          job = found.new(*@arguments.for_active_job(locate: false))
+          [@queue.for_job(job), @queue.sidekiq_cron_for_job(job)]
         end
       end
     end

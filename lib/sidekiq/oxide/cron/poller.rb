@@ -9,24 +9,29 @@ module Sidekiq
     module Cron
       # Pushes the occurrences that the core claims for this process.
       class Poller
-        def initialize(config, entries)
+        def initialize(config, entries, monitor: false)
           @config = config
           @entries = entries
+          @monitor = monitor
+          @zone, @zone_warning = Line.default_zone
           @failing = Set.new
+          @unregistered = Set.new
         end
 
         def settings
           entries = @entries.map(&:settings)
-          { version: Digest::SHA256.hexdigest(JSON.generate(entries))[0, 16], zone: Entry.default_zone, entries: }
+          digest = Digest::SHA256.hexdigest(JSON.generate(entries))[0, 16]
+          { digest:, zone: @zone, entries:, classes:, monitor: @monitor }
         end
 
         def summary = "cron (#{@entries.size} #{@entries.one? ? "entry" : "entries"})"
 
         def start(worker)
+          [*@zone_warning, *@entries.flat_map(&:warnings)].each { |warning| Report.warn(warning) }
           cron = worker.cron
           Service.new("cron") do
             cron.tick(Time.now.to_f).each do |index, occurrence|
-              cron.record(index, occurrence, push(@entries[index]), Time.now.to_f)
+              cron.record(index, occurrence, push(@entries[index], cron), Time.now.to_f)
             end
             cron.sleep(Time.now.to_f)
           end
@@ -34,9 +39,25 @@ module Sidekiq
 
         private
 
+        def classes
+          registrations = @entries.select(&:enabled?).to_h { |entry| [entry.job.class_name, entry.job.registration] }
+          registrations.compact.transform_values { |registration| JSON.generate(registration) }
+        end
+
+        def registration(name, cron)
+          json = cron.registered_class(name)
+          return JSON.parse(json) if json
+
+          if @unregistered.add?(name)
+            Report.warn("No worker has registered #{name}, so cron pushes it without its class's options")
+          end
+          nil
+        end
+
         # A push is tried until it works, and its failure is reported once.
-        def push(entry)
-          @config[:reloader].call { entry.job.push }
+        def push(entry, cron)
+          registered = registration(entry.job.class_name, cron) if @monitor
+          @config[:reloader].call { entry.job.push(registered) }
           @failing.delete(entry)
           true
         rescue StandardError => e
