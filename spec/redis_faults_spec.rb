@@ -30,11 +30,12 @@ RSpec.describe "Redis faults" do
 
   it "waits out a slow load" do
     worker = start_worker(lease: 4)
-    redis.call("MSET", *(1..1500).flat_map { ["filler#{_1}", "x" * 100] })
     redis.call("CONFIG", "SET", "appendonly", "no")
+    # While it loads, Redis answers its clients after every 2 MB.
+    redis.call("MSET", *(1..1500).flat_map { ["filler#{_1}", Random.bytes(10_000)] })
     redis.call("SAVE")
     redis.kill
-    redis.start("--appendonly", "no", "--key-load-delay", "2000", "--loading-process-events-interval-bytes", "1024")
+    redis.start("--appendonly", "no", "--key-load-delay", "2000")
     worker.await("Redis is back")
     expect(redis.info("errorstats")).to include("errorstat_LOADING")
     expect_work_to_go_on
@@ -62,6 +63,17 @@ RSpec.describe "Redis faults" do
       eventually { redis.call("CLIENT", "LIST").match?(/flags=t /) }
       expect(events("error")).to be_empty
     end
+  end
+
+  it "counts no error when Redis closes idle connections" do
+    redis.call("CONFIG", "SET", "timeout", 1)
+    start_worker(metrics_port: port, sample_interval: 60)
+    connections = -> { redis.info("stats")["total_connections_received"].to_i }
+    at_boot = connections.call
+    eventually { connections.call >= at_boot + 4 }
+    expect_work_to_go_on
+    expect(metrics["oxide_redis_errors_total"]).to eq 0
+    expect(events("error")).to be_empty
   end
 
   context "when the link goes silent" do

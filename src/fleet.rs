@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::recovery::orphans;
 use crate::schedule::cron::status::{self as cron, EntryStatus};
 use crate::store::census::{self, QueueCensus};
-use crate::store::{history, keys, paused};
+use crate::store::{Socket, history, keys, paused};
 use crate::telemetry::sampler::Backlog;
 use crate::working_set::{Cause, job_fields};
 use crate::{Error, Incident, Pool, Result, Waker};
@@ -88,7 +88,7 @@ pub fn run_cron_entry(pool: &Pool, name: &str) -> Result<bool> {
     pool.run(|redis| cron::request_run(redis, name))
 }
 
-fn queues(redis: &mut redis::Connection) -> RedisResult<Vec<QueueCensus>> {
+fn queues(redis: &mut Socket) -> RedisResult<Vec<QueueCensus>> {
     let mut names: BTreeSet<Vec<u8>> = redis::cmd("SMEMBERS").arg(keys::QUEUES).query(redis)?;
     let paused = paused::read(redis)?.unwrap_or_default();
     names.extend(paused.iter().cloned());
@@ -99,13 +99,13 @@ fn queues(redis: &mut redis::Connection) -> RedisResult<Vec<QueueCensus>> {
 }
 
 /// Redis's time and each lease's deadline, in milliseconds.
-fn leases(redis: &mut redis::Connection) -> RedisResult<(f64, Vec<(String, f64)>)> {
+fn leases(redis: &mut Socket) -> RedisResult<(f64, Vec<(String, f64)>)> {
     let ((seconds, micros), leases): ((f64, f64), _) =
         redis::pipe().cmd("TIME").zrange_withscores(keys::LEASES, 0, -1).query(redis)?;
     Ok((seconds * 1000.0 + micros / 1000.0, leases))
 }
 
-fn processes(redis: &mut redis::Connection) -> RedisResult<Vec<ProcessStatus>> {
+fn processes(redis: &mut Socket) -> RedisResult<Vec<ProcessStatus>> {
     let (now, mut leases) = leases(redis)?;
     leases.sort_by(|a, b| a.0.cmp(&b.0));
     let reports: HashMap<String, String> = redis::cmd("HGETALL").arg(keys::PROCESSES).query(redis)?;
@@ -121,7 +121,7 @@ fn processes(redis: &mut redis::Connection) -> RedisResult<Vec<ProcessStatus>> {
 
 /// A working set also holds its epoch and a mark for each struck job that runs, so only its fields tell how many jobs
 /// it has. A live process in a flood has too many to read, and they change by the millisecond: its count is rough.
-fn working_set_sizes(redis: &mut redis::Connection, leases: &[(String, f64)], now: f64) -> RedisResult<Vec<u64>> {
+fn working_set_sizes(redis: &mut Socket, leases: &[(String, f64)], now: f64) -> RedisResult<Vec<u64>> {
     if leases.is_empty() {
         return Ok(Vec::new());
     }

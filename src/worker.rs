@@ -117,6 +117,11 @@ impl Worker {
         self.health.store.outage.cause().is_some()
     }
 
+    /// Rises each time that this process moves to another master.
+    pub fn master_generation(&self) -> u64 {
+        self.health.store.master_generation()
+    }
+
     /// Later connections use these settings.
     pub fn update_redis(&self, settings: RedisSettings) {
         self.health.store.update(settings);

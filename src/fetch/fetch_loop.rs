@@ -13,7 +13,7 @@ use crate::recovery::incidents;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::{Service, Task};
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Connection, Store};
+use crate::store::{Socket, Connection, Store};
 use crate::working_set::{self, Cause, Registration, WorkingSet};
 use crate::{Result, Waker};
 
@@ -107,7 +107,7 @@ struct Session {
 }
 
 impl Session {
-    fn run_once(&mut self, redis: &mut redis::Connection) -> RedisResult<Duration> {
+    fn run_once(&mut self, redis: &mut Socket) -> RedisResult<Duration> {
         if self.fetcher.signals.lease_lost.take() {
             self.register(redis)?;
         }
@@ -129,7 +129,7 @@ impl Session {
     }
 
     /// False if the epoch was closed, so that the exchange must be sent again.
-    fn send(&mut self, redis: &mut redis::Connection, exchange: Exchange) -> RedisResult<bool> {
+    fn send(&mut self, redis: &mut Socket, exchange: Exchange) -> RedisResult<bool> {
         let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|fetch| &fetch.request));
         let replies = self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests);
         let replies = replies.inspect_err(|_| self.fetcher.state.lock().ledger.doubt(exchange.settlements.len()))?;
@@ -150,7 +150,7 @@ impl Session {
     }
 
     /// Opens a new epoch, and squares the ledger with Redis. Any reply that was lost or late calls for this.
-    fn register(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+    fn register(&mut self, redis: &mut Socket) -> RedisResult<()> {
         let asked = Instant::now();
         // Giving back a job that a peer has recovered does nothing, so this also drops a stale buffer.
         self.fetcher.state.lock().give_back(|_| true, asked);
@@ -176,7 +176,7 @@ impl Session {
     /// A settlement does nothing for a job that is not in the working set. That is right after a recovery, which has
     /// put the job back in its queue. But a failover or a restart can lose the working set too, and stock would then
     /// still write the retry of a running job. Each recovery leaves an incident, which tells the two apart.
-    fn restore_missing(&mut self, redis: &mut redis::Connection, found: &Registration) -> RedisResult<()> {
+    fn restore_missing(&mut self, redis: &mut Socket, found: &Registration) -> RedisResult<()> {
         let missing = self.fetcher.state.lock().ledger.missing(&found.tickets, found.had_working_set);
         if missing.is_empty() && found.had_working_set {
             return Ok(());
@@ -191,7 +191,7 @@ impl Session {
     }
 
     /// Sends the last settlements, returns whatever is left, with no strike, and gives up the lease.
-    fn close(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+    fn close(&mut self, redis: &mut Socket) -> RedisResult<()> {
         self.fetcher.state.lock().ledger.resend_held();
         loop {
             let exchange = self.fetcher.state.lock().exchange(Vec::new());

@@ -13,7 +13,7 @@ use super::Fetcher;
 use crate::Waker;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
-use crate::store::{Connection, Store, keys, paused};
+use crate::store::{Socket, Connection, Store, keys, paused};
 
 /// How long a read blocks before the listener checks whether it should stop.
 const LISTEN: Duration = Duration::from_millis(250);
@@ -153,7 +153,7 @@ impl Watch {
     }
 
     /// Points this connection's tracking at the listener, and takes no queue for empty.
-    pub fn arm(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    pub fn arm(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
         fetcher.signals.listener_changed.take();
         let listener = fetcher.signals.listener.load(Ordering::SeqCst);
         let mut track = redis::cmd("CLIENT");
@@ -164,7 +164,7 @@ impl Watch {
         self.read_paused(redis, fetcher)
     }
 
-    pub fn run_once(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    pub fn run_once(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
         if fetcher.signals.listener_changed.take() {
             self.arm(redis, fetcher)?;
         }
@@ -176,7 +176,7 @@ impl Watch {
         if poll { self.poll(redis, fetcher) } else { Ok(()) }
     }
 
-    fn poll(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    fn poll(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
         self.polled = Instant::now();
         if !fetcher.signals.heard.take() && self.missed_wakeup && self.tracking {
             Self::distrust_listener(fetcher);
@@ -196,7 +196,7 @@ impl Watch {
         Ok(())
     }
 
-    fn read_paused(&mut self, redis: &mut redis::Connection, fetcher: &Fetcher) -> RedisResult<()> {
+    fn read_paused(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
         let names = paused::read(redis)?;
         if !std::mem::replace(&mut self.paused_is_foreign, names.is_none()) && names.is_none() {
             fetcher.diagnostics.report(Event::Error(paused::FOREIGN_KEY.to_owned()));

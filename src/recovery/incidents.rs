@@ -4,7 +4,7 @@ use redis::RedisResult;
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::clock;
-use crate::store::{self, keys};
+use crate::store::{Socket, self, keys};
 
 /// `settle.lua` records pills, with the same limits.
 const KEPT: usize = 50;
@@ -47,7 +47,7 @@ impl Incident {
 }
 
 /// When a peer last recovered this process's jobs, if that is still listed.
-pub(crate) fn last_recovery_of(redis: &mut redis::Connection, owner: &str) -> RedisResult<Option<f64>> {
+pub(crate) fn last_recovery_of(redis: &mut Socket, owner: &str) -> RedisResult<Option<f64>> {
     let incidents = store::history::read(redis, keys::INCIDENTS)?;
     Ok(incidents.into_iter().find_map(|incident| match incident {
         Incident::Recovery { at, process, .. } if process == owner => Some(at),
@@ -55,6 +55,6 @@ pub(crate) fn last_recovery_of(redis: &mut redis::Connection, owner: &str) -> Re
     }))
 }
 
-pub(super) fn record(redis: &mut redis::Connection, incident: &Incident) -> RedisResult<()> {
+pub(super) fn record(redis: &mut Socket, incident: &Incident) -> RedisResult<()> {
     store::history::append(redis, keys::INCIDENTS, incident, KEPT, KEPT_SECONDS)
 }

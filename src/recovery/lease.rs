@@ -12,7 +12,7 @@ use crate::Waker;
 use crate::fetch::{Fetcher, Load};
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
-use crate::store::{Connection, Script, Store, keys, script};
+use crate::store::{Socket, Connection, Script, Store, keys, script};
 use crate::working_set::Cause;
 
 static RENEW: Script = script!("renew.lua");
@@ -70,14 +70,14 @@ impl Task for Lease {
         let next = began + lease / RENEWALS_PER_LEASE;
         // Both are tried again next round, and neither may keep the renewal waiting for long.
         let _ = self.connection.run(|redis| self.holder.sweep(redis, &lapsed, next));
-        let _ = self.holder.store.follow_master(lease / RENEWALS_PER_LEASE / 4);
+        self.holder.store.check_sentinels(lease / RENEWALS_PER_LEASE / 4);
         next.saturating_duration_since(Instant::now())
     }
 }
 
 impl Holder {
     /// Returns the lapsed leases, with their deadlines.
-    fn renew(&mut self, redis: &mut redis::Connection) -> RedisResult<Vec<(String, u64)>> {
+    fn renew(&mut self, redis: &mut Socket) -> RedisResult<Vec<(String, u64)>> {
         let (asked, lease) = (Instant::now(), self.lease.as_millis() as u64);
         let Load { running, buffered, .. } = self.fetcher.load();
         let status =
@@ -96,7 +96,7 @@ impl Holder {
     }
 
     /// Whatever is left at `until` waits for the next round, so that this process's own lease is renewed in time.
-    fn sweep(&mut self, redis: &mut redis::Connection, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
+    fn sweep(&mut self, redis: &mut Socket, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
         let has_time = || Instant::now() < until;
         for (owner, deadline) in lapsed {
             let crashed = !self.excused.as_ref().is_some_and(|excused| excused.contains(deadline));

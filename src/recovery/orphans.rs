@@ -3,11 +3,12 @@
 use redis::RedisResult;
 
 use super::incidents::{self, Incident};
+use crate::store::Socket;
 use crate::working_set::{self, Cause, Released};
 
 /// Does nothing if the owner has renewed its lease, or a peer came first. It stops early when `go_on` says so.
 pub(crate) fn recover(
-    redis: &mut redis::Connection,
+    redis: &mut Socket,
     owner: &str,
     cause: Cause,
     go_on: impl Fn() -> bool,

@@ -10,6 +10,7 @@ use redis::RedisResult;
 use super::RubyHandoff;
 use super::due_set::{DueSet, Entry};
 use super::ruby_handoff::{MOST_BATCHES, Reply};
+use crate::store::Socket;
 use crate::Waker;
 use crate::runtime::clock;
 
@@ -61,7 +62,7 @@ impl Claims {
     }
 
     /// Commits Ruby's reply, if there is one, and keeps the other claims alive. Returns the error of a refused push.
-    pub fn tend(&mut self, redis: &mut redis::Connection) -> RedisResult<Option<String>> {
+    pub fn tend(&mut self, redis: &mut Socket) -> RedisResult<Option<String>> {
         let refusal = self.commit(redis)?;
         for claim in self.open.iter_mut().filter(|claim| claim.renewed.elapsed() >= self.renewal_interval) {
             let score = claim.set.claim_score();
@@ -73,7 +74,7 @@ impl Claims {
     }
 
     /// At quiet: commits what Ruby finishes within a second, and lets the rest come due for another process.
-    pub fn give_up(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+    pub fn give_up(&mut self, redis: &mut Socket) -> RedisResult<()> {
         let begun = self.open.len().saturating_sub(self.handoff.recall());
         self.open.split_off(begun).iter().try_for_each(|claim| claim.release(redis, 0))?;
         while !self.open.is_empty() {
@@ -85,7 +86,7 @@ impl Claims {
         Ok(())
     }
 
-    fn commit(&mut self, redis: &mut redis::Connection) -> RedisResult<Option<String>> {
+    fn commit(&mut self, redis: &mut Socket) -> RedisResult<Option<String>> {
         let Some((claim, reply)) = self.open.front().zip(self.reply.as_ref()) else { return Ok(None) };
         // An entry without writes keeps its claim's score, and so is tried again after a lease.
         let moves =
@@ -101,7 +102,7 @@ impl Claims {
 
 impl Claim {
     /// Makes the entries from this position on due again.
-    fn release(&self, redis: &mut redis::Connection, from: usize) -> RedisResult<()> {
+    fn release(&self, redis: &mut Socket, from: usize) -> RedisResult<()> {
         let entries = self.entries.get(from..).unwrap_or_default();
         self.set.rescore(redis, entries, self.scores.clone(), clock::now()).map(drop)
     }

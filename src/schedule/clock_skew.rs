@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
+use crate::store::Socket;
 use crate::runtime::clock;
 use crate::runtime::diagnostics::{Diagnostics, Event};
 
@@ -21,7 +22,7 @@ pub(super) struct ClockSkew {
 
 impl ClockSkew {
     /// Whether the two clocks differ too much, by a recent look. The start of that is logged.
-    pub fn is_skewed(&mut self, redis: &mut redis::Connection, diagnostics: &Diagnostics) -> RedisResult<bool> {
+    pub fn is_skewed(&mut self, redis: &mut Socket, diagnostics: &Diagnostics) -> RedisResult<bool> {
         if self.checked.is_some_and(|checked| checked.elapsed() < CHECK_INTERVAL) {
             return Ok(self.is_skewed);
         }

@@ -10,7 +10,7 @@ use redis::RedisResult;
 use crate::push::{Pushes, Write};
 use crate::runtime::clock;
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Script, script};
+use crate::store::{Socket, Script, script};
 
 static READ_DUE: Script = script!("read_due.lua");
 static RESCORE: Script = script!("rescore.lua");
@@ -36,14 +36,14 @@ impl DueSet {
     }
 
     /// Whether more may be due, and one batch of due entries. With a score, it claims them too.
-    pub fn read(&self, redis: &mut redis::Connection, now: f64, claim: Option<f64>) -> RedisResult<(bool, Vec<Entry>)> {
+    pub fn read(&self, redis: &mut Socket, now: f64, claim: Option<f64>) -> RedisResult<(bool, Vec<Entry>)> {
         READ_DUE.key(self.key).arg(now).arg(BATCH_ENTRIES).arg(BATCH_BYTES).arg(claim).invoke(redis)
     }
 
     /// Gives `score` to the entries that still have one within `expected`, and returns those.
     pub fn rescore(
         &self,
-        redis: &mut redis::Connection,
+        redis: &mut Socket,
         entries: &[Entry],
         expected: RangeInclusive<f64>,
         score: f64,
@@ -58,7 +58,7 @@ impl DueSet {
     /// refused some; their entry is postponed.
     pub fn commit<'a>(
         &self,
-        redis: &mut redis::Connection,
+        redis: &mut Socket,
         moves: impl Iterator<Item = (&'a Entry, &'a [Write])>,
         highest_score: f64,
     ) -> RedisResult<Option<String>> {

@@ -14,7 +14,7 @@ use crate::runtime::clock;
 use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::runtime::service::Task;
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Connection, Election, Store, keys};
+use crate::store::{Socket, Connection, Election, Store, keys};
 
 /// Each poll looks this far ahead, so a job scheduled any earlier than that starts on time.
 const POLL: Duration = Duration::from_millis(150);
@@ -91,7 +91,7 @@ impl Task for Mover {
 
 impl Rounds {
     /// Moves one batch from each set. Returns how long they can be left alone.
-    fn poll(&mut self, redis: &mut redis::Connection) -> RedisResult<Duration> {
+    fn poll(&mut self, redis: &mut Socket) -> RedisResult<Duration> {
         self.has_backlog = false;
         let mut sleep = POLL;
         if self.clock_skew.is_skewed(redis, &self.diagnostics)? {
@@ -117,7 +117,7 @@ impl Rounds {
     }
 
     /// Each set's lowest score, if it is no higher than `until`.
-    fn first_scores(&mut self, redis: &mut redis::Connection, until: f64) -> RedisResult<Vec<Option<f64>>> {
+    fn first_scores(&mut self, redis: &mut Socket, until: f64) -> RedisResult<Vec<Option<f64>>> {
         let mut pipe = redis::pipe();
         self.sets.iter().for_each(|set| _ = pipe.zrangebyscore_limit_withscores(set.key, "-inf", until, 0, 1));
         let replies: Vec<Value> = pipe.ignore_errors().query(redis)?;
@@ -132,7 +132,7 @@ impl Rounds {
     }
 
     /// Says whether more is due.
-    fn move_batch(&mut self, redis: &mut redis::Connection, set: DueSet, now: f64) -> RedisResult<bool> {
+    fn move_batch(&mut self, redis: &mut Socket, set: DueSet, now: f64) -> RedisResult<bool> {
         let claim_score = set.claim_score();
         if self.settings.through_ruby() {
             if !self.claims.has_room() {

@@ -3,23 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::{ErrorKind, RedisError, RedisResult};
+use redis::{RedisError, RedisResult};
 
-use super::Store;
+use super::error_code::means_outage;
+use super::{Socket, Store};
 use crate::runtime::clock;
 use crate::runtime::diagnostics::Event;
 use crate::{Error, Result};
 
-/// One failure is a closed idle connection as often as not, so it is only counted.
+/// One failure is most often mended by the next connection, so it is not reported.
 const FAILURES_UNTIL_REPORTED: u32 = 2;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+/// Redis's `timeout` closes a connection that has been idle for a second at the least, by a clock that lags a little.
+const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_millis(800);
+/// The fetch thread speaks every second, so a server that drops all its clients always drops one as recent as this.
+const RECENTLY_USED: Duration = Duration::from_secs(3);
 
 pub(crate) struct Connection {
     /// Failures are reported under this name. Without one, the caller reports them.
     name: Option<&'static str>,
     store: Arc<Store>,
     longest_timeout: Duration,
-    open: Option<(redis::Connection, u64)>,
+    open: Option<(Socket, u64)>,
     failures: u32,
 }
 
@@ -44,15 +49,17 @@ impl Connection {
     }
 
     /// Any failure closes the connection: a late reply on it would be taken for the next one's.
-    pub fn run<T>(&mut self, call: impl FnOnce(&mut redis::Connection) -> RedisResult<T>) -> Result<T> {
+    pub fn run<T>(&mut self, call: impl FnOnce(&mut Socket) -> RedisResult<T>) -> Result<T> {
         let reusable = self.is_open();
         let opened = self.open.take().filter(|_| reusable).map_or_else(|| self.store.connect(self.longest_timeout), Ok);
-        match opened.and_then(|mut open| Ok((call(&mut open.0)?, open))) {
-            Ok((reply, open)) => {
-                self.open = Some(open);
+        let (mut socket, master_generation) = opened.map_err(|error| self.failed(&error))?;
+        match call(&mut socket) {
+            Ok(reply) => {
+                self.open = Some((socket, master_generation));
                 self.leave_outage(true);
                 Ok(reply)
             }
+            Err(error) if reusable && error.is_connection_dropped() => Err(self.dropped(&error, socket.idle_for())),
             Err(error) => Err(self.failed(&error)),
         }
     }
@@ -70,8 +77,16 @@ impl Connection {
         }
     }
 
+    /// A healthy Redis closes idle connections, if it has a `timeout`. If it is in fact gone, the next try will say so.
+    fn dropped(&mut self, error: &RedisError, idle: Duration) -> Error {
+        if idle < RECENTLY_USED {
+            self.store.master.doubt();
+        }
+        if idle < SHORTEST_IDLE_TIMEOUT { self.failed(error) } else { Error::Redis(error.to_string()) }
+    }
+
     fn failed(&mut self, error: &RedisError) -> Error {
-        let cause = self.store.settings.lock().redact(error.to_string());
+        let cause = self.store.settings().redact(error.to_string());
         self.failures = self.failures.saturating_add(1);
         self.store.diagnostics.redis_errors.add(1);
         match self.name {
@@ -91,15 +106,4 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.leave_outage(false);
     }
-}
-
-/// Whether every connection would fail alike, as opposed to one command being refused.
-fn means_outage(error: &RedisError) -> bool {
-    const CODES: [&str; 8] =
-        ["READONLY", "LOADING", "MASTERDOWN", "NOREPLICAS", "MISCONF", "BUSY", "NOAUTH", "WRONGPASS"];
-    let text = error.to_string().to_uppercase();
-    error.is_io_error()
-        || matches!(error.kind(), ErrorKind::AuthenticationFailed | ErrorKind::Parse)
-        // A pipeline's error carries its commands' codes in its text only.
-        || CODES.iter().any(|code| error.code() == Some(code) || text.contains(code))
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
-use super::{Script, script};
+use super::{Socket, Script, script};
 
 static SET_TERM: Script = script!("election.lua");
 
@@ -22,7 +22,7 @@ impl Election {
     }
 
     /// Wins or keeps the role. Costs one command while another process has it.
-    pub fn acquire(&mut self, redis: &mut redis::Connection) -> RedisResult<bool> {
+    pub fn acquire(&mut self, redis: &mut Socket) -> RedisResult<bool> {
         let wanted = match self.renewed {
             Some(renewed) if renewed.elapsed() < self.term / 3 => return Ok(true),
             Some(_) => true,
@@ -52,7 +52,7 @@ impl Election {
         self.renewed.is_some()
     }
 
-    pub fn leave(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+    pub fn leave(&mut self, redis: &mut Socket) -> RedisResult<()> {
         if self.renewed.take().is_some() {
             self.set_term(redis, Duration::ZERO)?;
         }
@@ -60,7 +60,7 @@ impl Election {
     }
 
     /// A term that began while Redis's clock ran ahead would outlast its holder by as much as the clock was wrong.
-    fn bound_term(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+    fn bound_term(&mut self, redis: &mut Socket) -> RedisResult<()> {
         self.term_checked = Instant::now();
         let term = self.term.as_millis() as i64;
         if redis::cmd("PTTL").arg(self.key).query::<i64>(redis)? > term {
@@ -69,7 +69,7 @@ impl Election {
         Ok(())
     }
 
-    fn set_term(&self, redis: &mut redis::Connection, term: Duration) -> RedisResult<bool> {
+    fn set_term(&self, redis: &mut Socket, term: Duration) -> RedisResult<bool> {
         SET_TERM.key(self.key).arg(&self.owner).arg(term.as_millis() as u64).invoke(redis)
     }
 }

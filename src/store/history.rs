@@ -3,12 +3,12 @@
 use redis::RedisResult;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Script, script};
+use super::{Script, Socket, script};
 
 static APPEND: Script = script!("history.lua");
 
 pub(crate) fn append(
-    redis: &mut redis::Connection,
+    redis: &mut Socket,
     key: &str,
     record: &impl Serialize,
     kept: usize,
@@ -19,7 +19,7 @@ pub(crate) fn append(
 }
 
 /// Records that this version cannot read are left out.
-pub(crate) fn read<T: DeserializeOwned>(redis: &mut redis::Connection, key: &str) -> RedisResult<Vec<T>> {
+pub(crate) fn read<T: DeserializeOwned>(redis: &mut Socket, key: &str) -> RedisResult<Vec<T>> {
     let records: Vec<Vec<u8>> = redis::cmd("LRANGE").arg(key).arg(0).arg(-1).query(redis)?;
     Ok(records.iter().filter_map(|record| serde_json::from_slice(record).ok()).collect())
 }

@@ -4,16 +4,21 @@ pub(crate) mod census;
 mod connection;
 pub(crate) mod dead_set;
 mod election;
+pub(crate) mod error_code;
 pub(crate) mod history;
 pub(crate) mod keys;
+mod master;
 mod outage;
 pub(crate) mod paused;
 mod pool;
 mod script;
+mod sentinels;
 mod settings;
+mod socket;
+mod stream;
+mod tls;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -21,21 +26,20 @@ use redis::RedisResult;
 
 pub(crate) use connection::Connection;
 pub(crate) use election::Election;
+use master::Master;
 use outage::Outage;
 pub use pool::Pool;
 pub(crate) use script::{Script, script};
-use settings::Address;
 pub use settings::RedisSettings;
+pub(crate) use socket::Socket;
 
 use crate::runtime::diagnostics::Diagnostics;
 
 /// What every connection of this process to one Redis shares.
 pub(crate) struct Store {
-    settings: Mutex<RedisSettings>,
-    /// The master that the sentinels last named.
-    master: Mutex<Option<Address>>,
-    /// Rises when the master moves, which retires every connection.
-    master_generation: AtomicU64,
+    settings: Mutex<Arc<RedisSettings>>,
+    /// Of use only under Sentinel.
+    master: Master,
     pub outage: Outage,
     pub diagnostics: Arc<Diagnostics>,
 }
@@ -43,9 +47,8 @@ pub(crate) struct Store {
 impl Store {
     pub fn new(settings: RedisSettings, diagnostics: &Arc<Diagnostics>) -> Arc<Self> {
         Arc::new(Self {
-            settings: Mutex::new(settings),
-            master: Mutex::default(),
-            master_generation: AtomicU64::new(0),
+            settings: Mutex::new(Arc::new(settings)),
+            master: Master::new(diagnostics),
             outage: Outage::new(diagnostics),
             diagnostics: Arc::clone(diagnostics),
         })
@@ -53,35 +56,38 @@ impl Store {
 
     /// Later connections use these settings; this is how a rotated password arrives.
     pub fn update(&self, settings: RedisSettings) {
-        *self.settings.lock() = settings;
+        *self.settings.lock() = Arc::new(settings);
     }
 
-    /// Asks the sentinels for the master. A demoted one accepts writes for a while, so errors alone do not tell.
-    pub fn follow_master(&self, longest_timeout: Duration) -> RedisResult<Option<Address>> {
-        let settings = self.settings.lock().clone();
-        let Some((sentinel, address)) = settings.locate_master(longest_timeout)? else { return Ok(None) };
-        self.settings.lock().prefer_sentinel(sentinel);
-        if self.master.lock().replace(address.clone()).is_some_and(|known| known != address) {
-            self.master_generation.fetch_add(1, Ordering::Relaxed);
+    /// Reports a sentinel that fails before a failover needs it, and a failover that has not been followed yet.
+    pub fn check_sentinels(&self, longest_timeout: Duration) {
+        let settings = self.settings();
+        if !settings.sentinels.is_empty() {
+            self.master.check_sentinels(&settings, settings.timeouts(longest_timeout));
         }
-        Ok(Some(address))
     }
 
+    /// Rises each time that this process moves to another master.
     pub fn master_generation(&self) -> u64 {
-        self.master_generation.load(Ordering::Relaxed)
-    }
-
-    /// No timeout of the connection is longer than `longest_timeout`. Returns the master_generation that it belongs to.
-    pub fn connect(&self, longest_timeout: Duration) -> RedisResult<(redis::Connection, u64)> {
-        // A master that still answers is of use while every sentinel is down.
-        let master =
-            self.follow_master(longest_timeout).or_else(|error| self.master.lock().clone().map(Some).ok_or(error))?;
-        let master_generation = self.master_generation();
-        let settings = self.settings.lock().clone();
-        Ok((settings.connect(master, longest_timeout)?, master_generation))
+        self.master.generation()
     }
 
     pub fn read_timeout(&self) -> Duration {
-        self.settings.lock().read_timeout()
+        self.settings().timeouts(Duration::MAX).read
+    }
+
+    /// No timeout of the socket is longer than `longest_timeout`. Returns the master generation that it belongs to.
+    fn connect(&self, longest_timeout: Duration) -> RedisResult<(Socket, u64)> {
+        let settings = self.settings();
+        let timeouts = settings.timeouts(longest_timeout);
+        if settings.sentinels.is_empty() {
+            Ok((Socket::open(&settings.master, timeouts)?, self.master_generation()))
+        } else {
+            self.master.connect(&settings, timeouts)
+        }
+    }
+
+    fn settings(&self) -> Arc<RedisSettings> {
+        Arc::clone(&self.settings.lock())
     }
 }

@@ -2,13 +2,13 @@
 
 use redis::{ConnectionLike, RedisResult, Value, from_redis_value};
 
-use super::keys;
+use super::{Socket, keys};
 
 pub(crate) const FOREIGN_KEY: &str =
     "The key \"paused\" is not a set, so no queue can be paused. Every queue is served; rename the key to use pausing";
 
 /// The paused queues' names, or `None` if the key is of another type.
-pub(crate) fn read(redis: &mut redis::Connection) -> RedisResult<Option<Vec<Vec<u8>>>> {
+pub(crate) fn read(redis: &mut Socket) -> RedisResult<Option<Vec<Vec<u8>>>> {
     redis.req_command(redis::cmd("SMEMBERS").arg(keys::PAUSED)).and_then(from_reply)
 }
 

@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use redis::RedisResult;
 
-use super::{Connection, RedisSettings, Store};
+use super::{Connection, RedisSettings, Socket, Store};
 use crate::{Error, Result};
 
 const SIZE: u32 = 128;
+/// Connections that are kept for calls that do not block.
+const RESERVE: u32 = 16;
 
 /// The process that first built a pool.
 static FIRST_PID: AtomicU32 = AtomicU32::new(0);
@@ -37,8 +39,14 @@ impl Pool {
         self.store.update(settings);
     }
 
+    /// Whether one more call may block. The pool is not fair, so calls that block in turn would starve all others.
+    pub(crate) fn has_room_to_block(&self) -> bool {
+        let state = self.connections.as_ref().map(r2d2::Pool::state);
+        state.is_none_or(|state| state.connections - state.idle_connections < SIZE - RESERVE)
+    }
+
     /// `call` must be safe to repeat: a connection that went stale in the pool gets a second try.
-    pub(crate) fn run<T>(&self, mut call: impl FnMut(&mut redis::Connection) -> RedisResult<T>) -> Result<T> {
+    pub(crate) fn run<T>(&self, mut call: impl FnMut(&mut Socket) -> RedisResult<T>) -> Result<T> {
         let Some(connections) = &self.connections else { return Connection::new(None, &self.store).run(call) };
         let mut connection =
             connections.get().map_err(|_| Error::Redis(format!("all {SIZE} pooled connections are in use")))?;

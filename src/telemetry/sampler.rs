@@ -15,7 +15,7 @@ use crate::Waker;
 use crate::runtime::clock;
 use crate::runtime::service::Task;
 use crate::store::census::{self, QueueCensus};
-use crate::store::{Connection, Election, Store, keys, paused};
+use crate::store::{Socket, Connection, Election, Store, keys, paused};
 
 const MOST_QUEUES: usize = 1000;
 /// A sample, and the sampler's election, last this many intervals.
@@ -129,7 +129,7 @@ type Names = Vec<Vec<u8>>;
 type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64);
 
 fn sample(
-    redis: &mut redis::Connection,
+    redis: &mut Socket,
     election: &mut Election,
     interval: Duration,
     previous: Option<&Sample>,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use redis::RedisResult;
 
 use crate::runtime::clock;
-use crate::store::{Script, keys, script};
+use crate::store::{Socket, Script, keys, script};
 use crate::{Pool, Result, Waker};
 
 static NOTIFY: Script = script!("notify.lua");
@@ -36,7 +36,7 @@ pub fn notify(pool: &Pool, notice: &Notice, life: Duration) -> Result<()> {
     pool.run(|redis| push(redis, std::slice::from_ref(notice), life))
 }
 
-fn push(redis: &mut redis::Connection, notices: &[Notice], life: Duration) -> RedisResult<()> {
+fn push(redis: &mut Socket, notices: &[Notice], life: Duration) -> RedisResult<()> {
     let entries: Vec<_> = notices.iter().map(|notice| &notice.entry).collect();
     NOTIFY.key(&notices[0].key).arg((life.as_millis() as u64).max(1)).arg(entries).invoke(redis)
 }
@@ -81,7 +81,7 @@ pub fn collect(
 }
 
 fn read(
-    redis: &mut redis::Connection,
+    redis: &mut Socket,
     key: &str,
     cursor: usize,
     wanted: usize,

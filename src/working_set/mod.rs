@@ -27,7 +27,7 @@ pub(crate) use take::{Fetched, Left, Request};
 pub(crate) use ticket::{Ticket, job_fields};
 
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Script, keys, script};
+use crate::store::{Socket, Script, keys, script};
 
 static REGISTER: Script = script!("lua/register.lua");
 static RESTORE: Script = script!("lua/restore.lua");
@@ -67,7 +67,7 @@ impl WorkingSet {
     }
 
     /// Takes the lease and opens a new epoch.
-    pub fn register(&mut self, redis: &mut redis::Connection, lease: Duration) -> RedisResult<Registration> {
+    pub fn register(&mut self, redis: &mut Socket, lease: Duration) -> RedisResult<Registration> {
         self.epoch += 1;
         let mut script = REGISTER.key(keys::LEASES);
         script.key(&self.key).arg(&self.owner).arg(lease.as_millis() as u64).arg(self.epoch);
@@ -79,7 +79,7 @@ impl WorkingSet {
     }
 
     /// Puts back a job that Redis has lost from the working set, as in a failover or a restart.
-    pub fn restore(&self, redis: &mut redis::Connection, ticket: Ticket, payload: &[u8]) -> RedisResult<()> {
+    pub fn restore(&self, redis: &mut Socket, ticket: Ticket, payload: &[u8]) -> RedisResult<()> {
         let mut field = String::new();
         RESTORE.key(&self.key).arg(self.epoch).arg(ticket.field(&self.queues, &mut field)).arg(payload).invoke(redis)
     }
@@ -88,7 +88,7 @@ impl WorkingSet {
     /// For plain jobs that is one round trip.
     pub fn exchange<'a>(
         &self,
-        redis: &mut redis::Connection,
+        redis: &mut Socket,
         settlements: &[Settlement],
         starts: &[Start],
         requests: impl Iterator<Item = &'a Request> + Clone,

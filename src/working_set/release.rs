@@ -6,7 +6,7 @@ use redis::RedisResult;
 
 use super::job_fields;
 use crate::payload::Payload;
-use crate::store::{Script, keys, script};
+use crate::store::{Socket, Script, keys, script};
 
 static RELEASE: Script = script!("lua/totals.lua", "lua/give_back.lua", "lua/release.lua");
 
@@ -37,7 +37,7 @@ pub(crate) struct Released {
 
 /// Returns an owner's jobs, part by part, for as long as `go_on` says so.
 pub(crate) fn release(
-    redis: &mut redis::Connection,
+    redis: &mut Socket,
     owner: &str,
     cause: Cause,
     go_on: impl Fn() -> bool,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use redis::RedisResult;
 
 use super::{Destination, Effects, Ticket, WorkingSet};
-use crate::store::{Script, keys, script};
+use crate::store::{Socket, Script, keys, script};
 use crate::waiter;
 
 static SETTLE: Script = script!("../store/dead_set.lua", "lua/totals.lua", "lua/give_back.lua", "lua/settle.lua");
@@ -58,7 +58,7 @@ impl WorkingSet {
     /// Applies the settlements that have effects. `None` if the epoch is closed.
     pub(super) fn settle(
         &self,
-        redis: &mut redis::Connection,
+        redis: &mut Socket,
         settlements: &[Settlement],
     ) -> RedisResult<Option<Refusals>> {
         let mut with_effects: Vec<_> = settlements.iter().filter(|settlement| settlement.effects.is_some()).collect();
@@ -79,7 +79,7 @@ impl WorkingSet {
         Ok(Some(refusals))
     }
 
-    fn settle_part(&self, redis: &mut redis::Connection, part: &[&Settlement]) -> RedisResult<Option<SettleReply>> {
+    fn settle_part(&self, redis: &mut Socket, part: &[&Settlement]) -> RedisResult<Option<SettleReply>> {
         let mut script = SETTLE.key(&self.key);
         script.key(&[keys::STRIKES, keys::RETRY, keys::DEAD, keys::INCIDENTS, keys::INCIDENT_TOTALS]);
         script.arg(self.epoch).arg(self.dead_set.arguments()).arg(waiter::LIFE.as_millis() as u64);

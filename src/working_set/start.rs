@@ -5,7 +5,7 @@ use std::sync::Arc;
 use redis::RedisResult;
 
 use super::{Ticket, WorkingSet};
-use crate::store::{Script, script};
+use crate::store::{Socket, Script, script};
 
 static START: Script = script!("lua/start.lua");
 
@@ -35,7 +35,7 @@ impl WorkingSet {
     /// `None` if the epoch is closed.
     pub(super) fn start(
         &self,
-        redis: &mut redis::Connection,
+        redis: &mut Socket,
         starts: &[Start],
     ) -> RedisResult<Option<Vec<StartReply>>> {
         if starts.is_empty() {

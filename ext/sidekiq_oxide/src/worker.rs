@@ -48,6 +48,11 @@ impl Worker {
         this.0.run(ruby, |worker| worker.is_cut_off())
     }
 
+    /// Rises each time that this process moves to another master.
+    fn master_generation(ruby: &Ruby, this: &Self) -> Result<u64, Error> {
+        this.0.run(ruby, |worker| worker.master_generation())
+    }
+
     /// Later connections use these settings.
     fn update_redis(ruby: &Ruby, this: &Self, settings: String) -> Result<(), Error> {
         let settings = from_json(ruby, &settings)?;
@@ -86,6 +91,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("address", method!(Worker::address, 0))?;
     class.define_method("client_tracking?", method!(Worker::has_client_tracking, 0))?;
     class.define_method("cut_off?", method!(Worker::is_cut_off, 0))?;
+    class.define_method("master_generation", method!(Worker::master_generation, 0))?;
     class.define_method("update_redis", method!(Worker::update_redis, 1))?;
     class.define_method("cron_heartbeat", method!(Worker::cron_heartbeat, 1))?;
     class.define_method("count_restart", method!(Worker::count_restart, 1))?;

@@ -26,7 +26,7 @@ module Sidekiq
         end
       end
 
-      attr_reader :pid
+      attr_reader :pid, :redis_pools
       # The running Server, if this process has one.
       attr_accessor :server
 
@@ -48,6 +48,15 @@ module Sidekiq
       end
 
       def redis_settings = @redis_settings ||= RedisSettings.new(Sidekiq.default_configuration)
+
+      # A worker uses its capsules' Redis, which may not be the one that an earlier call found.
+      def redis_pools=(pools)
+        @lock.synchronize do
+          @redis_pools = pools
+          @redis_settings = pools.settings
+          @pool = nil
+        end
+      end
 
       # Yields connections that are not Sidekiq's. The block runs again if the password has changed meanwhile.
       def with_pool

@@ -6,7 +6,7 @@ use redis::RedisResult;
 
 use super::line::Line;
 use super::status::{Stored, Timing};
-use crate::store::keys;
+use crate::store::{Socket, keys};
 
 const ZONE_FIELD: &str = "zone";
 /// `register.lua` knows these two prefixes as well.
@@ -31,7 +31,7 @@ impl App {
     }
 
     /// What Redis no longer has is kept: it may have been emptied while no worker runs.
-    pub fn refresh(&mut self, redis: &mut redis::Connection, classes: &[&str]) -> RedisResult<()> {
+    pub fn refresh(&mut self, redis: &mut Socket, classes: &[&str]) -> RedisResult<()> {
         let fields: Vec<_> = classes.iter().map(|name| format!("{CLASS_FIELD}{name}")).collect();
         let found: Vec<Option<String>> =
             redis::cmd("HMGET").arg(keys::CRON_APP).arg(ZONE_FIELD).arg(fields).query(redis)?;
@@ -51,7 +51,7 @@ impl App {
 }
 
 /// Workers of version 0.1.0 register only their entries, where a line without a zone shows the one that they use.
-fn zone_of_entries(redis: &mut redis::Connection) -> RedisResult<Option<Option<String>>> {
+fn zone_of_entries(redis: &mut Socket) -> RedisResult<Option<Option<String>>> {
     let entries: Vec<String> = redis::cmd("HVALS").arg(keys::CRON_ENTRIES).query(redis)?;
     let entries = entries.iter().filter_map(|json| serde_json::from_str::<Stored>(json).ok());
     let mut entries: Vec<_> = entries.filter(|entry| !entry.file.starts_with(LONE_MONITOR_FILE)).collect();

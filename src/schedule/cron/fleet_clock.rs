@@ -3,7 +3,7 @@
 use redis::RedisResult;
 
 use crate::runtime::diagnostics::{Diagnostics, Event};
-use crate::store::{Script, keys, script};
+use crate::store::{Socket, Script, keys, script};
 
 static CHOOSE: Script = script!("fleet_clock.lua");
 
@@ -34,7 +34,7 @@ impl FleetClock {
     /// Compares the host's time with the fleet's, and returns the time to go by.
     pub fn check(
         &mut self,
-        redis: &mut redis::Connection,
+        redis: &mut Socket,
         host_time: f64,
         owner: &str,
         diagnostics: &Diagnostics,

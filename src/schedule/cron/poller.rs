@@ -12,7 +12,7 @@ use super::status::{FILE_LIFE, parse_run};
 use super::{Run, Schedule};
 use crate::Result;
 use crate::runtime::diagnostics::{Diagnostics, Event};
-use crate::store::{Script, keys, script};
+use crate::store::{Socket, Script, keys, script};
 
 static REGISTER: Script = script!("entries.lua", "register.lua");
 static TICK: Script = script!("entries.lua", "tick.lua");
@@ -71,7 +71,7 @@ impl Poller {
         })
     }
 
-    pub fn boot(&mut self, redis: &mut redis::Connection, host_time: f64) -> RedisResult<()> {
+    pub fn boot(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
         let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
         self.follow_workers(redis)?;
         let zoneless = self.slots.iter().find(|slot| !slot.line.has_own_zone());
@@ -82,7 +82,7 @@ impl Poller {
         self.register(redis, now, true)
     }
 
-    pub fn tick(&mut self, redis: &mut redis::Connection, host_time: f64) -> RedisResult<Vec<Run>> {
+    pub fn tick(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<Vec<Run>> {
         let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
         self.record(redis, host_time)?;
         self.follow_workers(redis)?;
@@ -108,7 +108,7 @@ impl Poller {
         self.pending.retain(|pending| !pushed || *pending != run);
     }
 
-    pub fn record(&mut self, redis: &mut redis::Connection, host_time: f64) -> RedisResult<()> {
+    pub fn record(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
         let now = self.clock.corrected(host_time);
         while let Some(&(run, pushed)) = self.outcomes.last() {
             let member = format!("{}:{}", run.occurrence, self.slots[run.entry].entry.name);
@@ -140,7 +140,7 @@ impl Poller {
         self.app.classes.get(name).cloned()
     }
 
-    fn follow_workers(&mut self, redis: &mut redis::Connection) -> RedisResult<()> {
+    fn follow_workers(&mut self, redis: &mut Socket) -> RedisResult<()> {
         if !self.monitor {
             return Ok(());
         }
@@ -159,7 +159,7 @@ impl Poller {
         Ok(())
     }
 
-    fn register(&mut self, redis: &mut redis::Connection, now: f64, booting: bool) -> RedisResult<()> {
+    fn register(&mut self, redis: &mut Socket, now: f64, booting: bool) -> RedisResult<()> {
         let app = if self.monitor { BTreeMap::new() } else { self.app.fields() };
         let mut script = self.prepare(&REGISTER, now);
         script.key(keys::CRON_APP).arg(booting).arg(FORGET_SECONDS).arg(serde_json::json!(app).to_string());
@@ -183,7 +183,7 @@ impl Poller {
     }
 
     /// Returns every pending run, whoever made it so.
-    fn make_due_runs_pending(&mut self, redis: &mut redis::Connection, now: f64) -> RedisResult<Vec<String>> {
+    fn make_due_runs_pending(&mut self, redis: &mut Socket, now: f64) -> RedisResult<Vec<String>> {
         let awake_since = self.ticked.filter(|ticked| (0.0..=LONGEST_HICCUP).contains(&(now - ticked)));
         let due = self.slots.iter().enumerate().flat_map(|(entry, slot)| {
             let occurrences = slot.due(now as i64, awake_since.map(|ticked| ticked as i64));

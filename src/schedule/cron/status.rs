@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::line::Line;
 use crate::runtime::clock;
-use crate::store::keys;
+use crate::store::{Socket, keys};
 
 /// A version of the file counts as live for this many seconds after its last tick.
 pub(super) const FILE_LIFE: f64 = 5.0;
@@ -46,7 +46,7 @@ pub(super) fn parse_run(member: &str) -> Option<(i64, &str)> {
 }
 
 /// The entries of every live file; with no poller running, those of the last one.
-pub(crate) fn read(redis: &mut redis::Connection) -> RedisResult<Vec<EntryStatus>> {
+pub(crate) fn read(redis: &mut Socket) -> RedisResult<Vec<EntryStatus>> {
     let mut pipe = redis::pipe();
     pipe.hgetall(keys::CRON_ENTRIES).zrange_withscores(keys::CRON_FILES, 0, -1).zrange(keys::CRON_PENDING, 0, -1);
     let (entries, files, pending): (BTreeMap<String, String>, Vec<(String, _)>, Vec<String>) = pipe.query(redis)?;
@@ -74,7 +74,7 @@ pub(crate) fn read(redis: &mut redis::Connection) -> RedisResult<Vec<EntryStatus
 }
 
 /// Leaves a run for the next poller that ticks. False if there is no such entry.
-pub(crate) fn request_run(redis: &mut redis::Connection, name: &str) -> RedisResult<bool> {
+pub(crate) fn request_run(redis: &mut Socket, name: &str) -> RedisResult<bool> {
     let known = redis::cmd("HEXISTS").arg(keys::CRON_ENTRIES).arg(name).query(redis)?;
     if known {
         let member = format!("{}:{name}", clock::now() as i64);

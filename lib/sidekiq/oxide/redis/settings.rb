@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "offload"
+require_relative "pools"
 require_relative "tls_settings"
 
 module Sidekiq
@@ -9,8 +11,9 @@ module Sidekiq
       # Stands in for a timeout that the app has turned off: every call from Rust has one.
       LONGEST_TIMEOUT = 60
 
-      def initialize(config)
-        @redis = Compat.own_redis_pool(config).with(&:config)
+      # Reads the pool of a Sidekiq config or capsule.
+      def initialize(owner)
+        @redis = Compat.own_redis_pool(owner).with(&:config)
         refuse "nodes", "Redis Cluster is not supported" unless @redis.is_a?(RedisClient::Config::Common)
         return unless @redis.sentinel? && @redis.instance_variable_get(:@role) != :master
 
@@ -29,6 +32,12 @@ module Sidekiq
 
       def dump = JSON.generate(to_h)
 
+      # Says which Redis and database this is, without a password and without asking a sentinel.
+      def address = @redis.sentinel? ? "the Sentinel master #{@redis.name}/#{@redis.db}" : @redis.server_url
+
+      # A pool like Sidekiq's, on this Redis.
+      def new_pool(size) = ConnectionPool.new(size:) { RedisClientAdapter::CompatClient.new(@redis.new_client) }
+
       def inspect = "#<#{self.class}>"
 
       private
@@ -37,7 +46,7 @@ module Sidekiq
         host, port = redis.sentinel? ? [redis.name] : [redis.host, redis.port]
         address = { host: host.to_s, port: port.to_i }
         tls = TlsSettings.new(redis.ssl_params).to_h if redis.ssl?
-        { **address, path: redis.path&.to_s, db: redis.db, tls:, **credentials(redis) }
+        { **address, path: redis.path&.to_s, db: redis.db, id: redis.id&.to_s, tls:, **credentials(redis) }
       end
 
       # The prelude is the one place where every version of redis-client shows them.

@@ -19,10 +19,16 @@ module Sidekiq
       def to_h
         verify_peer = @params[:verify_mode] != OpenSSL::SSL::VERIFY_NONE
         verify_hostname = @params[:verify_hostname] != false
-        { verify_peer:, verify_hostname:, roots: (roots if verify_peer), cert:, key: }
+        { verify_peer:, verify_hostname:, roots: (roots if verify_peer), **system_paths, cert:, key: }
       end
 
       private
+
+      # OpenSSL reads both, so a variable that replaces one leaves the other in use.
+      def system_paths
+        { system_file: ENV.fetch("SSL_CERT_FILE", OpenSSL::X509::DEFAULT_CERT_FILE),
+          system_folder: ENV.fetch("SSL_CERT_DIR", OpenSSL::X509::DEFAULT_CERT_DIR) }
+      end
 
       def roots
         file = convert(:ca_file) { |path| OpenSSL::X509::Certificate.load_file(path.to_s) }

@@ -57,6 +57,7 @@ module Sidekiq
         @config = config
         @slots = Slots.new(config)
         Setup.apply_configuration
+        Instance.current.redis_pools = RedisPools.new(config)
         @moves_due_jobs = @slots.settle_scheduler
         JobLogger.install(config)
         Patches.replace_default_reloader(config)

@@ -108,6 +108,7 @@ module Sidekiq
 
       def watch
         Report.events(@process, WATCH_INTERVAL)
+        Instance.current.redis_pools&.follow(@worker.master_generation)
         replace_dead_processors
         @worker.count_restart(:cron) if @cron.respond_to?(:revive) && @cron.revive
         refresh_redis_settings if now - @redis_read >= (@worker.cut_off? ? WATCH_INTERVAL : REDIS_SETTINGS_LIFE)

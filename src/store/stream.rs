@@ -1,0 +1,86 @@
+//! The bytes under a socket: TCP, TLS or a unix socket.
+
+use std::io::{self, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use redis::io::tcp::socket2::{SockRef, TcpKeepalive};
+
+use super::settings::Server;
+use super::tls::TlsStream;
+
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+pub(super) enum Stream {
+    Tcp(TcpStream),
+    Tls(Box<TlsStream>),
+    Unix(UnixStream),
+}
+
+impl Stream {
+    /// The timeout holds for each step of connecting, and for reads and writes until it is changed.
+    pub fn connect(server: &Server, timeout: Duration) -> io::Result<Self> {
+        let plain = match &server.path {
+            Some(path) => Self::Unix(UnixStream::connect(path)?),
+            None => Self::Tcp(connect_tcp(server, timeout)?),
+        };
+        plain.options().set_read_timeout(Some(timeout))?;
+        plain.options().set_write_timeout(Some(timeout))?;
+        match (plain, &server.tls) {
+            (Self::Tcp(tcp), Some(tls)) => Ok(Self::Tls(Box::new(tls.connect(&server.host, tcp)?))),
+            (plain, _) => Ok(plain),
+        }
+    }
+
+    pub fn options(&self) -> SockRef<'_> {
+        match self {
+            Self::Tcp(tcp) => tcp.into(),
+            Self::Tls(tls) => tls.get_ref().into(),
+            Self::Unix(unix) => unix.into(),
+        }
+    }
+}
+
+/// Tries each of the host's addresses in turn.
+fn connect_tcp(server: &Server, timeout: Duration) -> io::Result<TcpStream> {
+    let mut failure = io::Error::other(format!("{} has no address", server.host));
+    for address in (server.host.as_str(), server.port).to_socket_addrs()? {
+        match TcpStream::connect_timeout(&address, timeout) {
+            Ok(tcp) => {
+                tcp.set_nodelay(true)?;
+                SockRef::from(&tcp).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
+                return Ok(tcp);
+            }
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Tcp(tcp) => tcp.read(buffer),
+            Self::Tls(tls) => tls.read(buffer),
+            Self::Unix(unix) => unix.read(buffer),
+        }
+    }
+}
+
+impl Write for Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Tcp(tcp) => tcp.write(bytes),
+            Self::Tls(tls) => tls.write(bytes),
+            Self::Unix(unix) => unix.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Tls(tls) => tls.flush(),
+            Self::Tcp(_) | Self::Unix(_) => Ok(()),
+        }
+    }
+}
