@@ -99,6 +99,74 @@ RSpec.describe "JobWaiter" do
     expect(finish(waiting)).to eq (0...100).map(&:to_s)
   end
 
+  it "serves more waits than it has connections, and still notifies" do
+    waiting = start(<<~RUBY)
+      waits = Array.new(200) { |n| Thread.new { Waiter.new(1, "key\#{n}").wait(60) } }
+      await_gate
+      200.times { Waiter.notify("key\#{_1}", _1) }
+      waits.flat_map(&:value)
+    RUBY
+    await_blocked(80)
+    open_gate
+    expect(finish(waiting)).to eq (0...200).map(&:to_s)
+  end
+
+  describe "under a fiber scheduler" do
+    let(:prelude) { "#{super()}\nrequire #{File.join(Sandbox::ROOT, "spec/fixtures/fiber_scheduler").inspect}" }
+
+    it "lets other fibers run" do
+      expect(run(<<~RUBY)).to eq [%w[a], %w[b]]
+        finished = []
+        SmallScheduler.run do
+          %w[a b].each { |key| Fiber.schedule { finished << Waiter.new(1, key).wait(10) } }
+          Waiter.notify("a", "a")
+          sleep 0.01 until finished.any?
+          Waiter.notify("b", "b")
+        end
+        finished
+      RUBY
+    end
+
+    it "leaves no thread behind when its fiber is stopped, and raises errors in the fiber" do
+      redis.call("SET", "not a list", 1)
+      expect(run(<<~RUBY)).to match ["stopped", /WRONGTYPE/]
+        Thread.abort_on_exception = true
+        errors = []
+        SmallScheduler.run do
+          waiting = Fiber.schedule { Waiter.new(1).wait(3600) rescue errors << $!.message }
+          sleep 0.2
+          waiting.raise("stopped")
+          Waiter.notify("not a list", "jid") rescue errors << $!.message
+        end
+        sleep 0.01 until Thread.list.one?
+        errors
+      RUBY
+    end
+  end
+
+  describe "with no push to track" do
+    let(:prelude) { "#{super()}\nrequire #{File.join(Sandbox::ROOT, "spec/fixtures/active_jobs").inspect}" }
+
+    it "is complete only if nothing went to another Active Job adapter, and says where it went" do
+      tracking = start(<<~RUBY)
+        blocks = { sidekiq: -> {}, inline: -> { Flaky.perform_later(0) }, async: -> { Flaky.set(wait: 60).perform_later(0) },
+                   test: -> { Flaky.perform_later(0) && ActiveJob.perform_all_later(Flaky.new(0), Flaky.new(0)) } }
+        blocks.to_h do |adapter, pushes|
+          Flaky.queue_adapter = adapter
+          result = Waiter.track(&pushes).result(3600)
+          [adapter, [result.complete?, result.total, result.pending.size]]
+        end
+      RUBY
+      expect(finish(tracking)).to eq("sidekiq" => [true, 0, 0], "inline" => [true, 0, 0], "async" => [false, 1, 1], "test" => [false, 3, 3])
+      expect(tracking.log.scan(/cannot follow (\d) Active Jobs that went to \S+::(\w+)/)).to eq [%w[1 AsyncAdapter], %w[3 TestAdapter]]
+    end
+  end
+
+  it "keeps a key for DEFAULT_TTL, which is six hours" do
+    expect(run('Waiter.notify("key", "jid"); Waiter::DEFAULT_TTL')).to eq 21_600
+    expect(redis.call("TTL", "key")).to be_between(21_000, 21_600)
+  end
+
   it "works in a forked child" do
     expect(run(<<~RUBY)).to eq %w[child]
       Waiter.notify("down", "parent")

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use redis::RedisResult;
 
 use crate::runtime::clock;
-use crate::store::{Socket, Script, keys, script};
+use crate::store::{Script, Socket, keys, script};
 use crate::{Pool, Result, Waker};
 
 static NOTIFY: Script = script!("notify.lua");
@@ -14,7 +14,8 @@ static COLLECT: Script = script!("collect.lua");
 /// What a generated key begins with.
 pub const KEY_PREFIX: &str = keys::WAITER_PREFIX;
 
-pub(crate) const LIFE: Duration = Duration::from_secs(6 * 3600);
+/// How long a waiter's keys live after their last use.
+pub const LIFE: Duration = Duration::from_secs(6 * 3600);
 const BATCH: usize = 500;
 /// A blocked read cannot be interrupted, so it is kept short.
 const BLOCK: Duration = Duration::from_millis(100);
@@ -61,14 +62,23 @@ pub fn collect(
     let (began, mut failures) = (Instant::now(), 0);
     loop {
         let left = timeout.saturating_sub(began.elapsed());
+        let mut blocked = false;
         let reply = pool.run(|redis| match cursor {
-            Some(cursor) => read(redis, key, cursor, wanted.min(BATCH), left),
+            Some(cursor) => {
+                let (next, entries) = read(redis, key, cursor, wanted.min(BATCH))?;
+                blocked = entries.is_empty() && left > LAST_STRETCH && pool.has_room_to_block();
+                if blocked {
+                    await_notice(redis, key)?;
+                }
+                Ok((next, entries))
+            }
             None => Ok((redis::cmd("ZCARD").arg(keys::waiter_seen(key)).query(redis)?, Vec::new())),
         });
         let over = waker.interrupted() || left.is_zero();
         match reply {
             Ok((next, entries)) if over || cursor.is_none() || !entries.is_empty() => return Ok((Some(next), entries)),
-            Ok(_) if left > LAST_STRETCH => {}
+            Ok(_) if blocked => {}
+            Ok(_) if left > LAST_STRETCH => waker.pause(BLOCK),
             Ok(_) => waker.pause(POLL.min(left)),
             Err(_) if waker.interrupted() => return Ok((cursor, Vec::new())),
             Err(error) if over => return Err(error),
@@ -80,19 +90,14 @@ pub fn collect(
     }
 }
 
-fn read(
-    redis: &mut Socket,
-    key: &str,
-    cursor: usize,
-    wanted: usize,
-    left: Duration,
-) -> RedisResult<(usize, Vec<String>)> {
+fn read(redis: &mut Socket, key: &str, cursor: usize, wanted: usize) -> RedisResult<(usize, Vec<String>)> {
     let mut script = COLLECT.key(key);
     script.key(keys::waiter_seen(key)).arg(cursor).arg(wanted).arg(LIFE.as_millis() as u64);
     let (from, entries): (usize, Vec<Vec<u8>>) = script.invoke(redis)?;
-    if entries.is_empty() && left > LAST_STRETCH {
-        // Moving the last element onto itself blocks until there is one, and takes nothing.
-        redis::cmd("BLMOVE").arg(key).arg(key).arg("RIGHT").arg("RIGHT").arg(BLOCK.as_secs_f64()).exec(redis)?;
-    }
     Ok((from + entries.len(), entries.iter().map(|entry| String::from_utf8_lossy(entry).into_owned()).collect()))
+}
+
+/// Moving the last element onto itself blocks until there is one, and takes nothing.
+fn await_notice(redis: &mut Socket, key: &str) -> RedisResult<()> {
+    redis::cmd("BLMOVE").arg(key).arg(key).arg("RIGHT").arg("RIGHT").arg(BLOCK.as_secs_f64()).exec(redis)
 }

@@ -61,12 +61,12 @@ module Sidekiq
       # Yields connections that are not Sidekiq's. The block runs again if the password has changed meanwhile.
       def with_pool
         pool, settings = @lock.synchronize { current_pool }
-        yield pool
+        Offload.call { yield pool }
       rescue RedisError
         raise if settings == (fresh = redis_settings.dump)
 
         pool.update(@pool_settings = fresh)
-        yield pool
+        Offload.call { yield pool }
       end
 
       def status = JSON.parse(with_pool(&:status))

@@ -3,6 +3,7 @@
 require "securerandom"
 
 require_relative "job_waiter/mailbox"
+require_relative "job_waiter/other_adapters"
 require_relative "job_waiter/result"
 require_relative "job_waiter/tracker"
 require_relative "job_waiter/tracking"
@@ -18,6 +19,9 @@ module Sidekiq
     #   ids.each { ImportJob.perform_async(_1, waiter.key) }
     #   waiter.wait(30)
     class JobWaiter
+      # Seconds until a waiter's key expires.
+      DEFAULT_TTL = Native::WAITER_TTL
+
       GENERATED_KEY = /\A#{Native::WAITER_PREFIX}\h{8}(-\h{4}){3}-\h{12}\z/
       private_constant :GENERATED_KEY
 
@@ -30,14 +34,18 @@ module Sidekiq
         def track(worker_label: nil, &)
           raise ArgumentError, "track needs a block that pushes jobs" unless block_given?
 
-          Tracker.new(generate_key, worker_label).tap { |tracker| Tracking.around(tracker, &) }
+          OtherAdapters.watch
+          tracker = Tracker.new(generate_key, worker_label)
+          Tracking.around(tracker, &)
+          tracker.warn_of_missed_jobs
+          tracker
         end
 
         # Tells the waiter with this key that a job has finished. A jid counts once.
         #
         # @param ttl [Numeric] seconds until the key expires
         # @return [void]
-        def notify(key, jid, ttl: 6 * 3600)
+        def notify(key, jid, ttl: DEFAULT_TTL)
           unless ttl.is_a?(Numeric) && ttl.positive?
             raise ArgumentError, "ttl is #{ttl.inspect}; it must be seconds above 0"
           end

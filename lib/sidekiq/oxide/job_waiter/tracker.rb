@@ -16,6 +16,7 @@ module Sidekiq
           @pending = {}
           @succeeded = []
           @failed = []
+          @missed = {}
         end
 
         # Waits until every job has succeeded or failed for good, or the time is up. It can be called again.
@@ -35,6 +36,18 @@ module Sidekiq
           @pending[jid] = true
         end
 
+        # Notes an Active Job that went to another adapter than Sidekiq's.
+        # @api private
+        def miss(job_id, adapter) = @missed[job_id] = adapter
+
+        # @api private
+        def warn_of_missed_jobs
+          return if @missed.empty?
+
+          Report.warn("JobWaiter.track cannot follow #{@missed.size} Active Jobs that went to " \
+                      "#{@missed.values.uniq.join(" and ")}. It follows only pushes to Sidekiq")
+        end
+
         # @return [String]
         def inspect = "#<#{self.class} key=#{key} pending=#{@pending.size}>"
 
@@ -46,7 +59,8 @@ module Sidekiq
           (outcome == Tracking::SUCCEEDED ? @succeeded : @failed) << jid if @pending.delete(jid)
         end
 
-        def snapshot = Result.new(@jids, @succeeded, @failed)
+        # With nothing else to show, missed jobs are pending, so that they do not pass for an empty fan-out.
+        def snapshot = Result.new(@jids.empty? ? @missed.keys : @jids, @succeeded, @failed)
       end
     end
   end
