@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+require "io/console"
+require "pty"
+
 RSpec.describe "Logs" do
   let(:chatty) { "class Chatty < Quick; def perform(count) = (count.times { logger.info(format('line %d', _1)) }; super); end" }
   let(:varying) { /\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=pid=|pid":)\d+|(?<=tid=|tid":")\w+|(?<=elapsed=|elapsed":)\d+\.\d{1,3}\b/ }
@@ -38,44 +41,55 @@ RSpec.describe "Logs" do
     end
   end
 
-  context "on a pipe" do
-    let(:pipe) { IO.pipe }
-    let!(:worker) { start_worker(spawn: { out: pipe.last }, setup: <<~RUBY).tap { pipe.last.close } }
-      require "timeout"
-      #{chatty}
-      class Impatient < Quick
-        def perform
-          Timeout.timeout(0.5) { loop { logger.info("x" * 100) } }
-        rescue Timeout::Error
-          note("interrupted")
+  # A terminal takes the path of a pipe on an older kernel, where no write is sure not to block. It also polls as
+  # writable with less room than a line needs, as a pipe does when another process writes first.
+  { "a pipe" => -> { IO.pipe }, "a terminal" => -> { PTY.open.tap { _1.last.raw! } } }.each do |kind, open|
+    context "on #{kind}" do
+      let(:ends) { open.call }
+      let!(:worker) { start_worker(spawn: { out: ends.last }, setup: <<~RUBY).tap { ends.last.close } }
+        require "timeout"
+        #{chatty}
+        class Impatient < Quick
+          def perform
+            Timeout.timeout(0.5) { loop { logger.info("x" * 3000) } }
+          rescue Timeout::Error
+            note("interrupted")
+          end
         end
+      RUBY
+
+      def read_to_the_end
+        text = +""
+        loop { text << ends.first.readpartial(65_536) }
+      rescue EOFError, Errno::EIO
+        text
       end
-    RUBY
 
-    it "wait for a slow reader without holding the GVL, and lose nothing" do
-      push("Chatty", 20_000)
-      push("Gated", 1, log_level: "warn")
-      await_events("start")
-      open_gate
-      expect(await_events("done").map { _1["id"] }).to eq [1]
+      it "wait for a slow reader without holding the GVL, and lose nothing" do
+        push("Chatty", 20_000)
+        push("Gated", 1, log_level: "warn")
+        await_events("start")
+        open_gate
+        expect(await_events("done").map { _1["id"] }).to eq [1]
 
-      reader = Thread.new { pipe.first.read }
-      await_events("done", 2)
-      worker.stop
-      expect(reader.value.scan(/line (\d+)$/).flatten.map(&:to_i)).to eq (0...20_000).to_a
-      expect(reader.value).to end_with "Bye!\n"
-    end
+        reader = Thread.new { read_to_the_end }
+        await_events("done", 2)
+        worker.stop
+        expect(reader.value.scan(/line (\d+)$/).flatten.map(&:to_i)).to eq (0...20_000).to_a
+        expect(reader.value).to end_with "Bye!\n"
+      end
 
-    it "let a blocked write be interrupted" do
-      push("Impatient")
-      await_events("interrupted")
-    end
+      it "let a blocked write be interrupted" do
+        push("Impatient")
+        await_events("interrupted")
+      end
 
-    it "go on as stock does when the reader has gone" do
-      pipe.first.close
-      push_many("Quick", 1..200)
-      await_events("done", 200)
-      expect(worker.log).to include "log writing failed. Broken pipe"
+      it "go on as stock does when the reader has gone" do
+        ends.first.close
+        push_many("Quick", 1..200)
+        await_events("done", 200)
+        expect(worker.log).to match(%r{log writing failed. (Broken pipe|Input/output error)})
+      end
     end
   end
 

@@ -1,13 +1,13 @@
-//! Writes log lines to standard output without giving up the GVL, by writing only what will not block.
+//! Writes log lines to standard output, and keeps the GVL wherever the write is sure not to block.
+
+mod stdout;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{FileType, fstat};
-use rustix::io::Errno;
-use rustix::stdio::stdout;
+use rustix::event::Timespec;
+use stdout::Blocking;
 
 use crate::runtime::diagnostics::Diagnostics;
 use crate::runtime::service::{Service, Task};
@@ -18,9 +18,23 @@ const FLOOD_LINES: u32 = 64;
 const WINDOW: Duration = Duration::from_millis(10);
 const BATCH_DELAY: Duration = Duration::from_millis(4);
 const BATCH_BYTES: usize = 64 << 10;
-/// A pipe that polls as writable takes this much at once, and keeps it in one piece.
-const PIPE_BUF: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
 const WRITABLE_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// No signal ends the wait for another thread's write, so it is kept short.
+const WRITER_WAIT: Duration = Duration::from_millis(100);
+
+/// Standard output, with a thread that flushes batches.
+pub struct LogWriter {
+    buffer: Arc<Buffer>,
+    waker: Waker,
+    _flusher: Service,
+}
+
+struct Buffer {
+    /// Threads that hold the GVL wait for this lock, so it is never held during a write.
+    lines: Mutex<Lines>,
+    /// The bytes that are being written, which come before all in `lines`. Holding it keeps writes in order.
+    outgoing: Mutex<Vec<u8>>,
+}
 
 struct Lines {
     pending: Vec<u8>,
@@ -29,37 +43,77 @@ struct Lines {
     flood: bool,
 }
 
-/// Standard output, with a thread that flushes batches.
-pub struct LogWriter {
-    lines: Arc<Mutex<Lines>>,
-    waker: Waker,
-    _flusher: Service,
-}
-
 impl LogWriter {
     pub(crate) fn start(diagnostics: &Arc<Diagnostics>) -> Result<Self> {
-        let lines =
-            Arc::new(Mutex::new(Lines { pending: Vec::new(), window: Instant::now(), in_window: 0, flood: false }));
+        let lines = Lines { pending: Vec::new(), window: Instant::now(), in_window: 0, flood: false };
+        let buffer = Arc::new(Buffer { lines: Mutex::new(lines), outgoing: Mutex::default() });
         let waker = Waker::default();
-        let flusher = Service::start("log", diagnostics, waker.clone(), Flusher(Arc::clone(&lines)))?;
-        Ok(Self { lines, waker, _flusher: flusher })
+        let flusher = Service::start("log", diagnostics, waker.clone(), Flusher(Arc::clone(&buffer)))?;
+        Ok(Self { buffer, waker, _flusher: flusher })
     }
 
-    /// Takes a line. On false, the caller waits until standard output is writable and calls [`Self::flush`].
+    /// Takes a line, and never blocks. On false, the caller goes on with [`Self::flush`].
     pub fn write(&self, line: &[u8]) -> std::io::Result<bool> {
-        let mut lines = self.lines.lock();
-        let first = lines.pending.is_empty();
-        lines.pending.extend_from_slice(line);
-        let done = (lines.count_line() && lines.pending.len() < BATCH_BYTES) || lines.flush()?;
-        if first && !lines.pending.is_empty() {
+        let (first, batched) = {
+            let mut lines = self.buffer.lines.lock();
+            let first = lines.pending.is_empty();
+            lines.pending.extend_from_slice(line);
+            (first, lines.count_line() && lines.pending.len() < BATCH_BYTES)
+        };
+        if batched {
+            if first {
+                self.waker.wake();
+            }
+            return Ok(true);
+        }
+        self.try_flush()
+    }
+
+    /// Writes what it can without blocking. True once every line so far is out.
+    pub fn try_flush(&self) -> std::io::Result<bool> {
+        let done = self.buffer.flush(Blocking::Never)?;
+        if !done {
+            // The caller may be interrupted before it has flushed the rest.
             self.waker.wake();
         }
         Ok(done)
     }
 
-    /// Writes what it can without blocking. True once every line is out.
+    /// Like [`Self::try_flush`], but may block until a signal comes, so the caller must not hold the GVL.
+    /// On false, it waits until standard output is writable and calls again.
     pub fn flush(&self) -> std::io::Result<bool> {
-        self.lines.lock().flush()
+        self.buffer.flush(Blocking::Allowed)
+    }
+}
+
+impl Buffer {
+    fn flush(&self, blocking: Blocking) -> std::io::Result<bool> {
+        let outgoing = match blocking {
+            Blocking::Never => self.outgoing.try_lock(),
+            Blocking::Allowed => self.outgoing.try_lock_for(WRITER_WAIT),
+        };
+        let Some(mut outgoing) = outgoing else { return Ok(false) };
+        // New lines stay pending until the older ones are out, so that a slow reader fills the batch and slows writers.
+        if !self.write_out(&mut outgoing, blocking)? {
+            return Ok(false);
+        }
+        std::mem::swap(&mut *outgoing, &mut self.lines.lock().pending);
+        self.write_out(&mut outgoing, blocking)
+    }
+
+    /// True if nothing is left of `outgoing`.
+    fn write_out(&self, outgoing: &mut Vec<u8>, blocking: Blocking) -> std::io::Result<bool> {
+        if outgoing.is_empty() {
+            return Ok(true);
+        }
+        let written = stdout::write(outgoing, blocking).inspect_err(|_| {
+            // As on stock, lines that cannot be written are gone, and the next writer gets the error.
+            outgoing.clear();
+            self.lines.lock().discard();
+        })?;
+        outgoing.drain(..written);
+        outgoing.shrink_to(BATCH_BYTES * 2);
+        Ok(outgoing.is_empty())
     }
 }
 
@@ -76,49 +130,20 @@ impl Lines {
         self.flood
     }
 
-    fn flush(&mut self) -> std::io::Result<bool> {
-        let is_file = || fstat(stdout()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
-        let whole = self.pending.len() <= PIPE_BUF || is_file();
-        let mut written = 0;
-        while written < self.pending.len() && is_writable(&Timespec::default()) {
-            let rest = &self.pending[written..];
-            let piece = if whole { rest } else { whole_lines(rest) };
-            match rustix::io::write(stdout(), piece) {
-                Ok(count) => written += count,
-                Err(Errno::AGAIN | Errno::INTR) => break,
-                Err(error) => {
-                    // As on stock, lines that cannot be written are gone, and the next writer gets the error.
-                    (self.pending, self.in_window, self.flood) = (Vec::new(), 0, false);
-                    return Err(error.into());
-                }
-            }
-        }
-        self.pending.drain(..written);
-        self.pending.shrink_to(BATCH_BYTES * 2);
-        Ok(self.pending.is_empty())
+    fn discard(&mut self) {
+        (self.pending, self.in_window, self.flood) = (Vec::new(), 0, false);
     }
 }
 
-/// As much as a pipe takes at once, ending at a line's end where there is one.
-fn whole_lines(bytes: &[u8]) -> &[u8] {
-    let piece = &bytes[..bytes.len().min(PIPE_BUF)];
-    piece.iter().rposition(|byte| *byte == b'\n').map_or(piece, |end| &piece[..=end])
-}
-
-/// A closed pipe counts too, so that the write reports it.
-fn is_writable(wait: &Timespec) -> bool {
-    poll(&mut [PollFd::new(&stdout(), PollFlags::OUT)], Some(wait)).is_ok_and(|ready| ready > 0)
-}
-
-struct Flusher(Arc<Mutex<Lines>>);
+struct Flusher(Arc<Buffer>);
 
 impl Task for Flusher {
     fn run_once(&mut self, waker: &Waker) -> Duration {
         waker.pause(BATCH_DELAY);
-        if self.0.lock().flush().unwrap_or(true) {
+        if self.0.flush(Blocking::Allowed).unwrap_or(true) {
             return Duration::from_secs(3600);
         }
-        is_writable(&WRITABLE_WAIT);
+        stdout::is_writable(&WRITABLE_WAIT);
         Duration::ZERO
     }
 }

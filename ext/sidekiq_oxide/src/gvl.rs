@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use magnus::{Error, Ruby};
 use oxide::Waker;
+use rb_sys::rb_unblock_function_t;
 
 struct Call<'a, F, T> {
     work: Option<F>,
@@ -15,6 +16,21 @@ struct Call<'a, F, T> {
 /// Runs `work`, which must not touch Ruby. An interrupt for this thread interrupts the waker, and Ruby raises it
 /// once the native method has returned.
 pub fn release<F: FnOnce(&Waker) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> Result<T, Error> {
+    release_with(ruby, Some(unblock), work)
+}
+
+/// [`release`] for work that blocks in a system call. An interrupt sends the thread a signal, as for Ruby's own I/O.
+pub fn release_for_system_call<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+    // SAFETY: this is C's `RUBY_UBF_IO`, the address -1. Ruby compares with it and never calls it, nor do we.
+    let signal = unsafe { std::mem::transmute::<isize, rb_unblock_function_t>(-1) };
+    release_with(ruby, signal, |_| work())
+}
+
+fn release_with<F: FnOnce(&Waker) -> T + Send, T: Send>(
+    ruby: &Ruby,
+    on_interrupt: rb_unblock_function_t,
+    work: F,
+) -> Result<T, Error> {
     let mut work = Some(work);
     loop {
         let waker = Waker::default();
@@ -23,7 +39,7 @@ pub fn release<F: FnOnce(&Waker) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> 
         // never raises, so nothing jumps over Rust's frames.
         unsafe {
             let (call, waker) = ((&raw mut call).cast(), (&raw const waker).cast_mut().cast());
-            rb_sys::rb_thread_call_without_gvl2(Some(run::<F, T>), call, Some(unblock), waker);
+            rb_sys::rb_thread_call_without_gvl2(Some(run::<F, T>), call, on_interrupt, waker);
         }
         match call.result {
             Some(result) => return Ok(result.unwrap_or_else(|panic| resume_unwind(panic))),
@@ -35,13 +51,13 @@ pub fn release<F: FnOnce(&Waker) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> 
 }
 
 unsafe extern "C" fn run<F: FnOnce(&Waker) -> T, T>(call: *mut c_void) -> *mut c_void {
-    // SAFETY: `release` passes its own `Call`, and does not touch it until this returns.
+    // SAFETY: `release_with` passes its own `Call`, and does not touch it until this returns.
     let call = unsafe { &mut *call.cast::<Call<F, T>>() };
     call.result = call.work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(call.waker))));
     std::ptr::null_mut()
 }
 
 unsafe extern "C" fn unblock(waker: *mut c_void) {
-    // SAFETY: `release` passes its own `Waker`, which any thread may use.
+    // SAFETY: `release_with` passes its own `Waker`, which any thread may use.
     unsafe { &*waker.cast::<Waker>() }.interrupt();
 }

@@ -4,6 +4,7 @@ use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
 
 use crate::convert::checked;
 use crate::fork::Owned;
+use crate::gvl;
 use crate::process::Process;
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::LogWriter")]
@@ -20,8 +21,12 @@ impl LogWriter {
         this.0.run(ruby, |writer| writer.write(unsafe { line.as_slice() }).ok())
     }
 
+    /// Gives up the GVL only if a write might block.
     fn flush(ruby: &Ruby, this: &Self) -> Result<Option<bool>, Error> {
-        this.0.run(ruby, |writer| writer.flush().ok())
+        this.0.with(ruby, |writer| match writer.try_flush() {
+            Ok(false) => gvl::release_for_system_call(ruby, || writer.flush().ok()),
+            outcome => Ok(outcome.ok()),
+        })
     }
 }
 

@@ -35,16 +35,16 @@ module Sidekiq
       # In a forked child, after `reopen` and on an error, Ruby writes as it would have.
       def write(line)
         written = @writer.write(line) if @dev.equal?(@stdout) && line.is_a?(String)
-        return super if written.nil?
-
-        flush_lines unless written
-        line.bytesize
+        written = flush_lines if written == false
+        written ? line.bytesize : super
       end
 
+      # True once the lines are out, and nil if they cannot be written.
       def flush_lines
-        @stdout.wait_writable while @writer&.flush == false
+        @stdout.wait_writable while (flushed = @writer&.flush) == false
+        flushed
       rescue IOError
-        # Standard output was closed, and the next write says so.
+        # Standard output was closed, and Ruby's own write says so.
       end
     end
     private_constant :LogDevice
