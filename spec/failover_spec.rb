@@ -75,7 +75,8 @@ RSpec.describe "A Sentinel failover" do
       worker = worker_for("oxide", redis_settings: redis.settings.merge(timeout: 1))
       open_every_connection
       redis.crash_failover(hang: true) do
-        worker.await("master has moved")
+        push("Quick", "moved", queue: "oxide")
+        eventually { ids.include?("moved") && worker.log.include?("master has moved") }
         expect_children_to_run(redis, "after")
       end
       expect(ids("death")).to be_empty

@@ -5,6 +5,7 @@ require "pty"
 
 RSpec.describe "Logs" do
   let(:chatty) { "class Chatty < Quick; def perform(count) = (count.times { logger.info(format('line %d', _1)) }; super); end" }
+  let(:impatient) { "require #{File.join(Sandbox::ROOT, "spec/fixtures/impatient_job").inspect}" }
   let(:varying) { /\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=pid=|pid":)\d+|(?<=tid=|tid":")\w+|(?<=elapsed=|elapsed":)\d+\.\d{1,3}\b/ }
 
   def job_lines(log) = log.lines.grep(/jid|class/).grep_v(/\.rb:/).map { _1.gsub(varying, "_") }
@@ -41,22 +42,11 @@ RSpec.describe "Logs" do
     end
   end
 
-  # A terminal takes the path of a pipe on an older kernel, where no write is sure not to block. It also polls as
-  # writable with less room than a line needs, as a pipe does when another process writes first.
+  # A terminal stands for a pipe on an older kernel too, where no write is sure not to block.
   { "a pipe" => -> { IO.pipe }, "a terminal" => -> { PTY.open.tap { _1.last.raw! } } }.each do |kind, open|
     context "on #{kind}" do
       let(:ends) { open.call }
-      let!(:worker) { start_worker(spawn: { out: ends.last }, setup: <<~RUBY).tap { ends.last.close } }
-        require "timeout"
-        #{chatty}
-        class Impatient < Quick
-          def perform
-            Timeout.timeout(0.5) { loop { logger.info("x" * 3000) } }
-          rescue Timeout::Error
-            note("interrupted")
-          end
-        end
-      RUBY
+      let!(:worker) { start_worker(spawn: { out: ends.last }, setup: "#{chatty}\n#{impatient}").tap { ends.last.close } }
 
       def read_to_the_end
         text = +""
@@ -91,6 +81,18 @@ RSpec.describe "Logs" do
         expect(worker.log).to match(%r{log writing failed. (Broken pipe|Input/output error)})
       end
     end
+  end
+
+  # This socket polls as writable with less room than a line needs, as a pipe does when another process writes first.
+  it "do not hold the GVL in a write that blocks although there was room" do
+    reader, writer = UNIXSocket.pair
+    writer.setsockopt(:SOCKET, :SNDBUF, 1)
+    draining = Thread.new { reader.each_line.find { _1.match?(/class=Quick.*done/) } }
+    start_worker(spawn: { out: writer }, setup: impatient)
+    push("Quick")
+    eventually { !draining.alive? }
+    push("Impatient")
+    await_events("interrupted")
   end
 
   it "leave any other logger alone" do

@@ -32,7 +32,14 @@ class RedisServer
     @process.kill
   end
 
-  def call(...) = (@client ||= RedisClient.new(url:, timeout: 10, reconnect_attempts: 1, **@login)).call(...)
+  # A restarted server listens before it has loaded its data.
+  def call(*command, **options)
+    Waiting.eventually do
+      [client.call(*command, **options)]
+    rescue RedisClient::CommandError => e
+      raise unless e.message.start_with?("LOADING")
+    end.first
+  end
 
   def info(section) = call("INFO", section).scan(/^([^#:\r\n]+):(.*?)\r?$/).to_h
 
@@ -42,6 +49,8 @@ class RedisServer
   def cpu_seconds = info("cpu").values_at("used_cpu_sys", "used_cpu_user").sum(&:to_f)
 
   private
+
+  def client = @client ||= RedisClient.new(url:, timeout: 10, reconnect_attempts: 1, **@login)
 
   def listening?
     TCPSocket.new("127.0.0.1", port).close
