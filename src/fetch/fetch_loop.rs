@@ -13,7 +13,7 @@ use crate::recovery::incidents;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::{Service, Task};
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Socket, Connection, Store};
+use crate::store::{Connection, Socket, Store};
 use crate::working_set::{self, Cause, Registration, WorkingSet};
 use crate::{Result, Waker};
 

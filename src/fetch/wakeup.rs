@@ -13,7 +13,7 @@ use super::Fetcher;
 use crate::Waker;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
-use crate::store::{Socket, Connection, Store, keys, paused};
+use crate::store::{Connection, Socket, Store, keys, paused};
 
 /// How long a read blocks before the listener checks whether it should stop.
 const LISTEN: Duration = Duration::from_millis(250);

@@ -4,7 +4,7 @@ use redis::RedisResult;
 use serde::{Deserialize, Serialize};
 
 use crate::runtime::clock;
-use crate::store::{Socket, self, keys};
+use crate::store::{self, Socket, keys};
 
 /// `settle.lua` records pills, with the same limits.
 const KEPT: usize = 50;

@@ -12,7 +12,7 @@ use crate::Waker;
 use crate::fetch::{Fetcher, Load};
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
-use crate::store::{Socket, Connection, Script, Store, keys, script};
+use crate::store::{Connection, Script, Socket, Store, keys, script};
 use crate::working_set::Cause;
 
 static RENEW: Script = script!("renew.lua");

@@ -10,9 +10,9 @@ use redis::RedisResult;
 use super::RubyHandoff;
 use super::due_set::{DueSet, Entry};
 use super::ruby_handoff::{MOST_BATCHES, Reply};
-use crate::store::Socket;
 use crate::Waker;
 use crate::runtime::clock;
+use crate::store::Socket;
 
 const LAST_REPLY_WAIT: Duration = Duration::from_secs(1);
 

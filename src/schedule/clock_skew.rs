@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
-use crate::store::Socket;
 use crate::runtime::clock;
 use crate::runtime::diagnostics::{Diagnostics, Event};
+use crate::store::Socket;
 
 const TOLERATED_SECONDS: f64 = 2.0;
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);

@@ -10,7 +10,7 @@ use redis::RedisResult;
 use crate::push::{Pushes, Write};
 use crate::runtime::clock;
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Socket, Script, script};
+use crate::store::{Script, Socket, script};
 
 static READ_DUE: Script = script!("read_due.lua");
 static RESCORE: Script = script!("rescore.lua");

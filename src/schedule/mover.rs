@@ -14,7 +14,7 @@ use crate::runtime::clock;
 use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::runtime::service::Task;
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Socket, Connection, Election, Store, keys};
+use crate::store::{Connection, Election, Socket, Store, keys};
 
 /// Each poll looks this far ahead, so a job scheduled any earlier than that starts on time.
 const POLL: Duration = Duration::from_millis(150);

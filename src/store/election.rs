@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
-use super::{Socket, Script, script};
+use super::{Script, Socket, script};
 
 static SET_TERM: Script = script!("election.lua");
 

@@ -15,7 +15,7 @@ use crate::Waker;
 use crate::runtime::clock;
 use crate::runtime::service::Task;
 use crate::store::census::{self, QueueCensus};
-use crate::store::{Socket, Connection, Election, Store, keys, paused};
+use crate::store::{Connection, Election, Socket, Store, keys, paused};
 
 const MOST_QUEUES: usize = 1000;
 /// A sample, and the sampler's election, last this many intervals.

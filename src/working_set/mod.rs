@@ -27,7 +27,7 @@ pub(crate) use take::{Fetched, Left, Request};
 pub(crate) use ticket::{Ticket, job_fields};
 
 use crate::store::dead_set::DeadSetLimits;
-use crate::store::{Socket, Script, keys, script};
+use crate::store::{Script, Socket, keys, script};
 
 static REGISTER: Script = script!("lua/register.lua");
 static RESTORE: Script = script!("lua/restore.lua");

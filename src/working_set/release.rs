@@ -6,7 +6,7 @@ use redis::RedisResult;
 
 use super::job_fields;
 use crate::payload::Payload;
-use crate::store::{Socket, Script, keys, script};
+use crate::store::{Script, Socket, keys, script};
 
 static RELEASE: Script = script!("lua/totals.lua", "lua/give_back.lua", "lua/release.lua");
 

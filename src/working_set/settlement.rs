@@ -6,7 +6,7 @@ use std::sync::Arc;
 use redis::RedisResult;
 
 use super::{Destination, Effects, Ticket, WorkingSet};
-use crate::store::{Socket, Script, keys, script};
+use crate::store::{Script, Socket, keys, script};
 use crate::waiter;
 
 static SETTLE: Script = script!("../store/dead_set.lua", "lua/totals.lua", "lua/give_back.lua", "lua/settle.lua");
@@ -56,11 +56,7 @@ impl Settlement {
 
 impl WorkingSet {
     /// Applies the settlements that have effects. `None` if the epoch is closed.
-    pub(super) fn settle(
-        &self,
-        redis: &mut Socket,
-        settlements: &[Settlement],
-    ) -> RedisResult<Option<Refusals>> {
+    pub(super) fn settle(&self, redis: &mut Socket, settlements: &[Settlement]) -> RedisResult<Option<Refusals>> {
         let mut with_effects: Vec<_> = settlements.iter().filter(|settlement| settlement.effects.is_some()).collect();
         // Each requeue goes ahead of the one before it, so the newest job must go first. The others keep their order.
         with_effects.sort_by_key(|settlement| settlement.requeued().map(|ticket| std::cmp::Reverse(ticket.token)));

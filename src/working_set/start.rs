@@ -5,7 +5,7 @@ use std::sync::Arc;
 use redis::RedisResult;
 
 use super::{Ticket, WorkingSet};
-use crate::store::{Socket, Script, script};
+use crate::store::{Script, Socket, script};
 
 static START: Script = script!("lua/start.lua");
 
@@ -33,11 +33,7 @@ pub(crate) type StartReply = Option<Vec<u8>>;
 
 impl WorkingSet {
     /// `None` if the epoch is closed.
-    pub(super) fn start(
-        &self,
-        redis: &mut Socket,
-        starts: &[Start],
-    ) -> RedisResult<Option<Vec<StartReply>>> {
+    pub(super) fn start(&self, redis: &mut Socket, starts: &[Start]) -> RedisResult<Option<Vec<StartReply>>> {
         if starts.is_empty() {
             return Ok(Some(Vec::new()));
         }

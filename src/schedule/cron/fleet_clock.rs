@@ -3,7 +3,7 @@
 use redis::RedisResult;
 
 use crate::runtime::diagnostics::{Diagnostics, Event};
-use crate::store::{Socket, Script, keys, script};
+use crate::store::{Script, Socket, keys, script};
 
 static CHOOSE: Script = script!("fleet_clock.lua");
 

@@ -12,7 +12,7 @@ use super::status::{FILE_LIFE, parse_run};
 use super::{Run, Schedule};
 use crate::Result;
 use crate::runtime::diagnostics::{Diagnostics, Event};
-use crate::store::{Socket, Script, keys, script};
+use crate::store::{Script, Socket, keys, script};
 
 static REGISTER: Script = script!("entries.lua", "register.lua");
 static TICK: Script = script!("entries.lua", "tick.lua");
