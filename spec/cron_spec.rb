@@ -115,6 +115,16 @@ RSpec.describe "Cron" do
       expect([ids.size, ids("error")]).to eq [1, ["RuntimeError"]]
     end
 
+    it "pushes an occurrence once, though its process dies just after the push" do
+      travel("2030-01-01 10:59:59Z")
+      dying = worker(hourly, lease: 1, setup: "#{clock}config[:reloader] = ->(&push) { push.call; Process.kill('KILL', Process.pid) }")
+      travel("2030-01-01 11:00:00Z")
+      dying.wait
+      worker(hourly, setup: clock, lease: 1)
+      pass("2030-01-01 11:00:01Z")
+      expect(ids.size).to eq 1
+    end
+
     it "leaves an occurrence with a slow process, and takes it from a dead one" do
       travel("2030-01-01 10:59:59Z")
       slow = worker(hourly, setup: refusing("sleep"), lease: 2)

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
+use magnus::{Error, Module, Object, RArray, RModule, RString, Ruby, function, method};
 use oxide::Waker;
 use oxide::schedule::cron::{self, Run};
 
 use crate::convert::{checked, text};
 use crate::fork::{Owned, guarded};
-use crate::gvl;
+use crate::{effects, gvl};
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Cron")]
 pub struct Cron(Owned<Arc<cron::Cron>>);
@@ -43,9 +43,17 @@ impl Cron {
         Ok(runs.iter().map(|run| (run.entry, run.occurrence)).collect())
     }
 
-    /// Closes a claimed run, or has it tried again.
-    fn record(ruby: &Ruby, this: &Self, entry: usize, occurrence: i64, pushed: bool, now: f64) -> Result<(), Error> {
-        this.call(ruby, |cron, _| cron.record(Run { entry, occurrence }, pushed, now))
+    /// Writes a claimed run's push and closes it. With nil, it has the run tried again.
+    fn record(
+        ruby: &Ruby,
+        this: &Self,
+        entry: usize,
+        occurrence: i64,
+        writes: Option<RArray>,
+        now: f64,
+    ) -> Result<(), Error> {
+        let writes = writes.map(|list| effects::writes(ruby, list)).transpose()?;
+        this.call(ruby, |cron, _| cron.record(Run { entry, occurrence }, writes, now))
     }
 
     /// Sleeps until the next tick is due.

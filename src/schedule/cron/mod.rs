@@ -1,4 +1,4 @@
-//! Cron: each occurrence is claimed in Redis, pushed by Ruby and then recorded.
+//! Cron: each occurrence is claimed in Redis, taken through the client by Ruby, and then pushed and closed in one step.
 //!
 //! A Ruby thread drives the poller, so a process whose Ruby is stalled claims nothing. That thread also
 //! supplies the host's time, in seconds since the epoch.
@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use crate::push::Write;
 use crate::runtime::clock;
 use crate::store::{Connection, Store};
 use crate::{Error, Result, Waker};
@@ -99,10 +100,10 @@ impl Cron {
         runs.unwrap_or_default()
     }
 
-    /// Closes a run that was pushed, or has it tried again.
-    pub fn record(&self, run: Run, pushed: bool, now: f64) {
+    /// Writes a run's push and closes it, in one step. Without writes, it has the run tried again.
+    pub fn record(&self, run: Run, writes: Option<Vec<Write>>, now: f64) {
         let (connection, poller) = &mut *self.poller.lock();
-        poller.note_outcome(run, pushed);
+        poller.note_push(run, writes);
         // The next tick repeats this if it fails.
         let _ = connection.run(|redis| poller.record(redis, now));
         *self.awaited.lock() = poller.awaited();

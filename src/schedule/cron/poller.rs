@@ -1,6 +1,6 @@
 //! Decides which occurrences run, and keeps their claims in Redis.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use redis::{RedisResult, ScriptInvocation};
@@ -11,13 +11,14 @@ use super::slot::Slot;
 use super::status::{FILE_LIFE, parse_run};
 use super::{Run, Schedule};
 use crate::Result;
+use crate::push::{Pushes, Write};
 use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::store::{Script, Socket, keys, script};
 
 static REGISTER: Script = script!("entries.lua", "register.lua");
 static TICK: Script = script!("entries.lua", "tick.lua");
 static CLAIM: Script = script!("entries.lua", "claim.lua");
-static RECORD: Script = script!("entries.lua", "record.lua");
+static RECORD: Script = script!("entries.lua", "../../push/push.lua", "record.lua");
 
 /// A longer gap between ticks is downtime, after which only the latest occurrence runs.
 const LONGEST_HICCUP: f64 = 3.0;
@@ -45,7 +46,10 @@ pub(super) struct Poller {
     registered: bool,
     /// Due, and not yet recorded by anyone.
     pending: Vec<Run>,
-    outcomes: Vec<(Run, bool)>,
+    /// What Ruby made of each claimed run, until Redis has it.
+    unrecorded: VecDeque<(Run, Option<Vec<Write>>)>,
+    /// The entries whose last push Redis refused, which has been reported.
+    refused: BTreeSet<usize>,
     diagnostics: Arc<Diagnostics>,
 }
 
@@ -66,7 +70,8 @@ impl Poller {
             ticked: None,
             registered: false,
             pending: Vec::new(),
-            outcomes: Vec::new(),
+            unrecorded: VecDeque::new(),
+            refused: BTreeSet::new(),
             diagnostics: Arc::clone(diagnostics),
         })
     }
@@ -103,20 +108,35 @@ impl Poller {
         Ok(runs)
     }
 
-    pub fn note_outcome(&mut self, run: Run, pushed: bool) {
-        self.outcomes.push((run, pushed));
-        self.pending.retain(|pending| !pushed || *pending != run);
+    /// `None` for a push that raised.
+    pub fn note_push(&mut self, run: Run, writes: Option<Vec<Write>>) {
+        self.unrecorded.push_back((run, writes));
     }
 
     pub fn record(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
         let now = self.clock.corrected(host_time);
-        while let Some(&(run, pushed)) = self.outcomes.last() {
-            let member = format!("{}:{}", run.occurrence, self.slots[run.entry].entry.name);
+        while let Some((run, writes)) = self.unrecorded.front() {
+            let (run, name) = (*run, &self.slots[run.entry].entry.name);
             // The longer a push has been failing, the less often it is tried.
-            let next_try =
-                (!pushed).then(|| now + ((now - run.occurrence as f64) / 4.0).clamp(0.5, LONGEST_RETRY_PAUSE));
-            self.prepare(&RECORD, now).arg(&self.owner).arg(member).arg(next_try).invoke::<()>(redis)?;
-            self.outcomes.pop();
+            let next_try = now + ((now - run.occurrence as f64) / 4.0).clamp(0.5, LONGEST_RETRY_PAUSE);
+            let (mut script, mut pushes) = (self.prepare(&RECORD, now), Pushes::default());
+            script.arg(&self.owner).arg(format!("{}:{name}", run.occurrence)).arg(next_try);
+            writes.iter().for_each(|writes| pushes.add(&mut script, writes));
+            pushes.declare_keys(&mut script);
+
+            match script.invoke::<Option<String>>(redis)? {
+                Some(error) if self.refused.insert(run.entry) => {
+                    let message =
+                        format!("Redis refuses the job of cron entry {name:?}, which is tried again: {error}");
+                    self.diagnostics.report(Event::Error(message));
+                }
+                None if writes.is_some() => {
+                    self.refused.remove(&run.entry);
+                    self.pending.retain(|pending| *pending != run);
+                }
+                _ => {}
+            }
+            self.unrecorded.pop_front();
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ module Sidekiq
         def start(worker)
           [*@zone_warning, *@entries.flat_map(&:warnings)].each { |warning| Report.warn(warning) }
           cron = worker.cron
-          Service.new("cron") do
+          Service.new(:cron) do
             cron.tick(Time.now.to_f).each do |index, occurrence|
               cron.record(index, occurrence, push(@entries[index], cron), Time.now.to_f)
             end
@@ -54,17 +54,17 @@ module Sidekiq
           nil
         end
 
-        # A push is tried until it works, and its failure is reported once.
+        # Returns what the core is to write, or nil. A push is tried until it works, and its failure is reported once.
         def push(entry, cron)
           registered = registration(entry.job.class_name, cron) if @monitor
-          @config[:reloader].call { entry.job.push(registered) }
+          writes = PushRecording.record(@config.redis_pool) { @config[:reloader].call { entry.job.push(registered) } }
           @failing.delete(entry)
-          true
-        rescue StandardError => e
+          writes
+        rescue StandardError, ScriptError => e
           if @failing.add?(entry)
             Report.error(e, context: "Error pushing cron entry #{entry.name.inspect}, which is tried again")
           end
-          false
+          nil
         end
       end
     end
