@@ -11,7 +11,7 @@ local function refusal_of_push(at)
   end
 end
 
-local listed_queues, any_dead = {}, false
+local listed_queues, scheduled, any_dead = {}, {}, false
 
 -- Applies the push that begins at ARGV[at], whole or not at all. Returns Redis's error if a key refuses it.
 local function apply_push(at)
@@ -24,6 +24,7 @@ local function apply_push(at)
       or redis.pcall('ZADD', kind, target, payload)
     if type(reply) == 'table' then return reply.err end
     if kind == 'queue' then listed_queues[target] = listed_queues[target] or redis.pcall('SADD', 'queues', target) end
+    if kind == 'schedule' then scheduled[payload] = true end
     any_dead = any_dead or kind == 'dead'
   end
 end

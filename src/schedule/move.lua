@@ -10,10 +10,13 @@ while i <= #ARGV do
   -- Another poller may have taken or postponed it since it was read.
   local score = redis.call('ZSCORE', set, entry)
   if score and tonumber(score) <= highest_score then
-    -- First, since middleware may schedule the very same entry again.
-    redis.call('ZREM', set, entry)
     local refusal = apply_push(i + 1)
-    if refusal then redis.call('ZADD', set, postponed_until, entry) end
+    if refusal then
+      redis.call('ZADD', set, postponed_until, entry)
+    elseif not (set == 'schedule' and scheduled[entry]) then
+      -- Unless middleware has put the very same entry off until later.
+      redis.call('ZREM', set, entry)
+    end
     last_refusal = refusal or last_refusal
   end
   i = position_after_push(i + 1)
