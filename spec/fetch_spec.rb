@@ -45,6 +45,27 @@ RSpec.describe "Fetch" do
     expect(ids[2000, 2]).to eq [0, "urgent"]
   end
 
+  { "strict" => %w[-q urgent -q default], "weighted" => %w[-q urgent,1000 -q default,1] }.each do |order, queues|
+    it "runs an urgent job ahead of a full buffer, in #{order} order" do
+      push_many("Quick", 1..2000)
+      push("PushingUrgent")
+      push_many("Quick", 2001..4000)
+      start_worker("-c", 1, *queues, setup: fixture("urgent"))
+      await_events("done", 4001)
+      expect(ids.index("urgent")).to be_between(2000, 2002)
+    end
+  end
+
+  { "strict" => "", "weighted" => ",1" }.each do |order, weight|
+    it "does not read each of hundreds of backlogged queues for each job, in #{order} order" do
+      (1..400).each { push_many("Napping", 1..5, queue: "q#{_1}") }
+      start_worker("-c", 1, *(1..400).flat_map { ["-q", "q#{_1}#{weight}"] }, setup: "class Napping < Quick; def perform(*) = sleep(0.02) && super; end")
+      before = await_events("done", 2).then { [ids.size, redis.command_counts["llen"]] }
+      await_events("done", before.first + 20)
+      expect(redis.command_counts["llen"] - before.last).to be < (ids.size - before.first) * 5
+    end
+  end
+
   it "returns the buffer of a flood in order on TSTP" do
     push_many("Quick", 1..1000)
     push("Quieting")
@@ -83,7 +104,7 @@ RSpec.describe "Fetch" do
 
   it "takes a job that is left, after backing off from many that others took" do
     start_worker(idle_backoff: 0.2)
-    fetches = -> { redis.command_counts.fetch("rpop", 0) }
+    fetches = -> { redis.command_counts.fetch("llen", 0) }
     goal = fetches.call + 8
     eventually do
       redis.call("EVAL", "redis.call('LPUSH', KEYS[1], 'taken') redis.call('LPOP', KEYS[1])", 1, "queue:default")

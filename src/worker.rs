@@ -41,7 +41,7 @@ pub struct Worker {
     health: Arc<Health>,
     chain: Arc<ServerChain>,
     handoff: Arc<RubyHandoff>,
-    fetch: fetch::Threads,
+    fetch: fetch::FetchThread,
     lease: Service,
     scheduler: Option<Service>,
     endpoint: Option<Service>,
@@ -109,7 +109,7 @@ impl Worker {
 
     /// False where Redis refuses client tracking, so that empty queues are polled.
     pub fn has_client_tracking(&self) -> bool {
-        self.fetch.listener.is_some()
+        self.fetch.has_client_tracking
     }
 
     /// Whether Redis cannot be reached.
@@ -154,12 +154,11 @@ impl Worker {
         let deadline = Instant::now() + STOP_TIMEOUT;
         self.quiet();
         self.endpoint.iter().for_each(Service::interrupt);
-        if !self.fetch.fetch_loop.stop(deadline) {
+        if !self.fetch.service.stop(deadline) {
             let message =
                 "Redis did not answer in time; unfinished jobs stay there until another process recovers them";
             self.health.store.diagnostics.report(Event::Warn(message.to_owned()));
         }
-        self.fetch.listener.iter().for_each(Service::interrupt);
         for service in [&self.lease].into_iter().chain(&self.scheduler).chain(&self.endpoint) {
             service.stop(deadline);
         }

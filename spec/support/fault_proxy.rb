@@ -9,6 +9,8 @@ class FaultProxy
   attr_reader :port
   # While true, nothing gets through and nothing is closed.
   attr_accessor :silent
+  # While true, client tracking's announcements do not get through.
+  attr_accessor :swallow_pushes
 
   def initialize(target_port)
     @port = Ports.take
@@ -58,6 +60,7 @@ class FaultProxy
       bytes = from.readpartial(65_536)
       break @traps.delete(direction) if @traps[direction]&.then { |text| bytes.include?(text) }
 
+      bytes = bytes.gsub(/>2\r\n\$10\r\ninvalidate\r\n\*1\r\n\$\d+\r\n.*?\r\n/, "") if swallow_pushes
       self.silent = true if direction == :reply && @stall_at && bytes.include?(@stall_at)
       # A stream that has lost bytes must never carry later ones.
       to.write(bytes) unless lossy ||= silent

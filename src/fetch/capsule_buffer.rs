@@ -1,28 +1,27 @@
-//! One capsule's share of the fetcher: its buffer, and what it wants next.
+//! One capsule's share of the fetcher: its buffer, and what it wants next. It does no I/O.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::buffer::{Buffer, Buffered};
 use super::idle_threads::IdleThreads;
 use super::order::{Order, QueuePlan};
 use super::pace::Pace;
-use crate::runtime::clock;
-use crate::working_set::{Fetched, Left, QueueId, Request, Ticket};
+use super::peers::{Allowance, Finding, GroupStep, Peers};
+use crate::working_set::{Fetched, QueueId, Request};
 
-/// A job that has waited this long goes back, where an idle process can have it.
-const LONGEST_WAIT: Duration = Duration::from_millis(100);
 const BUFFER_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_JOBS: usize = 500;
-/// With this few queues, asking all of them costs little and keeps the order exact.
-const FEW_QUEUES: usize = 8;
-const SHORTEST_BACKOFF: Duration = Duration::from_millis(2);
+/// How many jobs a full buffer still takes from queues that have just got work.
+const ARRIVALS: usize = 4;
 
 /// What is known of one queue.
 #[derive(Clone, Copy)]
 pub(super) struct QueueState {
     /// False once the queue was seen empty, until Redis says that it changed.
     pub maybe_non_empty: bool,
+    /// The last fetch left jobs in it.
+    pub has_backlog: bool,
     pub paused: bool,
     /// Its key was not a list at the last fetch.
     pub unreadable: bool,
@@ -30,143 +29,165 @@ pub(super) struct QueueState {
 
 impl Default for QueueState {
     fn default() -> Self {
-        Self { maybe_non_empty: true, paused: false, unreadable: false }
+        Self { maybe_non_empty: true, has_backlog: false, paused: false, unreadable: false }
     }
 }
 
-pub(super) struct Buffered {
-    pub ticket: Ticket,
-    pub payload: Vec<u8>,
-    pub fetched: Instant,
+/// What every capsule's plan depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Conditions {
+    /// Redis announces no pushes, so a queue that was empty may not be.
+    pub polling: bool,
+    /// Jobs that compute keep the GVL busy.
+    pub saturated: bool,
+    pub now: Instant,
+}
+
+pub(super) struct Fetch {
+    pub request: Request,
+    plan: QueuePlan,
+    /// It is for the queues that have just got work, beside a full buffer.
+    is_for_arrivals: bool,
 }
 
 pub(super) struct CapsuleBuffer {
+    pub buffer: Buffer,
     pub threads: IdleThreads,
     pub pace: Pace,
+    pub peers: Peers,
     order: Order,
-    buffer: VecDeque<Buffered>,
-    bytes: usize,
-    /// The size of recent payloads.
-    usual_bytes: usize,
+    concurrency: usize,
+    pub running: usize,
     /// Queues that a plugin wants left alone for now.
     pub avoided: Vec<QueueId>,
     /// Set while no queue is known to have work.
     pub empty: bool,
-    backoff: Duration,
-    longest_backoff: Duration,
-    pub backoff_ends: Instant,
+    /// Set when a queue has got work since the last fetch.
+    pub has_arrivals: bool,
+    /// The last fetch found a queue empty, so others that seem to have work may be too.
+    came_short: bool,
 }
 
 impl CapsuleBuffer {
-    pub fn new(order: Order, longest_backoff: Duration, now: Instant) -> Self {
+    pub fn new(order: Order, concurrency: usize, longest_backoff: Duration, now: Instant) -> Self {
         Self {
+            buffer: Buffer::default(),
             threads: IdleThreads::new(now),
             pace: Pace::new(now),
+            peers: Peers::new(longest_backoff, now),
             order,
-            buffer: VecDeque::new(),
-            bytes: 0,
-            usual_bytes: 0,
+            concurrency,
+            running: 0,
             avoided: Vec::new(),
             empty: false,
-            backoff: Duration::ZERO,
-            longest_backoff,
-            backoff_ends: now,
+            has_arrivals: false,
+            came_short: true,
         }
     }
 
-    pub fn buffered(&self) -> usize {
-        self.buffer.len()
-    }
-
-    pub fn head(&self) -> Option<&Ticket> {
-        self.buffer.front().map(|job| &job.ticket)
-    }
-
-    pub fn pop(&mut self) -> Option<Buffered> {
-        let job = self.buffer.pop_front()?;
-        self.bytes -= job.payload.len();
-        Some(job)
-    }
-
-    /// In strict order, an urgent job goes ahead of those already buffered.
-    pub fn push(&mut self, job: Buffered) {
-        let rank = self.order.rank(job.ticket.queue);
-        let behind = self.buffer.iter().rev().take_while(|other| self.order.rank(other.ticket.queue) > rank).count();
-        self.bytes += job.payload.len();
-        self.usual_bytes = (self.usual_bytes * 3 + job.payload.len()) / 4;
-        self.buffer.insert(self.buffer.len() - behind, job);
-    }
-
-    pub fn evict(&mut self, unwanted: impl Fn(&Ticket) -> bool) -> Vec<Ticket> {
-        let (evicted, kept): (VecDeque<_>, _) = self.buffer.drain(..).partition(|job| unwanted(&job.ticket));
-        self.buffer = kept;
-        self.bytes -= evicted.iter().map(|job| job.payload.len()).sum::<usize>();
-        evicted.iter().map(|job| job.ticket).collect()
-    }
-
-    /// The job that has waited too long, and the younger ones of its queue, which would otherwise overtake it.
-    pub fn evict_overdue(&mut self, now: Instant) -> Vec<Ticket> {
-        let overdue = self.oldest().filter(|job| now - job.fetched >= LONGEST_WAIT).map(|job| job.ticket.queue);
-        overdue.map_or_else(Vec::new, |queue| self.evict(|ticket| ticket.queue == queue))
+    pub fn queues(&self) -> impl Iterator<Item = QueueId> {
+        self.order.queues()
     }
 
     /// When time alone next changes what the fetch thread should do for this capsule.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
-        let backoff_ends = Some(self.backoff_ends).filter(|ends| *ends > now && self.may_want_jobs());
-        self.oldest().map(|job| job.fetched + LONGEST_WAIT).into_iter().chain(backoff_ends).min()
+        let resumes = Some(self.peers.resume_at).filter(|at| *at > now && self.may_want_jobs());
+        [self.buffer.next_overdue().map(|(_, at)| at), resumes, self.peers.next_refresh()].into_iter().flatten().min()
     }
 
-    fn oldest(&self) -> Option<&Buffered> {
-        self.buffer.iter().min_by_key(|job| job.fetched)
-    }
-
-    /// A cheap test that is true whenever [`Self::request`] would ask for jobs, once its backoff is over.
+    /// A cheap test that is true whenever [`Self::plan_fetch`] would refill the buffer, once its peers allow.
     pub fn may_want_jobs(&self) -> bool {
-        !self.empty && self.shortfall(self.pace.ceiling()) > 0
+        !self.empty && !self.peers.is_standing_by() && self.shortfall(self.pace.ceiling()) > 0
     }
 
-    fn wanted(&self, now: Instant) -> usize {
-        // A batch that the byte budget cuts short would not keep to the weights.
-        self.shortfall(self.pace.lookahead(now)).min((BATCH_BYTES / self.usual_bytes.max(1)).clamp(1, BATCH_JOBS))
+    /// `takes_work` is false for a process that is quiet, or cannot hear of jobs.
+    pub fn group_step(&self, takes_work: bool, conditions: Conditions) -> Option<GroupStep> {
+        let is_available = takes_work && !conditions.saturated && self.in_hand() < self.concurrency;
+        self.peers.group_step(is_available, self.concurrency, conditions.now)
+    }
+
+    fn in_hand(&self) -> usize {
+        self.running + self.buffer.len()
     }
 
     /// Refilling only once a third of the lookahead is gone keeps batches large.
     fn shortfall(&self, lookahead: usize) -> usize {
-        let lookahead = if self.bytes < BUFFER_BYTES { lookahead } else { 0 };
+        let lookahead = if self.buffer.bytes() < BUFFER_BYTES { lookahead } else { 0 };
         let missing = (self.threads.idle() + lookahead).saturating_sub(self.buffer.len());
         if missing > lookahead / 3 { missing } else { 0 }
     }
 
     /// Plans a fetch, if the capsule wants jobs and a queue may have some.
-    pub fn request(
-        &mut self,
-        first_token: u64,
-        queues: &[QueueState],
-        polling: bool,
-        now: Instant,
-    ) -> Option<(Request, QueuePlan)> {
-        let jobs = self.wanted(now);
-        if jobs == 0 || self.empty || self.backoff_ends > now {
+    pub fn plan_fetch(&mut self, first_token: u64, queues: &[QueueState], conditions: Conditions) -> Option<Fetch> {
+        if self.empty || self.peers.is_standing_by() || self.peers.resume_at > conditions.now {
             return None;
         }
+        let lookahead = self.pace.lookahead(conditions.now);
         let is_open = |queue: QueueId| !queues[queue].paused && !self.avoided.contains(&queue);
-        let may_have_work = |queue: QueueId| queues[queue].maybe_non_empty;
-        self.empty = !self.order.queues().any(|queue| may_have_work(queue) && is_open(queue));
+        let may_have_work = |queue: QueueId| queues[queue].maybe_non_empty && is_open(queue);
+        let has_arrivals = std::mem::take(&mut self.has_arrivals);
+
+        let wanted =
+            self.shortfall(lookahead).min((BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS));
+        if wanted == 0 {
+            // An urgent job must not wait until the buffer has drained, behind jobs that stock would not have taken yet.
+            let last = self.buffer.last().filter(|_| has_arrivals && self.buffer.bytes() < BUFFER_BYTES)?.queue;
+            let overtakes =
+                |queue| may_have_work(queue) && !queues[queue].has_backlog && self.order.may_overtake(queue, last);
+            let plan = self.order.all_of(overtakes, ARRIVALS)?;
+            return Some(Fetch::new(first_token, ARRIVALS, false, plan, true));
+        }
+
+        self.empty = !self.order.queues().any(may_have_work);
         if self.empty {
             return None;
         }
-        let ask_all = polling || self.order.queues().len() <= FEW_QUEUES;
-        let is_asked =
-            |queue: QueueId| is_open(queue) && (may_have_work(queue) || (ask_all && !queues[queue].unreadable));
-        let plan = self.order.draw(jobs, is_asked, may_have_work, &mut rand::rng());
-        Some((Request { first_token, jobs, bytes: BATCH_BYTES, quotas: plan.quotas.clone() }, plan))
+        // In a flood each process gets its share anyway.
+        let in_hand = self.running + self.buffer.len();
+        let allowance = match lookahead {
+            0 => self.peers.allowance(in_hand, conditions.saturated, conditions.now),
+            _ => Allowance { jobs: wanted, half: false },
+        };
+        let jobs = Some(wanted.min(allowance.jobs)).filter(|jobs| *jobs > 0)?;
+        let is_looked_at = |queue| {
+            (self.came_short && may_have_work(queue))
+                || (conditions.polling && is_open(queue) && !queues[queue].unreadable)
+        };
+        let plan = self.order.draw(jobs, may_have_work, is_looked_at, &mut rand::rng());
+        Some(Fetch::new(first_token, jobs, allowance.half, plan, false))
     }
 
-    /// A push wakes every idle process. Those that lose the race back off, and leave a trickle to the winner.
-    pub fn note_reply(&mut self, _: &Request, from_queues: &[Fetched], now: Instant) {
-        let lost = from_queues.iter().all(|from_queue| from_queue.jobs.is_empty() && from_queue.left != Left::More);
-        let doubled = (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff);
-        self.backoff = if lost { doubled } else { Duration::ZERO };
-        self.backoff_ends = now + clock::jittered(self.backoff);
+    /// Buffers what a fetch has brought.
+    pub fn take_in(&mut self, fetch: Fetch, from_queues: Vec<Fetched>, now: Instant) {
+        if !fetch.is_for_arrivals {
+            let taken = from_queues.iter().map(|from_queue| from_queue.jobs.len()).sum();
+            let left = from_queues.iter().map(|from_queue| from_queue.left.count()).sum();
+            let is_short = taken < fetch.request.jobs;
+            self.came_short = is_short && from_queues.iter().any(|from_queue| !from_queue.left.may_be_more());
+            self.peers.note_fetch(Finding { taken, left, shared: fetch.request.half && is_short && left > 0 }, now);
+        }
+        // A queue with a backlog has had its turns in the draw. One without may have got its jobs only just now.
+        let with_backlog =
+            from_queues.iter().filter(|from_queue| from_queue.left.may_be_more() && !fetch.is_for_arrivals);
+        let with_backlog: Vec<_> = with_backlog.map(|from_queue| from_queue.queue).collect();
+        let is_behind_others = self.buffer.len() > 0 && !self.order.is_strict();
+        for (ticket, payload) in self.order.arrange(fetch.plan, from_queues) {
+            let job = Buffered { ticket, payload, fetched: now };
+            if is_behind_others && !with_backlog.contains(&ticket.queue) {
+                self.buffer.push_by_weight(job, &self.order);
+            } else {
+                self.buffer.push(job, &self.order);
+            }
+        }
+        if self.buffer.len() > 0 {
+            self.threads.wake_next();
+        }
+    }
+}
+
+impl Fetch {
+    fn new(first_token: u64, jobs: usize, half: bool, plan: QueuePlan, is_for_arrivals: bool) -> Self {
+        let request = Request { first_token, jobs, bytes: BATCH_BYTES, half, quotas: plan.quotas.clone() };
+        Self { request, plan, is_for_arrivals }
     }
 }

@@ -2,10 +2,9 @@
 
 use std::time::Instant;
 
-use super::capsule_buffer::Buffered;
-use super::order::QueuePlan;
+use super::capsule_buffer::{Conditions, Fetch};
 use super::state::State;
-use crate::working_set::{Fetched, Left, QueueId, Replies, Request, Settlement, Start};
+use crate::working_set::{Fetched, Left, QueueId, Replies, Settlement, Start};
 
 /// While Redis refuses this many settlements, no more jobs are fetched, since they would only join them.
 const MOST_HELD: usize = 1000;
@@ -14,13 +13,8 @@ const MOST_HELD: usize = 1000;
 pub(super) struct Exchange {
     pub settlements: Vec<Settlement>,
     pub starts: Vec<Start>,
-    pub fetches: Vec<Fetch>,
-}
-
-pub(super) struct Fetch {
-    capsule: usize,
-    pub request: Request,
-    plan: QueuePlan,
+    /// Each with its capsule.
+    pub fetches: Vec<(usize, Fetch)>,
 }
 
 pub(super) enum Step {
@@ -30,10 +24,11 @@ pub(super) enum Step {
 
 impl State {
     /// What the fetch thread does next. It sleeps no longer than until `wake_by`.
-    pub fn plan(&mut self, polling: bool, wake_by: Instant, now: Instant) -> Step {
+    pub fn plan(&mut self, conditions: Conditions, wake_by: Instant) -> Step {
+        let now = conditions.now;
         self.fetch_loop_wakes = None;
         self.return_overdue(now);
-        let fetches = self.plan_fetches(polling, now);
+        let fetches = self.plan_fetches(conditions);
         if !fetches.is_empty() || self.flush_at.is_some_and(|at| at <= now) {
             return Step::Send(self.exchange(fetches));
         }
@@ -44,7 +39,7 @@ impl State {
         Step::SleepUntil(wake_at)
     }
 
-    pub fn exchange(&mut self, fetches: Vec<Fetch>) -> Exchange {
+    pub fn exchange(&mut self, fetches: Vec<(usize, Fetch)>) -> Exchange {
         self.flush_at = None;
         let (settlements, starts) = self.ledger.unconfirmed();
         Exchange { settlements, starts, fetches }
@@ -54,7 +49,7 @@ impl State {
     fn return_overdue(&mut self, now: Instant) {
         let mut overdue = self.quarantine.evict(|_| false, now);
         for (position, capsule) in self.capsules.iter_mut().enumerate() {
-            overdue.extend(capsule.evict_overdue(now));
+            overdue.extend(capsule.buffer.evict_overdue(now));
             if self.quarantine.has_ready(position, now) {
                 capsule.threads.wake_next();
             }
@@ -62,21 +57,25 @@ impl State {
         self.return_unstarted(overdue, now);
     }
 
-    fn plan_fetches(&mut self, polling: bool, now: Instant) -> Vec<Fetch> {
-        if !self.takes_work(now) || self.ledger.held() >= MOST_HELD || self.quarantine.is_full() {
+    pub fn fetches(&self, now: Instant) -> bool {
+        self.takes_work(now) && self.ledger.held() < MOST_HELD && !self.quarantine.is_full()
+    }
+
+    fn plan_fetches(&mut self, conditions: Conditions) -> Vec<(usize, Fetch)> {
+        if !self.fetches(conditions.now) {
             return Vec::new();
         }
         let mut fetches = Vec::new();
         for (position, capsule) in self.capsules.iter_mut().enumerate() {
-            if let Some((request, plan)) = capsule.request(self.next_token, &self.queue_states, polling, now) {
+            if let Some(fetch) = capsule.plan_fetch(self.next_token, &self.queue_states, conditions) {
                 // Spent even if the reply is lost, since the script may have used them.
-                self.next_token += request.jobs as u64;
-                fetches.push(Fetch { capsule: position, request, plan });
+                self.next_token += fetch.request.jobs as u64;
+                fetches.push((position, fetch));
             }
         }
         // An asked queue counts as empty until the reply says otherwise. Were it marked only then, a wake-up that
         // overtook the reply would be forgotten.
-        for (queue, _) in fetches.iter().flat_map(|fetch| &fetch.request.quotas) {
+        for (queue, _) in fetches.iter().flat_map(|(_, fetch)| &fetch.request.quotas) {
             self.queue_states[*queue].maybe_non_empty = false;
         }
         fetches
@@ -99,11 +98,11 @@ impl State {
         self.mark_non_empty(requeued.filter(|queue| !was_asked(queue)), now);
 
         let mut newly_unreadable = Vec::new();
-        for (fetch, from_queues) in exchange.fetches.into_iter().zip(replies.fetched) {
+        for ((capsule, fetch), from_queues) in exchange.fetches.into_iter().zip(replies.fetched) {
             newly_unreadable
                 .extend(from_queues.iter().filter_map(|from_queue| self.note_what_is_left(from_queue, now)));
-            self.capsules[fetch.capsule].pace.note_round_trip(now - sent);
-            self.buffer(fetch, from_queues, now);
+            self.capsules[capsule].pace.note_round_trip(now - sent);
+            self.capsules[capsule].take_in(fetch, from_queues, now);
         }
         if self.quiet {
             self.give_back(|_| true, now);
@@ -112,24 +111,15 @@ impl State {
     }
 
     fn note_what_is_left(&mut self, Fetched { queue, left, .. }: &Fetched, now: Instant) -> Option<(QueueId, String)> {
-        let was_unreadable = self.queue_states[*queue].unreadable;
-        self.queue_states[*queue].unreadable = matches!(left, Left::Unreadable(_));
+        let known = &mut self.queue_states[*queue];
+        known.has_backlog = left.may_be_more();
+        let was_unreadable = std::mem::replace(&mut known.unreadable, matches!(left, Left::Unreadable(_)));
         match left {
-            Left::More => self.mark_non_empty([*queue], now),
             Left::Unreadable(error) if !was_unreadable => return Some((*queue, error.clone())),
-            Left::Unreadable(_) | Left::Nothing => {}
+            left if left.may_be_more() => self.mark_non_empty([*queue], now),
+            _ => {}
         }
         None
-    }
-
-    fn buffer(&mut self, fetch: Fetch, from_queues: Vec<Fetched>, now: Instant) {
-        let capsule = &mut self.capsules[fetch.capsule];
-        capsule.note_reply(&fetch.request, &from_queues, now);
-        let jobs = fetch.plan.arrange(from_queues.into_iter().map(|from_queue| (from_queue.queue, from_queue.jobs)));
-        jobs.into_iter().for_each(|(ticket, payload)| capsule.push(Buffered { ticket, payload, fetched: now }));
-        if capsule.buffered() > 0 {
-            capsule.threads.wake_next();
-        }
     }
 }
 
@@ -150,7 +140,7 @@ mod tests {
     /// Capsules with a queue and one idle thread each.
     fn state(capsules: usize, now: Instant) -> State {
         let buffers = (0..capsules).map(|queue| {
-            let mut capsule = CapsuleBuffer::new(Order::new([queue], true), MS * 40, now);
+            let mut capsule = CapsuleBuffer::new(Order::new([queue], true), 1, MS * 40, now);
             capsule.threads.join_idle(&Waker::default());
             capsule
         });
@@ -160,22 +150,26 @@ mod tests {
     }
 
     fn sent(state: &mut State, now: Instant) -> Exchange {
-        let Step::Send(exchange) = state.plan(false, now + HOUR, now) else { panic!("nothing is sent") };
+        let Step::Send(exchange) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR) else {
+            panic!("nothing is sent")
+        };
         exchange
     }
 
     fn wakes_after(state: &mut State, now: Instant) -> Duration {
-        let Step::SleepUntil(at) = state.plan(false, now + HOUR, now) else { panic!("something is sent") };
+        let Step::SleepUntil(at) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR) else {
+            panic!("something is sent")
+        };
         at - now
     }
 
     /// Answers each fetch with this many jobs, and an empty queue.
     fn answer(state: &mut State, exchange: Exchange, jobs: u64, now: Instant) {
-        let fetched = exchange.fetches.iter().map(|Fetch { request, .. }| {
+        let fetched = exchange.fetches.iter().map(|(_, Fetch { request, .. })| {
             let queue = request.quotas[0].0;
             let jobs =
                 (0..jobs).map(|job| (Ticket { token: request.first_token + job, strikes: 0, queue }, Vec::new()));
-            vec![Fetched { queue, left: Left::Nothing, jobs: jobs.collect() }]
+            vec![Fetched { queue, left: Left::Jobs(0), jobs: jobs.collect() }]
         });
         let replies = Replies { fetched: fetched.collect(), ..Replies::default() };
         state.complete(exchange, replies, now, now);
@@ -193,7 +187,7 @@ mod tests {
     fn one_round_trip_serves_every_capsule_with_tokens_of_its_own() {
         let now = Instant::now();
         let tokens: Vec<_> =
-            sent(&mut state(3, now), now).fetches.iter().map(|fetch| fetch.request.first_token).collect();
+            sent(&mut state(3, now), now).fetches.iter().map(|(_, fetch)| fetch.request.first_token).collect();
         assert_eq!(tokens, [1, 2, 3]);
     }
 

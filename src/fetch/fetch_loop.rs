@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
 use super::Fetcher;
+use super::capsule_buffer::Conditions;
 use super::exchange::{Exchange, Step};
-use super::wakeup::{Listener, Watch};
+use super::standby::Membership;
+use super::wakeup::Watch;
 use crate::recovery::incidents;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::{Service, Task};
@@ -20,10 +23,10 @@ use crate::{Result, Waker};
 /// Redis has only a few errors for a refused write, so this is never reached in practice.
 const MOST_REFUSALS_REMEMBERED: usize = 100;
 
-/// The threads behind a fetcher.
-pub(crate) struct Threads {
-    pub fetch_loop: Service,
-    pub listener: Option<Service>,
+pub(crate) struct FetchThread {
+    pub service: Service,
+    /// False where Redis refuses it, so that empty queues are polled.
+    pub has_client_tracking: bool,
 }
 
 /// Registers this process, so that a setting Redis refuses stops boot, and starts fetching.
@@ -32,16 +35,12 @@ pub(crate) fn start(
     store: &Arc<Store>,
     owner: &str,
     dead_set: DeadSetLimits,
-) -> Result<Threads> {
-    let mut listener = Listener::new(fetcher, store);
-    let has_queues = !fetcher.queues.ids().is_empty();
-    if has_queues {
-        listener.connect()?;
-    }
+) -> Result<FetchThread> {
     let session = Session {
         fetcher: Arc::clone(fetcher),
         working_set: WorkingSet::new(owner, &fetcher.queues, dead_set),
         watch: Watch::new(Instant::now()),
+        memberships: Membership::of_each_capsule(fetcher, owner),
         registered_before: false,
         last_recovery: None,
         resend_held_at: None,
@@ -50,12 +49,8 @@ pub(crate) fn start(
     let mut fetch_loop = FetchLoop { connection: Connection::new(Some("fetch"), store), session };
     fetch_loop.connection.run(|redis| fetch_loop.session.register(redis))?;
     let has_client_tracking = !fetch_loop.session.watch.is_polling();
-    let diagnostics = &store.diagnostics;
-    let start_listener = || Service::start("wakeup", diagnostics, Waker::default(), listener);
-    Ok(Threads {
-        fetch_loop: Service::start("fetch", diagnostics, fetcher.fetch_loop.clone(), fetch_loop)?,
-        listener: has_client_tracking.then(start_listener).transpose()?,
-    })
+    let service = Service::start("fetch", &store.diagnostics, fetcher.fetch_loop.clone(), fetch_loop)?;
+    Ok(FetchThread { service, has_client_tracking })
 }
 
 struct FetchLoop {
@@ -68,15 +63,14 @@ impl Task for FetchLoop {
         let reconnecting = !self.connection.is_open();
         let round = self.connection.run(|redis| {
             if reconnecting {
-                Watch::forget_listener(&self.session.fetcher);
                 self.session.register(redis)?;
             }
-            self.session.run_once(redis)
+            self.session.run_once(redis, waker)
         });
-        round.unwrap_or_else(|_| {
+        if round.is_err() {
             waker.pause(self.connection.backoff());
-            Duration::ZERO
-        })
+        }
+        Duration::ZERO
     }
 
     fn reset(&mut self) {
@@ -99,6 +93,7 @@ struct Session {
     fetcher: Arc<Fetcher>,
     working_set: WorkingSet,
     watch: Watch,
+    memberships: Vec<Membership>,
     registered_before: bool,
     /// The time of the last recovery of this process that it knows of.
     last_recovery: Option<f64>,
@@ -107,30 +102,48 @@ struct Session {
 }
 
 impl Session {
-    fn run_once(&mut self, redis: &mut Socket) -> RedisResult<Duration> {
-        if self.fetcher.signals.lease_lost.take() {
+    /// Makes one round trip, or sleeps until there may be a reason for one.
+    fn run_once(&mut self, redis: &mut Socket, waker: &Waker) -> RedisResult<()> {
+        if self.fetcher.lease_lost.load(Ordering::SeqCst) {
             self.register(redis)?;
         }
         self.watch.run_once(redis, &self.fetcher)?;
-        let now = Instant::now();
+        self.update_groups(redis)?;
+        let conditions = self.conditions();
         let step = {
             let mut state = self.fetcher.state.lock();
-            if self.resend_held_at.take_if(|at| *at <= now).is_some() {
+            if self.resend_held_at.take_if(|at| *at <= conditions.now).is_some() {
                 state.ledger.resend_held();
-                state.flush_by(now);
+                state.flush_by(conditions.now);
             }
-            let wake_by = self.resend_held_at.into_iter().fold(self.watch.next_poll(), Instant::min);
-            state.plan(self.watch.is_polling(), wake_by, now)
+            state.plan(conditions, self.resend_held_at.into_iter().fold(self.watch.next_poll(), Instant::min))
         };
         match step {
-            Step::Send(exchange) => self.send(redis, exchange).map(|_| Duration::ZERO),
-            Step::SleepUntil(wake_at) => Ok(wake_at.saturating_duration_since(now)),
+            Step::Send(exchange) => self.send(redis, exchange).map(drop),
+            Step::SleepUntil(wake_at) => redis.await_push(waker, wake_at),
         }
+    }
+
+    fn conditions(&self) -> Conditions {
+        Conditions { polling: self.watch.is_polling(), saturated: false, now: Instant::now() }
+    }
+
+    fn update_groups(&self, redis: &mut Socket) -> RedisResult<()> {
+        let conditions = self.conditions();
+        let steps: Vec<_> = {
+            let state = self.fetcher.state.lock();
+            let takes_work = state.fetches(conditions.now) && !conditions.polling;
+            let step_of = |capsule: usize| Some((capsule, state.capsules[capsule].group_step(takes_work, conditions)?));
+            (0..state.capsules.len()).filter_map(step_of).collect()
+        };
+        steps
+            .into_iter()
+            .try_for_each(|(capsule, step)| self.memberships[capsule].apply(step, redis, &self.fetcher, capsule))
     }
 
     /// False if the epoch was closed, so that the exchange must be sent again.
     fn send(&mut self, redis: &mut Socket, exchange: Exchange) -> RedisResult<bool> {
-        let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|fetch| &fetch.request));
+        let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|(_, fetch)| &fetch.request));
         let replies = self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests);
         let replies = replies.inspect_err(|_| self.fetcher.state.lock().ledger.doubt(exchange.settlements.len()))?;
         let Some(mut replies) = replies else { return self.register(redis).map(|()| false) };
@@ -154,7 +167,7 @@ impl Session {
         let asked = Instant::now();
         // Giving back a job that a peer has recovered does nothing, so this also drops a stale buffer.
         self.fetcher.state.lock().give_back(|_| true, asked);
-        self.fetcher.signals.lease_lost.take();
+        self.fetcher.lease_lost.store(false, Ordering::SeqCst);
         let registration = self.working_set.register(redis, self.fetcher.lease)?;
         if std::mem::replace(&mut self.registered_before, true) {
             if !registration.had_lease {
@@ -170,7 +183,7 @@ impl Session {
             state.flush_by(asked);
         }
         self.fetcher.lease_renewed(asked);
-        self.watch.arm(redis, &self.fetcher)
+        self.watch.start(redis, &self.fetcher)
     }
 
     /// A settlement does nothing for a job that is not in the working set. That is right after a recovery, which has
@@ -199,6 +212,7 @@ impl Session {
                 break;
             }
         }
+        self.update_groups(redis)?;
         let released = working_set::release(redis, self.working_set.owner(), Cause::Exit, || true)?;
         if !released.jids.is_empty() {
             self.report(Event::Info(format!("Pushed {} more jobs back to Redis", released.jids.len())));

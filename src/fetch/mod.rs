@@ -1,8 +1,9 @@
 //! Reliable, batched fetch.
 //!
 //! Sidekiq's threads take jobs from a short buffer and never touch Redis. One fetch thread moves jobs between
-//! the queues and this process's working set, and a wake-up thread hears when an empty queue changes.
+//! the queues and this process's working set, and sleeps until Redis announces that an empty queue has changed.
 
+mod buffer;
 mod capsule_buffer;
 mod exchange;
 mod fetch_loop;
@@ -10,11 +11,14 @@ mod hand_over;
 mod idle_threads;
 mod order;
 mod pace;
+mod peers;
 mod settling;
+mod standby;
 mod state;
 mod wakeup;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -26,7 +30,7 @@ use crate::store::keys;
 use crate::working_set::Queues;
 use crate::{Seconds, Waker};
 use capsule_buffer::CapsuleBuffer;
-pub(crate) use fetch_loop::{Threads, start};
+pub(crate) use fetch_loop::{FetchThread, start};
 pub use hand_over::{Delivery, Next};
 use order::Order;
 pub use settling::Progress;
@@ -48,6 +52,7 @@ struct Capsule {
     /// Each name is repeated by its weight.
     queues: Vec<String>,
     strict: bool,
+    concurrency: usize,
 }
 
 /// How many jobs this process has, by their state.
@@ -65,7 +70,8 @@ pub struct Fetcher {
     lease: Duration,
     max_recoveries: u32,
     fetch_loop: Waker,
-    signals: wakeup::Signals,
+    /// Set by the lease thread, for the fetch thread to register again.
+    lease_lost: AtomicBool,
     diagnostics: Arc<Diagnostics>,
 }
 
@@ -75,7 +81,7 @@ impl Fetcher {
         let (mut queues, fetch_loop, now) = (Queues::default(), Waker::default(), Instant::now());
         let capsules = settings.capsules.iter().map(|capsule| {
             let order = Order::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict);
-            CapsuleBuffer::new(order, idle_backoff.0, now)
+            CapsuleBuffer::new(order, capsule.concurrency, idle_backoff.0, now)
         });
         let (capsules, quarantine) = (capsules.collect(), Quarantine::new(max_recoveries, lease));
         Self {
@@ -84,7 +90,7 @@ impl Fetcher {
             lease,
             max_recoveries,
             fetch_loop,
-            signals: wakeup::Signals::default(),
+            lease_lost: AtomicBool::new(false),
             diagnostics: Arc::clone(diagnostics),
         }
     }
@@ -109,6 +115,7 @@ impl Fetcher {
         state.give_back(|_| true, Instant::now());
         state.capsules.iter().for_each(|capsule| capsule.threads.wake_all());
         state.wake_awaiting_redis();
+        self.fetch_loop.wake();
     }
 
     pub(crate) fn is_quiet(&self) -> bool {
@@ -138,13 +145,13 @@ impl Fetcher {
 
     /// The lease is gone: a peer has recovered our jobs, or Redis has lost its data.
     pub(crate) fn lease_lost(&self) {
-        self.signals.lease_lost.raise();
+        self.lease_lost.store(true, Ordering::SeqCst);
         self.fetch_loop.wake();
     }
 
     pub(crate) fn load(&self) -> Load {
         let state = self.state.lock();
-        let buffered = state.capsules.iter().map(CapsuleBuffer::buffered).sum();
+        let buffered = state.capsules.iter().map(|capsule| capsule.buffer.len()).sum();
         Load { running: state.ledger.running(), buffered, held: state.ledger.held() + state.quarantine.waiting() }
     }
 }

@@ -3,31 +3,36 @@
 //! QueueState shuffles its weighted list for each job and takes from the first queue that has work.
 //! That picks among the queues with work in proportion to their weights, and so does this.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::HashMap;
 use rand::Rng;
-use rand::seq::IndexedRandom;
+use rand::distr::{Distribution, weighted::WeightedIndex};
 
-use crate::working_set::QueueId;
+use crate::working_set::{Fetched, QueueId, Ticket};
 
 pub(super) struct Order {
     strict: bool,
     /// Each queue once, in the app's order, with its weight.
     queues: Vec<(QueueId, u32)>,
-    ranks: foldhash::HashMap<QueueId, usize>,
+    ranks: HashMap<QueueId, usize>,
+    /// Turns that a queue with work did not get, because the byte budget ended the batch. They come first in the next
+    /// one, or a queue of large payloads would get less than its share.
+    owed: Vec<QueueId>,
 }
 
 /// How to spread one batch over the queues.
 pub(super) struct QueuePlan {
+    /// A quota of zero only looks whether the queue is empty.
     pub quotas: Vec<(QueueId, usize)>,
-    /// The queue drawn for each job in turn; empty in strict order.
+    /// The queue drawn for each job in turn; empty where the queues are taken in their order.
     turns: Vec<QueueId>,
 }
 
 impl Order {
     /// `listed` repeats each queue by its weight, as a capsule does.
     pub fn new(listed: impl IntoIterator<Item = QueueId>, strict: bool) -> Self {
-        let (mut queues, mut ranks) = (Vec::new(), foldhash::HashMap::default());
+        let (mut queues, mut ranks) = (Vec::new(), HashMap::default());
         for queue in listed {
             let rank = *ranks.entry(queue).or_insert_with(|| {
                 queues.push((queue, 0));
@@ -35,10 +40,14 @@ impl Order {
             });
             queues[rank].1 += 1;
         }
-        Self { strict, queues, ranks }
+        Self { strict: strict || queues.len() == 1, queues, ranks, owed: Vec::new() }
     }
 
-    pub fn queues(&self) -> impl ExactSizeIterator<Item = QueueId> {
+    pub fn is_strict(&self) -> bool {
+        self.strict
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = QueueId> {
         self.queues.iter().map(|(queue, _)| *queue)
     }
 
@@ -47,37 +56,83 @@ impl Order {
         if self.strict { self.ranks.get(&queue).copied().unwrap_or(0) } else { 0 }
     }
 
-    /// Spreads `jobs` over the `maybe_non_empty` queues; the other `offered` ones are only looked at.
+    /// Whether stock could take a job from `queue` while `other` has work.
+    pub fn may_overtake(&self, queue: QueueId, other: QueueId) -> bool {
+        !self.strict || self.rank(queue) < self.rank(other)
+    }
+
+    /// Draws one of two queues by their weights, and says whether it is the first.
+    pub fn draws_first(&self, first: QueueId, second: QueueId, rng: &mut impl Rng) -> bool {
+        let [first, second] =
+            [first, second].map(|queue| self.ranks.get(&queue).map_or(1, |rank| self.queues[*rank].1));
+        rng.random_ratio(first, first + second)
+    }
+
+    /// Asks each of the chosen queues for up to `jobs`, in their order. `None` if there is none.
+    pub fn all_of(&self, is_chosen: impl Fn(QueueId) -> bool, jobs: usize) -> Option<QueuePlan> {
+        let quotas: Vec<_> = self.queues().filter(|queue| is_chosen(*queue)).map(|queue| (queue, jobs)).collect();
+        (!quotas.is_empty()).then_some(QueuePlan { quotas, turns: Vec::new() })
+    }
+
+    /// Spreads `jobs` over the queues that may have work. It names no more queues than it takes jobs, so that a fetch
+    /// costs Redis the same with any number of them, beside those that are to be looked at.
     pub fn draw(
         &self,
         jobs: usize,
-        offered: impl Fn(QueueId) -> bool,
-        maybe_non_empty: impl Fn(QueueId) -> bool,
+        may_have_work: impl Fn(QueueId) -> bool,
+        is_looked_at: impl Fn(QueueId) -> bool,
         rng: &mut impl Rng,
     ) -> QueuePlan {
-        let offered: Vec<_> = self.queues.iter().copied().filter(|(queue, _)| offered(*queue)).collect();
         if self.strict {
-            return QueuePlan { quotas: offered.iter().map(|(queue, _)| (*queue, jobs)).collect(), turns: Vec::new() };
+            let mut with_work = 0;
+            let is_asked = |queue: &QueueId| {
+                with_work += usize::from(may_have_work(*queue));
+                is_looked_at(*queue) || (may_have_work(*queue) && with_work <= jobs)
+            };
+            return QueuePlan {
+                quotas: self.queues().filter(is_asked).map(|queue| (queue, jobs)).collect(),
+                turns: Vec::new(),
+            };
         }
-        let maybe_non_empty: Vec<_> = offered.iter().copied().filter(|(queue, _)| maybe_non_empty(*queue)).collect();
-        let drawn = (0..jobs).filter_map(|_| maybe_non_empty.choose_weighted(rng, |(_, weight)| *weight).ok());
-        let turns: Vec<_> = drawn.map(|(queue, _)| *queue).collect();
-        let quota = |queue| turns.iter().filter(|turn| **turn == queue).count();
-        let mut quotas: Vec<_> = offered.iter().map(|(queue, _)| (*queue, quota(*queue))).collect();
-        // If the byte budget ends the batch early, it must not always be the same queues that go without.
-        quotas.sort_by_cached_key(|(queue, _)| turns.iter().position(|turn| turn == queue));
+
+        let with_work: Vec<_> = self.queues.iter().filter(|(queue, _)| may_have_work(*queue)).collect();
+        let weights = WeightedIndex::new(with_work.iter().map(|(_, weight)| *weight));
+        let mut turns: Vec<_> = self.owed.iter().copied().filter(|queue| may_have_work(*queue)).take(jobs).collect();
+        if let Ok(weights) = weights {
+            turns.extend(weights.sample_iter(&mut *rng).take(jobs - turns.len()).map(|index| with_work[index].0));
+        }
+        // In the order of their first turns, since the byte budget may end the batch early.
+        let (mut quotas, mut positions) = (Vec::new(), HashMap::default());
+        let looks = self.queues().filter(|queue| is_looked_at(*queue)).map(|queue| (queue, 0));
+        for (queue, count) in turns.iter().map(|queue| (*queue, 1)).chain(looks) {
+            let position = *positions.entry(queue).or_insert_with(|| {
+                quotas.push((queue, 0));
+                quotas.len() - 1
+            });
+            quotas[position].1 += count;
+        }
         QueuePlan { quotas, turns }
     }
-}
 
-impl QueuePlan {
     /// Puts what each queue gave into the order that was drawn.
-    pub fn arrange<T>(&self, fetched: impl Iterator<Item = (QueueId, Vec<T>)>) -> Vec<T> {
-        if self.turns.is_empty() {
-            return fetched.flat_map(|(_, jobs)| jobs).collect();
+    pub fn arrange(&mut self, plan: QueuePlan, from_queues: Vec<Fetched>) -> Vec<(Ticket, Vec<u8>)> {
+        if plan.turns.is_empty() {
+            return from_queues.into_iter().flat_map(|from_queue| from_queue.jobs).collect();
         }
-        let mut fetched: HashMap<_, VecDeque<T>> = fetched.map(|(queue, jobs)| (queue, jobs.into())).collect();
-        self.turns.iter().filter_map(|queue| fetched.get_mut(queue)?.pop_front()).collect()
+        let by_queue =
+            from_queues.into_iter().map(|Fetched { queue, left, jobs }| (queue, (VecDeque::from(jobs), left)));
+        let mut by_queue: HashMap<_, _> = by_queue.collect();
+        self.owed.drain(..self.owed.len().min(plan.turns.len()));
+        let mut arranged = Vec::with_capacity(plan.turns.len());
+        for queue in plan.turns {
+            let Some((jobs, left)) = by_queue.get_mut(&queue) else { continue };
+            match jobs.pop_front() {
+                Some(job) => arranged.push(job),
+                None if left.may_be_more() => self.owed.push(queue),
+                None => {}
+            }
+        }
+        arranged
     }
 }
 
@@ -87,19 +142,28 @@ mod tests {
     use rand::{SeedableRng, rngs::StdRng};
 
     use super::*;
+    use crate::working_set::Left;
 
     /// Empties the queues batch by batch, as the take script would. A job is (queue, position).
-    fn drain(order: &Order, sizes: &[usize], batch: usize, seed: u64) -> Vec<(QueueId, usize)> {
+    /// The first queue's jobs are so large that a batch ends after `large_jobs` of them.
+    fn drain(mut order: Order, sizes: &[usize], batch: usize, large_jobs: usize, seed: u64) -> Vec<(QueueId, usize)> {
         let (mut rng, mut taken, mut ran) = (StdRng::seed_from_u64(seed), vec![0; sizes.len()], Vec::new());
         while taken != sizes {
-            let draw = order.draw(batch, |_| true, |queue| taken[queue] < sizes[queue], &mut rng);
+            let plan = order.draw(batch, |queue| taken[queue] < sizes[queue], |_| false, &mut rng);
             let mut room = batch;
-            let fetched = draw.quotas.iter().map(|&(queue, quota)| {
-                let count = quota.min(room).min(sizes[queue] - taken[queue]);
-                (room, taken[queue]) = (room - count, taken[queue] + count);
-                (queue, (taken[queue] - count..taken[queue]).map(|position| (queue, position)).collect())
+            let from_queues = plan.quotas.iter().map(|&(queue, quota)| {
+                let count =
+                    quota.min(room).min(sizes[queue] - taken[queue]).min(if queue == 0 { large_jobs } else { batch });
+                room = if queue == 0 && count == large_jobs { 0 } else { room - count };
+                let tokens = taken[queue] as u64..(taken[queue] + count) as u64;
+                taken[queue] += count;
+                let jobs = tokens.map(|token| (Ticket { token, strikes: 0, queue }, Vec::new())).collect();
+                Fetched { queue, left: Left::Jobs(sizes[queue] - taken[queue]), jobs }
             });
-            ran.extend(draw.arrange(fetched));
+            let from_queues = from_queues.collect();
+            ran.extend(
+                order.arrange(plan, from_queues).iter().map(|(ticket, _)| (ticket.queue, ticket.token as usize)),
+            );
         }
         ran
     }
@@ -112,12 +176,27 @@ mod tests {
         sizes.iter().enumerate().flat_map(|(queue, size)| (0..*size).map(move |job| (queue, job))).collect()
     }
 
+    #[test]
+    fn a_queue_of_large_payloads_gets_its_share() {
+        let ran = drain(weighted(&[1, 9]), &[1000, 10_000], 100, 4, 1);
+        let share = ran[..5000].iter().filter(|(queue, _)| *queue == 0).count();
+        assert!((440..560).contains(&share), "{share}");
+    }
+
+    #[test]
+    fn a_fetch_names_no_more_queues_than_it_takes_jobs() {
+        for strict in [true, false] {
+            let plan = Order::new(0..400, strict).draw(3, |_| true, |_| false, &mut StdRng::seed_from_u64(1));
+            assert_eq!(plan.quotas.len(), 3);
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded_cases())]
 
         #[test]
         fn strict_order_empties_each_queue_in_turn(sizes in prop::collection::vec(0..30usize, 1..6), batch in 1..40usize) {
-            prop_assert_eq!(drain(&Order::new(0..sizes.len(), true), &sizes, batch, 0), all_jobs(&sizes));
+            prop_assert_eq!(drain(Order::new(0..sizes.len(), true), &sizes, batch, usize::MAX, 0), all_jobs(&sizes));
         }
 
         #[test]
@@ -125,7 +204,7 @@ mod tests {
             queues in prop::collection::vec((1..9usize, 0..30usize), 1..6), batch in 1..40usize, seed: u64,
         ) {
             let (weights, sizes): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
-            let mut ran = drain(&weighted(&weights), &sizes, batch, seed);
+            let mut ran = drain(weighted(&weights), &sizes, batch, 3, seed);
             ran.sort_by_key(|(queue, _)| *queue);
             prop_assert_eq!(ran, all_jobs(&sizes));
         }
@@ -134,7 +213,7 @@ mod tests {
         fn shares_follow_the_weights_at_any_batch_size(
             weights in prop::collection::vec(1..21usize, 2..4), batch in 1..500usize, seed: u64,
         ) {
-            let ran = drain(&weighted(&weights), &vec![1000; weights.len()], batch, seed);
+            let ran = drain(weighted(&weights), &vec![1000; weights.len()], batch, usize::MAX, seed);
             for (queue, weight) in weights.iter().enumerate() {
                 let share = ran[..1000].iter().filter(|(from, _)| *from == queue).count();
                 prop_assert!(share.abs_diff(1000 * weight / weights.iter().sum::<usize>()) < 70);

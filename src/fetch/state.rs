@@ -72,12 +72,12 @@ impl State {
     }
 
     pub fn has_job(&self, capsule: usize, now: Instant) -> bool {
-        self.capsules[capsule].buffered() > 0 || self.quarantine.has_ready(capsule, now)
+        self.capsules[capsule].buffer.len() > 0 || self.quarantine.has_ready(capsule, now)
     }
 
     /// Whether the capsule's next job can start without a word to Redis, as one without strikes can.
     pub fn next_is_fresh(&self, capsule: usize, now: Instant) -> bool {
-        self.capsules[capsule].head().is_some_and(|ticket| ticket.strikes == 0)
+        self.capsules[capsule].buffer.head().is_some_and(|ticket| ticket.strikes == 0)
             && !self.quarantine.has_ready(capsule, now)
     }
 
@@ -87,6 +87,7 @@ impl State {
         self.feed(capsule, now);
         let (ticket, payload) = admitted.map(|(ticket, payload)| (ticket, Arc::new(payload)))?;
         self.capsules[capsule].threads.note_start(now);
+        self.capsules[capsule].running += 1;
         let kept = (ticket.strikes == 0).then(|| Arc::clone(&payload));
         self.ledger.add(Run { ticket, capsule, since: now, payload: kept });
         Some(Taken { ticket, payload })
@@ -97,7 +98,7 @@ impl State {
             return Some((ticket, Vec::new()));
         }
         loop {
-            let job = self.capsules[capsule].pop()?;
+            let job = self.capsules[capsule].buffer.pop()?;
             if self.quarantine.admit(job.ticket, capsule, now) {
                 return Some((job.ticket, job.payload));
             }
@@ -109,6 +110,7 @@ impl State {
     pub fn settle(&mut self, token: u64, effects: Effects, now: Instant) {
         let (requeues, is_urgent) = (effects.requeues(), effects.destination.is_some());
         let Some(run) = self.ledger.settle(token, effects) else { return };
+        self.capsules[run.capsule].running -= 1;
         if !requeues {
             self.capsules[run.capsule].pace.count(now - run.since, now);
         }
@@ -146,7 +148,7 @@ impl State {
     /// Wakes the fetch thread if the capsule may want jobs.
     pub fn feed(&mut self, capsule: usize, now: Instant) {
         if self.fetch_loop_wakes.is_some() && self.capsules[capsule].may_want_jobs() {
-            self.wake_fetch_loop_by(self.capsules[capsule].backoff_ends.max(now));
+            self.wake_fetch_loop_by(self.capsules[capsule].peers.resume_at.max(now));
         }
     }
 
@@ -166,7 +168,7 @@ impl State {
     /// Sends jobs that no thread has taken back to the front of their queues.
     pub fn give_back(&mut self, unwanted: impl Fn(&Ticket) -> bool, now: Instant) {
         let mut tickets = self.quarantine.evict(&unwanted, now);
-        tickets.extend(self.capsules.iter_mut().flat_map(|capsule| capsule.evict(&unwanted)));
+        tickets.extend(self.capsules.iter_mut().flat_map(|capsule| capsule.buffer.evict(&unwanted)));
         self.return_unstarted(tickets, now);
     }
 
@@ -178,10 +180,15 @@ impl State {
     }
 
     pub fn mark_non_empty(&mut self, queues: impl IntoIterator<Item = QueueId>, now: Instant) {
-        let mut any_was_empty = false;
+        let (mut any_was_empty, mut has_arrivals) = (false, false);
         for queue in queues {
-            any_was_empty |= !std::mem::replace(&mut self.queue_states[queue].maybe_non_empty, true);
+            let known = &mut self.queue_states[queue];
+            if !std::mem::replace(&mut known.maybe_non_empty, true) {
+                any_was_empty = true;
+                has_arrivals |= !known.has_backlog;
+            }
         }
+        self.capsules.iter_mut().for_each(|capsule| capsule.has_arrivals |= has_arrivals);
         if any_was_empty {
             self.look_again(now);
         }

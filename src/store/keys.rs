@@ -28,6 +28,13 @@ pub fn working(owner: &str) -> String {
     format!("{}{owner}", own!("working:"))
 }
 
+/// The keys by which the idle capsules that serve one set of queues share the listening.
+pub fn listeners_and_standby(queues_digest: &str) -> [String; 2] {
+    [own!("listeners:"), own!("standby:")].map(|prefix| format!("{prefix}{queues_digest}"))
+}
+
+pub const WAKE_PREFIX: &str = own!("wake:");
+
 pub const WAITER_PREFIX: &str = own!("waiter:");
 
 pub fn waiter_seen(key: &str) -> String {

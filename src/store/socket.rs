@@ -4,12 +4,14 @@
 //! server name under `VERIFY_NONE`, reads the system's certificates when none is needed, and rejects `0.0.0.0`.
 
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use redis::{ConnectionLike, Parser, RedisResult, Value};
 
 use super::settings::{Server, Timeouts};
-use super::stream::Stream;
+use super::stream::{Arrived, Stream};
+use crate::Waker;
 
 /// After an error in a command, its reply may still arrive, so the socket must be dropped.
 pub(crate) struct Socket {
@@ -17,13 +19,23 @@ pub(crate) struct Socket {
     parser: Parser,
     db: i64,
     last_reply: Instant,
+    /// Redis sends these unasked, and only to a connection that has turned on client tracking.
+    pushes: Vec<Value>,
+    is_dragonfly: bool,
 }
 
 impl Socket {
     /// Connects and logs in, with the commands that redis-client uses, so that an ACL that suits one suits both.
     pub(super) fn open(server: &Server, timeouts: Timeouts) -> RedisResult<Self> {
         let stream = Stream::connect(server, timeouts.connect)?;
-        let mut socket = Self { stream, parser: Parser::new(), db: server.db, last_reply: Instant::now() };
+        let mut socket = Self {
+            stream,
+            parser: Parser::new(),
+            db: server.db,
+            last_reply: Instant::now(),
+            pushes: Vec::new(),
+            is_dragonfly: false,
+        };
 
         let mut login = redis::pipe();
         login.cmd("HELLO").arg(3);
@@ -38,21 +50,44 @@ impl Socket {
         }
         // The first refusal is the cause of the others.
         for reply in login.ignore_errors().query::<Vec<Value>>(&mut socket)? {
-            reply.extract_error()?;
+            let reply = reply.extract_error()?;
+            let mut greeting = reply.as_map_iter().into_iter().flatten();
+            socket.is_dragonfly |= greeting.any(|(key, _)| *key == Value::BulkString(b"dragonfly_version".into()));
         }
 
-        socket.set_read_timeout(Some(timeouts.read))?;
+        socket.stream.options().set_read_timeout(Some(timeouts.read))?;
         socket.stream.options().set_write_timeout(Some(timeouts.write))?;
         Ok(socket)
     }
 
-    pub fn set_read_timeout(&self, timeout: Option<Duration>) -> RedisResult<()> {
-        Ok(self.stream.options().set_read_timeout(timeout)?)
+    pub fn is_dragonfly(&self) -> bool {
+        self.is_dragonfly
     }
 
-    /// Reads the next message, which may be a push. A read that timed out can be repeated.
-    pub fn recv_response(&mut self) -> RedisResult<Value> {
-        self.parser.parse_value(&mut self.stream)
+    /// Sleeps until the deadline, a wake-up or a push. It returns at once if a push has not been taken yet.
+    pub fn await_push(&mut self, waker: &Waker, deadline: Instant) -> RedisResult<()> {
+        // The last read may have brought more than its reply, and the kernel knows nothing of that.
+        self.parse_pushes(false)?;
+        if self.pushes.is_empty() && waker.wait_for_socket(self.stream.options().as_fd(), deadline)? {
+            self.parse_pushes(true)?;
+        }
+        Ok(())
+    }
+
+    pub fn take_pushes(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.pushes)
+    }
+
+    /// The parser keeps half a message for the next call.
+    fn parse_pushes(&mut self, is_readable: bool) -> RedisResult<()> {
+        let mut arrived = Arrived { stream: &mut self.stream, is_readable };
+        loop {
+            match self.parser.parse_value(&mut arrived) {
+                Ok(message) => self.pushes.push(message.extract_error()?),
+                Err(error) if error.is_timeout() => return Ok(()),
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// How long ago Redis last answered a command.
@@ -68,10 +103,12 @@ impl Socket {
     /// RESP3 can put pushes between replies.
     fn next_reply(&mut self) -> RedisResult<Value> {
         loop {
-            let message = self.recv_response()?;
-            if !matches!(message, Value::Push { .. }) {
-                self.last_reply = Instant::now();
-                return Ok(message);
+            match self.parser.parse_value(&mut self.stream)? {
+                push @ Value::Push { .. } => self.pushes.push(push),
+                reply => {
+                    self.last_reply = Instant::now();
+                    return Ok(reply);
+                }
             }
         }
     }
@@ -103,5 +140,36 @@ impl ConnectionLike for Socket {
 
     fn is_open(&self) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_push_is_heard_whether_it_comes_in_parts_or_behind_a_reply() {
+        const PUSH: &[u8] = b">2\r\n$10\r\ninvalidate\r\n*1\r\n$7\r\nqueue:a\r\n";
+        let (mut server, client) = UnixStream::pair().unwrap();
+        let (stream, parser, waker) = (Stream::Unix(client), Parser::new(), Waker::default());
+        let mut socket =
+            Socket { stream, parser, db: 0, last_reply: Instant::now(), pushes: Vec::new(), is_dragonfly: false };
+        let later = Instant::now() + Duration::from_secs(60);
+
+        for cut in 1..PUSH.len() {
+            let heard = [&PUSH[..cut], &PUSH[cut..]].map(|part| {
+                server.write_all(part).unwrap();
+                socket.await_push(&waker, later).unwrap();
+                socket.take_pushes().len()
+            });
+            assert_eq!(heard, [0, 1], "cut at {cut}");
+        }
+
+        server.write_all(&[b":7\r\n", PUSH].concat()).unwrap();
+        assert_eq!(redis::cmd("PING").query::<u8>(&mut socket).unwrap(), 7);
+        socket.await_push(&waker, later).unwrap();
+        assert_eq!(socket.take_pushes().len(), 1);
     }
 }

@@ -68,6 +68,29 @@ impl Read for Stream {
     }
 }
 
+/// Reads only what has arrived, and then fails with `WouldBlock`.
+pub(super) struct Arrived<'a> {
+    pub stream: &'a mut Stream,
+    /// The kernel has bytes, so one read will not block.
+    pub is_readable: bool,
+}
+
+impl Read for Arrived<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match (&mut *self.stream, std::mem::take(&mut self.is_readable)) {
+            (Stream::Tls(tls), is_readable) => {
+                if is_readable {
+                    tls.conn.read_tls(&mut tls.sock)?;
+                    tls.conn.process_new_packets().map_err(io::Error::other)?;
+                }
+                tls.conn.reader().read(buffer)
+            }
+            (plain, true) => plain.read(buffer),
+            (_, false) => Err(io::ErrorKind::WouldBlock.into()),
+        }
+    }
+}
+
 impl Write for Stream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self {

@@ -13,6 +13,8 @@ pub(crate) struct Request {
     pub jobs: usize,
     /// The script stops after the job that passes this many bytes.
     pub bytes: usize,
+    /// Leave half of each queue to other processes.
+    pub half: bool,
     /// The most to take from each queue. A quota of zero only looks.
     pub quotas: Vec<(QueueId, usize)>,
 }
@@ -28,16 +30,28 @@ pub(crate) struct Fetched {
 /// What a queue holds after a fetch.
 #[derive(PartialEq)]
 pub(crate) enum Left {
-    Nothing,
-    More,
+    Jobs(usize),
+    /// The batch was full before this queue's turn.
+    Unknown,
     /// Its key is not a list, and this is Redis's error.
     Unreadable(String),
+}
+
+impl Left {
+    pub fn may_be_more(&self) -> bool {
+        matches!(self, Self::Unknown | Self::Jobs(1..))
+    }
+
+    pub fn count(&self) -> usize {
+        if let Self::Jobs(count) = self { *count } else { 0 }
+    }
 }
 
 impl WorkingSet {
     pub(super) fn take_script(&self, request: &Request) -> ScriptInvocation<'static> {
         let mut script = TAKE.key(&self.key);
         script.key(keys::STRIKES).arg(self.epoch).arg(request.first_token).arg(request.jobs).arg(request.bytes);
+        script.arg(request.half);
         for &(queue, quota) in &request.quotas {
             script.key(self.queues.key(queue)).arg(quota);
         }
@@ -52,8 +66,7 @@ impl Request {
         let mut tokens = self.first_token..;
         let fetched = self.quotas.iter().zip(replies).map(|(&(queue, _), (left, jobs))| {
             let left = match left {
-                Value::Int(0) => Left::Nothing,
-                Value::Int(_) => Left::More,
+                Value::Int(count) => usize::try_from(count).map_or(Left::Unknown, Left::Jobs),
                 error => Left::Unreadable(from_redis_value(error)?),
             };
             let jobs = jobs.into_iter().zip(&mut tokens).map(|(job, token)| match job {

@@ -1,10 +1,11 @@
 -- Moves jobs from queues into the working set, each under the field "token:strikes:queue".
--- KEYS[3..] are the queues and ARGV[5..] their quotas.
--- Returns nil in a closed epoch. Otherwise it returns, for each queue, what is left in it and its jobs. What is left is
--- 1, 0 or Redis's error. A job is its payload or, for a struck job, the number of its strikes: reading the payload may
--- be what killed its last process, so start.lua hands it over only once that would count.
+-- KEYS[3..] are the queues and ARGV[6..] their quotas. With ARGV[5], it takes no more than half of a queue.
+-- Returns nil in a closed epoch. Otherwise it returns, for each queue, how many jobs are left in it, and its jobs.
+-- In place of that number stands Redis's error for a key that is not a list, or -1 for a queue that was not read.
+-- A job is its payload or, for a struck job, the number of its strikes: reading the payload may be what killed its last
+-- process, so start.lua hands it over only once that would count.
 local working, strikes_key = KEYS[1], KEYS[2]
-local token, room, budget = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
+local token, room, budget, half = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5] == '1'
 
 if redis.call('HGET', working, 'epoch') ~= ARGV[1] then return false end
 
@@ -12,11 +13,11 @@ local any_strikes
 
 -- A job's strikes travel with it: out of the shared set, into its field.
 -- Version 0.1 files them under the whole payload, and later ones under its digest.
-local function take_strikes(popped, count)
+local function take_strikes(payloads)
   if any_strikes == nil then any_strikes = redis.call('EXISTS', strikes_key) == 1 end
   if not any_strikes then return end
   local members, strikes = {}, {}
-  for i = 1, count do members[2 * i - 1], members[2 * i] = popped[i], redis.sha1hex(popped[i]) end
+  for i = 1, #payloads do members[2 * i - 1], members[2 * i] = payloads[i], redis.sha1hex(payloads[i]) end
   for m, score in ipairs(redis.call('ZMSCORE', strikes_key, unpack(members))) do
     if score and redis.call('ZREM', strikes_key, members[m]) == 1 then
       local i = math.ceil(m / 2)
@@ -26,43 +27,49 @@ local function take_strikes(popped, count)
   return strikes
 end
 
-local function store(popped, count, queue, jobs)
-  local strikes, fields, taken = take_strikes(popped, count), {}, #jobs
-  for i = 1, count do
+local function store(payloads, queue, jobs)
+  local strikes, fields, taken = take_strikes(payloads), {}, #jobs
+  for i = 1, #payloads do
     local struck = strikes and strikes[i]
-    fields[2 * i - 1], fields[2 * i] = string.format('%d:%d:', token, struck or 0) .. queue, popped[i]
-    jobs[taken + i] = struck or popped[i]
+    fields[2 * i - 1], fields[2 * i] = string.format('%d:%d:', token, struck or 0) .. queue, payloads[i]
+    jobs[taken + i] = struck or payloads[i]
     token = token + 1
   end
   redis.call('HSET', working, unpack(fields))
 end
 
+-- Reads jobs from the front of the queue, up to and including the one that passes the byte budget.
+local function read_front(key, count)
+  local found, payloads, largest = redis.call('LRANGE', key, -count, -1), {}, 1
+  for i = #found, 1, -1 do
+    if budget <= 0 then break end
+    payloads[#payloads + 1], budget, largest = found[i], budget - #found[i], math.max(largest, #found[i])
+  end
+  return payloads, largest
+end
+
 local function take_from(key, quota)
   local jobs = {}
+  if quota > 0 and (room == 0 or budget <= 0) then return {-1, jobs} end
+  local length = redis.pcall('LLEN', key)
+  if type(length) == 'table' then return {length.err, jobs} end
+
+  local wanted = math.min(quota, room, half and math.ceil(length / 2) or length)
   -- The first payload shows how many of its size fit the byte budget.
-  local chunk, largest = 1, 1
-  while quota > 0 and budget > 0 do
-    local asked = math.min(chunk, quota)
-    local popped = redis.pcall('RPOP', key, asked)
-    if not popped then break end
-    if popped.err then return {popped.err, jobs} end
-    local kept = 0
-    while kept < #popped and budget > 0 do
-      kept = kept + 1
-      local size = #popped[kept]
-      budget = budget - size
-      if size > largest then largest = size end
-    end
-    for i = #popped, kept + 1, -1 do redis.call('RPUSH', key, popped[i]) end
-    store(popped, kept, key:sub(#'queue:' + 1), jobs)
-    quota, room = quota - kept, room - kept
-    if #popped < asked then break end
-    chunk = math.min(64, math.ceil(budget / largest))
+  local step = 1
+  while #jobs < wanted and budget > 0 do
+    local payloads, largest = read_front(key, math.min(step, wanted - #jobs))
+    store(payloads, key:sub(#'queue:' + 1), jobs)
+    redis.call('LTRIM', key, 0, -#payloads - 1)
+    step = math.min(64, math.ceil(budget / largest))
   end
-  -- Reading the key last also arms client tracking on it.
-  return {redis.call('EXISTS', key), jobs}
+  room = room - #jobs
+  -- Redis announces the next change to a key that was read since it last changed. So a queue that we have emptied is
+  -- read once more, and one with a backlog is not: other processes' fetches would each be announced to us.
+  if #jobs > 0 and #jobs == length then redis.call('EXISTS', key) end
+  return {length - #jobs, jobs}
 end
 
 local reply = {}
-for k = 3, #KEYS do reply[k - 2] = take_from(KEYS[k], math.min(tonumber(ARGV[k + 2]), room)) end
+for k = 3, #KEYS do reply[k - 2] = take_from(KEYS[k], tonumber(ARGV[k + 3])) end
 return reply

@@ -12,7 +12,9 @@ module Sidekiq
         @capsule = capsule
       end
 
-      def settings = { queues: @capsule.queues.map(&:to_s), strict: @capsule.mode == :strict }
+      def settings
+        { queues: @capsule.queues.map(&:to_s), strict: @capsule.mode == :strict, concurrency: @capsule.concurrency }
+      end
 
       def attach(fetcher, position)
         @fetcher = fetcher

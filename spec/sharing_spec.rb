@@ -1,0 +1,66 @@
+# frozen_string_literal: true
+
+RSpec.describe "Processes that serve the same queues" do
+  def members(role) = own_keys.grep(/:#{role}:/).flat_map { redis.call("ZRANGE", _1, 0, -1) }.map { _1.split(":")[-3].to_i }
+
+  # Announces jobs that are gone before anyone can fetch them, which is what losing a race looks like.
+  def lose_races_until
+    eventually do
+      redis.call("EVAL", "redis.call('LPUSH', KEYS[1], 'taken') redis.call('LPOP', KEYS[1])", 1, "queue:default")
+      yield
+    end
+  end
+
+  context "when they are idle" do
+    let!(:workers) { Array.new(5) { launch("-c", 2) }.each { await_boot(_1) }.to_h { [_1.pid, _1] } }
+
+    before { lose_races_until { members("listeners").size == 2 && members("standby").size == 3 } }
+
+    it "leave a trickle to two of them" do
+      listeners = members("listeners")
+      (1..20).each { |count| push("Quick", count) && await_events("done", count) }
+      expect(events("done").map { _1["pid"] }.uniq - listeners - members("listeners")).to be_empty
+    end
+
+    it "all take part in a burst, and leave no key when they stop" do
+      push_many("Gated", 1..10)
+      expect(await_events("start", 10).map { _1["pid"] }.tally.values).to eq [2] * 5
+      open_gate
+      workers.each_value { _1.signal("TERM") }.each_value(&:wait)
+      expect(own_keys).to be_empty
+    end
+
+    it "all take part as jobs come one by one and keep their threads" do
+      (1..10).each { |count| push("Gated", count) && await_events("start", count) }
+      expect(events("start").map { _1["pid"] }.tally.values).to eq [2] * 5
+    end
+
+    %w[TSTP STOP KILL].each do |signal|
+      it "take a job after both listeners got #{signal}" do
+        members("listeners").each { workers[_1].signal(signal) }
+        push("Quick", 1)
+        expect(await_events("done").size).to eq 1
+      end
+    end
+
+    it "do not stand by for one that serves other queues too" do
+      other = start_worker("-q", "default", "-q", "own")
+      lose_races_until { members("listeners").include?(other.pid) }
+      push("Quick", queue: "own")
+      expect(await_events("done").first["pid"]).to eq other.pid
+    end
+  end
+
+  it "needs no REDIRECT, and polls once a proxy turns out to drop Redis's announcements" do
+    proxy = own(FaultProxy.new(redis.port))
+    proxy.swallow_pushes = true
+    start_worker(env: { "REDIS_URL" => proxy.url })
+    expect(redis.call("CLIENT", "LIST").lines.grep(/flags=t /)).to match [/redir=0/]
+    push("Quick", 1)
+    await_events("done")
+    polls = -> { redis.command_counts.values_at("exists", "smembers") }
+    before = polls.call
+    queues, paused = eventually { polls.call.zip(before).map { _1 - _2 }.then { _1 if _1.last >= 5 } }
+    expect(queues).to be > paused
+  end
+end
