@@ -15,7 +15,7 @@ Gem::Specification.new do |spec|
 
   spec.files = Dir[
     "{LICENSE,README.md,Cargo.toml,Cargo.lock}", "docs/*.{md,svg,png}", "exe/*", "lib/**/*.{rb,erb,css}",
-    "sig/**/*.rbs", "src/**/*.{rs,lua}", "ext/sidekiq_oxide/{extconf.rb,Cargo.toml,src/*.rs}", base: __dir__
+    "sig/**/*.rbs", "src/**/*.{rs,lua}", "ext/sidekiq_oxide/{extconf.rb,Cargo.toml,{,src/}*.rs}", base: __dir__
   ]
   spec.bindir = "exe"
   spec.executables = ["sidekiq-oxide"]

@@ -31,6 +31,11 @@ RSpec.describe "Configuration" do
     expect(read("metrics_bind", '"0.0.0.0"', '"[::]"', '"host:80"', 1)).to eq ['"0.0.0.0"', '"::"', "refused", "refused"]
   end
 
+  it "reads a time slice as seconds or as a switch" do
+    expect(read("time_slice", 0.005, '"0.0005"', "nil", true, '"on"', false, '"off"', 0)).to eq %w[0.005 0.0005 0.001 0.001 0.001 false false false]
+    expect(read("time_slice", 1, 0.0001, -0.002, '"2ms"', "Float::NAN")).to all(eq("refused"))
+  end
+
   it "only warns of an unknown variable, and of one that Kubernetes injected" do
     log = start_worker(leese: 5, metrics_port: "tcp://10.0.0.1:9394").log
     expect(log.scan(/SIDEKIQ_OXIDE_\w+ is .*ignored/)).to match [/LEESE is not a setting/, %r{METRICS_PORT is a tcp:// address}]

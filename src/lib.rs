@@ -19,6 +19,7 @@ mod runtime;
 pub mod schedule;
 mod store;
 mod telemetry;
+pub mod time_slice;
 pub mod waiter;
 mod worker;
 mod working_set;

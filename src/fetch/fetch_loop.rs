@@ -17,6 +17,7 @@ use crate::runtime::diagnostics::Event;
 use crate::runtime::service::{Service, Task};
 use crate::store::dead_set::DeadSetLimits;
 use crate::store::{Connection, Socket, Store};
+use crate::time_slice::gvl_is_saturated;
 use crate::working_set::{self, Cause, Registration, WorkingSet};
 use crate::{Result, Waker};
 
@@ -125,7 +126,7 @@ impl Session {
     }
 
     fn conditions(&self) -> Conditions {
-        Conditions { polling: self.watch.is_polling(), saturated: false, now: Instant::now() }
+        Conditions { polling: self.watch.is_polling(), saturated: gvl_is_saturated(), now: Instant::now() }
     }
 
     fn update_groups(&self, redis: &mut Socket) -> RedisResult<()> {

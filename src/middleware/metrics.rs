@@ -8,6 +8,7 @@ use crate::Outcome;
 use crate::job::{Edits, Job};
 use crate::runtime::clock;
 use crate::telemetry::jobs::{JobMetrics, Series};
+use crate::time_slice::gvl_wait;
 
 /// Counts each attempt.
 pub struct Executions(pub(crate) Arc<JobMetrics>);
@@ -15,6 +16,7 @@ pub struct Executions(pub(crate) Arc<JobMetrics>);
 pub struct Execution {
     running: usize,
     cpu: Duration,
+    gvl_wait: Option<Duration>,
 }
 
 impl Link<Ending> for Executions {
@@ -23,13 +25,14 @@ impl Link<Ending> for Executions {
     fn before(&self, job: &Job, _: &mut Edits) -> Execution {
         let now = Instant::now();
         let running = self.0.begin(&job.queue, &job.class, job.latency(), now);
-        Execution { running, cpu: clock::rough_thread_cpu(now) }
+        Execution { running, cpu: clock::rough_thread_cpu(now), gvl_wait: gvl_wait() }
     }
 
     fn after(&self, execution: Execution, ending: &Ending) {
         let now = Instant::now();
         let cpu = clock::rough_thread_cpu(now).saturating_sub(execution.cpu);
-        self.0.end(execution.running, now, cpu, |counts| match ending.outcome {
+        let waited = gvl_wait().zip(execution.gvl_wait).map(|(after, before)| after.saturating_sub(before));
+        self.0.end(execution.running, now, cpu, waited, |counts| match ending.outcome {
             Outcome::Succeeded => &mut counts.succeeded,
             Outcome::Skipped => &mut counts.expired,
             Outcome::Retried | Outcome::Dead | Outcome::Discarded => &mut counts.failed,

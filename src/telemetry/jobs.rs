@@ -57,6 +57,8 @@ struct Row {
     enqueued: u64,
     counts: Counts,
     cpu: Duration,
+    /// `None` where it is not measured.
+    gvl_wait: Option<Duration>,
     runtime: Histogram,
     latency: Histogram,
 }
@@ -142,12 +144,22 @@ impl JobMetrics {
         table.running.insert((series, now))
     }
 
-    pub fn end(&self, running: usize, now: Instant, cpu: Duration, count: impl FnOnce(&mut Counts) -> &mut u64) {
+    pub fn end(
+        &self,
+        running: usize,
+        now: Instant,
+        cpu: Duration,
+        gvl_wait: Option<Duration>,
+        count: impl FnOnce(&mut Counts) -> &mut u64,
+    ) {
         let mut table = self.0.lock();
         let Some((series, began)) = table.running.try_remove(running) else { return };
         let row = &mut table.rows[series.0];
         row.runtime.observe((now - began).as_secs_f64());
         row.cpu += cpu;
+        if let Some(waited) = gvl_wait {
+            *row.gvl_wait.get_or_insert_default() += waited;
+        }
         *count(&mut row.counts) += 1;
     }
 
@@ -170,6 +182,8 @@ impl JobMetrics {
         counters("jobs_interrupted", "Attempts cut short, to be run again", |row| row.counts.interrupted as f64)?;
         counters("oxide_jobs_expired", "Jobs dropped by expires_in", |row| row.counts.expired as f64)?;
         counters("job_cpu_seconds", "CPU time of the threads that ran the jobs", |row| row.cpu.as_secs_f64())?;
+        let waits = rows.iter().filter_map(|row| Some((row.labels(), row.gvl_wait?.as_secs_f64())));
+        page.counters("job_gvl_wait_seconds", "Time that the jobs were ready to run, and waited for the GVL", waits)?;
         let enqueued = rows.iter().filter(|row| row.enqueued > 0).map(|row| (row.labels(), row.enqueued as f64));
         page.counters("jobs_enqueued", "New jobs that this process pushed", enqueued)?;
         let reroutes = reroutes.into_iter().map(|((from, to), count)| {

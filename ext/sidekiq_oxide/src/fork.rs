@@ -14,6 +14,8 @@ static GENERATION: AtomicU32 = AtomicU32::new(0);
 pub fn watch() {
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Ordering::SeqCst);
+        #[cfg(ruby_gte_3_3)]
+        crate::gvl_hooks::forget();
         if let Some(fd) = oxide::take_listener_fd() {
             // SAFETY: the thread that owns the listener does not exist in the child, so nothing else closes it.
             unsafe { libc::close(fd) };

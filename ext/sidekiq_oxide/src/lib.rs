@@ -8,10 +8,14 @@ mod effects;
 mod fetcher;
 mod fork;
 mod gvl;
+#[cfg(ruby_gte_3_3)]
+mod gvl_hooks;
 mod log;
 mod pool;
 mod process;
 mod scheduler;
+#[cfg(ruby_gte_3_3)]
+mod time_slice;
 mod tracing;
 mod worker;
 
@@ -28,5 +32,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     scheduler::define(ruby, native)?;
     cron::define(ruby, native)?;
     pool::define(ruby, native)?;
+    #[cfg(ruby_gte_3_3)]
+    time_slice::define(ruby, native)?;
     log::define(ruby, native)
 }

@@ -12,6 +12,8 @@ module Sidekiq
     #   @return [Integer] a job interrupted once more than this goes to the dead set
     # @!attribute idle_backoff
     #   @return [Numeric] the most seconds an idle capsule waits to fetch, while other processes keep taking the jobs
+    # @!attribute time_slice
+    #   @return [Numeric, false] seconds that a computing thread may keep the GVL from one that is back from I/O
     # @!attribute metrics_port
     #   @return [Integer, Range, nil] where `/metrics` and the probes are served; a range takes its first free port
     # @!attribute metrics_bind
@@ -32,6 +34,7 @@ module Sidekiq
       BOOLEANS = { "true" => true, "yes" => true, "on" => true, "1" => true,
                    "false" => false, "no" => false, "off" => false, "0" => false }.freeze
       DAY = 86_400
+      TIME_SLICE = 0.001
       HOST = /\A([\w.-]+|\[?[\h.]*:[\h.]*:[\h:.]*\]?)\z/
       # The default, what is accepted, and a reader that gives nil for anything else.
       SETTINGS = {
@@ -39,6 +42,7 @@ module Sidekiq
         lease: [30, "seconds from 1 to #{DAY}", :seconds, 1..DAY],
         max_recoveries: [3, "a whole number from 1 to 500", :whole, 1..500],
         idle_backoff: [0.04, "seconds from 0.002 to 1", :seconds, 0.002..1],
+        time_slice: [TIME_SLICE, "seconds from 0.0005 to 0.1, or false", :slice, 0.0005..0.1],
         metrics_port: [nil, "a port from 1 to 65535, a range such as 9394-9399, or off", :ports],
         metrics_bind: ["127.0.0.1", "an IP address or a host name", :host],
         sample_interval: [5, "seconds from 0.1 to #{DAY}", :seconds, 0.1..DAY],
@@ -47,7 +51,7 @@ module Sidekiq
         cron_file: [nil, "a file's path, or off", :path],
         log_args: [false, BOOLEAN, :boolean]
       }.freeze
-      private_constant :PREFIX, :BOOLEAN, :BOOLEANS, :DAY, :HOST, :SETTINGS
+      private_constant :PREFIX, :BOOLEAN, :BOOLEANS, :DAY, :TIME_SLICE, :HOST, :SETTINGS
 
       # @api private
       def initialize(env = ENV)
@@ -126,6 +130,13 @@ module Sidekiq
 
       def seconds(range, value)
         whole(range, value) || Float(value.to_s, exception: false).then { |number| number if range.cover?(number) }
+      end
+
+      # "1" is a second here, and too long, rather than a switch.
+      def slice(range, value)
+        return false if boolean(value) == false
+
+        boolean(value) && value.to_s != "1" ? TIME_SLICE : seconds(range, value)
       end
 
       def ports(value)

@@ -3,6 +3,7 @@
 require_relative "burial"
 require_relative "scheduler"
 require_relative "service"
+require_relative "time_slice"
 require_relative "../cron/poller"
 
 module Sidekiq
@@ -37,7 +38,7 @@ module Sidekiq
         metrics = "metrics #{@worker.address ? "on #{@worker.address}" : "waiting for a port"}" if settings.metrics_port
         fetch = fetch_summary if @fetchers.any?
         active = [fetch, "recovery", @scheduler&.summary, @cron&.summary, metrics, Tracing.summary(@process, settings)]
-        "sidekiq-oxide #{VERSION} is active: #{active.compact.join(", ")}"
+        "sidekiq-oxide #{VERSION} is active: #{[*active, @time_slice.summary].compact.join(", ")}"
       end
 
       # Once Sidekiq has started the managers' threads.
@@ -60,6 +61,7 @@ module Sidekiq
         @pollers.each(&:join) unless @worker.cut_off?
         @worker.stop(@process)
         @watch.tap(&:stop).join
+        @time_slice.stop
         Instance.current.server = nil
         Instance.current.flush
       end
@@ -73,6 +75,7 @@ module Sidekiq
         @fetcher = @worker.fetcher
         @fetchers.each_with_index { |fetch, position| fetch.attach(@fetcher, position) }
         Instance.current.server = self
+        @time_slice = TimeSlice.new(@process, settings.time_slice)
         @pollers = [@scheduler&.start(self), @cron&.start(@worker)].compact
         @watch = Service.new(:events) { watch }
       end

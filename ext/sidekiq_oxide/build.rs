@@ -1,0 +1,6 @@
+//! Tells the compiler which Ruby it builds for, as in `cfg(ruby_gte_3_3)`.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    rb_sys_env::load()?.print_cargo_rustc_cfg();
+    Ok(())
+}

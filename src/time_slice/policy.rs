@@ -1,0 +1,174 @@
+//! Decides when the thread that holds the GVL must hand it over. It reads no clock: every event brings its time.
+//!
+//! Ruby serves the threads that want the GVL in order of arrival, so the only thing to decide is when the holder's
+//! turn ends. It ends early when the holder is computing, has had its slice, and a thread that is back from I/O waits.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+/// A thread counts as computing once it has run this long without blocking. The Ruby between two queries is mostly
+/// shorter, and interrupting it would only add switches.
+const COMPUTING_AFTER: Duration = Duration::from_millis(5);
+/// Ruby reports `Thread.pass` and its own preemption just as it reports a sleep, but the thread is ready again within
+/// this time.
+const LONGEST_PASS: Duration = Duration::from_micros(100);
+
+/// Tells one living Ruby thread from the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ThreadId(pub usize);
+
+/// What is known of why a thread released the GVL.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Release {
+    /// For a system call or a library's, however short.
+    BlockingCall,
+    /// To sleep, to wait for another thread, or only to pass the GVL on.
+    SleepOrPass,
+}
+
+/// Counts the times that the GVL has been acquired.
+pub(super) type Turn = u64;
+
+#[derive(Clone, Copy, Default)]
+enum Activity {
+    /// It holds the GVL, or has not been heard from yet.
+    #[default]
+    Running,
+    Released {
+        at: Instant,
+        reason: Release,
+        turn: Turn,
+        held: Duration,
+    },
+    Waiting {
+        since: Instant,
+    },
+}
+
+#[derive(Default)]
+struct Thread {
+    activity: Activity,
+    /// How long it has held the GVL since it last blocked, less the turn that it may be having.
+    burst: Duration,
+    waited: Duration,
+}
+
+#[derive(Clone, Copy)]
+struct Holder {
+    id: ThreadId,
+    since: Instant,
+    computing_from: Instant,
+}
+
+pub(super) struct Policy {
+    slice: Duration,
+    threads: HashMap<ThreadId, Thread>,
+    holder: Option<Holder>,
+    turn: Turn,
+    /// The waiting threads that are back from I/O, each with the time from which it may ask for the GVL.
+    claims: Vec<(ThreadId, Instant)>,
+    /// The waiting threads that were cut off while computing, each with the time of that.
+    preempted: Vec<(ThreadId, Instant)>,
+}
+
+impl Policy {
+    pub fn new(slice: Duration) -> Self {
+        Self { slice, threads: HashMap::default(), holder: None, turn: 0, claims: Vec::new(), preempted: Vec::new() }
+    }
+
+    /// Events of any other thread are ignored: it belongs to another Ractor, which has a GVL of its own.
+    pub fn watch(&mut self, id: ThreadId) {
+        self.threads.entry(id).or_default();
+    }
+
+    pub fn exited(&mut self, id: ThreadId) {
+        self.threads.remove(&id);
+        self.holder.take_if(|holder| holder.id == id);
+        self.stop_waiting(id);
+    }
+
+    /// Returns how long the thread has waited for the GVL in all.
+    pub fn acquired(&mut self, id: ThreadId, now: Instant) -> Option<Duration> {
+        let thread = self.threads.get_mut(&id)?;
+        if let Activity::Waiting { since } = thread.activity {
+            thread.waited += now - since;
+        }
+        thread.activity = Activity::Running;
+        let waited = thread.waited;
+        self.holder =
+            Some(Holder { id, since: now, computing_from: now + COMPUTING_AFTER.saturating_sub(thread.burst) });
+        self.turn += 1;
+        self.stop_waiting(id);
+        Some(waited)
+    }
+
+    /// Ruby may report this twice, or for a sleep that an interrupt then calls off.
+    pub fn released(&mut self, id: ThreadId, reason: Release, now: Instant) {
+        let Some(thread) = self.threads.get_mut(&id) else { return };
+        let held = self.holder.take_if(|holder| holder.id == id).map_or(Duration::ZERO, |holder| now - holder.since);
+        thread.burst += held;
+        thread.activity = Activity::Released { at: now, reason, turn: self.turn, held };
+        self.stop_waiting(id);
+    }
+
+    /// The release just reported was a hand-over, so the thread is not back from I/O when it is next ready. Returns the
+    /// turn that it gave up.
+    pub fn handed_over(&mut self, id: ThreadId) -> Option<Turn> {
+        let thread = self.threads.get_mut(&id)?;
+        let Activity::Released { at, turn, .. } = thread.activity else { return None };
+        thread.activity = Activity::Waiting { since: at };
+        self.preempted.push((id, at));
+        Some(turn)
+    }
+
+    /// The thread wants the GVL.
+    pub fn ready(&mut self, id: ThreadId, now: Instant) {
+        let Some(thread) = self.threads.get_mut(&id) else { return };
+        let claims_from = match thread.activity {
+            Activity::Waiting { .. } => return,
+            Activity::Released { at, reason, turn, held } => {
+                let passed = reason == Release::SleepOrPass && turn == self.turn && now - at < LONGEST_PASS;
+                // Staying away for as long as it held the GVL keeps a thread that computes between its queries from
+                // taking all the time of one that only computes.
+                (!passed).then(|| now.max(at + held))
+            }
+            Activity::Running => Some(now),
+        };
+        thread.activity = Activity::Waiting { since: now };
+        if let Some(from) = claims_from {
+            thread.burst = Duration::ZERO;
+            self.claims.push((id, from));
+        } else if thread.burst >= COMPUTING_AFTER {
+            self.preempted.push((id, now));
+        }
+    }
+
+    /// When the holder must hand over, if nothing else happens first.
+    pub fn deadline(&self) -> Option<Instant> {
+        let holder = self.holder?;
+        let first_claim = self.claims.iter().map(|(_, from)| *from).min()?;
+        Some(first_claim.max(holder.computing_from).max(holder.since + self.slice))
+    }
+
+    pub fn must_hand_over(&self, id: ThreadId, now: Instant) -> bool {
+        self.holder.is_some_and(|holder| holder.id == id) && self.deadline().is_some_and(|deadline| deadline <= now)
+    }
+
+    /// From when a computing thread holds the GVL or waits for it, if nothing else happens first.
+    pub fn saturated_from(&self) -> Option<Instant> {
+        self.preempted.first().map(|(_, since)| *since).or(self.holder.map(|holder| holder.computing_from))
+    }
+
+    pub fn turn(&self) -> Turn {
+        self.turn
+    }
+
+    fn stop_waiting(&mut self, id: ThreadId) {
+        self.claims.retain(|(waiting, _)| *waiting != id);
+        self.preempted.retain(|(waiting, _)| *waiting != id);
+    }
+}
+
+#[cfg(test)]
+mod tests;
