@@ -31,7 +31,8 @@ pub struct TimeSlices {
 struct Shared {
     state: Mutex<State>,
     acquired: Condvar,
-    timer_waker: Waker,
+    /// The timer sleeps on this. A [`Waker`] yields the CPU before it sleeps, which on a busy machine takes many slices.
+    alarm_changed: Condvar,
 }
 
 struct State {
@@ -52,17 +53,18 @@ impl TimeSlices {
     /// with every report held back. So the holder stays the holder meanwhile.
     pub fn start(process: &Process, slice: Duration, interrupt: impl Fn() + Send + 'static) -> Result<Self> {
         let state = Mutex::new(State { policy: Some(Policy::new(slice)), alarm: None });
-        let shared = Arc::new(Shared { state, acquired: Condvar::new(), timer_waker: Waker::default() });
+        let shared = Arc::new(Shared { state, acquired: Condvar::new(), alarm_changed: Condvar::new() });
         let task = Timer { shared: Arc::clone(&shared), slice, interrupt };
-        let timer = Service::start("slice", &process.readings.diagnostics, shared.timer_waker.clone(), task)?;
+        let timer = Service::start("slice", &process.readings.diagnostics, Waker::default(), task)?;
         Ok(Self { shared, timer })
     }
 
     /// Once this returns, no thread is interrupted again.
     pub fn stop(&self) {
-        self.shared.lock().policy = None;
-        readings::set_saturated_from(None);
         self.timer.interrupt();
+        self.shared.lock().policy = None;
+        self.shared.alarm_changed.notify_one();
+        readings::set_saturated_from(None);
     }
 
     /// Returns once an interrupt that is under way has been made.
@@ -119,7 +121,7 @@ impl TimeSlices {
         if sooner.is_some() {
             state.alarm = sooner;
             drop(state);
-            self.shared.timer_waker.wake();
+            self.shared.alarm_changed.notify_one();
         }
         Some(result)
     }
@@ -135,13 +137,16 @@ impl<F: Fn() + Send + 'static> Task for Timer<F> {
     fn run_once(&mut self, _: &Waker) -> Duration {
         let mut state = self.shared.lock();
         let now = Instant::now();
-        state.alarm = state.policy.as_ref().and_then(Policy::deadline);
+        let Some(policy) = &state.policy else { return UNTIL_WOKEN };
+        state.alarm = policy.deadline();
         if state.alarm.is_some_and(|deadline| deadline <= now) {
             (self.interrupt)();
             // An interrupt is for one fiber, which the thread may leave before it sees it.
             state.alarm = Some(now + self.slice);
         }
-        state.alarm.map_or(UNTIL_WOKEN, |alarm| alarm - now)
+        let sleep = state.alarm.map_or(UNTIL_WOKEN, |alarm| alarm - now);
+        drop(self.shared.alarm_changed.wait_timeout(state, sleep));
+        Duration::ZERO
     }
 }
 
