@@ -10,7 +10,7 @@ RSpec.describe "Time slices" do
     push("Quick")
     log = worker(metrics_port: port).log
     eventually { job_metric("jobs_success_total", "Quick") == 1 }
-    expect([log, job_metric("job_gvl_wait_seconds_total", "Quick")]).to match [/is active: .*no time slices \(they need Ruby 3.3.1\)/, nil]
+    expect([log, job_metric("job_gvl_wait_seconds_total", "Quick")]).to match [/is active: .*no time slices \(they need Ruby 3.3.1\+\)/, nil]
   end
 
   it "leave no thread, word or metric when they are turned off" do

@@ -31,7 +31,8 @@ pub struct TimeSlices {
 struct Shared {
     state: Mutex<State>,
     acquired: Condvar,
-    /// The timer sleeps on this. A [`Waker`] yields the CPU before it sleeps, which on a busy machine takes many slices.
+    /// The timer sleeps on this. A [`Waker`] yields the CPU before it sleeps, which on a busy machine takes many
+    /// slices.
     alarm_changed: Condvar,
 }
 
@@ -49,8 +50,8 @@ struct Timer<F> {
 }
 
 impl TimeSlices {
-    /// `interrupt` asks the thread that holds the GVL to call [`Self::must_hand_over`]. It must not block, since it runs
-    /// with every report held back. So the holder stays the holder meanwhile.
+    /// `interrupt` asks the thread that holds the GVL to call [`Self::must_hand_over`]. It must not block, since it
+    /// runs with every report held back. So the holder stays the holder meanwhile.
     pub fn start(process: &Process, slice: Duration, interrupt: impl Fn() + Send + 'static) -> Result<Self> {
         let state = Mutex::new(State { policy: Some(Policy::new(slice)), alarm: None });
         let shared = Arc::new(Shared { state, acquired: Condvar::new(), alarm_changed: Condvar::new() });
@@ -103,8 +104,8 @@ impl TimeSlices {
         self.shared.lock().policy.as_ref().is_some_and(|policy| policy.must_hand_over(thread, Instant::now()))
     }
 
-    /// Keeps a thread that has handed over from asking for the GVL until another has it. Ruby 4.0 gives the GVL straight
-    /// back to a thread that returns before the next one has woken.
+    /// Keeps a thread that has handed over from asking for the GVL until another has it. Ruby 4.0 gives the GVL
+    /// straight back to a thread that returns before the next one has woken.
     pub fn stay_away(&self, thread: ThreadId) {
         let Some(turn) = self.update(|policy, _| policy.handed_over(thread)).flatten() else { return };
         let same_turn = |state: &mut State| state.policy.as_ref().is_some_and(|policy| policy.turn() == turn);

@@ -49,6 +49,8 @@ pub fn install(_: &magnus::Ruby) -> Option<impl Fn() + Send + 'static> {
 
 /// Sends the events to `slices` from now on. The caller holds the GVL, and `threads` are those that share it.
 pub fn connect(slices: &'static TimeSlices, threads: impl Iterator<Item = VALUE>) {
+    // A boot that failed halfway may have left some running.
+    with_running(TimeSlices::stop);
     threads.for_each(|thread| slices.watch(id(thread)));
     RUNNING.store(ptr::from_ref(slices).cast_mut(), Ordering::Release);
     slices.acquired(current_thread());
@@ -91,7 +93,8 @@ fn current_thread() -> ThreadId {
     id(unsafe { rb_sys::rb_thread_current() })
 }
 
-/// This kind of hook fires only in the Ractor that added it, unlike the GVL's, so it finds the threads that share our GVL.
+/// This kind of hook fires only in the Ractor that added it, unlike the GVL's, so it finds the threads that share our
+/// GVL.
 unsafe extern "C" fn on_thread_begin(_: rb_event_flag_t, _: VALUE, _: VALUE, _: ID, _: VALUE) {
     with_running(|slices| {
         let thread = current_thread();

@@ -37,9 +37,9 @@ impl TimeSlices {
 }
 
 impl DataTypeFunctions for TimeSlices {
-    /// To interrupt, Ruby looks up the running fiber and then writes to it. If the timer thread stalled between the two,
-    /// that fiber could end and be freed. This object has no write barrier, so every collection marks it before it frees
-    /// such a fiber, and waiting here rules that out.
+    /// To interrupt, Ruby looks up the running fiber and then writes to it. If the timer thread stalled between the
+    /// two, that fiber could end and be freed. This object has no write barrier, so every collection marks it before it
+    /// frees such a fiber, and waiting here rules that out.
     fn mark(&self, _: &gc::Marker) {
         gvl_hooks::with_running(oxide::time_slice::TimeSlices::await_interrupt);
     }

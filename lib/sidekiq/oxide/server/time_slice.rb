@@ -19,7 +19,7 @@ module Sidekiq
       private
 
       def start(process, seconds)
-        return "no time slices (they need Ruby #{FIRST_RUBY})" if Gem::Version.new(RUBY_VERSION) < FIRST_RUBY
+        return "no time slices (they need Ruby #{FIRST_RUBY}+)" if Gem::Version.new(RUBY_VERSION) < FIRST_RUBY
 
         @native = Native::TimeSlices.start(process, seconds.to_f)
         return "no time slices (other gems use all of Ruby's postponed jobs)" unless @native
