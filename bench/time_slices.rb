@@ -1,0 +1,126 @@
+# frozen_string_literal: true
+
+require_relative "support/suite"
+
+# Jobs that wait beside jobs that compute, in one process.
+class TimeSlices < Suite
+  JOBS = "require #{File.expand_path("support/time_slice_jobs", __dir__).inspect}".freeze
+  REAL_APP = "require #{File.expand_path("support/real_app", __dir__).inspect}".freeze
+  DELAY_MICROSECONDS = 900
+  # One in this many of the Rails app's jobs computes.
+  EXPORT_EVERY = 50
+  WARM_UP_JOBS = 50
+  BACKLOG_JOBS = 300
+  STEADY_RATE = 70
+  STEADY_SECONDS = 3
+
+  def beside_one = beside(1, "20 waits of 1 ms beside one computing job, median")
+
+  def beside_three = beside(3, "20 waits of 1 ms beside three computing jobs, median")
+
+  def computing_pays
+    [1, 9].each do |threads|
+      sides = pairs do |oxide|
+        worker(oxide, setup: JOBS)
+        push("Crowded", 500, threads)
+        await_events("computed").first["id"]
+      end
+      compare("A computing job beside #{threads} of 10 threads that query", "s", *sides)
+    end
+  end
+
+  def all_computing
+    compare_laps("Ten threads that all compute, for 1 to 2 ms a job", payload("Computing"), 1000)
+    sides = pairs do |oxide|
+      fill(20, payload("Spanned", 50))
+      worker(oxide, setup: JOBS)
+      first, last = await_events("span", 20).flat_map { _1["id"] }.minmax
+      20 / (last - first)
+    end
+    compare("Ten threads that all compute, 50 times as long a job", "jobs/s", *sides)
+  end
+
+  def all_sleeping = compare_laps("Ten threads that all sleep, for 5 ms a job", payload("Napping"), 4000)
+
+  def real_app
+    sides = pairs { |oxide| run_real_app(oxide, BACKLOG_JOBS) { push_raw(*Array.new(BACKLOG_JOBS * 2) { active_job(_1) }) } }
+    compare("A Rails app with a backlog", "jobs/s", *sides.map { |side| side.map { rate(_1) } })
+    compare_job_times("  job time, median", sides)
+  end
+
+  def real_app_steady
+    count = STEADY_RATE * STEADY_SECONDS
+    sides = pairs { |oxide| run_real_app(oxide, count) { pace(STEADY_RATE, STEADY_SECONDS) { push_raw(active_job(_1)) } } }
+    compare_job_times("The Rails app at #{STEADY_RATE} jobs/s: job time, median", sides)
+  end
+
+  private
+
+  # The querying jobs run one after another, and stock needs seconds for each.
+  def beside(computing, title)
+    stock, oxide = pairs do |ours|
+      computing.times { push("Endless") }
+      worker(ours, setup: JOBS)
+      await_events("computing", computing)
+      (1..(ours ? 15 : 3 / computing)).each { |count| push("Querying") && await_events("queried", count) }
+      median(ids("queried")) * 1000
+    end
+    compare(title, "ms", stock, oxide)
+    report "  times as fast", figure(median(stock.zip(oxide).map { |theirs, ours| theirs / ours }))
+  end
+
+  def compare_laps(title, job, count)
+    sides = pairs { |oxide| lap(oxide, job, count) }
+    compare(title, "jobs/s", *sides.map { |side| side.map { |seconds, _| count / seconds } })
+    compare("  the worker's CPU", "us a job", *sides.map { |side| side.map { |_, cpu| cpu * 1e6 / count } })
+  end
+
+  # Seconds and CPU seconds for `count` jobs, with every thread busy before and after them.
+  def lap(oxide, job, count)
+    [count / 5, count].each do |jobs|
+      fill(jobs, job)
+      push("Lap")
+    end
+    fill(100, job)
+    worker(oxide, setup: JOBS)
+    first, last = await_events("lap", 2)
+    %w[at cpu].map { last[_1] - first[_1] }
+  end
+
+  # The class, start and end of the first `count` jobs to end, of those that the block pushes.
+  def run_real_app(oxide, count)
+    push_raw(*Array.new(WARM_UP_JOBS) { active_job(_1) })
+    env = { "REDIS_URL" => distant_url, "BATCHES" => "#{WARM_UP_JOBS} #{count}" }
+    worker(oxide, log: "info", setup: REAL_APP, enabled: oxide, env:)
+    await_events("runs")
+    yield
+    await_events("runs", 2, 120).last["id"]
+  end
+
+  def active_job(index)
+    name = (index % EXPORT_EVERY).zero? ? "ExportJob" : "SyncOrderJob"
+    data = { job_class: name, job_id: SecureRandom.uuid, queue_name: "default", arguments: [], executions: 0, exception_executions: {}, locale: "en" }
+    payload("ActiveJob::QueueAdapters::SidekiqAdapter::JobWrapper", data, wrapped: name)
+  end
+
+  def rate(runs) = (runs.size - 1) / (runs.last.last - runs.first.last)
+
+  def compare_job_times(title, sides)
+    compare(title, "ms", *job_times(sides, 0.5))
+    compare("  job time, 99th percentile", "ms", *job_times(sides, 0.99))
+    compare("  querying jobs alone, 99th percentile", "ms", *job_times(sides, 0.99, "SyncOrderJob"))
+    compare("  computing jobs alone, median", "ms", *job_times(sides, 0.5, "ExportJob"))
+  end
+
+  def job_times(sides, share, only = nil)
+    sides.map do |side|
+      side.map { |runs| percentile(runs.filter_map { |name, began, ended| ended - began if [nil, name].include?(only) }, share) * 1000 }
+    end
+  end
+
+  def distant_url
+    at = Ports.take
+    spawn_child(File.join(ROOT, "target/debug/examples/delay_proxy"), *[at, redis.port, DELAY_MICROSECONDS].map(&:to_s)).await("listening")
+    "redis://127.0.0.1:#{at}"
+  end
+end
