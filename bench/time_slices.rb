@@ -30,14 +30,14 @@ class TimeSlices < Suite
   end
 
   def all_computing
-    compare_laps("Ten threads that all compute, for 1 to 2 ms a job", payload("Computing"), 1000)
+    compare_laps("Ten threads that all compute, for 1 to 2 ms a job", payload("Computing"), 600)
     sides = pairs do |oxide|
-      fill(20, payload("Spanned", 50))
+      fill(10, payload("Spanned", 60))
       worker(oxide, setup: JOBS)
-      first, last = await_events("span", 20).flat_map { _1["id"] }.minmax
-      20 / (last - first)
+      first, last = await_events("span", 10).flat_map { _1["id"] }.minmax
+      10 / (last - first)
     end
-    compare("Ten threads that all compute, 50 times as long a job", "jobs/s", *sides)
+    compare("Ten threads that all compute, 60 times as long a job", "jobs/s", *sides)
   end
 
   def all_sleeping = compare_laps("Ten threads that all sleep, for 5 ms a job", payload("Napping"), 4000)
