@@ -119,6 +119,22 @@ RSpec.describe "The scheduler" do
       expect(job_metric("jobs_enqueued_total", "Quick", "idle")).to eq 1
     end
 
+    it "pushes a job whose middleware deletes its scheduled twins, and with them its own entry" do
+      schedule(payload("Quick", "debounce"))
+      start_worker(setup: "#{fixture("client_middleware")}config.client_middleware { _1.add(Meddling) }")
+      expect(await_events("done").map { _1["id"] }).to eq ["debounce"]
+    end
+
+    it "doubles no job when its process is frozen until another has taken over the batch" do
+      schedule(payload("Quick", "slow", queue: "idle"))
+      frozen = start_worker(setup: middleware, lease: 1).tap { await_events("pushing") }.signal("STOP")
+      open_gate
+      start_worker(setup: middleware, lease: 1)
+      eventually { queued("idle").any? }
+      frozen.signal("CONT").stop
+      expect(queued_ids("idle")).to eq ["slow"]
+    end
+
     it "stays in Rust for Sidekiq's own" do
       worker = start_worker(setup: <<~RUBY)
         %w[active_support active_support/code_generator sidekiq/middleware/current_attributes sidekiq/middleware/i18n].each { require _1 }

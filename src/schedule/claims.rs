@@ -22,6 +22,8 @@ struct Claim {
     /// More than one while a renewal may or may not have landed.
     scores: RangeInclusive<f64>,
     renewed: Instant,
+    /// False once another poller may have taken its entries, or we may have committed them already.
+    is_exclusive: bool,
 }
 
 pub(super) struct Claims {
@@ -50,7 +52,13 @@ impl Claims {
     pub fn add(&mut self, set: DueSet, entries: Vec<Entry>, score: f64) {
         if !entries.is_empty() {
             self.handoff.send(entries.clone());
-            self.open.push_back(Claim { set, entries, scores: score..=score, renewed: Instant::now() });
+            self.open.push_back(Claim {
+                set,
+                entries,
+                scores: score..=score,
+                renewed: Instant::now(),
+                is_exclusive: true,
+            });
         }
     }
 
@@ -68,6 +76,7 @@ impl Claims {
             let score = claim.set.claim_score();
             claim.scores = *claim.scores.start()..=score;
             claim.set.rescore(redis, &claim.entries, claim.scores.clone(), score)?;
+            claim.is_exclusive &= clock::now() < *claim.scores.start();
             (claim.scores, claim.renewed) = (score..=score, Instant::now());
         }
         Ok(refusal)
@@ -87,16 +96,23 @@ impl Claims {
     }
 
     fn commit(&mut self, redis: &mut Socket) -> RedisResult<Option<String>> {
-        let Some((claim, reply)) = self.open.front().zip(self.reply.as_ref()) else { return Ok(None) };
+        let Some((claim, reply)) = self.open.front_mut().zip(self.reply.as_ref()) else { return Ok(None) };
         // An entry without writes keeps its claim's score, and so is tried again after a lease.
         let moves =
             claim.entries.iter().zip(&reply.pushed).filter_map(|(entry, writes)| Some((entry, writes.as_deref()?)));
-        let refusal = claim.set.commit(redis, moves, *claim.scores.end())?;
+        let exclusive_until = std::mem::take(&mut claim.is_exclusive).then_some(*claim.scores.start());
+        let refusal = claim.set.commit(redis, moves, *claim.scores.end(), exclusive_until)?;
         // Ruby listens only if it has handlers to call.
         let _ = reply.committed.try_send(());
         self.reply = None;
         self.open.pop_front();
         Ok(refusal)
+    }
+}
+
+impl Drop for Claims {
+    fn drop(&mut self) {
+        self.handoff.close();
     }
 }
 

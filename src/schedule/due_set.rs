@@ -55,15 +55,20 @@ impl DueSet {
     }
 
     /// Replaces each entry whose score is at most `highest_score` with its writes. Returns the error of a key that
-    /// refused some; their entry is postponed.
+    /// refused some; their entry is postponed. Before `exclusive_until`, an entry that is gone is pushed all the same.
     pub fn commit<'a>(
         &self,
         redis: &mut Socket,
         moves: impl Iterator<Item = (&'a Entry, &'a [Write])>,
         highest_score: f64,
+        exclusive_until: Option<f64>,
     ) -> RedisResult<Option<String>> {
         let (mut script, mut pushes) = (MOVE.key(self.key), Pushes::default());
-        script.arg(highest_score).arg(self.claim_score()).arg(self.dead_set.arguments());
+        script
+            .arg(highest_score)
+            .arg(exclusive_until.unwrap_or(0.0))
+            .arg(self.claim_score())
+            .arg(self.dead_set.arguments());
         for (entry, writes) in moves {
             pushes.add(script.arg(entry), writes);
         }

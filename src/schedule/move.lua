@@ -1,15 +1,18 @@
 -- Removes entries from a sorted set, each in one step with the push that it becomes.
--- ARGV[5..] are pairs of an entry and a push. An entry that its push's key refuses is postponed.
+-- ARGV[6..] are pairs of an entry and a push. An entry that its push's key refuses is postponed.
 -- Returns Redis's error for one of those.
 local set = KEYS[1]
-local highest_score, postponed_until, dead_since, dead_max_jobs = tonumber(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
+local highest_score, postponed_until, dead_since, dead_last_rank = tonumber(ARGV[1]), unpack(ARGV, 3, 5)
+-- Stock removes an entry before client middleware runs, and we only after. So middleware that deletes a job's scheduled
+-- twins deletes the job's own entry too. While no other poller can have taken an entry, one that is gone is still pushed.
+local is_exclusive = now_ms() / 1000 < tonumber(ARGV[2])
 
-local last_refusal, i = false, 5
+local last_refusal, i = false, 6
 while i <= #ARGV do
   local entry = ARGV[i]
   -- Another poller may have taken or postponed it since it was read.
   local score = redis.call('ZSCORE', set, entry)
-  if score and tonumber(score) <= highest_score then
+  if (score and tonumber(score) <= highest_score) or (not score and is_exclusive) then
     local refusal = apply_push(i + 1)
     if refusal then
       redis.call('ZADD', set, postponed_until, entry)
@@ -21,5 +24,5 @@ while i <= #ARGV do
   end
   i = position_after_push(i + 1)
 end
-if any_dead then trim_dead_set('dead', dead_since, dead_max_jobs) end
+if any_dead then trim_dead_set('dead', dead_since, dead_last_rank) end
 return last_refusal

@@ -71,7 +71,7 @@ impl Task for Mover {
         let round = if rounds.claims.is_empty() || (rounds.has_backlog && rounds.claims.has_room()) {
             self.connection.run(|redis| rounds.poll(redis)).inspect(|_| rounds.diagnostics.scheduler_poll.beat())
         } else {
-            // The elected role lapses meanwhile, so a stalled Ruby holds up only the batches that it has.
+            // Only a poll renews the elected role. It lapses meanwhile, so a stalled Ruby holds up only the batches that it has.
             rounds.claims.await_reply(waker);
             let refusal = self.connection.run(|redis| rounds.claims.tend(redis));
             refusal.map(|refusal| rounds.report(refusal)).map(|()| Duration::ZERO)
@@ -152,7 +152,7 @@ impl Rounds {
             }
         }
         if !ordinary.is_empty() {
-            let refusal = set.commit(redis, ordinary.iter().map(|(entry, write)| (entry, &write[..])), now)?;
+            let refusal = set.commit(redis, ordinary.iter().map(|(entry, write)| (entry, &write[..])), now, None)?;
             self.report(refusal);
         }
         if self.claims.has_room() {

@@ -59,19 +59,23 @@ impl RubyHandoff {
         }
     }
 
-    /// Sleeps until Redis has the last batch's pushes. False if it never will, or the waker was interrupted.
-    pub fn await_commit(&self, waker: &Waker) -> bool {
-        let Some(commit) = self.last_commit.lock().take() else { return false };
+    /// Sleeps until Redis has the last batch's pushes, and is false if it never will. `None` if the waker was
+    /// interrupted first.
+    pub fn await_commit(&self, waker: &Waker) -> Option<bool> {
+        let Some(commit) = self.last_commit.lock().clone() else { return Some(false) };
         while !waker.interrupted() {
-            if waker.receive(&commit, WAIT).is_some() {
-                return true;
-            }
-            match commit.try_recv() {
+            match waker.receive(&commit, WAIT).ok_or(()).or_else(|()| commit.try_recv()) {
                 Err(TryRecvError::Empty) => {}
-                answer => return answer.is_ok(),
+                answer => return Some(answer.is_ok()),
             }
         }
-        false
+        None
+    }
+
+    /// Once the scheduler has stopped, nothing more is committed.
+    pub(super) fn close(&self) {
+        self.unfinished.lock().take();
+        self.replies.1.try_iter().for_each(drop);
     }
 
     pub(super) fn send(&self, batch: Vec<Entry>) {

@@ -32,7 +32,7 @@ impl Scheduler {
 
     /// Waits until Redis has those writes. False if it never will.
     fn await_commit(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
-        this.0.with(ruby, |handoff| gvl::release(ruby, |waker| handoff.await_commit(waker)))
+        this.0.with(ruby, |handoff| gvl::until_answered(ruby, |waker| handoff.await_commit(waker)))
     }
 }
 

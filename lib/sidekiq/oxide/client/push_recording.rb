@@ -1,16 +1,14 @@
 # frozen_string_literal: true
 
-require "delegate"
-
 module Sidekiq
   module Oxide
     # Keeps what Sidekiq's client would write for a due job or a cron entry, instead of sending it. The core then
     # writes it in the same script that removes the due entry, or closes the occurrence, so a crash doubles nothing.
     class PushRecording
       # Stands in for the pipeline on which the client writes. Any other command goes on to Redis.
-      class Connection < SimpleDelegator
+      class Connection
         def initialize(pipeline, writes)
-          super(pipeline)
+          @pipeline = pipeline
           @writes = writes
         end
 
@@ -28,6 +26,10 @@ module Sidekiq
 
           scored.flatten.each_slice(2) { |score, payload| @writes << [:schedule, Float(score), payload] }
         end
+
+        def method_missing(...) = @pipeline.public_send(...)
+
+        def respond_to_missing?(name, _include_private) = @pipeline.respond_to?(name)
       end
 
       class << self
