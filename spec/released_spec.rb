@@ -17,15 +17,17 @@ RSpec.describe "Beside a worker of version 0.1.0" do
     end
   end
 
-  it "keeps the strikes that a released worker's recovery gives" do
-    jid = push("Killer", 1)
-    worker(:released, "-q", "none")
-    current = nil
-    eventually(90) do
-      current = launch(lease: 1, max_recoveries: 2) unless current&.alive?
-      events("error").any?
+  %i[released current].permutation.each do |crashing, recovering|
+    it "buries a pill that kills #{crashing} workers, whose jobs a #{recovering} one recovers" do
+      jid = push("Killer", 1)
+      peer = worker(recovering, "-q", "none")
+      until events("error").any? || ids("start").size > 5
+        crashes = peer.log.scan("Recovered").size
+        victim = launch(lease: 2, max_recoveries: 2, oxide: crashing == :released ? :released : true)
+        eventually { events("error").any? || (!victim.alive? && peer.log.scan("Recovered").size > crashes) }
+      end
+      expect([ids("start").size, entries("dead")]).to match [3, [include("jid" => jid, "class" => "Killer")]]
     end
-    expect([ids("start").size, entries("dead")]).to match [3, [include("jid" => jid, "class" => "Killer")]]
   end
 
   it "never runs a started job with rerun: false again, after a released worker has recovered it" do

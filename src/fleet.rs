@@ -119,7 +119,7 @@ fn processes(redis: &mut Socket) -> RedisResult<Vec<ProcessStatus>> {
     Ok(statuses.collect())
 }
 
-/// A working set also holds its epoch and a mark for each struck job that runs, so only its fields tell how many jobs
+/// A working set also holds two epochs and a mark for each struck job that runs, so only its fields tell how many jobs
 /// it has. A live process in a flood has too many to read, and they change by the millisecond: its count is rough.
 fn working_set_sizes(redis: &mut Socket, leases: &[(String, f64)], now: f64) -> RedisResult<Vec<u64>> {
     if leases.is_empty() {
@@ -128,7 +128,7 @@ fn working_set_sizes(redis: &mut Socket, leases: &[(String, f64)], now: f64) -> 
     let mut pipe = redis::pipe();
     leases.iter().for_each(|(owner, _)| _ = pipe.hlen(keys::working(owner)));
     let lengths: Vec<u64> = pipe.query(redis)?;
-    let mut sizes: Vec<_> = lengths.iter().map(|fields| fields.saturating_sub(1)).collect();
+    let mut sizes: Vec<_> = lengths.iter().map(|fields| fields.saturating_sub(2)).collect();
 
     let is_read = |index: &usize| lengths[*index] <= MOST_FIELDS_READ || leases[*index].1 < now;
     let read: Vec<_> = (0..leases.len()).filter(is_read).collect();

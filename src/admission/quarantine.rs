@@ -2,7 +2,7 @@
 //!
 //! A crash strikes every job that was running, so a pill's neighbours collect strikes with it. The pill has a strike
 //! for each crash that they shared. So a last attempt that runs beside no other struck job is not beside that pill, and
-//! only the pill gets the strike that buries. Jobs without a strike are never held up, and a waiting job holds no thread.
+//! only the pill gets the strike that buries. A waiting job holds no thread, so jobs without a strike go on starting.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -20,7 +20,8 @@ struct Waiting {
 
 pub(crate) struct Quarantine {
     max_recoveries: u32,
-    /// Two last attempts never share a process. For any other struck job, the wait ends after this long.
+    /// Two last attempts never share a process. For any other struck job, the wait ends after this long, so that a job
+    /// which never ends holds up no other. A job that still cannot start gets as long again before it goes back.
     longest_wait: Duration,
     last_attempts_running: usize,
     others_running: usize,

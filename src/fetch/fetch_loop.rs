@@ -42,8 +42,8 @@ pub(crate) fn start(
         working_set: WorkingSet::new(owner, &fetcher.queues, dead_set),
         watch: Watch::new(Instant::now()),
         memberships: Membership::of_each_capsule(fetcher, owner),
-        registered_before: false,
-        last_recovery: None,
+        reconciled_epoch: 0,
+        last_recovery: (None, None),
         resend_held_at: None,
         reported_refusals: BTreeSet::new(),
     };
@@ -95,9 +95,10 @@ struct Session {
     working_set: WorkingSet,
     watch: Watch,
     memberships: Vec<Membership>,
-    registered_before: bool,
-    /// The time of the last recovery of this process that it knows of.
-    last_recovery: Option<f64>,
+    /// The last epoch in which the ledger was squared with Redis; zero before the first.
+    reconciled_epoch: u64,
+    /// The time of the last recovery of this process that it knows of: by Redis's record, and by the incidents.
+    last_recovery: (Option<f64>, Option<f64>),
     resend_held_at: Option<Instant>,
     reported_refusals: BTreeSet<String>,
 }
@@ -170,7 +171,7 @@ impl Session {
         self.fetcher.state.lock().give_back(|_| true, asked);
         self.fetcher.lease_lost.store(false, Ordering::SeqCst);
         let registration = self.working_set.register(redis, self.fetcher.lease)?;
-        if std::mem::replace(&mut self.registered_before, true) {
+        if self.reconciled_epoch > 0 {
             if !registration.had_lease {
                 let message =
                     "This process had lost its lease and has registered again; its running jobs may run twice";
@@ -183,25 +184,39 @@ impl Session {
             state.ledger.return_unknown(&registration.tickets);
             state.flush_by(asked);
         }
+        self.reconciled_epoch = registration.epoch;
         self.fetcher.lease_renewed(asked);
         self.watch.start(redis, &self.fetcher)
     }
 
     /// A settlement does nothing for a job that is not in the working set. That is right after a recovery, which has
     /// put the job back in its queue. But a failover or a restart can lose the working set too, and stock would then
-    /// still write the retry of a running job. Each recovery leaves an incident, which tells the two apart.
+    /// still write the retry of a running job. So unless a peer has left word of a recovery, such jobs are put back.
     fn restore_missing(&mut self, redis: &mut Socket, found: &Registration) -> RedisResult<()> {
-        let missing = self.fetcher.state.lock().ledger.missing(&found.tickets, found.had_working_set);
-        if missing.is_empty() && found.had_working_set {
+        let working_set_survived = found.created <= self.reconciled_epoch;
+        let missing = self.fetcher.state.lock().ledger.missing(&found.tickets, working_set_survived);
+        if missing.is_empty() && working_set_survived {
+            self.last_recovery.0 = found.recovered_at;
             return Ok(());
         }
-        let recovery = incidents::last_recovery_of(redis, self.working_set.owner())?;
-        if std::mem::replace(&mut self.last_recovery, recovery) != recovery && recovery.is_some() {
-            let mut state = self.fetcher.state.lock();
-            missing.iter().for_each(|(ticket, _)| state.ledger.disown(ticket.token));
-            return Ok(());
+        // A peer of version 0.1 leaves only an incident.
+        let last_recovery = (found.recovered_at, incidents::last_recovery_of(redis, self.working_set.owner())?);
+        let is_new = |now: Option<f64>, before| now.is_some() && now != before;
+        let was_recovered = is_new(found.recovered_at, self.last_recovery.0)
+            || (found.recovered_at.is_none() && is_new(last_recovery.1, self.last_recovery.1));
+        self.last_recovery = last_recovery;
+
+        for (ticket, payload) in missing {
+            if was_recovered {
+                self.fetcher.state.lock().ledger.disown(ticket.token);
+                continue;
+            }
+            if let Some(run) = self.fetcher.state.lock().ledger.run_mut(ticket.token) {
+                run.is_restored = true;
+            }
+            self.working_set.restore(redis, ticket, &payload)?;
         }
-        missing.iter().try_for_each(|(ticket, payload)| self.working_set.restore(redis, *ticket, payload))
+        Ok(())
     }
 
     /// Sends the last settlements, returns whatever is left, with no strike, and gives up the lease.

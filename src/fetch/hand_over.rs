@@ -82,7 +82,7 @@ impl Fetcher {
     fn read_struck(&self, state: &mut MutexGuard<State>, ticket: Ticket, waker: &Waker) -> Option<Arc<Vec<u8>>> {
         let verdict = Verdict::by_strikes(ticket.strikes, self.max_recoveries);
         state.post_start(verdict.start(ticket));
-        State::await_redis(state, waker, |state| state.quiet || state.ledger.has_start_reply(ticket.token));
+        State::await_redis(state, waker, |state| state.quiet || !state.ledger.awaits_start_reply(ticket.token));
 
         let Some(payload) = state.ledger.take_start_reply(ticket.token).flatten().map(Arc::new) else {
             state.settle(ticket.token, Effects::default().completed_for(Outcome::Returned), Instant::now());

@@ -10,7 +10,7 @@ use crate::working_set::{Effects, Read, Start};
 use crate::{Outcome, Waker};
 
 /// A step in a job's start that a crash must not forget.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Progress {
     /// The payload of a last attempt has been parsed, so that is not what kills the process.
     Parsed,
@@ -58,10 +58,16 @@ impl Fetcher {
 
     /// Sleeps until Redis has recorded the step, and says whether the job is still this process's to run.
     /// `None` if the waker was interrupted first.
-    pub fn await_progress(&self, token: u64, waker: &Waker) -> Option<bool> {
+    pub fn await_progress(&self, token: u64, progress: Progress, waker: &Waker) -> Option<bool> {
         let mut state = self.state.lock();
         let answered =
-            State::await_redis(&mut state, waker, |state| state.closed || state.ledger.has_start_reply(token));
-        answered.then(|| state.ledger.take_start_reply(token).flatten().is_some())
+            State::await_redis(&mut state, waker, |state| state.closed || !state.ledger.awaits_start_reply(token));
+        if !answered {
+            return None;
+        }
+        // A restored job with `rerun: false` goes back with its mark, and so is buried rather than risked.
+        let is_risky =
+            progress == Progress::StartingOnce && state.ledger.run_mut(token).is_some_and(|run| run.is_restored);
+        Some(state.ledger.take_start_reply(token).flatten().is_some() && !is_risky)
     }
 }

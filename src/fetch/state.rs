@@ -89,7 +89,7 @@ impl State {
         self.capsules[capsule].threads.note_start(now);
         self.capsules[capsule].running += 1;
         let kept = (ticket.strikes == 0).then(|| Arc::clone(&payload));
-        self.ledger.add(Run { ticket, capsule, since: now, payload: kept });
+        self.ledger.add(Run { ticket, capsule, since: now, payload: kept, is_restored: false });
         Some(Taken { ticket, payload })
     }
 

@@ -9,12 +9,12 @@ pub(crate) struct DeadSetLimits {
     /// Sidekiq's `dead_timeout_in_seconds`.
     timeout: f64,
     /// Sidekiq's `dead_max_jobs`.
-    max_jobs: u64,
+    max_jobs: i64,
 }
 
 impl DeadSetLimits {
     /// The last two arguments of `trim_dead_set` in `dead_set.lua`.
-    pub fn arguments(&self) -> (f64, u64) {
-        (clock::now() - self.timeout, self.max_jobs)
+    pub fn arguments(&self) -> (f64, i64) {
+        (clock::now() - self.timeout, self.max_jobs.saturating_neg())
     }
 }

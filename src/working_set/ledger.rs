@@ -15,6 +15,8 @@ pub(crate) struct Run {
     pub since: Instant,
     /// Kept so that the job can be restored, should Redis lose it. `None` once a peer has recovered it.
     pub payload: Option<Arc<Vec<u8>>>,
+    /// Redis had lost it, so nothing proves that no other process has a copy.
+    pub is_restored: bool,
 }
 
 /// Every job that Redis holds for this process, but those that no thread has taken yet.
@@ -28,6 +30,8 @@ pub(crate) struct Ledger {
     confirmed: u64,
     /// Settlements that their destination refused, to be sent again later.
     held: Vec<Settlement>,
+    /// How many held ones are back in the outbox.
+    resent: usize,
     starts: Vec<Start>,
     start_replies: HashMap<u64, StartReply>,
 }
@@ -59,8 +63,9 @@ impl Ledger {
         self.starts.push(start);
     }
 
-    pub fn has_start_reply(&self, token: u64) -> bool {
-        self.start_replies.contains_key(&token)
+    /// False too for a job that has been settled, which gets no reply.
+    pub fn awaits_start_reply(&self, token: u64) -> bool {
+        self.running.contains_key(&token) && !self.start_replies.contains_key(&token)
     }
 
     pub fn take_start_reply(&mut self, token: u64) -> Option<StartReply> {
@@ -82,7 +87,8 @@ impl Ledger {
         let is_refused = |settlement: &Settlement| settlement.token().is_some_and(|token| refused.contains(&token));
         self.held.extend(self.outbox.drain(..count).filter(is_refused));
         self.confirmed += count as u64;
-        self.in_doubt = 0;
+        // Every exchange sends the whole outbox, so this reply covers all that was in doubt or sent again.
+        (self.in_doubt, self.resent) = (0, 0);
         for (start, reply) in self.starts.drain(..start_replies.len()).zip(start_replies) {
             if self.running.contains_key(&start.ticket.token) {
                 self.start_replies.insert(start.ticket.token, reply);
@@ -100,6 +106,7 @@ impl Ledger {
     }
 
     pub fn resend_held(&mut self) {
+        self.resent += self.held.len();
         self.outbox.append(&mut self.held);
     }
 
@@ -108,7 +115,7 @@ impl Ledger {
     }
 
     pub fn held(&self) -> usize {
-        self.held.len()
+        self.held.len() + self.resent
     }
 
     /// Returns the jobs that Redis holds and no thread here has seen, because the reply to their fetch was lost.
@@ -214,7 +221,13 @@ mod tests {
             if reply_lost {
                 self.intended.insert(ticket.token, Some(Destination::QueueFront));
             } else {
-                self.ledger.add(Run { ticket, capsule: 0, since: Instant::now(), payload: Some(Arc::default()) });
+                self.ledger.add(Run {
+                    ticket,
+                    capsule: 0,
+                    since: Instant::now(),
+                    payload: Some(Arc::default()),
+                    is_restored: false,
+                });
             }
         }
 

@@ -43,7 +43,11 @@ pub(crate) struct WorkingSet {
 /// What Redis held for this process when it registered.
 pub(crate) struct Registration {
     pub had_lease: bool,
-    pub had_working_set: bool,
+    pub epoch: u64,
+    /// The epoch in which the working set was created. A later one than before means that it was gone in between.
+    pub created: u64,
+    /// When a peer last recovered this process, on Redis's clock.
+    pub recovered_at: Option<f64>,
     pub tickets: Vec<Ticket>,
 }
 
@@ -70,12 +74,12 @@ impl WorkingSet {
     pub fn register(&mut self, redis: &mut Socket, lease: Duration) -> RedisResult<Registration> {
         self.epoch += 1;
         let mut script = REGISTER.key(keys::LEASES);
-        script.key(&self.key).arg(&self.owner).arg(lease.as_millis() as u64).arg(self.epoch);
-        let (had_lease, had_working_set, fields): (bool, bool, Vec<String>) = script.invoke(redis)?;
+        script.key(&self.key).key(keys::RECOVERED).arg(&self.owner).arg(lease.as_millis() as u64).arg(self.epoch);
+        let (had_lease, created, recovered_at, fields): (_, _, _, Vec<String>) = script.invoke(redis)?;
         let tickets = job_fields(&fields).filter_map(|job| {
             Some(Ticket { token: job.token, strikes: job.strikes, queue: self.queues.id(job.queue)? })
         });
-        Ok(Registration { had_lease, had_working_set, tickets: tickets.collect() })
+        Ok(Registration { had_lease, epoch: self.epoch, created, recovered_at, tickets: tickets.collect() })
     }
 
     /// Puts back a job that Redis has lost from the working set, as in a failover or a restart.

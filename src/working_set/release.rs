@@ -52,7 +52,10 @@ pub(crate) fn release(
         let part = &rest[..rest.len().min(JOBS_PER_SCRIPT)];
         let mut script = RELEASE.key(&working);
         script.key(&[keys::STRIKES, keys::LEASES, keys::PROCESSES, keys::PULSE, keys::QUEUES, keys::INCIDENT_TOTALS]);
-        script.key(part.iter().map(|job| keys::queue(job.queue)).collect::<BTreeSet<_>>()).arg(owner);
+        script
+            .key(keys::RECOVERED)
+            .key(part.iter().map(|job| keys::queue(job.queue)).collect::<BTreeSet<_>>())
+            .arg(owner);
         match cause {
             Cause::Exit => script.arg("").arg(false),
             Cause::Lapse { before, crashed } => script.arg(before).arg(crashed),

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use magnus::value::{LazyId, ReprValue};
 use magnus::{Error, Module, Object, RArray, RModule, RObject, RString, Ruby, StaticSymbol, Value, method};
+use oxide::Worker;
 use oxide::admission::Verdict;
 use oxide::fetch::{Delivery, Next, Progress};
-use oxide::{Waker, Worker};
 
 use crate::convert::{self, Raised};
 use crate::fork::Owned;
@@ -59,7 +59,7 @@ impl Fetcher {
 
     /// False if Redis will never have it, as when the process has stopped, or in a forked child.
     fn await_settlement(ruby: &Ruby, this: &Self, mark: u64) -> Result<bool, Error> {
-        this.0.with(ruby, |worker| until_answered(ruby, |waker| worker.fetcher().await_settlement(mark, waker)))
+        this.0.with(ruby, |worker| gvl::until_answered(ruby, |waker| worker.fetcher().await_settlement(mark, waker)))
     }
 
     /// Tells Redis that a last attempt's payload has been parsed.
@@ -76,7 +76,7 @@ impl Fetcher {
     fn record(&self, ruby: &Ruby, token: u64, progress: Progress) -> Result<bool, Error> {
         self.0.with(ruby, |worker| {
             worker.fetcher().record_progress(token, progress);
-            until_answered(ruby, |waker| worker.fetcher().await_progress(token, waker))
+            gvl::until_answered(ruby, |waker| worker.fetcher().await_progress(token, progress, waker))
         })
     }
 
@@ -92,16 +92,6 @@ fn next_job(ruby: &Ruby, fetcher: &oxide::fetch::Fetcher, capsule: usize) -> Res
             Next::Job(job) => return Ok(Some(job)),
             Next::Pass => _ = ruby.class_thread().funcall::<_, _, Value>("pass", ())?,
             Next::Wait => return gvl::release(ruby, |waker| fetcher.wait(capsule, waker)),
-        }
-    }
-}
-
-/// Waits without the GVL. An interrupt that raises ends the wait; after any other, it goes on.
-fn until_answered<T: Send>(ruby: &Ruby, wait: impl Fn(&Waker) -> Option<T> + Sync) -> Result<T, Error> {
-    loop {
-        match gvl::release(ruby, &wait)? {
-            Some(answer) => return Ok(answer),
-            None => ruby.thread_check_ints()?,
         }
     }
 }

@@ -50,6 +50,16 @@ fn release_with<F: FnOnce(&Waker) -> T + Send, T: Send>(
     }
 }
 
+/// Waits without the GVL. An interrupt that raises ends the wait; after any other, it goes on.
+pub fn until_answered<T: Send>(ruby: &Ruby, wait: impl Fn(&Waker) -> Option<T> + Sync) -> Result<T, Error> {
+    loop {
+        match release(ruby, &wait)? {
+            Some(answer) => return Ok(answer),
+            None => ruby.thread_check_ints()?,
+        }
+    }
+}
+
 unsafe extern "C" fn run<F: FnOnce(&Waker) -> T, T>(call: *mut c_void) -> *mut c_void {
     // SAFETY: `release_with` passes its own `Call`, and does not touch it until this returns.
     let call = unsafe { &mut *call.cast::<Call<F, T>>() };

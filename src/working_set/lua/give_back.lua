@@ -13,14 +13,13 @@ end
 -- A queue holds only payloads, so a queued job's strikes wait in a sorted set, under the payload's digest.
 -- A score is the time in seconds followed by three digits of strikes, which lets old entries be trimmed by score.
 local second
-local function remember_strikes(strikes_key, payload, strikes)
+local function remember_strikes(strikes_key, member, strikes)
   local is_first = not second
   second = second or math.floor(now_ms() / 1000)
-  local digest = redis.sha1hex(payload)
-  local of_twin = tonumber(redis.call('ZSCORE', strikes_key, digest) or 0) % 1000
+  local of_twin = (tonumber(redis.pcall('ZSCORE', strikes_key, member)) or 0) % 1000
   local score = second * 1000 + math.min(math.max(strikes, of_twin), MOST_STRIKES)
-  redis.call('ZADD', strikes_key, string.format('%d', score), digest)
-  if is_first then
+  -- The job is in its queue by now, so an error here must not keep it in the working set too.
+  if not failed(redis.pcall('ZADD', strikes_key, string.format('%d', score), member)) and is_first then
     redis.call('ZREMRANGEBYSCORE', strikes_key, 0, string.format('%d', (second - STRIKE_SECONDS) * 1000))
     redis.call('EXPIRE', strikes_key, STRIKE_SECONDS)
   end
@@ -28,9 +27,11 @@ end
 
 -- Puts the job that is under `field` in its queue, with `push` (RPUSH is the front) and `new_strikes` more strikes.
 -- Returns Redis's error if the queue refuses it. The caller removes the field.
-local function give_back(strikes_key, field, payload, push, new_strikes)
+local function give_back(strikes_key, field, payload, push, new_strikes, under_payload)
   local _, strikes, queue = parse(field)
   local refusal = failed(redis.pcall(push, 'queue:' .. queue, payload))
   if refusal then return refusal end
-  if strikes + new_strikes > 0 then remember_strikes(strikes_key, payload, strikes + new_strikes) end
+  if strikes + new_strikes > 0 then
+    remember_strikes(strikes_key, under_payload and payload or redis.sha1hex(payload), strikes + new_strikes)
+  end
 end

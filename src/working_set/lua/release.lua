@@ -1,21 +1,42 @@
 -- Returns a part of a process's jobs to the front of their queues. Once none is left, it removes the process's keys.
--- ARGV[5..] are the fields, newest first, so that the oldest job ends up at the very front. KEYS[8..] are their queues.
+-- ARGV[5..] are the fields, newest first, so that the oldest job ends up at the very front. KEYS[9..] are their queues.
+-- A peer passes the time before which the lease must have ended; a process that releases its own jobs passes none.
 -- Returns nil if the owner has renewed its lease or a peer has finished first. Otherwise it returns how many fields
 -- it dealt with, the payloads that went back, whether the keys are gone, and the error of a queue that refused a job.
-local working, strikes_key, leases, processes, pulse, queues, totals = unpack(KEYS, 1, 7)
+local working, strikes_key, leases, processes, pulse, queues, totals, recovered = unpack(KEYS, 1, 8)
 local owner, lapsed_before, crashed, budget = ARGV[1], tonumber(ARGV[2]), ARGV[3] == '1', tonumber(ARGV[4])
 -- The caller only reads the jid, and a payload that killed its owner by its size must not kill the caller too.
 local LARGEST_RETURNED = 65536
+local MOST_RECOVERED_KEPT = 10000
 
 local deadline = redis.call('ZSCORE', leases, owner)
 if lapsed_before and not (deadline and tonumber(deadline) < lapsed_before) then return false end
 -- Without an epoch the owner can take no more, should it wake up between two parts.
 redis.call('HDEL', working, 'epoch')
+if lapsed_before then
+  -- An owner that was only frozen or cut off learns from this that its jobs were recovered, and not lost by Redis.
+  redis.call('ZADD', recovered, string.format('%d', now_ms()), owner)
+  redis.call('ZREMRANGEBYRANK', recovered, 0, -MOST_RECOVERED_KEPT - 1)
+  redis.call('EXPIRE', recovered, INCIDENT_SECONDS)
+end
 
 -- Redis is not told when a fresh job starts, so a crash strikes all of those. A struck job says when it starts.
 local function strikes_for_crash(token, strikes)
   if not crashed then return 0 end
   return tonumber(redis.call('HGET', working, 'started:' .. token) or (strikes == 0 and 1 or 0))
+end
+
+-- Version 0.1 writes no `created`, and looks for a job's strikes under its whole payload only. So it may have taken
+-- a job without the strikes that are still filed under its digest. Such a job gets those too, and is from then on filed
+-- where both versions look. Otherwise a pill could crash old workers for as long as a deploy lasts.
+local is_of_version_0_1 = crashed and redis.call('HEXISTS', working, 'created') == 0
+local function carry_strikes_of_version_0_1(payload, strikes)
+  local digest = redis.sha1hex(payload)
+  local score = tonumber(redis.pcall('ZSCORE', strikes_key, digest)) or math.huge
+  -- One that was filed since the lease ended is an identical job's, from this same recovery.
+  local unseen = score + 1000 <= tonumber(deadline) and math.floor(score % 1000) or 0
+  if unseen > 0 then redis.call('ZREM', strikes_key, digest) end
+  return unseen, unseen + strikes > 0
 end
 
 local handled, returned, listed, refusal = 0, {}, {}, false
@@ -25,7 +46,9 @@ while handled < #ARGV - 4 and budget > 0 do
   local payload = redis.call('HGET', working, field)
   if payload then
     local token, strikes, queue = parse(field)
-    local error = give_back(strikes_key, field, payload, 'RPUSH', strikes_for_crash(token, strikes))
+    local unseen, under_payload = 0, false
+    if is_of_version_0_1 then unseen, under_payload = carry_strikes_of_version_0_1(payload, strikes) end
+    local error = give_back(strikes_key, field, payload, 'RPUSH', unseen + strikes_for_crash(token, strikes), under_payload)
     refusal = error or refusal
     if not error then
       redis.call('HDEL', working, field, 'started:' .. token)
@@ -37,7 +60,8 @@ while handled < #ARGV - 4 and budget > 0 do
 end
 
 local function holds_no_job()
-  if redis.call('HLEN', working) > 1000 then return false end
+  -- Beside jobs, it holds only a field or two of its own and a mark for each job.
+  if redis.call('HLEN', working) > 100 then return false end
   for _, field in ipairs(redis.call('HKEYS', working)) do
     if parse(field) then return false end
   end

@@ -5,7 +5,7 @@
 -- Returns nil in a closed epoch. Otherwise it returns {position, error} for each job that its destination refused,
 -- which stays in the working set, and the error of a waiter's key that refused its notices.
 local working, strikes_key, retry, dead, incidents, totals = unpack(KEYS, 1, 6)
-local epoch, dead_since, dead_max_jobs, waiter_life = unpack(ARGV, 1, 4)
+local epoch, dead_since, dead_last_rank, waiter_life = unpack(ARGV, 1, 4)
 local INCIDENTS_KEPT = 50
 
 if redis.call('HGET', working, 'epoch') ~= epoch then return false end
@@ -54,7 +54,7 @@ while i <= #ARGV do
   position, i = position + 1, next_settlement
 end
 
-if any_dead then trim_dead_set(dead, dead_since, dead_max_jobs) end
+if any_dead then trim_dead_set(dead, dead_since, dead_last_rank) end
 local notice_error = false
 for key, entries in pairs(notices) do
   local refusal = failed(redis.pcall('LPUSH', key, unpack(entries)))

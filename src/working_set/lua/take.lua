@@ -18,7 +18,7 @@ local function take_strikes(payloads)
   if not any_strikes then return end
   local members, strikes = {}, {}
   for i = 1, #payloads do members[2 * i - 1], members[2 * i] = payloads[i], redis.sha1hex(payloads[i]) end
-  for m, score in ipairs(redis.call('ZMSCORE', strikes_key, unpack(members))) do
+  for m, score in ipairs(redis.pcall('ZMSCORE', strikes_key, unpack(members))) do
     if score and redis.call('ZREM', strikes_key, members[m]) == 1 then
       local i = math.ceil(m / 2)
       strikes[i] = math.max(strikes[i] or 0, math.floor(tonumber(score) % 1000))
