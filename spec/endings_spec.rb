@@ -89,6 +89,31 @@ RSpec.describe "How a job ends" do
     end
   end
 
+  it "is not decided by the death of another job that it kills with its own error" do
+    jid = push("KillingAnother", retry: 0)
+    worker
+    await_events("error")
+    expect([dead.map(&:first), ids("death")]).to all(eq(["other", jid]))
+  end
+
+  it "is a retry beside a plugin that sends commands of its own from the retry code, or that fetches twice" do
+    push("Quick", "put off")
+    2.times { push("Failing") }
+    start_worker("-c", 1, setup: <<~RUBY)
+      #{fixture("endings")}require "sidekiq/processor"
+      Sidekiq::JobRetry.prepend(CountingRetries)
+      Sidekiq::Processor.prepend(FetchingTwice)
+    RUBY
+    eventually { entries("retry").size == 2 }
+    expect([redis.call("GET", "counted"), dead, ids]).to eq ["1", [], []]
+  end
+
+  it "is shielded by its caller's interrupt mask when it runs inline" do
+    push("Shielding")
+    worker
+    expect([await_events("error").first["id"], ids]).to eq ["IOError", ["shielded"]]
+  end
+
   it "writes one retry though the reply to its settlement is lost" do
     proxy = own(FaultProxy.new(redis.port))
     worker(env: { "REDIS_URL" => proxy.url })

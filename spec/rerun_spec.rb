@@ -70,9 +70,21 @@ RSpec.describe "A job with rerun: false" do
     open_gate
     peer = worker
     await_events("done")
+    # As after many other recoveries.
+    redis.call("DEL", "oxide:v1:incidents")
     frozen.signal("CONT").await("registered again")
     frozen.stop
     expect([events("start").map { _1["pid"] }, queued, entries("dead")]).to eq [[peer.pid], [], []]
+  end
+
+  it "is buried unstarted if Redis has lost the working set, since it may have run elsewhere" do
+    jid = push("Once", 1)
+    process = start_worker(setup: "#{fixture("endings")}config[:reloader] = ->(&job) { note('fetched'); await_gate; job.call; }")
+    await_events("fetched")
+    redis.call("FLUSHALL")
+    open_gate
+    await_events("error")
+    expect([ids("start"), entries("dead").map { _1["jid"] }, process.log]).to match [[], [jid], /registered again/]
   end
 
   it "is retried after an exception, by its retry option" do

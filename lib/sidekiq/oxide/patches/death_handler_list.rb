@@ -1,14 +1,19 @@
 # frozen_string_literal: true
 
+require "sidekiq/job_retry"
+
 module Sidekiq
   module Oxide
     module Patches
       # Extends the list of death handlers, so that handlers which the app adds later are covered too.
       # For a job that is discarded, the first of them is the only sign that Sidekiq's retry code has decided.
       module DeathHandlerList
-        def each
+        RETRY_CODE = Object.const_source_location("Sidekiq::JobRetry").first
+
+        # Sidekiq's API calls the handlers too, as when one job kills another. That says nothing of the running job.
+        def each(&block)
           execution = Execution.current
-          return super unless block_given? && execution&.failure
+          return super unless execution&.failure && block&.source_location&.first == RETRY_CODE
 
           super { |handler| yield ->(job, error) { call_once_settled(execution, handler, job, error) } }
         end
@@ -16,7 +21,7 @@ module Sidekiq
         private
 
         def call_once_settled(execution, handler, job, error)
-          # Sidekiq's API also calls the handlers, when a job kills another.
+          # A plugin may use the retry code inside a job, for another job.
           return handler.call(job, error) unless error.equal?(execution.failure)
 
           execution.finish(:discarded)

@@ -11,7 +11,7 @@ module Sidekiq
         # Sidekiq wraps all of a job's run in this.
         def global(payload, queue, &)
           execution = Execution.current
-          # A plugin may use the retry code inside a job, for another job.
+          # A plugin may use the retry code inside a job for another job, or fetch a second job by itself.
           @oxide_execution = (execution if execution&.awaits_dispatch?)
           return super unless @oxide_execution
 
@@ -22,11 +22,9 @@ module Sidekiq
         # Sidekiq writes a retry or a dead entry here, and calls the handlers afterwards.
         def redis
           execution = @oxide_execution or return super
-          recorder = nil
-          reply = super do |connection|
-            yield recorder = RetryRecorder.new(connection, writes_through: !(execution.own_fetch? && Compat.known_version?))
-          end
-          end_attempt(execution, recorder.outcome, recorder.effects) if recorder&.outcome
+          recorder = RetryRecorder.new(config, writes_through: !(execution.own_fetch? && Compat.known_version?))
+          reply = yield recorder
+          end_attempt(execution, recorder.outcome, recorder.effects) if recorder.outcome
           reply
         end
 
@@ -34,7 +32,8 @@ module Sidekiq
 
         # Sees what fails outside the middleware: the reloader, or finding the job's class.
         def watch_job(execution)
-          execution.dispatch
+          raise Sidekiq::JobRetry::Skip unless execution.dispatch
+
           yield
         rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
           execution.note_failure(e) unless e.is_a?(Sidekiq::JobRetry::Handled)
@@ -52,6 +51,7 @@ module Sidekiq
           end_attempt(execution, :discarded)
           raise
         rescue *REDIS_ERRORS
+          # Nothing is booked, so the job is abandoned: it runs again, with a strike.
           raise
         rescue StandardError => e
           # The retry code itself has failed, as it would again. Stock drops the job here.

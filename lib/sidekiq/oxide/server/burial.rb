@@ -61,7 +61,7 @@ module Sidekiq
       def kept? = @effects.any? { |kind, *| kind != :pill }
 
       def call_handlers(config)
-        config.death_handlers.dup.each { |handler| DeathHandlers.call(handler, job, error, config) }
+        config.death_handlers.each { |handler| DeathHandlers.call(handler, job, error, config) }
         Report.error(error, job:)
       end
 

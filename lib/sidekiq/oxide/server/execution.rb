@@ -1,22 +1,32 @@
 # frozen_string_literal: true
 
+require_relative "execution_start"
 require_relative "successor"
 
 module Sidekiq
   module Oxide
     # One attempt at a job, and the only owner of how it ends.
     #
-    # The middleware, the patches and the plugins tell it what they see. It turns that into one outcome, which the core
-    # settles: the ack, the retry or dead entry and the waiters' notices are one write, and the metrics and the span
-    # follow the same word. The outcomes are those of `src/outcome.rs`: succeeded, skipped, continued, retried, dead,
-    # discarded, returned and abandoned.
+    # The middleware, the patches and the plugins tell it what they see. It reaches one outcome, which the core settles:
+    # the ack, the retry or dead entry and the waiters' notices are one write, and the metrics and the span follow the
+    # same word. The outcomes are those of `src/outcome.rs`. The first of these rules that applies decides:
+    #
+    #   It has rerun: false, had started, and would go back to its queue    dead
+    #   It was running at the shutdown deadline                             returned
+    #   Someone called `finish` or `bury`, as for a retry                   as they said
+    #   Someone called `expect`, and nothing failed afterwards              as they said; but see Successor
+    #   It was never dispatched, and the process is quiet                   returned
+    #   Its thread was killed, or it was on its last attempt                dead
+    #   Otherwise                                                           abandoned
     #
     # It is also the unit of work that our fetch gives Sidekiq, which calls `job`, `queue_name`, `acknowledge` and `requeue`.
     class Execution
+      include ExecutionStart
       include Successor
 
-      MASKED = { Object => :never }.freeze
-      UNMASKED = { Object => :immediate }.freeze
+      # In this form Ruby need not copy a mask each time.
+      MASKED = { Object => :never }.compare_by_identity.freeze
+      UNMASKED = { Object => :immediate }.compare_by_identity.freeze
 
       # Fibers and threads that a job starts inherit it, and may outlive the job.
       def self.current = Fiber[:oxide_execution]
@@ -27,11 +37,11 @@ module Sidekiq
 
       def initialize(server)
         @server = server
-        # The core sets these two.
+        # The core sets these two: the job's name in the working set, and its place in the native middleware chain.
         @token = @call = nil
-        @job = @queue_name = @job_hash = @outcome = @expected_outcome = @failure = @burial = nil
+        @job = @queue_name = @job_hash = @outcome = @expected_outcome = @mark = nil
         @recoveries = 0
-        @dispatched = @past_deadline = @last_attempt = @started_once = false
+        @dispatched = false
       end
 
       # Wraps one fetch and the job that it yields. However the block ends, the job has an outcome afterwards.
@@ -43,48 +53,10 @@ module Sidekiq
           conclude unless @outcome
         end
       ensure
-        call_burial_handlers if @burial
+        @burial.call_handlers(@server.config) if @burial && await_settlement
       end
 
-      def taken? = !(@token || @job).nil?
-
-      def assign(job, queue_name, recoveries = 0)
-        @job = job
-        @queue_name = queue_name
-        @recoveries = recoveries
-      end
-
-      # The next strike would bury the job.
-      def last_attempt! = @last_attempt = true
-
-      # Sidekiq has parsed the payload, and hands it to its retry code.
-      def dispatch
-        @dispatched = true
-        fetcher.record_parse(@token) if @last_attempt
-      end
-
-      def awaits_dispatch? = !@dispatched
-
-      def awaits_start? = @dispatched && !@job_hash
-
-      # The job has reached the middleware. Returns whether it has expired.
-      def start(job_hash)
-        @job_hash = job_hash
-        expired = process.begin_job(self, job_hash, @queue_name.to_s, (job_hash["wrapped"] || job_hash["class"]).to_s)
-        Tracing.sample_job(process, @call, job_hash) if tracing?
-        expired
-      end
-
-      # For `rerun: false`. False if the job must not start, because another process has recovered it meanwhile.
-      def start_once
-        return true unless @token
-        return @started_once = true if fetcher.record_only_start(@token)
-
-        finish(:returned)
-        false
-      end
-
-      # How the attempt ends, unless something fails after all. The first word counts.
+      # How the attempt ends unless something fails after all. Of two expectations, the first counts.
       def expect(outcome, failure = nil)
         @failure = failure if failure
         @expected_outcome ||= outcome
@@ -100,21 +72,14 @@ module Sidekiq
       # running at the shutdown deadline goes back, however it then ends.
       def past_deadline! = @past_deadline = true
 
-      def queue = "queue:#{queue_name}"
-
-      # Sidekiq acknowledges a job that it never dispatched only once it has buried it, for not being JSON.
-      def acknowledge = expect(@dispatched ? :succeeded : :dead)
-
-      def requeue = finish(:returned)
-
       # Ends the attempt now, with effects such as `[:retry, score, entry]`. Only the first outcome counts.
       def finish(outcome, effects = nil)
-        Thread.handle_interrupt(MASKED) { book(outcome, effects) unless @outcome }
+        Thread.handle_interrupt(MASKED) { settle_unless_overruled(outcome, effects) unless @outcome }
       end
 
       # Ends the attempt in the dead set. The handlers are called last, once Redis has the entry.
       def bury(burial)
-        Thread.handle_interrupt(MASKED) { book_burial(burial) unless @outcome }
+        Thread.handle_interrupt(MASKED) { settle_burial(burial) unless @outcome }
       end
 
       def buried? = !@burial.nil?
@@ -123,18 +88,15 @@ module Sidekiq
       # first: the job is then back in its queue, or will be recovered.
       def await_settlement = fetcher.await_settlement(@mark)
 
-      def own_fetch? = !@token.nil?
+      def queue = "queue:#{queue_name}"
+
+      # Sidekiq acknowledges a job that it never dispatched only once it has buried it, for not being JSON.
+      def acknowledge = @expected_outcome ||= @dispatched ? :succeeded : :dead
+
+      def requeue = finish(:returned)
 
       # Parsed here only for a job that failed before it reached the middleware.
       def job_hash = @job_hash || @burial&.job || Burial.parse(@job) || {}
-
-      def open? = !@call.nil? && @outcome.nil?
-
-      def tracing? = @server.tracing?
-
-      def trace_context = (process.trace_context(@call) if open?)
-
-      def annotate(change) = (process.annotate(@call, change) if open?)
 
       def inspect = "#<#{self.class} queue=#{queue_name.inspect} job=#{job.inspect}>"
 
@@ -145,54 +107,50 @@ module Sidekiq
       def fetcher = @server.fetcher
 
       def conclude
+        return settle_unless_overruled(outcome_beside_successor(@expected_outcome), nil) if @expected_outcome
         return unless taken?
-        return book(expected_outcome) if @expected_outcome
+        return settle_unless_overruled(:returned, nil) if @past_deadline || (!@dispatched && @server.quiet?)
 
-        conclude_unbooked
+        burial = burial_of_unbooked if own_fetch? && @job
+        settle_burial(burial) if burial
       ensure
-        book(:abandoned) if !@outcome && taken?
+        settle_unless_overruled(:abandoned, nil) if !@outcome && taken?
       end
 
-      def conclude_unbooked
-        return book(:returned) if @past_deadline || (!@dispatched && @server.quiet?)
-        return unless own_fetch? && @job
-
+      def burial_of_unbooked
         # Ruby also kills every thread as the process exits, after the main one has ended.
-        killed = Thread.current.status == "aborting" && Thread.main.alive?
-        return book_burial(Burial.new(@job, @queue_name).thread_killed) if killed && @dispatched
+        killed = @dispatched && Thread.current.status == "aborting" && Thread.main.alive?
+        return Burial.new(@job, @queue_name).thread_killed if killed
 
-        book_burial(Burial.new(@job, @queue_name).abandoned(@recoveries + 1, @failure)) if @last_attempt
+        Burial.new(@job, @queue_name).abandoned(@recoveries + 1, @failure) if @last_attempt
       end
 
-      def book(outcome, effects = nil)
-        outcome = :returned if @past_deadline
-        return settle(outcome, effects) unless outcome == :returned || outcome == :abandoned # rubocop:disable Style/MultipleComparison
+      def settle_unless_overruled(outcome, effects)
+        goes_back = @past_deadline || outcome == :returned || outcome == :abandoned
+        return settle_burial(Burial.new(@job, @queue_name).interrupted) if goes_back && @started_once
 
-        @started_once ? book_burial(Burial.new(@job, @queue_name).interrupted) : settle(outcome, (effects unless @past_deadline))
+        @past_deadline ? settle(:returned, nil) : settle(outcome, effects)
       end
 
-      def book_burial(burial)
+      def settle_burial(burial)
         @burial = burial
         @failure = burial.error
         settle(burial.kept? ? :dead : :discarded, burial.effects)
       end
 
       def settle(outcome, effects)
+        # A job that failed before the middleware is counted and traced too.
         start(job_hash) if awaits_start?
-        notices = Tracking.notices(job_hash, outcome) if notifies_waiters?
+        effects = [*effects, *Tracking.notices(job_hash, outcome)] if tells_waiters?
         raised = Tracing.describe(@failure) if @failure && outcome != :succeeded && tracing?
         @outcome = outcome
-        send_settlement(raised, notices ? [*effects, *notices] : effects)
+        send_settlement(raised, effects)
       end
 
-      def notifies_waiters? = (@burial || @job_hash&.key?(Tracking::KEY)) && !successor?
+      def tells_waiters? = (@burial || @job_hash&.key?(Tracking::KEY)) && !successor?
 
       def send_settlement(raised, effects)
         @mark = fetcher.settle(@token, @call, @outcome, raised, effects)
-      end
-
-      def call_burial_handlers
-        @burial.call_handlers(@server.config) if await_settlement
       end
     end
     private_constant :Execution

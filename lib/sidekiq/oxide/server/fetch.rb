@@ -40,6 +40,7 @@ module Sidekiq
         executions, others = units.partition { |unit| unit.is_a?(Execution) }
         stock.bulk_requeue(others) if others.any?
         executions.each(&:past_deadline!)
+        # Stock's words, which people search their logs for.
         @capsule.logger.info("Pushed #{executions.size} jobs back to Redis") if executions.any?
       end
 

@@ -15,15 +15,16 @@ module Sidekiq
         @dispatched = true
       end
 
+      # The job keeps its caller's interrupt mask, with which an app may be shielding it from Sidekiq::Shutdown.
       def run
         outer = Execution.current
-        super do
-          yield.tap { expect(:succeeded) }
-        rescue Exception => e # rubocop:disable Lint/RescueException -- Every outcome is recorded, and raised on.
-          finish(e.is_a?(Sidekiq::Shutdown) ? :returned : :discarded)
-          raise
-        end
+        Fiber[:oxide_execution] = self
+        yield.tap { expect(:succeeded) }
+      rescue Exception => e # rubocop:disable Lint/RescueException -- Every outcome is recorded, and raised on.
+        finish(e.is_a?(Sidekiq::Shutdown) ? :returned : :discarded)
+        raise
       ensure
+        Thread.handle_interrupt(MASKED) { conclude unless @outcome }
         Fiber[:oxide_execution] = outer
       end
 

@@ -1,19 +1,17 @@
 # frozen_string_literal: true
 
-require "delegate"
-
 module Sidekiq
   module Oxide
     # Stands in for the connection on which Sidekiq's retry code writes a retry or a dead entry, and keeps that entry
     # for the job's settlement. Any other command, as a plugin's patch may send, goes on to Redis.
-    class RetryRecorder < SimpleDelegator
+    class RetryRecorder
       OUTCOMES = { "retry" => :retried, "dead" => :dead }.freeze
 
       attr_reader :outcome, :effects
 
       # With `writes_through`, the entry goes to Redis at once, as on stock, and only the outcome is kept.
-      def initialize(redis, writes_through:)
-        super(redis)
+      def initialize(config, writes_through:)
+        @config = config
         @writes_through = writes_through
       end
 
@@ -33,6 +31,11 @@ module Sidekiq
       def zremrangebyscore(key, *) = (super unless @effects && key == "dead")
 
       def zremrangebyrank(key, *) = (super unless @effects && key == "dead")
+
+      # Like Sidekiq's connection, it takes any name for a command's.
+      def method_missing(...) = @config.redis { |redis| redis.public_send(...) }
+
+      def respond_to_missing?(name, _include_private) = @config.redis { |redis| redis.respond_to?(name) }
     end
     private_constant :RetryRecorder
   end

@@ -95,7 +95,7 @@ module Sidekiq
           capsules: @fetchers.map(&:settings) }
       end
 
-      def dead_set_limits = { timeout: config[:dead_timeout_in_seconds].to_f, max_jobs: config[:dead_max_jobs].to_i.abs }
+      def dead_set_limits = { timeout: config[:dead_timeout_in_seconds].to_f, max_jobs: config[:dead_max_jobs].to_i }
 
       def endpoint_settings
         return unless settings.metrics_port

@@ -30,10 +30,10 @@ module Sidekiq
       end
 
       # A job that returned has not succeeded if it goes on, and is not retried if the retry never reached Redis.
-      def expected_outcome
-        return @expected_outcome == :succeeded ? :continued : @expected_outcome if @successor
+      def outcome_beside_successor(expected)
+        return expected == :succeeded ? :continued : expected if @successor
 
-        @expected_outcome == :retried ? :discarded : @expected_outcome
+        expected == :retried ? :discarded : expected
       end
     end
     private_constant :Successor
