@@ -19,7 +19,7 @@ class Latency < Suite
 
   def pickup
     [%w[default], MANY_QUEUES].each do |queues|
-      sides = pairs(3) do |oxide|
+      sides = pairs(few) do |oxide|
         worker(oxide, queues:)
         pace(50, 4) { queues.sample.then { |queue| redis.call("LPUSH", "queue:#{queue}", payload("Timed", Time.now.to_f, queue:)) } }
         push("Report", queue: queues.last)
@@ -65,8 +65,6 @@ class Latency < Suite
   end
 
   private
-
-  def milliseconds(sides, share) = sides.map { |runs| runs.map { percentile(_1, share) * 1000 } }
 
   def scrapes
     times = Array.new(200) { now.then { |began| get("/metrics") && ((now - began) * 1000) } }

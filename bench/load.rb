@@ -11,20 +11,20 @@ class Load < Suite
       sides = pairs(1) { |oxide| worker(oxide, queues: MANY_QUEUES, threads:) && commands_a_second }
       compare("Idle, 385 queues, #{threads} threads", "commands/s", *sides.map { |runs| runs.map { _1.values.sum } })
     end
-    one, eight = [1, 8].map { |processes| trial { processes.times { worker(true, queues: MANY_QUEUES) } && commands_a_second } }
+    one, eight = [1, 8].map { |processes| trial { workers(processes, true, queues: MANY_QUEUES) && commands_a_second } }
     report "Each further idle process", "#{figure((eight.values.sum - one.values.sum) / 7)} commands/s, " \
                                         "#{figure((eight.fetch("get") - one.fetch("get")) / 7)} of them for scheduling"
   end
 
   def trickle
-    [[8, 0.04], [64, 0.04], [64, 0.5]].product([%w[default], MANY_QUEUES]) do |(processes, idle_backoff), queues|
-      sides = pairs(3) do |oxide|
-        processes.times { worker(oxide, queues:, idle_backoff:) }
-        before = redis.cpu_seconds
-        pace(200, 6) { queues.sample.then { |queue| push("Noop", queue:) } }
-        (redis.cpu_seconds - before) * 1000 / 6
+    [[8, 1], [32, 1], [64, 1], [64, 385]].each do |processes, count|
+      queues = MANY_QUEUES.first(count)
+      sides = pairs(1) do |oxide|
+        workers(processes, oxide, queues:)
+        sleep 1
+        Array.new(3) { trickle_into(queues) }
       end
-      compare("Redis CPU, #{processes} processes, 200 jobs/s, #{queues.size} queues, backoff #{idle_backoff} s", "ms/s", *sides)
+      compare("Redis CPU, #{processes} processes, 200 jobs/s, queues: #{count}", "ms/s", *sides.map(&:first))
     end
   end
 
@@ -40,6 +40,12 @@ class Load < Suite
   end
 
   private
+
+  def trickle_into(queues)
+    before = redis.cpu_seconds
+    pace(200, 2) { queues.sample.then { |queue| push("Noop", queue:) } }
+    (redis.cpu_seconds - before) * 1000 / 2
+  end
 
   def commands_a_second
     sleep 2

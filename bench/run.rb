@@ -5,6 +5,7 @@ require "optparse"
 require_relative "throughput"
 require_relative "latency"
 require_relative "time_slices"
+require_relative "queues"
 require_relative "load"
 require_relative "memory"
 require_relative "scheduling"
@@ -14,7 +15,7 @@ require_relative "soak"
 require_relative "support/steal"
 
 $stdout.sync = true
-usual = [Throughput, Latency, TimeSlices, Load, Memory, Scheduling, Client].flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
+usual = [Throughput, Latency, TimeSlices, Queues, Load, Memory, Scheduling, Client].flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
 rows = usual.merge("chaos" => Chaos, "soak" => Soak)
 options = { pairs: 5, seed: 1, jobs: 100_000, faults: 100, minutes: 10 }
 

@@ -10,9 +10,9 @@ class Scheduling < Suite
   MIDDLEWARE = "config.client_middleware { _1.add(Class.new { def call(*) = yield }) }"
 
   def moving
-    compare("Moving #{figure(DUE_JOBS)} due jobs", "jobs/s", *pairs(3) { move(_1, DUE_JOBS) })
+    compare("Moving #{figure(DUE_JOBS)} due jobs", "jobs/s", *pairs(few) { move(_1, DUE_JOBS) })
     report "  the longest script, in each run", "#{@longest.map { figure(_1) }.join(", ")} ms"
-    compare("Moving 30,000 through client middleware", "jobs/s", *pairs(3) { move(_1, 30_000, MIDDLEWARE) })
+    compare("Moving 30,000 through client middleware", "jobs/s", *pairs(few) { move(_1, 30_000, MIDDLEWARE) })
   end
 
   def lateness

@@ -6,7 +6,6 @@ require_relative "support/suite"
 class Throughput < Suite
   Run = Data.define(:rate, :redis_cpu, :allocations, :dropped)
   ARGUMENT = "x" * 40
-  DELAY_MICROSECONDS = 900
   ACTIVE_JOB = <<~RUBY.freeze
     require #{File.join(ROOT, "spec/fixtures/active_jobs").inspect}
     class ActiveNoop < ActiveJob::Base; def perform(*); end; end
@@ -22,6 +21,11 @@ class Throughput < Suite
   def noop_far = row("No-op jobs, Redis 1 ms away") { drain(_1, far: true) }
 
   def metrics_on = row("No-op jobs, metrics on", details: true) { drain(_1, metrics_port: port) }
+
+  def released
+    sides = pairs(sides: [:released, true]) { drain(_1, metrics_port: port).rate }
+    compare("No-op jobs, metrics on, against the last release", "jobs/s", *sides, baseline: "released")
+  end
 
   def metrics_far = row("No-op jobs, metrics on, Redis 1 ms away") { drain(_1, far: true, metrics_port: port) }
 
@@ -54,16 +58,16 @@ class Throughput < Suite
   def computing = row("Jobs that compute for 1 to 2 ms") { drain(_1, job: payload("Computing"), count: 2000) }
 
   def sizes
-    [2, 4, 8].each { |processes| row("No-op jobs, #{processes} processes", 3, details: true) { drain(_1, processes:, scale: 2) } }
-    row("No-op jobs, 385 queues of equal weight", 3, details: true) { drain(_1, queues: MANY_QUEUES, scale: 0.5) }
-    row("No-op jobs, a backlog ten times the usual", 3, details: true) { drain(_1, behind: 2_000_000) }
-    row("No-op jobs, payloads ten times the usual", 3, details: true) { drain(_1, job: payload("Noop", "x" * 1800), scale: 0.5) }
+    [2, 4, 8].each { |processes| row("No-op jobs, #{processes} processes", few, details: true) { drain(_1, processes:, scale: 2) } }
+    row("No-op jobs, 385 queues of equal weight", few, details: true) { drain(_1, queues: MANY_QUEUES, scale: 0.5) }
+    row("No-op jobs, a backlog ten times the usual", few, details: true) { drain(_1, behind: 2_000_000) }
+    row("No-op jobs, payloads ten times the usual", few, details: true) { drain(_1, job: payload("Noop", "x" * 1800), scale: 0.5) }
   end
 
   def slow_jobs
     [0.005, 0.1].each do |seconds|
       job = payload("Napping", seconds)
-      row("Jobs that sleep #{figure(seconds * 1000)} ms, 8 processes", 3, details: true) { drain(_1, job:, processes: 8, count: (400 / seconds).round) }
+      row("Jobs that sleep #{figure(seconds * 1000)} ms, 8 processes", few, details: true) { drain(_1, job:, processes: 8, count: (400 / seconds).round) }
     end
   end
 
@@ -86,8 +90,8 @@ class Throughput < Suite
       push("Mark", queue: staging.first)
     end
     fill(behind + (count / 4), job, queues: staging)
-    env = env.merge("REDIS_URL" => distant_url) if far
-    processes.times { worker(oxide, queues: queues.one? ? queues : queues.map { "#{_1},1" }, env:, **) }
+    env = env.merge("REDIS_URL" => measured_distant_url) if far
+    workers(processes, oxide, queues: queues.one? ? queues : queues.map { "#{_1},1" }, env:, **)
     release(queues)
     measure(queues, count, processes)
   end
@@ -99,7 +103,7 @@ class Throughput < Suite
   def measure(queues, count, processes)
     samples = [1, 2].map do |marks|
       await_events("mark", marks, 120)
-      [now, redis.call("EVAL", "local n = 0 for _, q in ipairs(ARGV) do n = n + redis.call('LLEN', 'queue:' .. q) end return n", 0, *queues), redis.cpu_seconds]
+      [now, backlog(queues), redis.cpu_seconds]
     end
     seconds, taken, cpu = samples.transpose.map { |first, last| (last - first).abs }
     allocations = events("mark").map { _1["allocated"] }.then { |first, last| (last - first).fdiv(count) } if processes == 1 && queues.one?
@@ -112,11 +116,7 @@ class Throughput < Suite
     nil
   end
 
-  def distant_url
-    at = Ports.take
-    spawn_child(File.join(ROOT, "target/debug/examples/delay_proxy"), *[at, redis.port, DELAY_MICROSECONDS].map(&:to_s)).await("listening")
-    "redis://127.0.0.1:#{at}".tap { |url| @report_distance ||= report_distance(RedisClient.new(url:)) }
-  end
+  def measured_distant_url = distant_url.tap { |url| @report_distance ||= report_distance(RedisClient.new(url:)) }
 
   def report_distance(client)
     trips = Array.new(200) { now.then { |began| client.call("PING") && (now - began) } }

@@ -6,7 +6,6 @@ require_relative "support/suite"
 class TimeSlices < Suite
   JOBS = "require #{File.expand_path("support/time_slice_jobs", __dir__).inspect}".freeze
   REAL_APP = "require #{File.expand_path("support/real_app", __dir__).inspect}".freeze
-  DELAY_MICROSECONDS = 900
   # One in this many of the Rails app's jobs computes.
   EXPORT_EVERY = 50
   WARM_UP_JOBS = 50
@@ -116,11 +115,5 @@ class TimeSlices < Suite
     sides.map do |side|
       side.map { |runs| percentile(runs.filter_map { |name, began, ended| ended - began if [nil, name].include?(only) }, share) * 1000 }
     end
-  end
-
-  def distant_url
-    at = Ports.take
-    spawn_child(File.join(ROOT, "target/debug/examples/delay_proxy"), *[at, redis.port, DELAY_MICROSECONDS].map(&:to_s)).await("listening")
-    "redis://127.0.0.1:#{at}"
   end
 end

@@ -21,6 +21,26 @@ class Computing < Noop
   end
 end
 
+# Without the jitter, ten threads would end their jobs together and share each round trip.
+class Jittered < Noop
+  def perform(seconds) = sleep(seconds * rand(0.5..1.5))
+end
+
+# Uses this much CPU time, however many threads share the GVL.
+class Spinning < Noop
+  def perform(seconds, noted = nil)
+    finish = cpu_time + seconds
+    nil while cpu_time < finish
+    note("spun") if noted
+  end
+
+  def cpu_time = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+end
+
+class Noted < Noop
+  def perform(name, *) = note("noted", name)
+end
+
 class Mark < Noop
   def perform(*) = note("mark", allocated: GC.stat(:total_allocated_objects))
 end

@@ -29,16 +29,37 @@ class Suite
     @dir = @redis = @resources = @port = nil
   end
 
-  # Stock's results and ours, from runs that take turns at going first.
-  def pairs(count = @options[:pairs])
-    Array.new(count) { |index| [false, true].rotate(index).map { |oxide| trial { yield oxide } }.rotate(index) }.transpose
+  # The results of two sides, by default stock's and ours, from runs that take turns at going first.
+  def pairs(count = @options[:pairs], sides: [false, true])
+    Array.new(count) { |index| sides.rotate(index).map { |oxide| trial { yield oxide } }.rotate(index) }.transpose
   end
 
-  def worker(oxide, queues: %w[default], log: "warn", threads: 10, setup: "", env: {}, **)
-    start_worker("-c", threads, "-e", "production", *queues.flat_map { ["-q", _1] },
-                 oxide:, setup: "#{APP}config.logger.level = :#{log}\n#{setup}", **,
-                 env: { "RUBY_YJIT_ENABLE" => "1", "RUBY_DISABLE_WARMUP" => nil, **env })
+  # How many pairs the slower rows run.
+  def few = [@options[:pairs], 3].min
+
+  def worker(...) = launch_worker(...).tap { await_boot(_1) }
+
+  # Boots two at a time, one for each core.
+  def workers(count, ...)
+    booted = []
+    booted += Array.new([count - booted.size, 2].min) { launch_worker(...) }.each { await_boot(_1) } while booted.size < count
+    booted
   end
+
+  def launch_worker(oxide, queues: %w[default], log: "warn", threads: 10, setup: "", env: {}, **)
+    launch("-c", threads, "-e", "production", *queues.flat_map { ["-q", _1] },
+           oxide:, setup: "#{APP}config.logger.level = :#{log}\n#{setup}", **,
+           env: { "RUBY_YJIT_ENABLE" => "1", "RUBY_DISABLE_WARMUP" => nil, **env })
+  end
+
+  # This trial's Redis, behind a proxy that adds this much to each round trip.
+  def distant_url(microseconds = 900)
+    at = Ports.take
+    spawn_child(File.join(ROOT, "target/debug/examples/delay_proxy"), *[at, redis.port, microseconds].map(&:to_s)).await("listening")
+    "redis://127.0.0.1:#{at}"
+  end
+
+  def backlog(queues) = redis.call("EVAL", "local n = 0 for _, q in ipairs(ARGV) do n = n + redis.call('LLEN', 'queue:' .. q) end return n", 0, *queues)
 
   # Pushes many jobs quickly. They differ only in their jid.
   def fill(count, job = payload("Noop"), queues: %w[default])
@@ -62,12 +83,14 @@ class Suite
 
   def median(values) = percentile(values, 0.5)
 
+  def milliseconds(sides, share) = sides.map { |runs| runs.map { percentile(_1, share) * 1000 } }
+
   def figure(value) = value.abs >= 100 ? value.round.to_s.gsub(/\B(?=(\d{3})+\z)/, ",") : format("%.3g", value)
 
-  def compare(title, unit, stock, oxide)
+  def compare(title, unit, stock, oxide, baseline: "stock")
     ratios = oxide.zip(stock).map { |ours, theirs| ours.fdiv(theirs) }
     spread = ratios.minmax.map { format("%.2f", _1) }.join(" to ")
-    report title, "stock #{figure(median(stock))}, oxide #{figure(median(oxide))} #{unit}: #{format("%.2f", median(ratios))}x (#{spread})"
+    report title, "#{baseline} #{figure(median(stock))}, oxide #{figure(median(oxide))} #{unit}: #{format("%.2f", median(ratios))}x (#{spread})"
   end
 
   def report(title, text) = puts "#{title.ljust(58)} #{text}"
