@@ -2,7 +2,7 @@
 
 module Sidekiq
   module Oxide
-    # Active Job handles some failures itself and then returns, so that Sidekiq sees a success. Its events say otherwise.
+    # Active Job handles some failures itself and then returns, so Sidekiq sees a success. Its events say otherwise.
     module ActiveJobSupport
       class << self
         def install
@@ -21,16 +21,22 @@ module Sidekiq
         # Rails' continuations and the job-iteration gem keep their progress in the job.
         def resumes_work?(job)
           data = data(job) or return false
+          return true if data["cursor_position"]
+
           progress = data["continuation"]
-          data["cursor_position"] || (progress.is_a?(Hash) && (progress["current"] || Array(progress["completed"]).any?))
+          progress.is_a?(Hash) && (progress["current"] || Array(progress["completed"]).any?)
         end
 
-        private
+        # Both write their key from the first push on.
+        def resumable?(job) = data(job)&.then { |data| data.key?("continuation") || data.key?("cursor_position") }
 
+        # The job as Active Job has serialized it. Nil for any other kind of job.
         def data(job)
           arguments = job["args"] if job["wrapped"]
           arguments.first if arguments.is_a?(Array) && arguments.first.is_a?(Hash)
         end
+
+        private
 
         def on(event)
           ActiveSupport::Notifications.subscribe("#{event}.active_job") do |*, payload|

@@ -5,6 +5,43 @@ module Sidekiq
     # sidekiq-unique-jobs drops an `until_and_while_executing` job whose queue lock it cannot release.
     # A recovered job released that lock in its first run, and still holds the run lock.
     module UniqueJobs
+      # The reaper frees each lock whose job is in no queue, in no sorted set and on no Busy page. A job that is
+      # buffered or awaits recovery is only in a working set. A twin would get in, and the job would be dropped.
+      module Reaper
+        LEASES = "oxide:v1:leases"
+        WORKING_PREFIX = "oxide:v1:working:"
+        DIGEST = /"lock_digest":"([^"]+)"/
+
+        class << self
+          def install
+            return unless defined?(SidekiqUniqueJobs::Orphans::Reaper)
+
+            # Version 9 has only the one class.
+            orphans = SidekiqUniqueJobs::Orphans
+            reaper = orphans.const_defined?(:RubyReaper, false) ? orphans::RubyReaper : orphans::Reaper
+            reaper.prepend(self) if Compat.defines?(reaper, :belongs_to_job?)
+          end
+
+          # The payloads are searched and not parsed, since one of them may be what killed its process.
+          def working_digests
+            Sidekiq.redis do |redis|
+              redis.call("ZRANGE", LEASES, 0, -1).each_with_object(Set.new) do |owner, digests|
+                payloads = redis.call("HVALS", "#{WORKING_PREFIX}#{owner}")
+                payloads.each { |payload| digests.merge(payload.b.scan(DIGEST).flatten) }
+              end
+            end
+          end
+        end
+
+        # A job can move either way while the gem searches the queues, so this looks before and after.
+        # The gem makes a new reaper for each pass.
+        def belongs_to_job?(*, digest)
+          wanted = digest.delete_suffix(":RUN").b
+          @oxide_working_digests ||= Reaper.working_digests
+          @oxide_working_digests.include?(wanted) || super || Reaper.working_digests.include?(wanted)
+        end
+      end
+
       def self.install
         return unless defined?(SidekiqUniqueJobs::Lock::UntilAndWhileExecuting)
 

@@ -2,6 +2,8 @@
 
 require "sidekiq/iterable_job"
 
+require_relative "../plugins/active_job_uniqueness"
+
 module Sidekiq
   module Oxide
     # What Ruby does for `expires_in`, once the core has found a job to be past its deadline.
@@ -12,6 +14,7 @@ module Sidekiq
         # Whether an earlier attempt did a part of the job. Dropping the rest would leave the work half done.
         def resumes_work?(instance, job)
           return true if ActiveJobSupport.resumes_work?(job) || job["cursor_position"]
+          return true if may_have_lost_progress?(instance, job)
           return false if Setup.testing? || !instance.is_a?(Job::Iterable)
 
           # Sidekiq keeps an iterable job's cursor under this key, from its first iteration on.
@@ -19,11 +22,24 @@ module Sidekiq
         end
 
         # The app's middleware still runs, so that it frees its locks.
-        def skip_perform(instance, _job)
-          instance.define_singleton_method(:perform) { |*| Report.info("the job has expired, and is dropped") }
+        # Active Job's callbacks are inside `perform`, and do not.
+        def skip_perform(instance, job)
+          instance.define_singleton_method(:perform) do |*|
+            Report.info("the job has expired, and is dropped")
+            ActiveJobUniqueness.free_locks(job) if ActiveJobUniqueness.loaded?
+          end
         end
 
         def remove(job) = ["expires_in", DEADLINE].each { |key| job.delete(key) }
+
+        private
+
+        # A crash gives a job no chance to save how far it had come.
+        def may_have_lost_progress?(instance, job)
+          return false unless Execution.current&.recoveries&.positive?
+
+          instance.is_a?(Job::Iterable) || ActiveJobSupport.resumable?(job)
+        end
       end
     end
     private_constant :Expiry

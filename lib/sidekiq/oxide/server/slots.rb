@@ -2,6 +2,8 @@
 
 require "sidekiq/scheduled"
 
+require_relative "../plugins/list"
+
 module Sidekiq
   module Oxide
     # Takes Sidekiq's single slots for fetch and scheduling, unless something else wants them.
@@ -20,6 +22,7 @@ module Sidekiq
       def claim
         @config[:fetch_class] = Fetch if [nil, BasicFetch].include?(@config[:fetch_class])
         @config[:scheduled_enq] = IdleEnq if [nil, Scheduled::Enq].include?(@config[:scheduled_enq])
+        Plugins.install_at_startup
       end
 
       # The fetchers that are ours, now that every plugin has had its turn.
@@ -31,8 +34,7 @@ module Sidekiq
           Report.warn("#{patch || name_of(others.first)} owns the fetch slot and keeps it. Crash recovery, batched " \
                       "fetch and pausing by sidekiq-oxide are off for its jobs; middleware and telemetry still work")
         end
-        Throttling.install(@config) if ours.any? && Throttling.supported?
-        UniqueJobs.install if ours.any?
+        Plugins.install(@config, own_fetch: ours.any?)
         ours
       end
 

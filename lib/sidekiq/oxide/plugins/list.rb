@@ -1,0 +1,33 @@
+# frozen_string_literal: true
+
+require_relative "active_job_uniqueness"
+require_relative "appsignal"
+require_relative "sidekiq_batch"
+require_relative "throttling"
+require_relative "unique_jobs"
+
+module Sidekiq
+  module Oxide
+    # The other gems that a worker adapts to, each only if the app has loaded it.
+    module Plugins
+      class << self
+        # The reaper of sidekiq-unique-jobs makes its first pass from a startup hook, before `install` is called.
+        def install_at_startup = UniqueJobs::Reaper.install
+
+        # After every plugin has had its turn.
+        def install(config, own_fetch:)
+          UniqueJobs::Reaper.install
+          AppsignalSupport.install if AppsignalSupport.loaded?
+          # Without our fetch, nothing is recovered or buried here.
+          return unless own_fetch
+
+          ActiveJobUniqueness.install(config) if ActiveJobUniqueness.loaded?
+          SidekiqBatch.install(config) if SidekiqBatch.loaded?
+          Throttling.install(config) if Throttling.supported?
+          UniqueJobs.install
+        end
+      end
+    end
+    private_constant :Plugins
+  end
+end
