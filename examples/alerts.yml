@@ -1,9 +1,22 @@
-# Prometheus alert rules for sidekiq-oxide. The thresholds are starting points.
+# Prometheus alert rules for one fleet of sidekiq-oxide workers. The thresholds are starting points.
 groups:
   - name: sidekiq-oxide
+    interval: 1m
     rules:
+      # The fleet's series come from whichever process is the sampler. In a crash loop each sample may have a new address,
+      # with gaps between, and `increase` never sees two samples of one series. These rules join the samples into one
+      # series, and carry its last value across a gap.
+      - record: sidekiq:fleet_crashes:latest
+        expr: max(max_over_time(sidekiq_oxide_fleet_crashes_total[2m])) or max(last_over_time(sidekiq:fleet_crashes:latest[1d])) or vector(0)
+
+      - record: sidekiq:fleet_pills:latest
+        expr: max(max_over_time(sidekiq_oxide_fleet_pills_total[2m])) or max(last_over_time(sidekiq:fleet_pills:latest[1d])) or vector(0)
+
+      # The windows keep a change of sampler from starting the five minutes again.
       - alert: SidekiqQueueLatencyHigh
-        expr: max by (queue) (sidekiq_queue_latency_seconds) > 300 unless on (queue) sidekiq_oxide_queue_paused == 1
+        expr: >-
+          max by (queue) (max_over_time(sidekiq_queue_latency_seconds[2m])) > 300
+          unless on (queue) max_over_time(sidekiq_oxide_queue_paused[2m]) == 1
         for: 5m
         labels: { severity: page }
         annotations: { summary: "The oldest job in {{ $labels.queue }} has waited over five minutes" }
@@ -21,12 +34,17 @@ groups:
         annotations: { summary: "Over a tenth of {{ $labels.worker }} attempts fail" }
 
       - alert: SidekiqWorkerCrashed
-        expr: sum(increase(sidekiq_oxide_recoveries_total[15m])) > 0
+        expr: increase(sidekiq:fleet_crashes:latest[15m]) > 0
         labels: { severity: ticket }
-        annotations: { summary: Jobs were recovered from a dead process }
+        annotations: { summary: A process died without shutting down }
+
+      - alert: SidekiqCrashLoop
+        expr: increase(sidekiq:fleet_crashes:latest[15m]) >= 3
+        labels: { severity: page }
+        annotations: { summary: Three or more processes have died in 15 minutes }
 
       - alert: SidekiqPoisonPill
-        expr: sum(increase(sidekiq_oxide_pills_total[15m])) > 0
+        expr: increase(sidekiq:fleet_pills:latest[15m]) > 0
         labels: { severity: page }
         annotations: { summary: A job that kills its process was buried }
 

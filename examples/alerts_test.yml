@@ -1,5 +1,5 @@
 # promtool test rules examples/alerts_test.yml
-# Each alert is silent at 10 minutes, and fires at 35.
+# Unless a test has a name, its alert is silent at 10 minutes, and fires at 35.
 rule_files: [alerts.yml]
 
 tests:
@@ -41,18 +41,18 @@ tests:
 
   - interval: 1m
     input_series:
-      - { series: 'sidekiq_oxide_recoveries_total', values: 0x25 3x15 }
+      - { series: 'sidekiq_oxide_fleet_crashes_total', values: 0x25 1x15 }
     alert_rule_test:
       - { alertname: SidekiqWorkerCrashed, eval_time: 10m }
       - alertname: SidekiqWorkerCrashed
         eval_time: 35m
         exp_alerts:
           - exp_labels: { severity: ticket }
-            exp_annotations: { summary: Jobs were recovered from a dead process }
+            exp_annotations: { summary: A process died without shutting down }
 
   - interval: 1m
     input_series:
-      - { series: 'sidekiq_oxide_pills_total', values: 0x25 1x15 }
+      - { series: 'sidekiq_oxide_fleet_pills_total', values: 0x25 1x15 }
     alert_rule_test:
       - { alertname: SidekiqPoisonPill, eval_time: 10m }
       - alertname: SidekiqPoisonPill
@@ -116,3 +116,71 @@ tests:
         exp_alerts:
           - exp_labels: { severity: page, name: digest }
             exp_annotations: { summary: Cron entry digest should have been enqueued by now }
+
+  - name: a worker that keeps restarting is scraped once at each address, and never at an evaluation
+    interval: 20s
+    input_series:
+      - { series: 'sidekiq_oxide_fleet_crashes_total{instance="a"}', values: 0x30 stale }
+      - { series: 'sidekiq_oxide_fleet_crashes_total{instance="b"}', values: _x70 1 stale }
+      - { series: 'sidekiq_oxide_fleet_crashes_total{instance="c"}', values: _x79 2 stale }
+      - { series: 'sidekiq_oxide_fleet_crashes_total{instance="d"}', values: _x88 3 stale }
+      - { series: 'sidekiq_oxide_fleet_crashes_total{instance="e"}', values: _x97 4 stale }
+      - { series: 'sidekiq_oxide_fleet_pills_total{instance="a"}', values: 0x30 stale }
+      - { series: 'sidekiq_oxide_fleet_pills_total{instance="e"}', values: _x97 1 stale }
+    alert_rule_test:
+      - { alertname: SidekiqCrashLoop, eval_time: 28m }
+      - alertname: SidekiqCrashLoop
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: Three or more processes have died in 15 minutes }
+      - { alertname: SidekiqPoisonPill, eval_time: 32m }
+      - alertname: SidekiqPoisonPill
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: A job that kills its process was buried }
+      - { alertname: SidekiqCrashLoop, eval_time: 50m }
+      - { alertname: SidekiqPoisonPill, eval_time: 50m }
+
+  - name: a pill is seen after two hours without a sample
+    interval: 1m
+    input_series:
+      - { series: 'sidekiq_oxide_fleet_pills_total{instance="a"}', values: 4x30 stale }
+      - { series: 'sidekiq_oxide_fleet_pills_total{instance="b"}', values: _x150 5x10 }
+    alert_rule_test:
+      - { alertname: SidekiqPoisonPill, eval_time: 149m }
+      - alertname: SidekiqPoisonPill
+        eval_time: 151m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: A job that kills its process was buried }
+
+  - name: a deploy, a gap and the expiry of the totals are not crashes, and the next crash is
+    interval: 1m
+    input_series:
+      - { series: 'sidekiq_oxide_fleet_crashes_total{instance="a"}', values: 7x10 stale }
+      - { series: 'sidekiq_oxide_fleet_crashes_total{instance="b"}', values: _x30 7x10 0x20 1x10 }
+    alert_rule_test:
+      - { alertname: SidekiqWorkerCrashed, eval_time: 10m }
+      - { alertname: SidekiqWorkerCrashed, eval_time: 35m }
+      - { alertname: SidekiqWorkerCrashed, eval_time: 50m }
+      - alertname: SidekiqWorkerCrashed
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations: { summary: A process died without shutting down }
+      - { alertname: SidekiqCrashLoop, eval_time: 65m }
+
+  - name: a slow queue is reported although the sampler changes every three minutes
+    interval: 1m
+    input_series:
+      - { series: 'sidekiq_queue_latency_seconds{queue="mail", instance="a"}', values: _x1 400 400 stale }
+      - { series: 'sidekiq_queue_latency_seconds{queue="mail", instance="b"}', values: _x4 400 400 stale }
+      - { series: 'sidekiq_queue_latency_seconds{queue="mail", instance="c"}', values: _x7 400 400 stale }
+    alert_rule_test:
+      - alertname: SidekiqQueueLatencyHigh
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: page, queue: mail }
+            exp_annotations: { summary: The oldest job in mail has waited over five minutes }

@@ -11,6 +11,30 @@ RSpec.describe "Prometheus" do
     expect([output, status]).to match [/SUCCESS/, be_success]
   end
 
+  describe "the fleet's totals" do
+    def totals(at) = metrics(at:).values_at(*%w[crashes recoveries pills].map { "oxide_fleet_#{_1}_total" })
+
+    def start_sampler(at) = start_worker(metrics_port: at, sample_interval: 0.2, lease: 1, max_recoveries: 1)
+
+    it "outlive each killed worker, and the process that buried the pill" do
+      push("Gated", 1)
+      [[0, 0, 0], [1, 1, 0], [2, 2, 1], [3, 2, 1]].each_with_index do |expected, round|
+        worker = start_sampler(at = Ports.take)
+        await_events("start", [round + 1, 2].min)
+        eventually { totals(at) == expected }
+        expect(metrics(at:)["oxide_pills_total"]).to eq 0 if round == 3
+        worker.kill
+      end
+    end
+
+    it "are left out, and the gauges are not, if their key holds something else" do
+      redis.call("SET", "oxide:v1:incidents:totals", "text")
+      start_sampler(port)
+      eventually { metrics.key?("jobs_dead_count") }
+      expect(totals(port)).to all(be_nil)
+    end
+  end
+
   context "with a worker that has every metric" do
     let(:text) { get("/metrics").body }
     let(:families) { text.scan(/^# TYPE (\S+) (\S+)/).to_h }
@@ -18,8 +42,8 @@ RSpec.describe "Prometheus" do
     before do
       push("Everything", wrapped: %(Odd"\\\n))
       start_worker(metrics_port: port, sample_interval: 0.2, cron_file: write("cron.yml", "tick: { cron: '* * * * * *', class: Failing }"),
-                   setup: "class Everything < Quick; def perform = Sidekiq::Oxide::JobWaiter.new(1).wait(0); end")
-      eventually { metrics.keys.grep(/\A(queue_size|jobs_enqueued|job_waiter_timeouts)/).size == 3 }
+                   setup: fixture("every_metric"))
+      eventually { (%w[queue_size jobs_enqueued_total jobs_rerouted_total job_waiter_timeouts_total] - metrics.keys.map { _1[/\w+/] }).empty? }
     end
 
     it "parses the output, and faults only the names that yabeda-sidekiq's dashboards need" do

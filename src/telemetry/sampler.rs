@@ -1,4 +1,4 @@
-//! The fleet's gauges. One elected process samples them, in two round trips, and only it exposes them.
+//! The fleet's gauges and counters. One elected process samples them, in two round trips, and only it exposes them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -23,6 +23,12 @@ const LIFE_IN_INTERVALS: u32 = 3;
 const BACKLOG_POINTS: isize = 60;
 /// A process that serves metrics through Rack stands for election only while it is being scraped.
 const SCRAPED_RECENTLY: Duration = Duration::from_secs(120);
+/// The fields of [`keys::INCIDENT_TOTALS`], each with the help text of its counter.
+const INCIDENTS: [(&str, &str); 3] = [
+    ("crashes", "Processes that died and were recovered, in the whole fleet"),
+    ("recoveries", "Jobs returned from dead processes, in the whole fleet"),
+    ("pills", "Jobs buried for being interrupted too often, in the whole fleet"),
+];
 
 /// One point of the Web UI's chart: the queues that held jobs.
 #[derive(Serialize, Deserialize)]
@@ -37,6 +43,8 @@ struct Sample {
     sets: [u64; 3],
     processes: usize,
     busy: u64,
+    /// In the order of [`INCIDENTS`]. Empty if the key holds something else.
+    incidents: Vec<Option<u64>>,
 }
 
 /// What the sampler thread shares with scrapes.
@@ -71,6 +79,10 @@ impl Samples {
             queues(name, "Age of the oldest job in the queue, in seconds", |queue| queue.latency)?;
         }
         queues("oxide_queue_paused", "1 while the queue is paused", |queue| Some(queue.paused.into()))?;
+        for ((field, help), total) in INCIDENTS.iter().zip(&sample.incidents) {
+            // An alert can see the first incident only as a rise from zero.
+            page.counter(&format!("oxide_fleet_{field}"), help, total.unwrap_or(0) as f64)?;
+        }
         let [scheduled, retries, dead] = sample.sets.map(|size| Some(size as f64));
         page.gauge("jobs_scheduled_count", "Jobs scheduled for later", scheduled)?;
         page.gauge("jobs_retry_count", "Jobs waiting for a retry", retries)?;
@@ -126,7 +138,7 @@ impl Task for Sampler {
 }
 
 type Names = Vec<Vec<u8>>;
-type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64);
+type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64, redis::Value);
 
 fn sample(
     redis: &mut Socket,
@@ -141,7 +153,8 @@ fn sample(
     election.renew_in(&mut first);
     first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
     first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
-    let (holder, mut names, paused, processes, scheduled, retries, dead): FirstReplies =
+    first.cmd("HMGET").arg(keys::INCIDENT_TOTALS).arg(&INCIDENTS.map(|(field, _)| field));
+    let (holder, mut names, paused, processes, scheduled, retries, dead, incidents): FirstReplies =
         first.ignore_errors().query(redis)?;
     let paused = paused::from_reply(paused)?.unwrap_or_default();
     if !election.confirm(holder.as_deref()) {
@@ -168,7 +181,8 @@ fn sample(
     let queues = capped(census::read(&names, &paused, &mut replies));
     let busy: Vec<u64> = replies.take(processes.len()).filter_map(|busy| from_redis_value(busy).ok()).collect();
     let (stale_at, sets) = (began + interval * LIFE_IN_INTERVALS, [scheduled, retries, dead]);
-    Ok(Some(Sample { stale_at, queues, sets, processes: busy.len(), busy: busy.iter().sum() }))
+    let incidents = from_redis_value(incidents).unwrap_or_default();
+    Ok(Some(Sample { stale_at, queues, sets, processes: busy.len(), busy: busy.iter().sum(), incidents }))
 }
 
 fn capped(queues: Vec<QueueCensus>) -> BTreeMap<String, QueueCensus> {
