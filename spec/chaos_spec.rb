@@ -1,13 +1,39 @@
 # frozen_string_literal: true
 
+require_relative "../bench/chaos/job_history"
+require_relative "../bench/chaos/timeline"
+
 RSpec.describe "A short chaos run" do
   def chaos(*) = spawn_child(RbConfig.ruby, File.join(Sandbox::ROOT, "bench/run.rb"), "chaos", *).tap { expect(_1.wait(300)).to be_success }.log
 
-  it "loses no job" do
-    expect(chaos("--jobs", "8000", "--faults", "16")).to match(/^  lost +0$/)
+  it "accounts for every job, however it ends, through each kind of fault" do
+    expect(chaos("--jobs", "5000", "--faults", "12")).to match(/^  lost +0$/).and include("1 crash_failover", "1 planned_failover", "ThreadKilled")
   end
 
   it "loses none under GC stress and compaction" do
     expect(chaos("--jobs", "600", "--faults", "5", "--seed", "2", "--gc-stress")).to match(/^  lost +0$/)
+  end
+
+  describe "its accounting" do
+    let(:timeline) { ChaosRun::Timeline.new }
+
+    def history(name, starts: [0.0], finishes: 0, deaths: [])
+      kind = ChaosRun::KINDS.find { _1.name == name }
+      ChaosRun::JobHistory.new(id: 1, kind:, starts:, finishes:, deaths:, retried_twice: false, timeline:)
+    end
+
+    it "finds a job that is lost, dead for another kind's reason, or repeated with no fault" do
+      expect(history("Plain")).to be_lost
+      expect(history("Plain", deaths: ["Sidekiq::Oxide::PoisonPill"])).to be_wrongly_dead
+      expect(history("Slow", deaths: ["Sidekiq::Oxide::JobInterrupted"])).to be_wrongly_dead
+      expect(history("Plain", starts: [0.0, 1.0], finishes: 2)).to be_unbounded
+    end
+
+    it "excuses a second start with rerun: false only if the first was in a failover" do
+      during = nil
+      timeline.record(:crash_failover, loses_writes: true) { during = Time.now.to_f }
+      expect(history("Once", starts: [during, during + 60])).to be_started_again.and be_starts_lost_in_failover
+      expect(history("Once", starts: [during - 60, during])).not_to be_starts_lost_in_failover
+    end
   end
 end

@@ -1,0 +1,50 @@
+# frozen_string_literal: true
+
+require_relative "kinds"
+
+module ChaosRun
+  # Gives each job its kind, and pushes it.
+  module Feeding
+    # About as long as a failover takes to put another master in place.
+    FAILOVER_SECONDS = 5.0
+
+    private
+
+    def kind_of(id)
+      @kinds ||= KINDS.flat_map { |kind| [kind] * kind.per_thousand }.shuffle(random: Random.new(@options[:seed]))
+      @kinds[id % @kinds.size]
+    end
+
+    def payload_of(id)
+      kind = kind_of(id)
+      payload(kind.job_class, id, retry: kind.name == "BreakingDeathHandler" ? 0 : true)
+    end
+
+    # A tenth are scheduled.
+    def feed(batch)
+      scheduled, queued = batch.partition { _1 % 10 == 1 }
+      schedule(scheduled, within: 0.3)
+      push_raw(*queued.map { payload_of(_1) }) if queued.any?
+    end
+
+    # A failover loses any client's pushes that have not reached the replica, so none is made during one. The jobs are
+    # on the replica beforehand, and fall due while it goes on.
+    def feed_across_failover(batch)
+      await_replica
+      schedule(batch, within: FAILOVER_SECONDS)
+      await_replica
+    end
+
+    def schedule(ids, within:)
+      redis.call("ZADD", "schedule", *ids.flat_map { [Time.now.to_f + @random.rand(within), payload_of(_1)] }) if ids.any?
+    end
+
+    # WAIT covers only what precedes this connection's last write.
+    def await_replica
+      eventually(60) do
+        redis.call("INCR", "chaos:replicated")
+        redis.call("WAIT", 1, 1000) == 1
+      end
+    end
+  end
+end

@@ -1,0 +1,31 @@
+# frozen_string_literal: true
+
+module ChaosRun
+  LEASE = 2
+  MAX_RECOVERIES = 3
+
+  # A class of jobs.rb. Where no fault meets it, it starts `starts` times. It then is done, or dead with `dies_of`.
+  Kind = Data.define(:name, :per_thousand, :starts, :dies_of) do
+    def initialize(name:, per_thousand:, starts: 1, dies_of: nil) = super
+
+    def once? = name.end_with?("Once")
+
+    def job_class = "ChaosRun::#{name}"
+  end
+
+  UNUSUAL_KINDS = [
+    Kind.new("Slow", 10),
+    Kind.new("Retried", 10, 2),
+    Kind.new("SlowlyReported", 10, 2),
+    Kind.new("FailingInMiddleware", 3, 2),
+    Kind.new("FailingInReloader", 3, 2),
+    Kind.new("SwallowingShutdown", 5),
+    Kind.new("ExitingThread", 2, 1, "Sidekiq::Oxide::ThreadKilled"),
+    Kind.new("KilledThread", 2, 1, "Sidekiq::Oxide::ThreadKilled"),
+    Kind.new("RaisingShutdown", 2, MAX_RECOVERIES + 1, "Sidekiq::Oxide::PoisonPill"),
+    Kind.new("BreakingDeathHandler", 3, 1, "ChaosRun::Fatal"),
+    Kind.new("Once", 20),
+    Kind.new("LongOnce", 3)
+  ].freeze
+  KINDS = [Kind.new("Plain", 1000 - UNUSUAL_KINDS.sum(&:per_thousand)), *UNUSUAL_KINDS].freeze
+end

@@ -1,0 +1,28 @@
+# frozen_string_literal: true
+
+require_relative "kinds"
+
+module ChaosRun
+  # When each fault was at work, by the wall clock that the jobs use too.
+  class Timeline
+    Fault = Data.define(:name, :from, :to, :loses_writes)
+
+    def initialize
+      @faults = []
+    end
+
+    # A worker can take up to a lease to notice a fault, and acts on what it knew until then.
+    def record(name, loses_writes:)
+      from = Time.now.to_f
+      yield
+      @faults << Fault.new(name, from, Time.now.to_f + LEASE, loses_writes)
+    end
+
+    def names = @faults.map(&:name)
+
+    def between(from, to) = @faults.select { |fault| fault.from <= to && fault.to >= from }
+
+    # Replication is asynchronous, so Redis may have acknowledged a write at this time and then lost it.
+    def failing_over?(time) = between(time, time).any?(&:loses_writes)
+  end
+end
