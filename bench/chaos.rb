@@ -30,10 +30,21 @@ class Chaos < Suite
       run_faults
       drain
       account
+    rescue StandardError, SystemExit
+      keep_evidence
+      raise
     end
   end
 
   private
+
+  # The seed decides the faults but not their timing, so a failure may never come again.
+  def keep_evidence
+    kept = FileUtils.mkdir_p(File.join(ROOT, "tmp/chaos", File.basename(dir))).first
+    FileUtils.cp(Dir[File.join(dir, "{*.log,events,#{ChaosRun::Journal::FILE}}")], kept)
+    File.write(File.join(kept, "faults"), @timeline.to_s)
+    warn "The workers' logs, the jobs' journal and the faults' times are in #{kept}"
+  end
 
   def jobs = 0...@options[:jobs]
 

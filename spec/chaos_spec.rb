@@ -17,16 +17,25 @@ RSpec.describe "A short chaos run" do
   describe "its accounting" do
     let(:timeline) { ChaosRun::Timeline.new }
 
-    def history(name, starts: [0.0], finishes: 0, deaths: [])
+    def history(name, starts: [0.0], finishes: 0, errors: [])
       kind = ChaosRun::KINDS.find { _1.name == name }
+      deaths = errors.map { |error| ChaosRun::Death.new(id: 1, error:, pushed_at: 0.0, at: Float::INFINITY, unread: false) }
       ChaosRun::JobHistory.new(id: 1, kind:, starts:, finishes:, deaths:, retried_twice: false, timeline:)
     end
 
     it "finds a job that is lost, dead for another kind's reason, or repeated with no fault" do
       expect(history("Plain")).to be_lost
-      expect(history("Plain", deaths: ["Sidekiq::Oxide::PoisonPill"])).to be_wrongly_dead
-      expect(history("Slow", deaths: ["Sidekiq::Oxide::JobInterrupted"])).to be_wrongly_dead
+      expect(history("Plain", errors: ["Sidekiq::Oxide::PoisonPill"])).to be_wrongly_dead
+      expect(history("Slow", errors: ["Sidekiq::Oxide::JobInterrupted"])).to be_wrongly_dead
       expect(history("Plain", starts: [0.0, 1.0], finishes: 2)).to be_unbounded
+    end
+
+    it "lets any job be a pill after more crashes than max_recoveries" do
+      verdicts = Array.new(ChaosRun::MAX_RECOVERIES + 1) do
+        timeline.record(:kill, loses_writes: false) { nil }
+        history("Plain", errors: ["Sidekiq::Oxide::PoisonPill"]).wrongly_dead?
+      end
+      expect(verdicts).to eq [true, true, true, false]
     end
 
     it "excuses a second start with rerun: false only if the first was in a failover" do

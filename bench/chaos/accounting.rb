@@ -30,12 +30,12 @@ module ChaosRun
     end
 
     def histories_from(journal)
-      dead = entries("dead").group_by { _1["args"].first }
+      dead = redis.call("ZRANGE", "dead", 0, -1, "WITHSCORES").map { |entry, at| Death.parse(entry, at) }.group_by(&:id)
       strangers = dead.keys.grep_v(jobs)
       @failures << "the dead set has entries that nobody pushed: #{strangers.first(MOST_JOBS_NAMED)}" if strangers.any?
       jobs.map do |id|
         JobHistory.new(id:, kind: kind_of(id), starts: journal["start"].fetch(id, []), finishes: journal["done"].fetch(id, []).size,
-                       deaths: dead.fetch(id, []).map { _1["error_class"] }, retried_twice: @retried_twice.include?(id), timeline: @timeline)
+                       deaths: dead.fetch(id, []), retried_twice: @retried_twice.include?(id), timeline: @timeline)
       end
     end
 
@@ -69,7 +69,7 @@ module ChaosRun
       report("  finished more than once", histories.count { _1.finishes > 1 })
       report "  most starts of one job", histories.map { _1.starts.size }.max
       histories.select { _1.deaths.any? }.group_by { _1.kind.name }.sort.each do |name, dead|
-        report "  dead: #{name}", counted(dead.map { _1.deaths.first.split("::").last })
+        report "  dead: #{name}", counted(dead.map { _1.deaths.first.label })
       end
     end
 

@@ -7,25 +7,29 @@ module ChaosRun
   # logged as skipped in an outage. An occurrence is a push, so only a failover may lose it.
   module CronAccounting
     SKIP_WARNING = /(\d{4}-\S+Z) .* skipped (\d+) missed/
-    # How long after an outage its warning may be written.
-    WARNING_DELAY = 5
+    # How long faults in a row can put off a push or a warning.
+    LONGEST_DELAY = 15
 
     private
 
     def check_cron
       runs = queued_ids("ticks").map(&:to_i)
+      skips = logged_skips
       missing = Range.new(*runs.minmax).to_a - runs
-      unlogged = without_logged_skips(missing)
-      in_failover, lost = unlogged.partition { @timeline.failing_over?(_1) }
-      report "  cron occurrences", "#{runs.uniq.size} enqueued, #{runs.size - runs.uniq.size} doubled, #{missing.size - unlogged.size} logged as skipped"
+      in_failover, lost = unexplained(missing, skips + late_pushes(runs)).partition { @timeline.failing_over?(_1) }
+      report "  cron occurrences", "#{runs.size} enqueued, #{skips.sum(&:last)} logged as skipped"
       report "  cron occurrences lost", "#{lost.size}, and #{in_failover.size} in a failover"
       @failures << "cron occurrences are lost: #{lost}" if lost.any?
     end
 
-    # A warning gives only a count, and stands for the seconds just before it.
-    def without_logged_skips(missing)
-      warnings = @all_workers.flat_map { _1.log.scan(SKIP_WARNING) }.map { |time, count| [Time.iso8601(time).to_f, Integer(count)] }
-      warnings.sort.reduce(missing) { |left, (time, count)| left - left.grep((time - count - WARNING_DELAY)..time).last(count) }
+    def logged_skips = @all_workers.flat_map { _1.log.scan(SKIP_WARNING) }.map { |time, count| [Time.iso8601(time).to_f, Integer(count)] }
+
+    # A job carries the time of its push, so a late one shares its second with another.
+    def late_pushes(runs) = runs.tally.filter_map { |second, count| [second, count - 1] if count > 1 }
+
+    # Each explanation is a time, and how many of the seconds shortly before it it stands for.
+    def unexplained(missing, explanations)
+      explanations.sort.reduce(missing) { |left, (time, count)| left - left.grep((time - count - LONGEST_DELAY)..time).first(count) }
     end
   end
 end

@@ -17,7 +17,7 @@ module ChaosRun
 
     def payload_of(id)
       kind = kind_of(id)
-      payload(kind.job_class, id, retry: kind.name == "BreakingDeathHandler" ? 0 : true)
+      payload(kind.job_class, id, pushed_at: Time.now.to_f, retry: kind.name == "BreakingDeathHandler" ? 0 : true)
     end
 
     # A tenth are scheduled.

@@ -1,13 +1,14 @@
 # frozen_string_literal: true
 
+require_relative "death"
 require_relative "kinds"
 
 module ChaosRun
-  # What became of one job, and which promises that breaks. `starts` are times, and `deaths` its dead entries' errors.
+  # What became of one job, and which promises that breaks. `starts` are times.
   JobHistory = Data.define(:id, :kind, :starts, :finishes, :deaths, :retried_twice, :timeline) do
     def lost? = finishes.zero? && deaths.empty?
 
-    def wrongly_dead? = !deaths.all? { |error| fitting_death?(error) }
+    def wrongly_dead? = !deaths.all? { |death| fitting_death?(death) }
 
     # At worst, each fault makes the job begin all over again.
     def unbounded? = starts.size > kind.starts && starts.size > kind.starts * (1 + timeline.between(*starts.minmax).size)
@@ -24,16 +25,18 @@ module ChaosRun
 
     def to_s
       faults = starts.empty? ? [] : timeline.between(*starts.minmax).map(&:name)
-      "job #{id} (#{kind.name}): started at #{starts}, finished #{finishes} times, dead of #{deaths}, met #{faults}"
+      "job #{id} (#{kind.name}): started at #{starts}, finished #{finishes} times, dead of #{deaths.map(&:error)}, met #{faults}"
     end
 
     private
 
-    def fitting_death?(error)
-      return error == "Sidekiq::Oxide::JobInterrupted" if kind.once?
-
-      # Enough crashes bury any job. Only its first strike can come without a start.
-      error == kind.dies_of || (error == "Sidekiq::Oxide::PoisonPill" && starts.size >= MAX_RECOVERIES)
+    def fitting_death?(death)
+      case death.error
+      when kind.dies_of then true
+      when "Sidekiq::Oxide::JobInterrupted" then kind.once?
+      # Enough crashes bury any job.
+      when "Sidekiq::Oxide::PoisonPill" then timeline.crashes_between(death.pushed_at, death.at) > MAX_RECOVERIES
+      end
     end
   end
 end

@@ -20,7 +20,12 @@ module ChaosRun
 
     def names = @faults.map(&:name)
 
+    def to_s = @faults.map { "#{_1.name} #{_1.from} #{_1.to - LEASE}\n" }.join
+
     def between(from, to) = @faults.select { |fault| fault.from <= to && fault.to >= from }
+
+    # The faults that can cost a worker its lease.
+    def crashes_between(from, to) = between(from, to).count { _1.loses_writes || %i[kill freeze_process].include?(_1.name) }
 
     # Replication is asynchronous, so Redis may have acknowledged a write at this time and then lost it.
     def failing_over?(time) = between(time, time).any?(&:loses_writes)
