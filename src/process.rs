@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::admission::expiry;
 use crate::job::Field;
-use crate::middleware::{Chain, Ending, Push, metrics, tracing};
+use crate::middleware::{Chain, Ending, PushResult, metrics, tracing};
 use crate::runtime::service::Service;
 use crate::store::Store;
 use crate::telemetry::readings::Readings;
@@ -19,7 +19,7 @@ use crate::{Annotation, Event, LogWriter, Pool, RedisSettings, Result, Seconds, 
 /// The links around each job, outermost first.
 pub type ServerChain = Chain<Ending, (Option<tracing::Consumer>, (expiry::SkipExpired, metrics::Executions))>;
 /// The links around each push, outermost first.
-pub type ClientChain = Chain<Push, (Option<tracing::Producer>, (expiry::StampDeadline, metrics::Reroutes))>;
+pub type ClientChain = Chain<PushResult, (Option<tracing::Producer>, (expiry::StampDeadline, metrics::Reroutes))>;
 
 /// The settings of [`Process`].
 #[derive(Deserialize)]
@@ -73,7 +73,7 @@ impl Process {
 
     /// The trace context inside a running job, for its pushes and for Ruby's spans.
     pub fn trace_context(&self, call: usize) -> Vec<(&'static str, Field<'static>)> {
-        self.server.with_state(call, |(attempt, _)| attempt.as_ref().map(tracing::Attempt::ambient)).unwrap_or_default()
+        self.server.with_state(call, |(span, _)| span.as_ref().map(tracing::OpenSpan::ambient)).unwrap_or_default()
     }
 
     /// Changes a running job's span.

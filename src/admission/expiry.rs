@@ -1,7 +1,7 @@
 //! `sidekiq_options expires_in:`
 
 use crate::job::{Edits, Field, Fields, Job};
-use crate::middleware::{Ending, Link, Push};
+use crate::middleware::{Ending, Link, PushResult};
 use crate::runtime::clock;
 
 const DEADLINE: &str = "oxide_expires_at";
@@ -17,7 +17,7 @@ pub fn is_expired(job: &Fields, now: impl FnOnce() -> f64) -> bool {
 /// Writes the deadline at the first push, which alone knows when the job is first due.
 pub struct StampDeadline;
 
-impl Link<Push> for StampDeadline {
+impl Link<PushResult> for StampDeadline {
     type State = ();
 
     fn before(&self, job: &Job, edits: &mut Edits) {

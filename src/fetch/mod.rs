@@ -5,9 +5,9 @@
 
 mod buffer;
 mod capsule_buffer;
+mod delivery;
 mod exchange;
 mod fetch_loop;
-mod hand_over;
 mod idle_threads;
 mod order;
 mod pace;
@@ -30,8 +30,8 @@ use crate::store::keys;
 use crate::working_set::Queues;
 use crate::{Seconds, Waker};
 use capsule_buffer::CapsuleBuffer;
+pub use delivery::{Delivery, Next};
 pub(crate) use fetch_loop::{FetchThread, start};
-pub use hand_over::{Delivery, Next};
 use order::Order;
 pub use settling::Progress;
 use state::State;

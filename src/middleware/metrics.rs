@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Ending, Link, Push};
+use super::{Ending, Link, PushResult};
 use crate::Outcome;
 use crate::job::{Edits, Job};
 use crate::runtime::clock;
@@ -13,26 +13,26 @@ use crate::time_slice::gvl_wait;
 /// Counts each attempt.
 pub struct Executions(pub(crate) Arc<JobMetrics>);
 
-pub struct Execution {
+pub struct Timing {
     running: usize,
     cpu: Duration,
     gvl_wait: Option<Duration>,
 }
 
 impl Link<Ending> for Executions {
-    type State = Execution;
+    type State = Timing;
 
-    fn before(&self, job: &Job, _: &mut Edits) -> Execution {
+    fn before(&self, job: &Job, _: &mut Edits) -> Timing {
         let now = Instant::now();
         let running = self.0.begin(&job.queue, &job.class, job.latency(), now);
-        Execution { running, cpu: clock::rough_thread_cpu(now), gvl_wait: gvl_wait() }
+        Timing { running, cpu: clock::rough_thread_cpu(now), gvl_wait: gvl_wait() }
     }
 
-    fn after(&self, execution: Execution, ending: &Ending) {
+    fn after(&self, timing: Timing, ending: &Ending) {
         let now = Instant::now();
-        let cpu = clock::rough_thread_cpu(now).saturating_sub(execution.cpu);
-        let waited = gvl_wait().zip(execution.gvl_wait).map(|(after, before)| after.saturating_sub(before));
-        self.0.end(execution.running, now, cpu, waited, |counts| match ending.outcome {
+        let cpu = clock::rough_thread_cpu(now).saturating_sub(timing.cpu);
+        let waited = gvl_wait().zip(timing.gvl_wait).map(|(after, before)| after.saturating_sub(before));
+        self.0.end(timing.running, now, cpu, waited, |counts| match ending.outcome {
             Outcome::Succeeded => &mut counts.succeeded,
             Outcome::Skipped => &mut counts.expired,
             Outcome::Retried | Outcome::Dead | Outcome::Discarded => &mut counts.failed,
@@ -44,15 +44,15 @@ impl Link<Ending> for Executions {
 /// Counts each new job that client middleware sends to another queue.
 pub struct Reroutes(pub(crate) Arc<JobMetrics>);
 
-impl Link<Push> for Reroutes {
+impl Link<PushResult> for Reroutes {
     type State = Option<Series>;
 
     fn before(&self, job: &Job, _: &mut Edits) -> Option<Series> {
         (!job.is_pushed_again()).then(|| self.0.series(&job.queue, &job.class))
     }
 
-    fn after(&self, from: Option<Series>, push: &Push) {
-        if let (Some(from), Push::Rerouted(queue)) = (from, push) {
+    fn after(&self, from: Option<Series>, push: &PushResult) {
+        if let (Some(from), PushResult::Rerouted(queue)) = (from, push) {
             self.0.count_reroute(from, queue);
         }
     }

@@ -28,7 +28,7 @@ pub struct Ending {
 }
 
 /// How a push left the client middleware.
-pub enum Push {
+pub enum PushResult {
     /// It goes to Redis.
     Accepted,
     /// It goes to this other queue.
@@ -41,7 +41,7 @@ pub enum Push {
 
 /// One link. Both hooks run under the GVL, so they must not block.
 ///
-/// `End` is [`Ending`] for a server link and [`Push`] for a client link.
+/// `End` is [`Ending`] for a server link and [`PushResult`] for a client link.
 pub trait Link<End>: Send + Sync {
     /// What the link remembers between its hooks.
     type State: Send;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use opentelemetry::KeyValue;
 use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, Status};
 
-use super::{Ending, Exception, Link, Push};
+use super::{Ending, Exception, Link, PushResult};
 use crate::job::{Edits, Field, Job};
 use crate::runtime::clock;
 use crate::telemetry::traces::{Span, Traces, context, shortened};
@@ -32,7 +32,7 @@ struct TraceAge {
 /// `<queue> publish`
 pub struct Producer(pub(crate) Arc<Traces>);
 
-impl Link<Push> for Producer {
+impl Link<PushResult> for Producer {
     type State = Option<Span>;
 
     fn before(&self, job: &Job, edits: &mut Edits) -> Option<Span> {
@@ -53,15 +53,15 @@ impl Link<Push> for Producer {
         Some(span)
     }
 
-    fn after(&self, span: Option<Span>, push: &Push) {
+    fn after(&self, span: Option<Span>, push: &PushResult) {
         let Some(mut span) = span else { return };
         match push {
-            Push::Failed(exception) => record(&mut span, exception),
-            Push::Cancelled => span.set_attribute(KeyValue::new("messaging.sidekiq.cancelled", true)),
-            Push::Rerouted(queue) => {
+            PushResult::Failed(exception) => record(&mut span, exception),
+            PushResult::Cancelled => span.set_attribute(KeyValue::new("messaging.sidekiq.cancelled", true)),
+            PushResult::Rerouted(queue) => {
                 span.set_attribute(KeyValue::new("messaging.sidekiq.rerouted_to", shortened(queue, LONGEST_NAME)))
             }
-            Push::Accepted => {}
+            PushResult::Accepted => {}
         }
         span.end();
     }
@@ -74,13 +74,13 @@ pub struct Consumer {
     pub(crate) parent_window: f64,
 }
 
-pub struct Attempt {
+pub struct OpenSpan {
     pub(crate) span: Span,
     trace_age: TraceAge,
     baggage: Option<String>,
 }
 
-impl Attempt {
+impl OpenSpan {
     /// The context for whatever the job does inside its span.
     pub(crate) fn ambient(&self) -> Vec<(&'static str, Field<'static>)> {
         let own = self.span.span_context();
@@ -90,9 +90,9 @@ impl Attempt {
 }
 
 impl Link<Ending> for Consumer {
-    type State = Attempt;
+    type State = OpenSpan;
 
-    fn before(&self, job: &Job, _: &mut Edits) -> Attempt {
+    fn before(&self, job: &Job, _: &mut Edits) -> OpenSpan {
         let (now, producer) = (clock::now(), context::extract(&job.fields));
         let (created, began) = (job.fields.time("created_at"), job.fields.time(TRACE_BEGAN));
         let hops = job.fields.number(TRACE_HOPS).unwrap_or(0.0);
@@ -107,7 +107,7 @@ impl Link<Ending> for Consumer {
         attributes.push(KeyValue::new("messaging.sidekiq.attempt", attempt));
         attributes.extend(job.latency().map(|seconds| KeyValue::new("messaging.sidekiq.time_in_queue", seconds)));
         let name = format!("{} process", shortened(&job.class, LONGEST_NAME));
-        Attempt {
+        OpenSpan {
             span: self.traces.start(name, SpanKind::Consumer, attributes, parent, link),
             trace_age: TraceAge {
                 began: began.or(created).filter(|_| joins).unwrap_or(now),
@@ -117,11 +117,11 @@ impl Link<Ending> for Consumer {
         }
     }
 
-    fn after(&self, mut attempt: Attempt, ending: &Ending) {
+    fn after(&self, mut open: OpenSpan, ending: &Ending) {
         if let Some(exception) = &ending.exception {
-            record(&mut attempt.span, exception);
+            record(&mut open.span, exception);
         }
-        attempt.span.end();
+        open.span.end();
     }
 }
 

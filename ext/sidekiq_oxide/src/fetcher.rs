@@ -68,7 +68,7 @@ impl Fetcher {
     }
 
     /// Tells Redis that a job with `rerun: false` is starting.
-    fn record_only_start(ruby: &Ruby, this: &Self, token: u64) -> Result<bool, Error> {
+    fn record_start_once(ruby: &Ruby, this: &Self, token: u64) -> Result<bool, Error> {
         this.record(ruby, token, Progress::StartingOnce)
     }
 
@@ -104,6 +104,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("settle", method!(Fetcher::settle, 5))?;
     class.define_method("await_settlement", method!(Fetcher::await_settlement, 1))?;
     class.define_method("record_parse", method!(Fetcher::record_parse, 1))?;
-    class.define_method("record_only_start", method!(Fetcher::record_only_start, 1))?;
+    class.define_method("record_start_once", method!(Fetcher::record_start_once, 1))?;
     class.define_method("avoid", method!(Fetcher::avoid, 2))
 }

@@ -3,7 +3,7 @@
 use magnus::value::LazyId;
 use magnus::{Error, Module, Object, RHash, RModule, RObject, RString, Ruby, StaticSymbol, function, method};
 use oxide::admission::expiry;
-use oxide::middleware::Push;
+use oxide::middleware::PushResult;
 
 use crate::convert::{self, Raised, checked, duration, from_json, text, to_json};
 use crate::fork::{Owned, guarded};
@@ -68,13 +68,13 @@ impl Process {
 
     /// Closes the client chain for a job that goes to Redis, perhaps to another queue than it began with.
     fn accept_push(ruby: &Ruby, this: &Self, call: usize, rerouted_to: Option<RString>) -> Result<(), Error> {
-        let push = rerouted_to.map(text).map_or(Push::Accepted, Push::Rerouted);
+        let push = rerouted_to.map(text).map_or(PushResult::Accepted, PushResult::Rerouted);
         this.0.run(ruby, |process| process.client.after(call, &push))
     }
 
     /// Closes the client chain for a job that a middleware stopped, or raised on.
     fn refuse_push(ruby: &Ruby, this: &Self, call: usize, raised: Option<Raised>) -> Result<(), Error> {
-        let push = raised.map(convert::exception).map_or(Push::Cancelled, Push::Failed);
+        let push = raised.map(convert::exception).map_or(PushResult::Cancelled, PushResult::Failed);
         this.0.run(ruby, |process| process.client.after(call, &push))
     }
 

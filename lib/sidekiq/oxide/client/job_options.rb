@@ -25,7 +25,7 @@ module Sidekiq
         end
 
         # Whether `report_after` keeps this error from the error handlers. It does so only for a job that is retried.
-        def quiet_failure?(execution, error)
+        def withholds_report?(execution, error)
           return false unless execution.outcome == :retried && error.equal?(execution.failure)
 
           threshold, retries = execution.job_hash.values_at("report_after", "retry_count")

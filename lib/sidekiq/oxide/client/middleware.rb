@@ -38,7 +38,7 @@ module Sidekiq
         process = Instance.current.process
         ClientMiddleware.untraced = !process.tracing?
         execution = Execution.current
-        execution&.hand_over(job, Expiry::DEADLINE)
+        execution&.pass_on(job, Expiry::DEADLINE)
         ambient = due ? DUE : (Tracing.ambient(execution) if process.tracing?)
         call = process.begin_push(job, queue.to_s, (job["wrapped"] || job["class"]).to_s, ambient)
         push(process, call, job, queue) do

@@ -15,7 +15,7 @@ module Sidekiq
           trackers = Tracking.open_trackers
           # Sidekiq stamps each job as it writes it, after which a new job cannot be told from one that is pushed again.
           new_jobs = new_job?(jobs.first)
-          jobs.each { |job| execution.hand_over(job, Tracking::KEY) } if execution
+          jobs.each { |job| execution.pass_on(job, Tracking::KEY) } if execution
           Tracking.mark(jobs, trackers, pool) if trackers.any?
 
           written = yield

@@ -9,7 +9,7 @@ module Sidekiq
           execution = @oxide_execution
           # A burial reports an error of its own, which names this one.
           return if execution&.buried? && execution.failure.is_a?(BadPayload)
-          return Report.log_only(error, context) if execution && JobOptions.quiet_failure?(execution, error)
+          return Report.log_only(error, context) if execution && JobOptions.withholds_report?(execution, error)
 
           Report.guarding_handlers { super }
         end

@@ -13,7 +13,7 @@ module Sidekiq
         super
       ensure
         execution = Execution.current
-        unreported = execution && JobOptions.quiet_failure?(execution, error)
+        unreported = execution && JobOptions.withholds_report?(execution, error)
         ::Appsignal::Transaction.complete_current! if unreported && ::Appsignal::Transaction.current?
       end
     end

@@ -58,7 +58,7 @@ module Sidekiq
         @slots = Slots.new(config)
         Setup.apply_configuration
         Instance.current.redis_pools = RedisPools.new(config)
-        @moves_due_jobs = @slots.settle_scheduler
+        @moves_due_jobs = @slots.keep_scheduler?
         JobLogger.install(config)
         Patches.replace_default_reloader(config)
       end
@@ -66,7 +66,7 @@ module Sidekiq
       # Just before the processors start.
       def start(launcher)
         cron = cron_poller(launcher)
-        fetchers = @slots.settle_fetch
+        fetchers = @slots.own_fetchers
         chains = [@config, *@config.capsules.values].map(&:server_middleware)
         chains.each { |chain| ServerMiddleware.install(chain) }
         Patches.install_shortcuts(chains)

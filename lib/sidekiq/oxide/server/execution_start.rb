@@ -41,7 +41,7 @@ module Sidekiq
       def start_once
         return true unless own_fetch?
 
-        @started_once = fetcher.record_only_start(@token) || give_up
+        @started_once = fetcher.record_start_once(@token) || give_up
       end
 
       def tracing? = @server.tracing?

@@ -26,7 +26,7 @@ module Sidekiq
       end
 
       # The fetchers that are ours, now that every plugin has had its turn.
-      def settle_fetch
+      def own_fetchers
         patch = foreign_patch(BasicFetch, %i[retrieve_work queues_cmd]) if @config[:fetch_class] == Fetch
         @config[:fetch_class] = BasicFetch if patch
         ours, others = @config.capsules.values.map { |capsule| fetcher_of(capsule) }.partition { _1.is_a?(Fetch) }
@@ -39,7 +39,7 @@ module Sidekiq
       end
 
       # Whether due jobs are ours to move. Called before Sidekiq builds its poller.
-      def settle_scheduler
+      def keep_scheduler?
         patch = foreign_patch(Scheduled::Enq, %i[enqueue_jobs]) if @config[:scheduled_enq] == IdleEnq
         @config[:scheduled_enq] = Scheduled::Enq if patch
         return true if @config[:scheduled_enq] == IdleEnq

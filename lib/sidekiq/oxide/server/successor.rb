@@ -8,7 +8,7 @@ module Sidekiq
     # as if they were done. The successor takes over the deadline and the waiters, so this attempt must not tell them.
     module Successor
       # Gives the pushed job this one's value for the key, if it is the same Active Job.
-      def hand_over(pushed, key)
+      def pass_on(pushed, key)
         pushed[key] = @job_hash[key] if @job_hash&.key?(key) && active_job?(ActiveJobSupport.id(pushed))
       end
 

@@ -23,7 +23,7 @@ module Sidekiq
 
           def flush(...)
             @lock.synchronize do
-              @tallies&.each { |job_class, tally| hand_over(job_class, tally) }
+              @tallies&.each { |job_class, tally| add_to_sidekiq(job_class, tally) }
               @tallies = nil
             end
             super
@@ -45,7 +45,7 @@ module Sidekiq
             end
           end
 
-          def hand_over(job_class, tally)
+          def add_to_sidekiq(job_class, tally)
             timed = tally.processed > tally.failed
             amounts = { "p" => tally.processed, "f" => tally.failed.nonzero?, "ms" => (tally.milliseconds if timed) }
             amounts.compact.each do |key, amount|
