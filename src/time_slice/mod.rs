@@ -157,7 +157,8 @@ mod tests {
 
     #[test]
     fn the_timer_interrupts_the_holder_until_it_hands_over_and_the_readings_follow() {
-        let settings = serde_json::from_str(r#"{"trace_parent_window": 60, "sample_interval": 5}"#).unwrap();
+        let settings = r#"{"tracing": false, "trace_parent_window": 60, "sample_interval": 5}"#;
+        let settings = serde_json::from_str(settings).unwrap();
         let (interrupt, interrupts) = crossbeam_channel::unbounded();
         let interrupt = move || interrupt.send(()).unwrap();
         let slices = TimeSlices::start(&Process::new(&settings), Duration::from_millis(1), interrupt).unwrap();

@@ -59,6 +59,7 @@ struct Holder {
     id: ThreadId,
     since: Instant,
     computing_from: Instant,
+    is_back_from_io: bool,
 }
 
 pub(super) struct Policy {
@@ -66,6 +67,9 @@ pub(super) struct Policy {
     threads: HashMap<ThreadId, Thread>,
     holder: Option<Holder>,
     turn: Turn,
+    /// How long the last thread that was back from I/O kept the GVL. Threads take turns, so a computing thread that is
+    /// allowed as long gets an even share beside threads that compute between their queries.
+    last_turn_after_io: Duration,
     /// The waiting threads that are back from I/O, each with the time from which it may ask for the GVL.
     claims: Vec<(ThreadId, Instant)>,
     /// The waiting threads that were cut off while computing, each with the time of that.
@@ -74,7 +78,15 @@ pub(super) struct Policy {
 
 impl Policy {
     pub fn new(slice: Duration) -> Self {
-        Self { slice, threads: HashMap::default(), holder: None, turn: 0, claims: Vec::new(), preempted: Vec::new() }
+        Self {
+            slice,
+            threads: HashMap::default(),
+            holder: None,
+            turn: 0,
+            last_turn_after_io: Duration::ZERO,
+            claims: Vec::new(),
+            preempted: Vec::new(),
+        }
     }
 
     /// Events of any other thread are ignored: it belongs to another Ractor, which has a GVL of its own.
@@ -96,8 +108,9 @@ impl Policy {
         }
         thread.activity = Activity::Running;
         let waited = thread.waited;
-        self.holder =
-            Some(Holder { id, since: now, computing_from: now + COMPUTING_AFTER.saturating_sub(thread.burst) });
+        let computing_from = now + COMPUTING_AFTER.saturating_sub(thread.burst);
+        let is_back_from_io = self.claims.iter().any(|(claimant, _)| *claimant == id);
+        self.holder = Some(Holder { id, since: now, computing_from, is_back_from_io });
         self.turn += 1;
         self.stop_waiting(id);
         Some(waited)
@@ -106,7 +119,11 @@ impl Policy {
     /// Ruby may report this twice, or for a sleep that an interrupt then calls off.
     pub fn released(&mut self, id: ThreadId, reason: Release, now: Instant) {
         let Some(thread) = self.threads.get_mut(&id) else { return };
-        let held = self.holder.take_if(|holder| holder.id == id).map_or(Duration::ZERO, |holder| now - holder.since);
+        let holder = self.holder.take_if(|holder| holder.id == id);
+        let held = holder.map_or(Duration::ZERO, |holder| now - holder.since);
+        if holder.is_some_and(|holder| holder.is_back_from_io) {
+            self.last_turn_after_io = held.min(COMPUTING_AFTER);
+        }
         thread.burst += held;
         thread.activity = Activity::Released { at: now, reason, turn: self.turn, held };
         self.stop_waiting(id);
@@ -148,7 +165,7 @@ impl Policy {
     pub fn deadline(&self) -> Option<Instant> {
         let holder = self.holder?;
         let first_claim = self.claims.iter().map(|(_, from)| *from).min()?;
-        Some(first_claim.max(holder.computing_from).max(holder.since + self.slice))
+        Some(first_claim.max(holder.computing_from).max(holder.since + self.slice.max(self.last_turn_after_io)))
     }
 
     pub fn must_hand_over(&self, id: ThreadId, now: Instant) -> bool {

@@ -94,6 +94,19 @@ fn a_computing_thread_keeps_the_gvl_for_a_whole_slice() {
 }
 
 #[test]
+fn a_computing_thread_gets_as_long_a_turn_as_one_that_computes_between_its_queries() {
+    let mut scene = Scene::computing();
+    scene.ready(QUERY);
+    scene.ready(CSV);
+    scene.hand_over(PDF);
+    scene.run(QUERY, ms(3));
+    scene.block(QUERY);
+
+    scene.run(PDF, Duration::ZERO);
+    assert_eq!(scene.time_left(), Some(ms(3)));
+}
+
+#[test]
 fn each_computing_thread_ahead_in_the_queue_gets_one_slice() {
     let mut scene = Scene::computing();
     scene.pass(PDF);
