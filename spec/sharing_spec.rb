@@ -12,7 +12,8 @@ RSpec.describe "Processes that serve the same queues" do
   end
 
   context "when they are idle" do
-    let!(:workers) { Array.new(5) { launch("-c", 2) }.each { await_boot(_1) }.to_h { [_1.pid, _1] } }
+    let(:stuck_handler) { "config.death_handlers << ->(*) { note('handler') && await_gate }" }
+    let!(:workers) { Array.new(5) { launch("-c", 2, setup: stuck_handler) }.each { await_boot(_1) }.to_h { [_1.pid, _1] } }
 
     before { lose_races_until { members("listeners").size == 2 && members("standby").size == 3 } }
 
@@ -43,12 +44,39 @@ RSpec.describe "Processes that serve the same queues" do
       end
     end
 
+    it "take a job while the others' threads are in death handlers" do
+      (1..8).each { |count| push("Failing", count, retry: 0) && await_events("handler", count) }
+      push("Quick", 1)
+      expect(events("handler").map { _1["pid"] }).not_to include await_events("done").first["pid"]
+    end
+
     it "do not stand by for one that serves other queues too" do
       other = start_worker("-q", "default", "-q", "own")
       lose_races_until { members("listeners").include?(other.pid) }
       push("Quick", queue: "own")
       expect(await_events("done").first["pid"]).to eq other.pid
     end
+  end
+
+  it "keep strict order when they leave half of a burst to each other" do
+    started = [false, true].map do |oxide|
+      worker = start_worker("-c", 10, "-t", 1, "-q", "high", "-q", "low", oxide:)
+      redis.call("EVAL", "for i, job in ipairs(ARGV) do redis.call('LPUSH', KEYS[i % 2 + 1], job) end", 2, "queue:high", "queue:low",
+                 *%w[low high].cycle(10).map { payload("Gated", _1, queue: _1) })
+      own = eventually { events("start").select { _1["pid"] == worker.pid }.then { _1 if _1.size == 10 } }
+      worker.kill
+      redis.call("FLUSHALL")
+      own.map { _1["id"] }
+    end
+    expect(started).to all eq ["high"] * 10
+  end
+
+  it "go on fetching where Redis refuses their group's script" do
+    start_worker
+    redis.call("ACL", "SETUSER", "default", "-zremrangebyscore")
+    lose_races_until { redis.call("KEYS", "oxide:v1:listeners*").any? }
+    push("Quick", 1)
+    expect(await_events("done").size).to eq 1
   end
 
   it "needs no REDIRECT, and polls once a proxy turns out to drop Redis's announcements" do

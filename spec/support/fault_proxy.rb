@@ -54,12 +54,17 @@ class FaultProxy
     client.close
   end
 
+  def ends_in?(text, previous, bytes) = (previous.b[[previous.bytesize - text.bytesize + 1, 0].max..] + bytes).include?(text)
+
   def relay(direction, from, to)
     lossy = false
+    previous = ""
     loop do
       bytes = from.readpartial(65_536)
-      break @traps.delete(direction) if @traps[direction]&.then { |text| bytes.include?(text) }
+      # The text can arrive in two reads.
+      break @traps.delete(direction) if @traps[direction]&.then { |text| ends_in?(text, previous, bytes) }
 
+      previous = bytes
       bytes = bytes.gsub(/>2\r\n\$10\r\ninvalidate\r\n\*1\r\n\$\d+\r\n.*?\r\n/, "") if swallow_pushes
       self.silent = true if direction == :reply && @stall_at && bytes.include?(@stall_at)
       # A stream that has lost bytes must never carry later ones.

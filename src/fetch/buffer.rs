@@ -7,7 +7,7 @@ use super::order::Order;
 use crate::working_set::{QueueId, Ticket};
 
 /// A job that has waited this long goes back, where an idle process can have it.
-const LONGEST_WAIT: Duration = Duration::from_millis(100);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
 pub(super) struct Buffered {
     pub ticket: Ticket,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::buffer::{Buffer, Buffered};
+use super::buffer::{self, Buffer, Buffered};
 use super::idle_threads::IdleThreads;
 use super::order::{Order, QueuePlan};
 use super::pace::Pace;
@@ -102,7 +102,9 @@ impl CapsuleBuffer {
 
     /// `takes_work` is false for a process that is quiet, or cannot hear of jobs.
     pub fn group_step(&self, takes_work: bool, conditions: Conditions) -> Option<GroupStep> {
-        let is_available = takes_work && !conditions.saturated && self.in_hand() < self.concurrency;
+        // A thread whose job has ended may still be in a death handler or an error handler.
+        let has_free_thread = self.in_hand() < self.concurrency && (self.empty || self.threads.idle() > 0);
+        let is_available = takes_work && !conditions.saturated && has_free_thread;
         self.peers.group_step(is_available, self.concurrency, conditions.now)
     }
 
@@ -131,7 +133,10 @@ impl CapsuleBuffer {
             self.shortfall(lookahead).min((BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS));
         if wanted == 0 {
             // An urgent job must not wait until the buffer has drained, behind jobs that stock would not have taken yet.
-            let last = self.buffer.last().filter(|_| has_arrivals && self.buffer.bytes() < BUFFER_BYTES)?.queue;
+            // But a capsule that starts no jobs would only take back, as arrivals, the overdue ones that it has returned.
+            let is_draining = conditions.now < self.threads.last_start() + buffer::LONGEST_WAIT;
+            let takes_arrivals = has_arrivals && is_draining && self.buffer.bytes() < BUFFER_BYTES;
+            let last = self.buffer.last().filter(|_| takes_arrivals)?.queue;
             let overtakes =
                 |queue| may_have_work(queue) && !queues[queue].has_backlog && self.order.may_overtake(queue, last);
             let plan = self.order.all_of(overtakes, ARRIVALS)?;
@@ -140,13 +145,16 @@ impl CapsuleBuffer {
 
         self.empty = !self.order.queues().any(may_have_work);
         if self.empty {
+            self.pace.hold_off_spares(conditions.now);
             return None;
         }
-        // In a flood each process gets its share anyway.
-        let in_hand = self.running + self.buffer.len();
-        let allowance = match lookahead {
-            0 => self.peers.allowance(in_hand, conditions.saturated, conditions.now),
-            _ => Allowance { jobs: wanted, half: false },
+        let (wanted, allowance) = match lookahead {
+            0 => {
+                let spare = if conditions.saturated { 0 } else { self.pace.spare(self.running, conditions.now) };
+                (wanted + spare, self.peers.allowance(self.in_hand(), conditions.saturated, conditions.now))
+            }
+            // In a flood each process gets its share anyway.
+            _ => (wanted, Allowance { jobs: wanted, half: false }),
         };
         let jobs = Some(wanted.min(allowance.jobs)).filter(|jobs| *jobs > 0)?;
         let is_looked_at = |queue| {

@@ -49,7 +49,11 @@ impl State {
     fn return_overdue(&mut self, now: Instant) {
         let mut overdue = self.quarantine.evict(|_| false, now);
         for (position, capsule) in self.capsules.iter_mut().enumerate() {
-            overdue.extend(capsule.buffer.evict_overdue(now));
+            let evicted = capsule.buffer.evict_overdue(now);
+            if !evicted.is_empty() {
+                capsule.pace.hold_off_spares(now);
+            }
+            overdue.extend(evicted);
             if self.quarantine.has_ready(position, now) {
                 capsule.threads.wake_next();
             }

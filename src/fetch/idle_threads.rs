@@ -93,6 +93,10 @@ impl IdleThreads {
         self.idle.last().is_some_and(|next| next.is(waker)).then_some(at)
     }
 
+    pub fn last_start(&self) -> Instant {
+        self.last_start
+    }
+
     pub fn note_start(&mut self, now: Instant) {
         self.last_start = now;
     }

@@ -5,6 +5,11 @@ use std::time::{Duration, Instant};
 const SHORTEST_HORIZON: Duration = Duration::from_millis(15);
 const LONGEST_HORIZON: Duration = Duration::from_millis(50);
 const MOST_JOBS: f64 = 1500.0;
+/// A spare job is expected to find a thread within this time.
+const SPARE_HORIZON: Duration = Duration::from_millis(40);
+const MOST_SPARES: usize = 4;
+/// A backlog that has lasted this long shows that no peer is idle, so a spare job keeps none waiting.
+const SPARES_AFTER: Duration = Duration::from_millis(500);
 
 /// A count of finished jobs that fades over the horizon, so it settles at rate times horizon.
 pub(super) struct Pace {
@@ -12,17 +17,34 @@ pub(super) struct Pace {
     counted: Instant,
     /// In seconds.
     horizon: f64,
+    /// Of recent jobs; `None` before the first.
+    usual_runtime: Option<Duration>,
+    spares_from: Instant,
 }
 
 impl Pace {
     pub fn new(now: Instant) -> Self {
-        Self { finished: 0.0, counted: now, horizon: SHORTEST_HORIZON.as_secs_f64() }
+        let horizon = SHORTEST_HORIZON.as_secs_f64();
+        Self { finished: 0.0, counted: now, horizon, usual_runtime: None, spares_from: now + SPARES_AFTER }
     }
 
     /// A slow job counts for little, so that slow jobs ending together are not taken for a flood.
     pub fn count(&mut self, runtime: Duration, now: Instant) {
         self.finished = self.faded(now) + (self.horizon / runtime.as_secs_f64()).min(1.0);
         self.counted = now;
+        self.usual_runtime = Some(self.usual_runtime.map_or(runtime, |usual| (usual * 7 + runtime) / 8));
+    }
+
+    /// How many jobs to take beyond the idle threads' needs, when jobs are too slow to earn a lookahead.
+    /// Running a script costs Redis about as much as all that stock does for a job, so a few jobs share one.
+    pub fn spare(&self, running: usize, now: Instant) -> usize {
+        let Some(runtime) = self.usual_runtime.filter(|_| now >= self.spares_from) else { return 0 };
+        ((SPARE_HORIZON.div_duration_f64(runtime) * running as f64) as usize).min(MOST_SPARES)
+    }
+
+    /// The backlog has ended, or a job has waited in vain for a thread.
+    pub fn hold_off_spares(&mut self, now: Instant) {
+        self.spares_from = now + SPARES_AFTER;
     }
 
     /// A distant Redis needs a longer buffer to bridge a round trip.
@@ -67,5 +89,17 @@ mod tests {
         let mut pace = Pace::new(now);
         (0..25).for_each(|_| pace.count(Duration::from_secs(1), now));
         assert_eq!(pace.lookahead(now), 0);
+    }
+
+    #[test]
+    fn a_lasting_backlog_earns_as_many_spares_as_threads_will_soon_be_free() {
+        let (start, job) = (Instant::now(), Duration::from_millis(100));
+        let (mut pace, later) = (Pace::new(start), start + SPARES_AFTER);
+        assert_eq!(pace.spare(9, later), 0);
+        pace.count(job, start);
+        assert_eq!(pace.spare(9, start), 0);
+        assert_eq!([0, 2, 9, 200].map(|running| pace.spare(running, later)), [0, 0, 3, MOST_SPARES]);
+        pace.hold_off_spares(later);
+        assert_eq!(pace.spare(9, later), 0);
     }
 }

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use crate::runtime::clock;
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(2);
+/// Those who stand by rely on a listener, so `idle_backoff` cannot raise its backoff above this.
+const LONGEST_LISTENER_BACKOFF: Duration = Duration::from_millis(40);
 const LOST_RACES_UNTIL_JOINING: u32 = 3;
 /// A third of an entry's life in `standby.lua`.
 const MEMBERSHIP_REFRESH: Duration = Duration::from_secs(1);
@@ -17,6 +19,8 @@ const SHARING_PAUSE: Duration = Duration::from_millis(7);
 const ALONE_FOR: Duration = Duration::from_secs(10);
 /// With a saturated GVL, each job that a capsule already has delays its claim to the next by this much.
 const DELAY_PER_JOB: Duration = Duration::from_millis(4);
+/// Further jobs add no delay: most of them may only be waiting for I/O.
+const MOST_JOBS_DELAYING: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Role {
@@ -100,6 +104,7 @@ impl Peers {
         } else if !saturated {
             return Allowance { jobs: usize::MAX, half: is_new };
         }
+        let in_hand = in_hand.min(MOST_JOBS_DELAYING);
         let jobs = ((now - since).div_duration_f64(DELAY_PER_JOB) as usize).saturating_add(1).saturating_sub(in_hand);
         if jobs == 0 {
             self.resume_at = since + DELAY_PER_JOB * in_hand as u32;
@@ -120,6 +125,7 @@ impl Peers {
 
         // The winner of a race goes on at once, so the losers can leave a trickle to it.
         let doubled = (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff);
+        let doubled = if self.role == Role::Alone { doubled } else { doubled.min(LONGEST_LISTENER_BACKOFF) };
         self.backoff = if lost { doubled } else { Duration::ZERO };
         self.resume_at = now + if shared { SHARING_PAUSE } else { clock::jittered(self.backoff) };
         if self.role == Role::Woken {
@@ -213,6 +219,16 @@ mod tests {
         assert_eq!(peers.resume_at, now + DELAY_PER_JOB * 4);
         assert_eq!(peers.allowance(2, true, now + DELAY_PER_JOB * 2).jobs, 1);
         assert!(peers.allowance(9, true, now + Duration::from_secs(1)).jobs > 100);
+        assert_eq!(peers.allowance(200, true, now + MS * 20).jobs, 1);
+    }
+
+    #[test]
+    fn a_listener_backs_off_briefly_whatever_the_setting() {
+        let now = Instant::now();
+        let mut peers = Peers::new(Duration::from_secs(1), now);
+        peers.note_place(Some(true), now);
+        (0..20).for_each(|_| peers.note_fetch(LOST, now));
+        assert!(peers.resume_at <= now + MS * 40);
     }
 
     #[test]

@@ -35,7 +35,17 @@ impl Membership {
     }
 
     pub fn apply(&self, step: GroupStep, redis: &mut Socket, fetcher: &Fetcher, capsule: usize) -> RedisResult<()> {
-        let listens = match step {
+        let listens = match self.send(step, redis) {
+            // Where Redis refuses the script, as an ACL may, the capsule listens by itself. That only costs more.
+            Err(error) if error.code().is_some() => None,
+            reply => reply?,
+        };
+        fetcher.state.lock().capsules[capsule].peers.note_place(listens, Instant::now());
+        Ok(())
+    }
+
+    fn send(&self, step: GroupStep, redis: &mut Socket) -> RedisResult<Option<bool>> {
+        Ok(match step {
             GroupStep::Join => Some(self.script().invoke::<(bool,)>(redis)?.0),
             GroupStep::Leave { wake } => {
                 let woken: Vec<String> = self.script().arg(wake).invoke(redis)?;
@@ -44,9 +54,7 @@ impl Membership {
                 }
                 None
             }
-        };
-        fetcher.state.lock().capsules[capsule].peers.note_place(listens, Instant::now());
-        Ok(())
+        })
     }
 
     fn script(&self) -> ScriptInvocation<'static> {

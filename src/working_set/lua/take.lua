@@ -63,7 +63,8 @@ local function take_from(key, quota)
     redis.call('LTRIM', key, 0, -#payloads - 1)
     step = math.min(64, math.ceil(budget / largest))
   end
-  room = room - #jobs
+  -- What was left for the peers must not be overtaken by jobs of a later queue.
+  room = half and #jobs < math.min(quota, length) and 0 or room - #jobs
   -- Redis announces the next change to a key that was read since it last changed. So a queue that we have emptied is
   -- read once more, and one with a backlog is not: other processes' fetches would each be announced to us.
   if #jobs > 0 and #jobs == length then redis.call('EXISTS', key) end
