@@ -141,12 +141,13 @@ RSpec.describe "Cron" do
   end
 
   describe "heartbeat" do
-    it "stays flat on an idle schedule, climbs without Redis, and ends at quiet" do
+    it "starts again at each poll of an idle schedule, climbs without Redis, and ends at quiet" do
       process = worker("", metrics_port: port, lease: 2)
       await_leases(2)
-      expect(metrics["cron_poll_age_seconds"]).to be < 3
+      ages = []
+      eventually { (ages << metrics["cron_poll_age_seconds"]).each_cons(2).count { |earlier, later| later < earlier } >= 2 }
       redis.kill
-      eventually { metrics["cron_poll_age_seconds"] > 3 }
+      eventually { metrics["cron_poll_age_seconds"] > ages.max + 3 }
       redis.start
       process.signal("TSTP")
       eventually { !metrics.key?("cron_poll_age_seconds") }

@@ -17,10 +17,11 @@ RSpec.describe "Metrics" do
   end
 
   it "time the wait, the run, its CPU and the oldest running job" do
-    push("Burning", enqueued_at: stamp(Time.now - 40))
+    push("Burning", enqueued_at: stamp(Time.now - 301))
     worker(setup: <<~RUBY)
       class Burning < Gated
-        def perform = (nil while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < 0.15; super(1))
+        def cpu = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+        def perform = (began = cpu; nil while cpu < began + 0.15; super(1); note("used", cpu - began))
       end
     RUBY
     await_events("start")
@@ -29,8 +30,8 @@ RSpec.describe "Metrics" do
     eventually { job_metric("job_runtime_seconds_count", "Burning") == 1 }
     buckets = metrics.select { |name, _| name.start_with?("job_latency_seconds_bucket") }.transform_keys { _1[/le="(.*?)"/, 1] }
     expect(buckets.keys).to eq %w[0.005 0.01 0.025 0.05 0.1 0.25 0.5 1 2.5 5 10 30 60 120 300 1800 3600 21600 +Inf]
-    expect(buckets.values).to eq ([0] * 12) + ([1] * 7)
-    expect(job_metric("job_cpu_seconds_total", "Burning")).to be_between(0.1, 0.4)
+    expect(buckets.values).to eq ([0] * 15) + ([1] * 4)
+    expect(job_metric("job_cpu_seconds_total", "Burning")).to be_within(0.05).of(events("used").first["id"])
     expect(job_metric("running_job_runtime_seconds", "Burning")).to eq 0
   end
 
@@ -85,7 +86,7 @@ RSpec.describe "Metrics" do
       worker
       eventually { metrics["active_processes"] == 1 }
 
-      expect(%w[float_s int_s float_ms int_ms].map { latency(_1) }).to all(be_between(100, 140))
+      expect(%w[float_s int_s float_ms int_ms].map { latency(_1) }).to all(be_between(100, Time.now.to_f - then_ + 1))
       expect(%w[text none broken empty].map { latency(_1) }).to eq [nil, nil, nil, 0]
       expect(metrics).to include('queue_size{queue="text"}' => 2, 'jobs_waiting_count{queue="empty"}' => 0, "jobs_retry_count" => 1, "jobs_dead_count" => 0)
     end

@@ -66,7 +66,7 @@ RSpec.describe "The app's Redis settings" do
 
     it "work without dangerous commands" do
       user(">secret", "+@all", "-@dangerous", "+info")
-      user("+client|id", "+client|tracking") if redis.info("server")["redis_version"].start_with?("6.")
+      user("+client|tracking") if redis.info("server")["redis_version"].start_with?("6.")
       worker = worker_with({ username: "app", password: "secret" })
       expect_a_job_to_run
       expect(worker.log).not_to match(/polled|ERROR/)

@@ -19,11 +19,11 @@ RSpec.describe "The scheduler" do
 
   def schedule(*entries, at: 0, set: "schedule") = entries.each_slice(1000) { |slice| redis.call("ZADD", set, *slice.flat_map { [at, _1] }) }
 
-  it "starts no job early, and needs no wait after boot" do
-    worker = start_worker
+  it "starts no job early, and does not wait for Sidekiq's poll" do
+    worker = start_worker(setup: "config[:poll_interval_average] = 3600")
     times = Array.new(10) { Time.now.to_f + 0.3 + (_1 * 0.07) }
     times.each { schedule(payload("Quick", _1), at: _1) }
-    expect(await_events("done", 10, 9)).to all(satisfy { _1["at"] >= _1["id"] })
+    expect(await_events("done", 10)).to all(satisfy { _1["at"] >= _1["id"] })
     expect(worker.log).to include "scheduler in Rust"
   end
 

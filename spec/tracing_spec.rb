@@ -60,9 +60,10 @@ RSpec.describe "Tracing" do
   it "ends the trace of a job that enqueues itself forever" do
     push("Chain", traceparent:, baggage: "tenant=7")
     worker(trace_parent_window: 0.2, setup: "class Chain < Quick; def perform = (sleep 0.02; Chain.perform_async); end")
-    eventually { collector.named("Chain process").map(&:trace_id).uniq.size >= 3 }
-    links = collector.named("Chain process").chunk_while { _1.trace_id == _2.trace_id }.to_a
-    expect(links.map(&:size).max).to be_between(3, 101)
+    links = eventually do
+      traces = collector.named("Chain process").chunk_while { _1.trace_id == _2.trace_id }.to_a
+      traces if traces.size >= 3 && traces.any? { _1.size >= 3 }
+    end
     links.each_cons(2) { |earlier, later| expect(later.first.links).to match [[earlier.last.trace_id, String]] }
     redis.call("SADD", "paused", "default")
     expect(eventually { queued.first }).to include("baggage" => "tenant=7")
