@@ -19,17 +19,19 @@ jobs:
         include:
           - { os: macos-latest, ruby: "4.0", sidekiq: "~> 8.1.0" }
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 30
+    timeout-minutes: 60
     env:
       SIDEKIQ_VERSION: ${{ matrix.sidekiq }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Some specs build the last release from history.
       - uses: ruby/setup-ruby@v1
         with:
           ruby-version: ${{ matrix.ruby }}
       - uses: Swatinem/rust-cache@v2
       - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y redis-server libclang-dev
+        run: sudo apt-get update && sudo apt-get install -y redis-server libclang-dev faketime
       - if: runner.os == 'macOS'
         run: brew install redis
       # The specs that need Valkey or Prometheus run in the job below.
@@ -38,9 +40,11 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     container: rust:1-bookworm
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Some specs build the last release from history.
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
