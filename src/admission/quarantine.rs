@@ -3,6 +3,8 @@
 //! A crash strikes every job that was running, so a pill's neighbours collect strikes with it. The pill has a strike
 //! for each crash that they shared. So a last attempt that runs beside no other struck job is not beside that pill, and
 //! only the pill gets the strike that buries. A waiting job holds no thread, so jobs without a strike go on starting.
+//!
+//! The limit: a second pill has no strike before its first crash, so it can run beside a last attempt and bury it.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

@@ -178,7 +178,7 @@ impl JobMetrics {
         };
         counters("jobs_executed", "Attempts that have ended, however they did", |row| row.executed() as f64)?;
         counters("jobs_success", "Attempts that succeeded", |row| row.counts.succeeded as f64)?;
-        counters("jobs_failed", "Attempts that raised", |row| row.counts.failed as f64)?;
+        counters("jobs_failed", "Attempts whose job was retried, buried or discarded", |row| row.counts.failed as f64)?;
         counters("jobs_interrupted", "Attempts cut short, to be run again", |row| row.counts.interrupted as f64)?;
         counters("oxide_jobs_expired", "Jobs dropped by expires_in", |row| row.counts.expired as f64)?;
         counters("job_cpu_seconds", "CPU time of the threads that ran the jobs", |row| row.cpu.as_secs_f64())?;

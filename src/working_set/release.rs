@@ -15,6 +15,10 @@ const JOBS_PER_SCRIPT: usize = 200;
 const BYTES_PER_SCRIPT: usize = 1 << 20;
 const LONGEST_JID: usize = 64;
 
+/// How many jobs the script handled, the payloads that it returned, whether it has finished, and a queue's error.
+/// `None` if the owner turned out to be alive.
+type Reply = Option<(usize, Vec<Vec<u8>>, bool, Option<String>)>;
+
 /// Why the jobs go back.
 #[derive(Clone, Copy)]
 pub(crate) enum Cause {
@@ -61,8 +65,7 @@ pub(crate) fn release(
             Cause::Lapse { before, crashed } => script.arg(before).arg(crashed),
         };
         script.arg(BYTES_PER_SCRIPT).arg(part.iter().map(|job| job.text).collect::<Vec<_>>());
-        let reply: Option<(usize, Vec<Vec<u8>>, bool, Option<String>)> = script.invoke(redis)?;
-        let Some((handled, payloads, finished, refusal)) = reply else { break };
+        let Some((handled, payloads, finished, refusal)) = script.invoke::<Reply>(redis)? else { break };
 
         released.jids.extend(payloads.iter().map(|payload| jid(payload)));
         (released.finished, released.refusal) = (finished, refusal.or(released.refusal));

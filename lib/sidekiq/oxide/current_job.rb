@@ -9,7 +9,8 @@ module Sidekiq
         @execution = execution
       end
 
-      # A job that was fetched but had not started when its process died counts that crash too.
+      # A job that was fetched but had not started when its process died counts that crash too. So does an attempt that
+      # ended with no outcome, as when the job raised `Sidekiq::Shutdown` itself.
       #
       # @return [Integer] how often a crash has interrupted this attempt; a retry starts again from 0
       def recoveries = @execution ? @execution.recoveries : 0

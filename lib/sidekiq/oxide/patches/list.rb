@@ -25,7 +25,7 @@ module Sidekiq
           install_in_client
         end
 
-        # At the first push, so that a process which turns the gem off keeps its client as it was.
+        # In a worker at boot, and elsewhere at the first push, so that turning the gem off leaves the client as it was.
         def install_in_client
           return if Sidekiq::Client < Client
 

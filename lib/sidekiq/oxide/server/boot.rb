@@ -12,8 +12,6 @@ require_relative "../patches/launcher"
 require_relative "../patches/manager"
 require_relative "../patches/poller"
 require_relative "../patches/processor"
-require_relative "../plugins/throttling"
-require_relative "../plugins/unique_jobs"
 require_relative "../telemetry/job_logger"
 require_relative "../telemetry/log_device"
 
