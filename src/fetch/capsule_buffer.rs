@@ -121,6 +121,9 @@ impl CapsuleBuffer {
 
     /// Plans a fetch, if the capsule wants jobs and a queue may have some.
     pub fn plan_fetch(&mut self, first_token: u64, queues: &[QueueState], conditions: Conditions) -> Option<Fetch> {
+        if conditions.saturated {
+            self.peers.note_saturation(conditions.now);
+        }
         if self.empty || self.peers.is_standing_by() || self.peers.resume_at > conditions.now {
             return None;
         }

@@ -210,7 +210,7 @@ mod tests {
         let now = Instant::now();
         let (mut state, token) = with_running_job(now);
         state.settle(token, Effects::default(), now);
-        assert_eq!(wakes_after(&mut state, now), MS * 4);
+        assert_eq!(wakes_after(&mut state, now), MS * 7);
 
         let (mut state, token) = with_running_job(now);
         state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);

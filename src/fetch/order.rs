@@ -1,6 +1,6 @@
 //! A capsule's queue order, for a batch of jobs at a time.
 //!
-//! QueueState shuffles its weighted list for each job and takes from the first queue that has work.
+//! Stock shuffles its weighted list for each job and takes from the first queue that has work.
 //! That picks among the queues with work in proportion to their weights, and so does this.
 
 use std::collections::VecDeque;

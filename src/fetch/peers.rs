@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use crate::runtime::clock;
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(2);
-/// Those who stand by rely on a listener, so `idle_backoff` cannot raise its backoff above this.
-const LONGEST_LISTENER_BACKOFF: Duration = Duration::from_millis(40);
+/// A listener that loses a race knows that the other one is at work, so it backs off fully at once. But those who stand
+/// by rely on it, so `idle_backoff` cannot raise this.
+const LISTENER_BACKOFF: Duration = Duration::from_millis(40);
 const LOST_RACES_UNTIL_JOINING: u32 = 3;
 /// A third of an entry's life in `standby.lua`.
 const MEMBERSHIP_REFRESH: Duration = Duration::from_secs(1);
@@ -112,6 +113,12 @@ impl Peers {
         Allowance { jobs, half: false }
     }
 
+    /// A pause costs jobs that compute nothing, since the rest could not have had the GVL anyway. So the next burst is
+    /// shared even if no peer took from this one, as happens when the peer had its half first.
+    pub fn note_saturation(&mut self, now: Instant) {
+        self.alone_until = now;
+    }
+
     pub fn note_fetch(&mut self, Finding { taken, left, shared }: Finding, now: Instant) {
         let lost = taken == 0 && left == 0;
         if lost {
@@ -124,9 +131,11 @@ impl Peers {
         self.lost_races = if lost { self.lost_races.saturating_add(1) } else { 0 };
 
         // The winner of a race goes on at once, so the losers can leave a trickle to it.
-        let doubled = (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff);
-        let doubled = if self.role == Role::Alone { doubled } else { doubled.min(LONGEST_LISTENER_BACKOFF) };
-        self.backoff = if lost { doubled } else { Duration::ZERO };
+        self.backoff = match self.role {
+            _ if !lost => Duration::ZERO,
+            Role::Alone => (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff),
+            _ => self.longest_backoff.min(LISTENER_BACKOFF),
+        };
         self.resume_at = now + if shared { SHARING_PAUSE } else { clock::jittered(self.backoff) };
         if self.role == Role::Woken {
             (self.role, self.refresh_at) = (Role::Listener, now);
@@ -220,6 +229,17 @@ mod tests {
         assert_eq!(peers.allowance(2, true, now + DELAY_PER_JOB * 2).jobs, 1);
         assert!(peers.allowance(9, true, now + Duration::from_secs(1)).jobs > 100);
         assert_eq!(peers.allowance(200, true, now + MS * 20).jobs, 1);
+    }
+
+    #[test]
+    fn a_burst_is_shared_again_once_jobs_have_saturated_the_gvl() {
+        let now = Instant::now();
+        let mut peers = Peers::new(MS * 40, now);
+        peers.note_fetch(Finding { taken: 2, left: 2, shared: true }, now);
+        peers.note_fetch(Finding { taken: 2, left: 0, shared: false }, now);
+        assert!(peers.alone_until > now);
+        peers.note_saturation(now);
+        assert!(peers.allowance(0, false, now).half);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use crate::waiter::Notice;
 use crate::working_set::{Effects, Ledger, QueueId, Run, Settlement, Start, Ticket};
 
 /// How long an ack waits for others to share its round trip. That leaves room for the trip within 10 ms.
-const ACK_DELAY: Duration = Duration::from_millis(4);
+const ACK_DELAY: Duration = Duration::from_millis(7);
 /// A thread that waits for Redis is woken by each reply; this only bounds each sleep.
 const REPLY_WAIT: Duration = Duration::from_secs(1);
 
