@@ -6,6 +6,8 @@ module Sidekiq
     module JobOptions
       # Beyond this, a number is more likely a timestamp than a span of time.
       LONGEST_LIFE = 1_000_000_000
+      # By class. Sidekiq takes one mutex, which all threads share, for each look at a class's options.
+      CLASS_RERUNS = ObjectSpace::WeakMap.new
 
       class << self
         def any?(job) = job["report_after"] || job["expires_in"] || job.key?("rerun")
@@ -37,13 +39,18 @@ module Sidekiq
         # had the option, does not carry it, so the class is asked too.
         def rerun?(instance, job)
           rerun = job["rerun"]
-          rerun = options_of(job["wrapped"] ? wrapped_class(job) : instance.class)&.fetch("rerun", nil) if rerun.nil?
-          rerun != false
+          return rerun != false unless rerun.nil?
+
+          job_class = job["wrapped"] ? wrapped_class(job) : instance.class
+          rerun = CLASS_RERUNS[job_class]
+          rerun.nil? ? CLASS_RERUNS[job_class] = class_reruns?(job_class) : rerun
         end
 
         private
 
-        def options_of(job_class) = (job_class.get_sidekiq_options if job_class.respond_to?(:get_sidekiq_options))
+        def class_reruns?(job_class)
+          !job_class.respond_to?(:get_sidekiq_options) || job_class.get_sidekiq_options["rerun"] != false
+        end
 
         # A class that is missing fails the job later, in the usual way.
         def wrapped_class(job)

@@ -52,6 +52,8 @@ module Sidekiq
 
           require_relative "shortcuts/execution_tracker"
           shortcuts.each { |owner, patch, names| owner.prepend(patch) if shortcut?(owner, *names) }
+          Shortcuts::InterruptMasks.replace_in(Sidekiq::Processor)
+          Config.prepend(Shortcuts::Settings) if Compat.delegated?(Config, :[])
           server_chains.each do |chain|
             next unless Shortcuts::ServerChain.serves?(chain) && shortcut?(chain.class, :invoke, :retrieve, :traverse)
 
@@ -74,6 +76,7 @@ module Sidekiq
         def shortcuts
           [[Sidekiq::Processor, Shortcuts::Processor, %i[tid]],
            [Sidekiq::Processor::SharedWorkState, Shortcuts::WorkState, %i[set delete]],
+           [Sidekiq::Processor::Counter, Shortcuts::Counter, %i[incr reset]],
            [Sidekiq::JobLogger, Shortcuts::JobLogger, %i[call]],
            [Metrics::ExecutionTracker, Shortcuts::ExecutionTracker, %i[track track_time]]]
         end

@@ -14,12 +14,14 @@ module Sidekiq
           end
 
           def prebuild
-            @prebuilt_entries = entries.dup
+            @first_entry, @second_entry, @third_entry = entries
             @metrics, @interrupt_handler, @oxide = retrieve
           end
 
           def invoke(instance, job, queue, &block)
-            return super unless @entries == @prebuilt_entries
+            # Comparing the arrays with == would cost as much as the shortcut saves.
+            first, second, third, added = @entries
+            return super if added || !(first.equal?(@first_entry) && second.equal?(@second_entry) && third.equal?(@third_entry))
 
             @metrics.call(instance, job, queue) do
               @interrupt_handler.call(instance, job, queue) { @oxide.call(instance, job, queue, &block) }
@@ -54,9 +56,32 @@ module Sidekiq
           def delete(tid) = @work_state.delete(tid)
         end
 
+        # The same holds for one addition.
+        module Counter
+          def incr(amount = 1) = @value += amount
+        end
+
+        # Sidekiq reads a setting for each job, through a delegator that looks the method up each time.
+        module Settings
+          def [](key) = @options[key]
+        end
+
+        # Ruby copies an interrupt mask at each use, unless it is frozen and compares by identity.
+        module InterruptMasks
+          NAMES = %i[IGNORE_SHUTDOWN_INTERRUPTS ALLOW_SHUTDOWN_INTERRUPTS].freeze
+
+          def self.replace_in(owner)
+            NAMES.select { |name| owner.const_defined?(name, false) }.each do |name|
+              owner.const_set(name, owner.send(:remove_const, name).dup.compare_by_identity.freeze)
+              owner.private_constant(name)
+            end
+          end
+        end
+
         # Sidekiq looks the thread's id up twice for each job. A processor keeps its thread for life, so once is enough.
+        # The id is frozen, or Ruby would copy it each time that it becomes a hash key.
         module Processor
-          def tid = Thread.current.equal?(@thread) ? @oxide_tid ||= super : super
+          def tid = Thread.current.equal?(@thread) ? @oxide_tid ||= -super : super
         end
 
         # Sidekiq's default is a proc, and handing a block to a proc moves every frame above it to the heap.
