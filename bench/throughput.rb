@@ -116,11 +116,11 @@ class Throughput < Suite
     nil
   end
 
-  def measured_distant_url = distant_url.tap { |url| @report_distance ||= report_distance(RedisClient.new(url:)) }
+  def measured_distant_url = distant_url.tap { |url| report_distance(RedisClient.new(url:)) unless @distance_reported }
 
   def report_distance(client)
     trips = Array.new(200) { now.then { |began| client.call("PING") && (now - began) } }
     report "A round trip through the delay proxy", "#{figure(median(trips) * 1000)} ms"
-    true
+    @distance_reported = true
   end
 end

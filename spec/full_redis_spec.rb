@@ -13,7 +13,10 @@ RSpec.describe "A Redis that refuses writes" do
       expect([jobs_in_working_sets, metrics["oxide_held_jobs"], events("start").size]).to eq [0, 0, 301]
 
       open_gate("mended")
-      redis.call("EVAL", "redis.call('DEL', 'none') for _, entry in ipairs(redis.call('ZRANGE', 'retry', 0, -1)) do redis.call('ZADD', 'retry', 0, entry) end", 0)
+      redis.call("EVAL", <<~LUA, 0)
+        redis.call('DEL', 'none')
+        for _, entry in ipairs(redis.call('ZRANGE', 'retry', 0, -1)) do redis.call('ZADD', 'retry', 0, entry) end
+      LUA
       await_events("done", 300)
       expect { push("Quick") }.to raise_error(/OOM/)
     end
@@ -40,7 +43,7 @@ RSpec.describe "A Redis that refuses writes" do
         push_many("Quick", 1..200, queue: "good")
         await_events("done", 200)
         await_leases(2, lease: 1)
-        expect([worker.log.scan(/"queue:bad" is not a list/).size, metrics["oxide_redis_errors_total"]]).to eq [1, 0]
+        expect([worker.log.scan('"queue:bad" is not a list').size, metrics["oxide_redis_errors_total"]]).to eq [1, 0]
         redis.call("DEL", "queue:bad")
         push("Quick", queue: "bad")
         await_events("done", 201)
@@ -53,7 +56,7 @@ RSpec.describe "A Redis that refuses writes" do
       worker = start_worker(lease: 1, metrics_port: port, sample_interval: 0.2)
       await_events("done")
       await_leases(2, lease: 1)
-      expect([worker.log.scan(/"paused" is not a set/).size, metrics['queue_size{queue="default"}']]).to eq [1, 0]
+      expect([worker.log.scan('"paused" is not a set').size, metrics['queue_size{queue="default"}']]).to eq [1, 0]
       expect(command("status").wait).to be_success
     end
 

@@ -99,7 +99,11 @@ RSpec.describe "Poison pills" do
 
     it "lets one wait for the jobs that it pushes" do
       push_struck(3, "Parent")
-      start_worker(setup: "class Parent < Quick; def perform = note('result', Sidekiq::Oxide::JobWaiter.track { Quick.perform_async }.result(60).complete?); end")
+      start_worker(setup: <<~RUBY)
+        class Parent < Quick
+          def perform = note("result", Sidekiq::Oxide::JobWaiter.track { Quick.perform_async }.result(60).complete?)
+        end
+      RUBY
       expect(await_events("result").first["id"]).to be true
     end
 

@@ -82,7 +82,8 @@ RSpec.describe "Recovery" do
 
   it "returns a large working set in order, in many short scripts, with small strikes and a short log line" do
     redis.call("SADD", "paused", "default")
-    (1..3000).each_slice(500) { |ids| redis.call("HSET", "oxide:v1:working:dead:1:abc", *ids.flat_map { ["#{_1}:0:default", payload("Quick", _1, "x" * 500)] }) }
+    fields = (1..3000).flat_map { ["#{_1}:0:default", payload("Quick", _1, "x" * 500)] }
+    redis.call("HSET", "oxide:v1:working:dead:1:abc", *fields)
     redis.call("ZADD", "oxide:v1:leases", 1000, "dead:1:abc")
     peer = worker
     eventually { own_keys.grep(/dead:1/).empty? }
@@ -126,8 +127,8 @@ RSpec.describe "Recovery" do
       expect([ids, queued]).to eq [[1], []]
     end
 
-    { "a restart without persistence" => ->(redis) { redis.kill && redis.start }, "an eviction" => ->(redis) { redis.call("DEL", "none", *redis.call("KEYS", "*working*")) } }
-      .each do |loss, lose|
+    { "a restart without persistence" => ->(redis) { redis.kill && redis.start },
+      "an eviction" => ->(redis) { redis.call("DEL", "none", *redis.call("KEYS", "*working*")) } }.each do |loss, lose|
       it "keeps a running job's retry and its requeue, as stock does, when #{loss} has lost the working set" do
         stock, ours = [false, true].map do |oxide|
           redis.call("FLUSHALL")

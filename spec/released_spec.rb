@@ -3,21 +3,19 @@
 RSpec.describe "Beside a worker of version 0.1.0" do
   def worker(version, *, **) = start_worker(*, lease: 1, max_recoveries: 2, oxide: version == :released ? :released : true, **)
 
-  %i[released current].permutation.each do |dying, surviving|
-    it "a #{surviving} worker recovers and runs a #{dying} one's jobs" do
+  %i[released current].permutation.each do |crashing, recovering|
+    it "a #{recovering} worker recovers and runs a #{crashing} one's jobs" do
       push_many("Gated", 1..3)
-      victim = worker(dying)
+      victim = worker(crashing)
       await_events("start", 3)
-      survivor = worker(surviving)
+      survivor = worker(recovering)
       victim.kill
       open_gate
       expect(await_events("done", 3).map { _1.values_at("id", "pid") }).to match_array [1, 2, 3].product([survivor.pid])
       survivor.stop
       expect(own_keys.grep(/working|leases/)).to be_empty
     end
-  end
 
-  %i[released current].permutation.each do |crashing, recovering|
     it "buries a pill that kills #{crashing} workers, whose jobs a #{recovering} one recovers" do
       jid = push("Killer", 1)
       peer = worker(recovering, "-q", "none")

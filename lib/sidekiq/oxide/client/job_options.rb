@@ -10,7 +10,7 @@ module Sidekiq
       CLASS_RERUNS = ObjectSpace::WeakMap.new
 
       class << self
-        def any?(job) = job["report_after"] || job["expires_in"] || job.key?("rerun")
+        def used_by?(job) = job["report_after"] || job["expires_in"] || job.key?("rerun")
 
         # Refuses a wrong value, and makes a duration a plain number.
         def normalize(job)

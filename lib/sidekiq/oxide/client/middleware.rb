@@ -26,14 +26,15 @@ module Sidekiq
         def installed? = @installed
 
         # Whether this middleware, were it the only one, would do nothing for the job.
-        def idle_for?(job) = @untraced && !JobOptions.any?(job)
+        def idle_for?(job) = @untraced && !JobOptions.used_by?(job)
       end
 
       def call(_job_class, job, queue, _pool)
         Patches.install_in_client
         due = PushRecording.due?(job)
-        JobOptions.normalize(job) if !due && JobOptions.any?(job)
-        return test_push(job) { yield } if Setup.testing?
+        JobOptions.normalize(job) if !due && JobOptions.used_by?(job)
+        ServerMiddleware.install_for_testing if Setup.testing? && job["expires_in"]
+        return yield if Setup.testing?
 
         process = Instance.current.process
         ClientMiddleware.untraced = !process.tracing?
@@ -48,11 +49,6 @@ module Sidekiq
       end
 
       private
-
-      def test_push(job)
-        ServerMiddleware.install_for_testing if job["expires_in"]
-        yield
-      end
 
       def push(process, call, job, queue)
         pushed = yield

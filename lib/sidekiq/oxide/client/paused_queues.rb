@@ -12,7 +12,9 @@ module Sidekiq
       class << self
         def add(name) = Setup.testing? ? !@in_memory.add?(name).nil? : Sidekiq.redis { _1.sadd(KEY, name) }.positive?
 
-        def remove(name) = Setup.testing? ? !@in_memory.delete?(name).nil? : Sidekiq.redis { _1.srem(KEY, name) }.positive?
+        def remove(name)
+          Setup.testing? ? !@in_memory.delete?(name).nil? : Sidekiq.redis { _1.srem(KEY, name) }.positive?
+        end
 
         def names = Setup.testing? ? @in_memory.to_a : Sidekiq.redis { _1.smembers(KEY) }
       end

@@ -34,7 +34,8 @@ module Sidekiq
         def count(jobs)
           process = Instance.current.process
           job_class = (jobs.first["wrapped"] || jobs.first["class"]).to_s
-          jobs.map { |job| job["queue"] }.tally.each { |queue, count| process.count_enqueued(queue.to_s, job_class, count) }
+          counts = jobs.map { |job| job["queue"] }.tally
+          counts.each { |queue, count| process.count_enqueued(queue.to_s, job_class, count) }
         end
       end
     end

@@ -7,7 +7,8 @@ module Sidekiq
       KEY = "oxide_waiter"
       SUCCEEDED = "s"
       FAILED = "f"
-      # A job with any other outcome is not over. One that stopped early and pushed no successor has done all that it will.
+      # A job with any other outcome is not over. One that stopped early and pushed no successor has done all
+      # that it will.
       NOTICES = { succeeded: SUCCEEDED, continued: SUCCEEDED, skipped: FAILED, dead: FAILED, discarded: FAILED }.freeze
       MOST_EARLIER_WAITERS = 10
       NONE = [].freeze

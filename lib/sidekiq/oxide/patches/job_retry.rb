@@ -5,8 +5,8 @@ require_relative "../server/retry_recorder"
 module Sidekiq
   module Oxide
     module Patches
-      # Sidekiq's retry code still decides what becomes of a failed job. This tells the execution what it decided, at the
-      # first moment that it shows: a write, a call to a death handler, or the exception that ends the attempt.
+      # Sidekiq's retry code still decides what becomes of a failed job. This tells the execution what it decided,
+      # at the first moment that it shows: a write, a call to a death handler, or the exception that ends the attempt.
       module JobRetry
         # Sidekiq wraps all of a job's run in this.
         def global(payload, queue, &)

@@ -21,7 +21,8 @@ module Sidekiq
           def invoke(instance, job, queue, &block)
             # Comparing the arrays with == would cost as much as the shortcut saves.
             first, second, third, added = @entries
-            return super if added || !(first.equal?(@first_entry) && second.equal?(@second_entry) && third.equal?(@third_entry))
+            same = first.equal?(@first_entry) && second.equal?(@second_entry) && third.equal?(@third_entry)
+            return super if added || !same
 
             @metrics.call(instance, job, queue) do
               @interrupt_handler.call(instance, job, queue) { @oxide.call(instance, job, queue, &block) }
@@ -32,7 +33,8 @@ module Sidekiq
         # Sidekiq skips an empty chain, so an app without client middleware must not pay for ours being there.
         module ClientChain
           def invoke(_job_class, job, _queue, _pool)
-            @entries&.size == 1 && ClientMiddleware.idle_for?(job) && @entries[0].klass == ClientMiddleware ? yield : super
+            ours_alone = @entries&.size == 1 && @entries[0].klass == ClientMiddleware
+            ours_alone && ClientMiddleware.idle_for?(job) ? yield : super
           end
         end
 

@@ -41,10 +41,11 @@ module Sidekiq
         def fits_this_sidekiq?
           missing = Patches.missing_method
           if missing
-            Report.warn("Sidekiq #{Sidekiq::VERSION} has no #{missing}, so this worker runs as stock, with no crash recovery")
+            Report.warn("Sidekiq #{Sidekiq::VERSION} has no #{missing}, so this worker runs as stock, " \
+                        "with no crash recovery")
           elsif !Compat.known_version?
-            Report.warn("Sidekiq #{Sidekiq::VERSION} is not a version that this gem knows, so it takes the safe path: " \
-                        "Sidekiq does its own bookkeeping, and writes each retry apart from its ack")
+            Report.warn("Sidekiq #{Sidekiq::VERSION} is not a version that this gem knows, so it takes the safe " \
+                        "path: Sidekiq does its own bookkeeping, and writes each retry apart from its ack")
           end
           !missing
         end

@@ -19,7 +19,8 @@ module Sidekiq
     #   Its thread was killed, or it was on its last attempt                dead
     #   Otherwise                                                           abandoned
     #
-    # It is also the unit of work that our fetch gives Sidekiq, which calls `job`, `queue_name`, `acknowledge` and `requeue`.
+    # It is also the unit of work that our fetch gives Sidekiq, which calls `job`, `queue_name`, `acknowledge`
+    # and `requeue`.
     class Execution
       include ExecutionStart
       include Successor
@@ -59,7 +60,7 @@ module Sidekiq
       # How the attempt ends unless something fails after all. Of two expectations, the first counts.
       def expect(outcome, failure = nil)
         @failure = failure if failure
-        @expected_outcome ||= outcome
+        @expected_outcome = outcome if @expected_outcome.nil?
       end
 
       # Whatever was expected, Sidekiq's retry code now decides.
@@ -91,7 +92,7 @@ module Sidekiq
       def queue = "queue:#{queue_name}"
 
       # Sidekiq acknowledges a job that it never dispatched only once it has buried it, for not being JSON.
-      def acknowledge = @expected_outcome ||= @dispatched ? :succeeded : :dead
+      def acknowledge = expect(@dispatched ? :succeeded : :dead)
 
       def requeue = finish(:returned)
 

@@ -2,8 +2,8 @@
 
 module Sidekiq
   module Oxide
-    # The part of an Execution that follows a job up to its start. It is taken by the fetch, dispatched to Sidekiq's retry
-    # code once it is parsed, and started when it reaches the middleware.
+    # The part of an Execution that follows a job up to its start. It is taken by the fetch, dispatched to Sidekiq's
+    # retry code once it is parsed, and started when it reaches the middleware.
     module ExecutionStart
       def taken? = !(@token || @job).nil?
 

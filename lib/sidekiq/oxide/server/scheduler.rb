@@ -49,8 +49,10 @@ module Sidekiq
         jid = (job["jid"] ||= SecureRandom.hex(12)) if job.is_a?(Hash)
         PushRecording.record(@client.redis_pool, jid) { @client.push(job) }
       rescue Exception => e # rubocop:disable Lint/RescueException -- One entry must not hold up the rest of its batch.
-        problem = problem_with(entry)
-        return burials.push(Burial.new(entry, queue_of(job)).bad_payload("it came due and #{problem}")).last.effects if problem
+        if (problem = problem_with(entry))
+          burials << Burial.new(entry, queue_of(job)).bad_payload("it came due and #{problem}")
+          return burials.last.effects
+        end
 
         Report.error(e, context: "Error pushing a due job, which is tried again after a lease", job:)
         nil
