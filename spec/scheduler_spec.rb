@@ -158,11 +158,12 @@ RSpec.describe "The scheduler" do
 
   it "reads large due jobs a few at a time, though small ones came first" do
     schedule(*(1..473).map { payload("Quick", _1, queue: "idle") })
-    40.times { schedule(payload("Quick", _1, "x" * (1 << 20), queue: "idle"), at: 1) }
+    80.times { schedule(payload("Quick", _1, "x" * (1 << 20), queue: "idle"), at: 1) }
     before = redis.info("memory")["used_memory"].to_i
     start_worker
     eventually { redis.call("ZCARD", "schedule").zero? }
-    expect(redis.info("memory")["used_memory_peak"].to_i - before).to be < (25 << 20)
+    # One read of them all would copy each twice. What Lua has yet to collect varies.
+    expect(redis.info("memory")["used_memory_peak"].to_i - before).to be < (60 << 20)
   end
 
   it "is not held up by a host whose clock is slow, which says so" do

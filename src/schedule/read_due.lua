@@ -1,17 +1,18 @@
 -- Returns whether more may be due, and the entries whose score is at most ARGV[1]: no more than ARGV[2] of them, ending
 -- with the one that passes ARGV[3] bytes. With ARGV[4], it also claims them by giving them that score.
 local set, now, most, budget, claimed_until = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
--- Sizes show only after reading, so reading goes in small steps.
-local STEP = 8
+-- Sizes show only after reading, so reading goes in small steps, and the first entry shows how many of its size fit.
+local LONGEST_STEP = 8
 
-local entries, exhausted = {}, false
+local entries, exhausted, step, largest = {}, false, 1, 1
 while not exhausted and #entries < most and budget > 0 do
-  local found = redis.call('ZRANGEBYSCORE', set, '-inf', now, 'LIMIT', #entries, STEP)
+  local found = redis.call('ZRANGEBYSCORE', set, '-inf', now, 'LIMIT', #entries, math.min(step, most - #entries))
+  exhausted = #found == 0
   for _, entry in ipairs(found) do
     if budget <= 0 then break end
-    entries[#entries + 1], budget = entry, budget - #entry
+    entries[#entries + 1], budget, largest = entry, budget - #entry, math.max(largest, #entry)
   end
-  exhausted = #found < STEP and budget > 0
+  step = math.min(LONGEST_STEP, math.ceil(budget / largest))
 end
 
 if claimed_until and #entries > 0 then
