@@ -11,7 +11,8 @@ class Queues < Suite
     "10:1, 1% sleep 50 ms" => [%w[urgent,10 default,1], 10, ["Napping", 0.05], 100],
     "strict, 1 thread, 1% sleep 50 ms" => [%w[urgent default], 1, ["Napping", 0.05], 100],
     "10:1, 0.1% compute 20 ms" => [%w[urgent,10 default,1], 10, ["Spinning", 0.02], 1000],
-    "10:1, 200 threads, 1% sleep 1 s" => [%w[urgent,10 default,1], 200, ["Napping", 1], 100]
+    "10:1, 200 threads, 1% sleep 1 s" => [%w[urgent,10 default,1], 200, ["Napping", 1], 100],
+    "10:1, 200 threads, 2% sleep 1 s" => [%w[urgent,10 default,1], 200, ["Napping", 1], 50]
   }.freeze
   # The weights of a queue of large payloads and of one of small, the large size, and how many jobs are counted.
   SHARES = [[1, 1, 300_000, 600], [1, 9, 300_000, 3000]].freeze

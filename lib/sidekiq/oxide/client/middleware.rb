@@ -37,13 +37,14 @@ module Sidekiq
         return yield if Setup.testing?
 
         process = Instance.current.process
-        ClientMiddleware.untraced = !process.tracing?
+        tracing = process.tracing?
+        ClientMiddleware.untraced = !tracing
         execution = Execution.current
         execution&.pass_on(job, Expiry::DEADLINE)
-        ambient = due ? DUE : (Tracing.ambient(execution) if process.tracing?)
+        ambient = due ? DUE : (Tracing.ambient(execution) if tracing)
         call = process.begin_push(job, queue.to_s, (job["wrapped"] || job["class"]).to_s, ambient)
         push(process, call, job, queue) do
-          Tracing.sample_push(process, call, job, execution) if process.tracing?
+          Tracing.sample_push(process, call, job, execution) if tracing
           yield
         end
       end
