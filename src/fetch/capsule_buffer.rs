@@ -7,13 +7,15 @@ use super::idle_threads::IdleThreads;
 use super::order::{Order, QueuePlan};
 use super::pace::Pace;
 use super::peers::{Allowance, Finding, GroupStep, Peers};
-use crate::working_set::{Fetched, QueueId, Request};
+use crate::working_set::{Fetched, QueueId, Request, Ticket};
 
 const BUFFER_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 1 << 20;
 const BATCH_JOBS: usize = 500;
 /// How many jobs a full buffer still takes from queues that have just got work.
 const ARRIVALS: usize = 4;
+/// A longer buffer is a flood's. It turns over within milliseconds, so returning it would gain nothing.
+const MOST_RETURNED_FOR_ORDER: usize = 100;
 
 /// What is known of one queue.
 #[derive(Clone, Copy)]
@@ -166,6 +168,19 @@ impl CapsuleBuffer {
         };
         let plan = self.order.draw(jobs, may_have_work, is_looked_at, &mut rand::rng());
         Some(Fetch::new(first_token, jobs, allowance.half, plan, false))
+    }
+
+    /// In strict order, a queue that has turned out to have a backlog goes before all that is buffered from later ones.
+    /// Those jobs must go back, or they would start while the backlog is being fetched.
+    pub fn evict_overtaken(&mut self, from_queues: &[Fetched]) -> Vec<Ticket> {
+        let with_backlog = from_queues.iter().filter(|from_queue| from_queue.left.count() > 0);
+        let first = with_backlog.map(|from_queue| self.order.rank(from_queue.queue)).min();
+        let is_overtaken = |ticket: &Ticket| first.is_some_and(|first| self.order.rank(ticket.queue) > first);
+        if self.buffer.len() <= MOST_RETURNED_FOR_ORDER && self.buffer.last().is_some_and(is_overtaken) {
+            self.buffer.evict(is_overtaken)
+        } else {
+            Vec::new()
+        }
     }
 
     /// Buffers what a fetch has brought.

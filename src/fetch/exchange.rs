@@ -106,6 +106,8 @@ impl State {
             newly_unreadable
                 .extend(from_queues.iter().filter_map(|from_queue| self.note_what_is_left(from_queue, now)));
             self.capsules[capsule].pace.note_round_trip(now - sent);
+            let overtaken = self.capsules[capsule].evict_overtaken(&from_queues);
+            self.return_unstarted(overtaken, now);
             self.capsules[capsule].take_in(fetch, from_queues, now);
         }
         if self.quiet {
@@ -237,6 +239,25 @@ mod tests {
         answer(&mut state, exchange, 1, now);
         assert_eq!(wakes_after(&mut state, now), MS * 100);
         assert!(sent(&mut state, now + MS * 100).settlements[0].requeued().is_some());
+    }
+
+    #[test]
+    fn a_buffered_job_goes_back_once_an_earlier_queue_has_a_backlog() {
+        let now = Instant::now();
+        let mut state = state(2, now);
+        state.capsules = vec![CapsuleBuffer::new(Order::new([0, 1], true), 1, MS * 40, now)];
+        state.capsules[0].threads.join_idle(&Waker::default());
+        let mut fetch = |queue, left| {
+            state.mark_non_empty([queue], now);
+            let exchange = sent(&mut state, now);
+            let ticket = Ticket { token: exchange.fetches[0].1.request.first_token, strikes: 0, queue };
+            let fetched = vec![vec![Fetched { queue, left: Left::Jobs(left), jobs: vec![(ticket, Vec::new())] }]];
+            state.complete(exchange, Replies { fetched, ..Replies::default() }, now, now);
+            ticket
+        };
+        let [later, _, _] = [fetch(1, 5), fetch(0, 0), fetch(0, 5)];
+        assert_eq!(state.capsules[0].buffer.len(), 2);
+        assert_eq!(sent(&mut state, now).settlements[0].requeued(), Some(later));
     }
 
     #[test]
