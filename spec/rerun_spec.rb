@@ -29,6 +29,20 @@ RSpec.describe "A job with rerun: false" do
     expect_one_burial(jid)
   end
 
+  it "is buried at the deadline, and not retried too, when retry_on catches the shutdown" do
+    jid = script("ActiveOnceRetryingAnything.perform_later.provider_job_id", setup: fixture("active_jobs"))
+    worker("-t", 1).tap { await_events("start") }.stop
+    expect_one_burial(jid)
+    expect(entries("schedule")).to be_empty
+  end
+
+  it "is buried after a crash though the reloader has run another job inline" do
+    jid = push("Gated", 1, rerun: false)
+    start_worker(lease: 1, setup: "config[:reloader] = ->(&job) { Quick.perform_inline; job.call }").tap { await_events("start") }.kill
+    worker
+    expect_one_burial(jid)
+  end
+
   %w[Gated SwallowingShutdown].each do |name|
     it "is buried at the shutdown deadline, as #{name}" do
       jid = push(name, 1, rerun: false)

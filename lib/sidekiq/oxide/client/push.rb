@@ -12,6 +12,8 @@ module Sidekiq
           return yield unless ClientMiddleware.installed?
 
           execution = Execution.current
+          return if jobs.one? && execution&.forbids_successor?(jobs.first)
+
           trackers = Tracking.open_trackers
           # Sidekiq stamps each job as it writes it, after which a new job cannot be told from one that is pushed again.
           new_jobs = new_job?(jobs.first)

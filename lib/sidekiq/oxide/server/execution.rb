@@ -11,7 +11,7 @@ module Sidekiq
     # the ack, the retry or dead entry and the waiters' notices are one write, and the metrics and the span follow the
     # same word. The outcomes are those of `src/outcome.rs`. The first of these rules that applies decides:
     #
-    #   It has rerun: false, had started, and would go back to its queue    dead
+    #   It has rerun: false, had started, and would go back to its queue    dead; but see Successor
     #   It was running at the shutdown deadline                             returned
     #   Someone called `finish` or `bury`, as for a retry                   as they said
     #   Someone called `expect`, and nothing failed afterwards              as they said; but see Successor
@@ -128,9 +128,14 @@ module Sidekiq
 
       def settle_unless_overruled(outcome, effects)
         goes_back = @past_deadline || outcome == :returned || outcome == :abandoned
-        return settle_burial(Burial.new(@job, @queue_name).interrupted) if goes_back && @started_once
+        return settle_interrupted if goes_back && @started_once
 
         @past_deadline ? settle(:returned, nil) : settle(outcome, effects)
+      end
+
+      # A successor that is already in Redis goes on with the job, so a dead entry would be a second copy.
+      def settle_interrupted
+        successor? ? settle(:continued, nil) : settle_burial(Burial.new(@job, @queue_name).interrupted)
       end
 
       def settle_burial(burial)

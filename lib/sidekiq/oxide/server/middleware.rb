@@ -28,13 +28,16 @@ module Sidekiq
 
       def call(instance, job, queue, &)
         execution = Execution.current
-        return run(execution, instance, job, &) if execution&.awaits_start?
+        return run(execution, instance, job, &) if execution&.awaits_start? && !inline?(instance)
 
         execution = InlineExecution.new((Instance.current.process unless Setup.testing?), queue)
         execution.run { run(execution, instance, job, &) }
       end
 
       private
+
+      # The reloader, or a job's `initialize`, may run another job inline. Only a processor gives its job a context.
+      def inline?(instance) = instance.is_a?(Job) && instance._context.nil?
 
       def run(execution, instance, job, &)
         admit(execution, instance, job)

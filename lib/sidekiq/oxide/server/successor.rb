@@ -12,6 +12,9 @@ module Sidekiq
         pushed[key] = @job_hash[key] if @job_hash&.key?(key) && active_job?(ActiveJobSupport.id(pushed))
       end
 
+      # `retry_on` can catch the interruption of a job with `rerun: false`, and would start it again as a new job.
+      def forbids_successor?(pushed) = @past_deadline && @started_once && same_job?(pushed)
+
       # The jobs have been pushed while this one ran.
       def note_pushes(jobs)
         @successor = true if @job_hash && !@outcome && jobs.any? { |pushed| same_job?(pushed) }
