@@ -22,12 +22,17 @@ module Sidekiq
           method.owner == owner && File.basename(method.source_location&.first.to_s) == "forwardable.rb"
         end
 
+        # The method, and each that its `super` leads to.
+        def definitions(owner, name)
+          return [] unless defines?(owner, name)
+
+          Enumerator.produce(owner.instance_method(name), &:super_method).take_while(&:itself)
+        end
+
         # Each definition of these methods that is not Sidekiq's own.
         def patches(owner, *names)
           home = File.dirname(Object.const_source_location("Sidekiq::Config").first)
-          methods = names.select { |name| defines?(owner, name) }.flat_map do |name|
-            Enumerator.produce(owner.instance_method(name), &:super_method).take_while(&:itself)
-          end
+          methods = names.flat_map { |name| definitions(owner, name) }
           methods.reject { |method| method.source_location&.first&.start_with?("#{home}/") }
         end
 

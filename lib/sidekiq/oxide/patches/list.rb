@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "client"
+require_relative "later_changes"
 require_relative "shortcuts"
 
 module Sidekiq
@@ -8,6 +9,8 @@ module Sidekiq
     # Every change that the gem makes to one of Sidekiq's classes, and the one gate on Sidekiq's version.
     # Changes to other gems are in plugins/.
     module Patches
+      CHAIN_METHODS = %i[invoke retrieve traverse].freeze
+
       class << self
         # The method that the worker's patches build on and this Sidekiq lacks, if there is one.
         def missing_method
@@ -20,7 +23,7 @@ module Sidekiq
 
         # At `:startup`.
         def install_in_worker(config)
-          essential.each { |owner, patch| owner.prepend(patch) }
+          essential.each { |owner, patch| apply(owner, patch) }
           config.death_handlers.extend(DeathHandlerList)
           install_in_client
         end
@@ -29,9 +32,9 @@ module Sidekiq
         def install_in_client
           return if Sidekiq::Client < Client
 
-          Sidekiq::Client.prepend(Client)
+          apply(Sidekiq::Client, Client)
           chain = Sidekiq.default_configuration.client_middleware
-          chain.extend(Shortcuts::ClientChain) if shortcut?(chain.class, :invoke, :retrieve, :traverse)
+          apply_to_chain(chain, Shortcuts::ClientChain)
         end
 
         # Sidekiq::Testing replaces the client's push without calling on. If it was loaded after a first push, it hides
@@ -51,17 +54,31 @@ module Sidekiq
           return unless Compat.known_version?
 
           require_relative "shortcuts/execution_tracker"
-          shortcuts.each { |owner, patch, names| owner.prepend(patch) if shortcut?(owner, *names) }
+          shortcuts.each { |owner, patch, names| apply(owner, patch, names) if shortcut?(owner, *names) }
           Shortcuts::InterruptMasks.replace_in(Sidekiq::Processor)
-          Config.prepend(Shortcuts::Settings) if Compat.delegated?(Config, :[])
+          apply(Config, Shortcuts::Settings, %i[[]]) if Compat.delegated?(Config, :[])
           server_chains.each do |chain|
-            next unless Shortcuts::ServerChain.serves?(chain) && shortcut?(chain.class, :invoke, :retrieve, :traverse)
-
-            chain.extend(Shortcuts::ServerChain).prebuild
+            chain.prebuild if Shortcuts::ServerChain.serves?(chain) && apply_to_chain(chain, Shortcuts::ServerChain)
           end
         end
 
         private
+
+        def apply(owner, patch, replaced = [])
+          return if owner < patch
+
+          owner.prepend(patch)
+          LaterChanges.watch(owner, patch, replaced)
+        end
+
+        # False if the shortcut cannot be taken.
+        def apply_to_chain(chain, shortcut)
+          return false unless shortcut?(chain.class, *CHAIN_METHODS)
+
+          chain.extend(shortcut)
+          LaterChanges.watch(chain.class, shortcut, CHAIN_METHODS)
+          true
+        end
 
         # Each class, its patch, and the methods of Sidekiq's without which the patch would not work.
         def essential

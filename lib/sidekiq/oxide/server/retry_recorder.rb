@@ -19,8 +19,10 @@ module Sidekiq
         score, entry = arguments.flatten
         return super unless OUTCOMES.key?(key) && @outcome.nil? && arguments.flatten.size == 2
 
-        reply = @writes_through ? super : 1
-        @effects = [[key.to_sym, Float(score), entry]] unless @writes_through
+        # Redis reads some scores that Ruby does not, such as "Infinity".
+        number = Float(score, exception: false) unless @writes_through
+        reply = number ? 1 : super
+        @effects = [[key.to_sym, number, entry]] if number
         @outcome = OUTCOMES[key]
         reply
       end

@@ -9,11 +9,11 @@ module Sidekiq
           Tally = Struct.new(:processed, :failed, :milliseconds, :buckets)
           BOUNDS = Metrics::Histogram::BUCKET_INTERVALS
 
+          # Like Sidekiq's, it returns a number whatever the chain did, which `perform_inline` takes for success.
           def track(_queue, job_class)
             began = milliseconds
-            result = yield
+            yield
             time = milliseconds - began
-            result
           rescue Sidekiq::JobRetry::Skip
             time = milliseconds - began
             raise
