@@ -6,6 +6,7 @@ use std::time::Duration;
 use redis::{RedisResult, Value};
 use serde::{Deserialize, Serialize};
 
+use crate::limits::census::{self as wait_lists, LimitCensus};
 use crate::recovery::orphans;
 use crate::schedule::cron::status::{self as cron, EntryStatus};
 use crate::store::census::{self, QueueCensus};
@@ -22,6 +23,7 @@ const MOST_FIELDS_READ: u64 = 200;
 #[derive(Serialize)]
 pub struct Status {
     queues: Vec<QueueCensus>,
+    limits: Vec<LimitCensus>,
     processes: Vec<ProcessStatus>,
     cron: Vec<EntryStatus>,
     incidents: Vec<Incident>,
@@ -39,6 +41,8 @@ struct ProcessStatus {
     quiet: bool,
     running: u64,
     buffered: u64,
+    /// It moves jobs from their queues to wait lists.
+    diverts: bool,
 }
 
 /// What a process says of itself at each renewal.
@@ -48,13 +52,17 @@ struct Report {
     quiet: bool,
     running: u64,
     buffered: u64,
+    #[serde(default)]
+    diverts: bool,
 }
 
 /// Reads the whole fleet in a fixed number of round trips.
 pub fn status(pool: &Pool) -> Result<Status> {
     pool.run(|redis| {
+        let mut queues = queues(redis)?;
         Ok(Status {
-            queues: queues(redis)?,
+            limits: wait_lists::read(redis, &mut queues)?,
+            queues,
             processes: processes(redis)?,
             cron: cron::read(redis)?,
             incidents: history::read(redis, keys::INCIDENTS)?,
@@ -112,9 +120,9 @@ fn processes(redis: &mut Socket) -> RedisResult<Vec<ProcessStatus>> {
     let sizes = working_set_sizes(redis, &leases, now)?;
     let statuses = leases.into_iter().zip(sizes).map(|((identity, deadline), jobs)| {
         let report = reports.get(&identity).and_then(|report| serde_json::from_str(report).ok());
-        let Report { lease, quiet, running, buffered } = report.unwrap_or_default();
+        let Report { lease, quiet, running, buffered, diverts } = report.unwrap_or_default();
         let lease_age = lease.map(|lease| (now - (deadline - lease)).max(0.0) / 1000.0);
-        ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered }
+        ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered, diverts }
     });
     Ok(statuses.collect())
 }

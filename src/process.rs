@@ -115,6 +115,11 @@ impl Process {
         self.readings.jobs.count_enqueued(queue, class, count);
     }
 
+    /// Counts a push that was dropped, because a job with the same lock exists.
+    pub fn count_duplicate(&self, queue: &str, class: &str) {
+        self.readings.jobs.count_duplicate(queue, class);
+    }
+
     /// Counts the start of a wait, or its timeout.
     pub fn count_wait(&self, worker: &str, timed_out: bool) {
         self.readings.waiters.count(worker, timed_out);

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::fetch::{self, FetchSettings, Fetcher};
 use crate::health::Health;
+use crate::limits::Classifier;
 use crate::middleware::Ending;
 use crate::process::ServerChain;
 use crate::recovery::lease::Lease;
@@ -54,6 +55,7 @@ impl Worker {
         let diagnostics = &process.readings.diagnostics;
         let store = Store::new(settings.redis, diagnostics);
         let fetcher = Arc::new(Fetcher::new(&settings.fetch, diagnostics));
+        fetcher.set_rules(&settings.fetch.rules);
         let cron =
             settings.cron.map(|schedule| Cron::start(schedule, identity, &store, now)).transpose()?.map(Arc::new);
         let fetch = fetch::start(&fetcher, &store, identity, dead_set)?;
@@ -100,6 +102,11 @@ impl Worker {
     /// Where Ruby gets the due jobs that it must push.
     pub fn handoff(&self) -> Arc<RubyHandoff> {
         Arc::clone(&self.handoff)
+    }
+
+    /// Where Ruby gets the jobs whose keys it must find.
+    pub fn classifier(&self) -> Classifier {
+        Classifier::new(&self.health.fetcher, &self.health.store)
     }
 
     /// The cron poller, if there is a schedule.

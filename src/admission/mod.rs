@@ -1,7 +1,7 @@
 //! Between fetched and running: whether a job runs, waits or is buried.
 //!
 //! Strikes and the mark of `rerun: false` are judged here before Ruby parses the payload. Expiry needs the job's
-//! fields, so that gate is a link of the middleware chain.
+//! fields, so that gate is a link of the middleware chain. Limits are judged by the fetch itself; see [`crate::limits`].
 
 pub mod expiry;
 mod quarantine;
@@ -58,6 +58,6 @@ impl Verdict {
             Self::Unreadable => (None, Read::Ends),
             _ => (Some(1), Read::Payload),
         };
-        Start { ticket, strikes_for_crash, replacement: None, read }
+        Start { strikes_for_crash, read, ..Start::new(ticket) }
     }
 }

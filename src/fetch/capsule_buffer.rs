@@ -7,7 +7,7 @@ use super::idle_threads::IdleThreads;
 use super::order::{Order, QueuePlan};
 use super::pace::Pace;
 use super::peers::{Allowance, Finding, GroupStep, Peers};
-use crate::working_set::{Fetched, QueueId, Request, Ticket};
+use crate::working_set::{Fetched, QueueId, Request, Ticket, WaitListQuotas};
 
 const BUFFER_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 1 << 20;
@@ -27,11 +27,24 @@ pub(super) struct QueueState {
     pub paused: bool,
     /// Its key was not a list at the last fetch.
     pub unreadable: bool,
+    /// At the last fetch, one of its wait lists had a job that waited only for a thread.
+    pub has_ready_wait_list: bool,
+    /// How many of its jobs are running here, and how many here hold slots.
+    pub running: usize,
+    pub holding: usize,
 }
 
 impl Default for QueueState {
     fn default() -> Self {
-        Self { maybe_non_empty: true, has_backlog: false, paused: false, unreadable: false }
+        Self {
+            maybe_non_empty: true,
+            has_backlog: false,
+            paused: false,
+            unreadable: false,
+            has_ready_wait_list: false,
+            running: 0,
+            holding: 0,
+        }
     }
 }
 
@@ -56,6 +69,7 @@ pub(super) struct CapsuleBuffer {
     pub buffer: Buffer,
     pub threads: IdleThreads,
     pub pace: Pace,
+    pub wait_list_pace: Pace,
     pub peers: Peers,
     order: Order,
     concurrency: usize,
@@ -68,6 +82,8 @@ pub(super) struct CapsuleBuffer {
     pub has_arrivals: bool,
     /// The last fetch found a queue empty, so others that seem to have work may be too.
     came_short: bool,
+    /// Stands in for the usual lookahead while a wait list is ready, or prefetched jobs would take its turns.
+    wait_list_lookahead: Option<usize>,
 }
 
 impl CapsuleBuffer {
@@ -76,6 +92,7 @@ impl CapsuleBuffer {
             buffer: Buffer::default(),
             threads: IdleThreads::new(now),
             pace: Pace::new(now),
+            wait_list_pace: Pace::new(now),
             peers: Peers::new(longest_backoff, now),
             order,
             concurrency,
@@ -84,11 +101,16 @@ impl CapsuleBuffer {
             empty: false,
             has_arrivals: false,
             came_short: true,
+            wait_list_lookahead: None,
         }
     }
 
     pub fn queues(&self) -> impl Iterator<Item = QueueId> {
         self.order.queues()
+    }
+
+    pub fn serves(&self, queue: QueueId) -> bool {
+        self.order.contains(queue)
     }
 
     /// When time alone next changes what the fetch thread should do for this capsule.
@@ -99,7 +121,10 @@ impl CapsuleBuffer {
 
     /// A cheap test that is true whenever [`Self::plan_fetch`] would refill the buffer, once its peers allow.
     pub fn may_want_jobs(&self) -> bool {
-        !self.empty && !self.peers.is_standing_by() && self.shortfall(self.pace.ceiling()) > 0
+        let wants = |lookahead| self.shortfall(lookahead) > 0;
+        !self.empty
+            && !self.peers.is_standing_by()
+            && (wants(self.pace.ceiling()) || self.wait_list_lookahead.is_some_and(wants))
     }
 
     /// `takes_work` is false for a process that is quiet, or cannot hear of jobs.
@@ -129,10 +154,12 @@ impl CapsuleBuffer {
         if self.empty || self.peers.is_standing_by() || self.peers.resume_at > conditions.now {
             return None;
         }
-        let lookahead = self.pace.lookahead(conditions.now);
         let is_open = |queue: QueueId| !queues[queue].paused && !self.avoided.contains(&queue);
         let may_have_work = |queue: QueueId| queues[queue].maybe_non_empty && is_open(queue);
         let has_arrivals = std::mem::take(&mut self.has_arrivals);
+        let is_ready = self.order.queues().any(|queue| queues[queue].has_ready_wait_list && is_open(queue));
+        self.wait_list_lookahead = is_ready.then(|| self.wait_list_pace.lookahead_with_slots(conditions.now));
+        let lookahead = self.wait_list_lookahead.unwrap_or_else(|| self.pace.lookahead(conditions.now));
 
         let wanted =
             self.shortfall(lookahead).min((BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS));
@@ -155,7 +182,8 @@ impl CapsuleBuffer {
         }
         let (wanted, allowance) = match lookahead {
             0 => {
-                let spare = if conditions.saturated { 0 } else { self.pace.spare(self.running, conditions.now) };
+                let spare =
+                    if conditions.saturated || is_ready { 0 } else { self.pace.spare(self.running, conditions.now) };
                 (wanted + spare, self.peers.allowance(self.in_hand(), conditions.saturated, conditions.now))
             }
             // In a flood each process gets its share anyway.
@@ -168,6 +196,17 @@ impl CapsuleBuffer {
         };
         let plan = self.order.draw(jobs, may_have_work, is_looked_at, &mut rand::rng());
         Some(Fetch::new(first_token, jobs, allowance.half, plan, false))
+    }
+
+    /// Where a queue has jobs both in wait lists and of its own, each kind gets half of the threads that serve it.
+    pub fn wait_list_quotas(&self, quotas: &[(QueueId, usize)], queues: &[QueueState], now: Instant) -> WaitListQuotas {
+        let wanted = self.threads.idle() + self.wait_list_pace.lookahead_with_slots(now);
+        let jobs = wanted.saturating_sub(self.buffer.len());
+        let first = quotas.iter().map(|&(queue, quota)| {
+            let (QueueState { running, holding, .. }, odd_one) = (queues[queue], usize::from(rand::random::<bool>()));
+            ((running + quota + odd_one) / 2).saturating_sub(holding)
+        });
+        WaitListQuotas { jobs, first: first.collect() }
     }
 
     /// In strict order, a queue that has turned out to have a backlog goes before all that is buffered from later ones.
@@ -213,7 +252,8 @@ impl CapsuleBuffer {
 
 impl Fetch {
     fn new(first_token: u64, jobs: usize, half: bool, plan: QueuePlan, is_for_arrivals: bool) -> Self {
-        let request = Request { first_token, jobs, bytes: BATCH_BYTES, half, quotas: plan.quotas.clone() };
+        let request =
+            Request { first_token, jobs, bytes: BATCH_BYTES, half, quotas: plan.quotas.clone(), wait_lists: None };
         Self { request, plan, is_for_arrivals }
     }
 }

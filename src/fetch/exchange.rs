@@ -1,5 +1,6 @@
 //! Plans the fetch thread's next round trip, and takes in its reply. It does no I/O.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::capsule_buffer::{Conditions, Fetch};
@@ -15,6 +16,7 @@ pub(super) struct Exchange {
     pub starts: Vec<Start>,
     /// Each with its capsule.
     pub fetches: Vec<(usize, Fetch)>,
+    pub rules: Arc<str>,
 }
 
 pub(super) enum Step {
@@ -28,13 +30,14 @@ impl State {
         let now = conditions.now;
         self.fetch_loop_wakes = None;
         self.return_overdue(now);
+        self.note_due_rates(now);
         let fetches = self.plan_fetches(conditions);
         if !fetches.is_empty() || self.flush_at.is_some_and(|at| at <= now) {
             return Step::Send(self.exchange(fetches));
         }
         let of_capsules = self.capsules.iter().filter_map(|capsule| capsule.next_change(now));
-        let wake_at =
-            of_capsules.chain(self.flush_at).chain(self.quarantine.next_change(now)).fold(wake_by, Instant::min);
+        let others = [self.flush_at, self.quarantine.next_change(now), self.wait_lists.next_due()];
+        let wake_at = of_capsules.chain(others.into_iter().flatten()).fold(wake_by, Instant::min);
         self.fetch_loop_wakes = Some(wake_at);
         Step::SleepUntil(wake_at)
     }
@@ -42,7 +45,7 @@ impl State {
     pub fn exchange(&mut self, fetches: Vec<(usize, Fetch)>) -> Exchange {
         self.flush_at = None;
         let (settlements, starts) = self.ledger.unconfirmed();
-        Exchange { settlements, starts, fetches }
+        Exchange { settlements, starts, fetches, rules: Arc::clone(&self.wait_lists.rules) }
     }
 
     /// A job that has waited too long for a thread goes back, where an idle process can have it.
@@ -71,7 +74,11 @@ impl State {
         }
         let mut fetches = Vec::new();
         for (position, capsule) in self.capsules.iter_mut().enumerate() {
-            if let Some(fetch) = capsule.plan_fetch(self.next_token, &self.queue_states, conditions) {
+            if let Some(mut fetch) = capsule.plan_fetch(self.next_token, &self.queue_states, conditions) {
+                if self.wait_lists.in_use {
+                    let quotas = capsule.wait_list_quotas(&fetch.request.quotas, &self.queue_states, conditions.now);
+                    fetch.request.wait_lists = Some(quotas);
+                }
                 // Spent even if the reply is lost, since the script may have used them.
                 self.next_token += fetch.request.jobs as u64;
                 fetches.push((position, fetch));
@@ -93,23 +100,34 @@ impl State {
         sent: Instant,
         now: Instant,
     ) -> Vec<(QueueId, String)> {
-        self.ledger.confirm(exchange.settlements.len(), &replies.refusals.tokens, replies.starts);
+        self.ledger.confirm(exchange.settlements.len(), &replies.settled.refused, replies.starts);
         self.wake_awaiting_redis();
 
         // Redis does not announce this connection's own pushes. A fetch in the same exchange came after them.
         let was_asked = |queue: &QueueId| replies.fetched.iter().flatten().any(|from_queue| from_queue.queue == *queue);
         let requeued = exchange.settlements.iter().filter_map(Settlement::requeued).map(|ticket| ticket.queue);
         self.mark_non_empty(requeued.filter(|queue| !was_asked(queue)), now);
+        let changed: Vec<_> =
+            replies.settled.changed_queues.iter().copied().filter(|queue| !was_asked(queue)).collect();
 
         let mut newly_unreadable = Vec::new();
-        for ((capsule, fetch), from_queues) in exchange.fetches.into_iter().zip(replies.fetched) {
+        for ((capsule, fetch), mut from_queues) in exchange.fetches.into_iter().zip(replies.fetched) {
             newly_unreadable
                 .extend(from_queues.iter().filter_map(|from_queue| self.note_what_is_left(from_queue, now)));
             self.capsules[capsule].pace.note_round_trip(now - sent);
             let overtaken = self.capsules[capsule].evict_overtaken(&from_queues);
             self.return_unstarted(overtaken, now);
+            let found: Vec<_> =
+                from_queues.iter_mut().filter_map(|from| Some((from.queue, from.wait_lists.take()?))).collect();
             self.capsules[capsule].take_in(fetch, from_queues, now);
+            for (queue, found) in found {
+                if found.awaits_classifier {
+                    self.capsules[capsule].peers.await_classifier(now);
+                }
+                self.note_wait_lists(queue, found, now);
+            }
         }
+        changed.into_iter().for_each(|queue| self.note_own_wait_list_work(queue, now));
         if self.quiet {
             self.give_back(|_| true, now);
         }
@@ -138,7 +156,7 @@ mod tests {
     use super::*;
     use crate::Waker;
     use crate::admission::Quarantine;
-    use crate::working_set::{Destination, Effects, Refusals, Ticket};
+    use crate::working_set::{Destination, Effects, Settled, Ticket};
 
     const MS: Duration = Duration::from_millis(1);
     const HOUR: Duration = Duration::from_secs(3600);
@@ -175,7 +193,7 @@ mod tests {
             let queue = request.quotas[0].0;
             let jobs =
                 (0..jobs).map(|job| (Ticket { token: request.first_token + job, strikes: 0, queue }, Vec::new()));
-            vec![Fetched { queue, left: Left::Jobs(0), jobs: jobs.collect() }]
+            vec![Fetched { queue, left: Left::Jobs(0), jobs: jobs.collect(), wait_lists: None }]
         });
         let replies = Replies { fetched: fetched.collect(), ..Replies::default() };
         state.complete(exchange, replies, now, now);
@@ -226,8 +244,8 @@ mod tests {
         let (mut state, token) = with_running_job(now);
         state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);
         let (mark, exchange) = (state.ledger.mark(), sent(&mut state, now));
-        let refusals = Refusals { tokens: vec![token], ..Refusals::default() };
-        state.complete(exchange, Replies { refusals, ..Replies::default() }, now, now);
+        let settled = Settled { refused: vec![token], ..Settled::default() };
+        state.complete(exchange, Replies { settled, ..Replies::default() }, now, now);
         assert_eq!((state.ledger.has_confirmed(mark), state.ledger.held()), (true, 1));
     }
 
@@ -251,7 +269,12 @@ mod tests {
             state.mark_non_empty([queue], now);
             let exchange = sent(&mut state, now);
             let ticket = Ticket { token: exchange.fetches[0].1.request.first_token, strikes: 0, queue };
-            let fetched = vec![vec![Fetched { queue, left: Left::Jobs(left), jobs: vec![(ticket, Vec::new())] }]];
+            let fetched = vec![vec![Fetched {
+                queue,
+                left: Left::Jobs(left),
+                jobs: vec![(ticket, Vec::new())],
+                wait_lists: None,
+            }]];
             state.complete(exchange, Replies { fetched, ..Replies::default() }, now, now);
             ticket
         };

@@ -146,14 +146,15 @@ impl Session {
     /// False if the epoch was closed, so that the exchange must be sent again.
     fn send(&mut self, redis: &mut Socket, exchange: Exchange) -> RedisResult<bool> {
         let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|(_, fetch)| &fetch.request));
+        self.working_set.rules = Arc::clone(&exchange.rules);
         let replies = self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests);
         let replies = replies.inspect_err(|_| self.fetcher.state.lock().ledger.doubt(exchange.settlements.len()))?;
         let Some(mut replies) = replies else { return self.register(redis).map(|()| false) };
 
-        if !replies.refusals.tokens.is_empty() {
+        if !replies.settled.refused.is_empty() {
             self.resend_held_at.get_or_insert(sent + self.fetcher.lease / 2);
         }
-        std::mem::take(&mut replies.refusals.errors).into_iter().for_each(|error| self.report_refusal(error));
+        std::mem::take(&mut replies.settled.errors).into_iter().for_each(|error| self.report_refusal(error));
         let newly_unreadable = self.fetcher.state.lock().complete(exchange, replies, sent, Instant::now());
         for (queue, error) in newly_unreadable {
             let key = self.fetcher.queues.key(queue);

@@ -5,6 +5,7 @@
 
 mod buffer;
 mod capsule_buffer;
+mod classifying;
 mod delivery;
 mod exchange;
 mod fetch_loop;
@@ -15,6 +16,7 @@ mod peers;
 mod settling;
 mod standby;
 mod state;
+mod wait_lists;
 mod wakeup;
 
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::admission::Quarantine;
+use crate::limits::Rules;
 use crate::runtime::diagnostics::Diagnostics;
 use crate::store::keys;
 use crate::working_set::Queues;
@@ -42,6 +45,8 @@ pub(crate) struct FetchSettings {
     pub lease: Seconds,
     max_recoveries: u32,
     idle_backoff: Seconds,
+    #[serde(default)]
+    pub rules: Rules,
     /// Empty where something else fetches.
     capsules: Vec<Capsule>,
 }
@@ -137,6 +142,7 @@ impl Fetcher {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let had_lapsed = state.lease_ends <= now;
         state.lease_ends = state.lease_ends.max(asked + self.lease);
+        state.renew_locks(now);
         if had_lapsed {
             state.look_again(now);
             state.capsules.iter().for_each(|capsule| capsule.threads.wake_next());

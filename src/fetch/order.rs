@@ -51,6 +51,10 @@ impl Order {
         self.queues.iter().map(|(queue, _)| *queue)
     }
 
+    pub fn contains(&self, queue: QueueId) -> bool {
+        self.ranks.contains_key(&queue)
+    }
+
     /// Lower runs first. Only strict order tells queues apart.
     pub fn rank(&self, queue: QueueId) -> usize {
         if self.strict { self.ranks.get(&queue).copied().unwrap_or(0) } else { 0 }
@@ -120,7 +124,7 @@ impl Order {
             return from_queues.into_iter().flat_map(|from_queue| from_queue.jobs).collect();
         }
         let by_queue =
-            from_queues.into_iter().map(|Fetched { queue, left, jobs }| (queue, (VecDeque::from(jobs), left)));
+            from_queues.into_iter().map(|Fetched { queue, left, jobs, .. }| (queue, (VecDeque::from(jobs), left)));
         let mut by_queue: HashMap<_, _> = by_queue.collect();
         self.owed.drain(..self.owed.len().min(plan.turns.len()));
         let mut arranged = Vec::with_capacity(plan.turns.len());
@@ -158,7 +162,7 @@ mod tests {
                 let tokens = taken[queue] as u64..(taken[queue] + count) as u64;
                 taken[queue] += count;
                 let jobs = tokens.map(|token| (Ticket { token, strikes: 0, queue }, Vec::new())).collect();
-                Fetched { queue, left: Left::Jobs(sizes[queue] - taken[queue]), jobs }
+                Fetched { queue, left: Left::Jobs(sizes[queue] - taken[queue]), jobs, wait_lists: None }
             });
             let from_queues = from_queues.collect();
             ran.extend(

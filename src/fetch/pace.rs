@@ -11,6 +11,11 @@ const MOST_SPARES: usize = 4;
 /// A backlog that has lasted this long shows that no peer is idle, so a spare job keeps none waiting.
 const SPARES_AFTER: Duration = Duration::from_millis(500);
 
+/// A job from a wait list holds its slots while it is buffered. Only jobs this short, for which another process would
+/// be no quicker, are fetched before a thread is free, and only a few.
+const LONGEST_PREFETCHED_WITH_SLOTS: Duration = Duration::from_micros(250);
+const MOST_PREFETCHED_WITH_SLOTS: usize = 64;
+
 /// A count of finished jobs that fades over the horizon, so it settles at rate times horizon.
 pub(super) struct Pace {
     finished: f64,
@@ -55,6 +60,12 @@ impl Pace {
 
     pub fn lookahead(&self, now: Instant) -> usize {
         self.faded(now).min(MOST_JOBS) as usize
+    }
+
+    /// The same, for jobs from wait lists.
+    pub fn lookahead_with_slots(&self, now: Instant) -> usize {
+        let are_short = self.usual_runtime.is_some_and(|runtime| runtime < LONGEST_PREFETCHED_WITH_SLOTS);
+        if are_short { self.lookahead(now).min(MOST_PREFETCHED_WITH_SLOTS) } else { 0 }
     }
 
     /// Never less than [`Self::lookahead`], and free to compute.

@@ -6,26 +6,29 @@ use std::time::Instant;
 use super::Fetcher;
 use super::state::State;
 use crate::admission::rerun;
-use crate::working_set::{Effects, Read, Start};
+use crate::unique::Lock;
+use crate::working_set::{Effects, Start};
 use crate::{Outcome, Waker};
 
 /// A step in a job's start that a crash must not forget.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Progress {
+pub enum Progress<'a> {
     /// The payload of a last attempt has been parsed, so that is not what kills the process.
     Parsed,
     /// A job with `rerun: false` is about to run.
     StartingOnce,
+    /// A job that did not come through this wait list needs its slots.
+    TakingSlots(&'a str),
 }
 
 impl Fetcher {
     /// Ends a job, without waiting for Redis. Only the first call for a token counts. A job that another fetcher took
-    /// has no token. Returns a mark for [`Self::await_settlement`].
+    /// has no token, nor have the effects of one that goes on. Returns a mark for [`Self::await_settlement`].
     pub fn settle(&self, token: Option<u64>, outcome: Outcome, effects: Effects) -> u64 {
         let (now, mut state) = (Instant::now(), self.state.lock());
         match token {
             Some(token) => state.settle(token, effects.completed_for(outcome), now),
-            None => state.post_notices(effects.notices, now),
+            None => state.post_effects(Effects { destination: None, ..effects }, now),
         }
         state.ledger.mark()
     }
@@ -41,22 +44,49 @@ impl Fetcher {
         answered.then(|| state.ledger.has_confirmed(mark))
     }
 
+    /// The wait list whose slots the job holds.
+    pub fn wait_list(&self, token: u64) -> Option<String> {
+        self.state.lock().wait_lists.of_job(token).map(Into::into)
+    }
+
+    /// Tells Redis, without waiting, that a job which holds a rate's slot is starting.
+    pub fn note_rate_start(&self, token: u64) {
+        let (now, mut state) = (Instant::now(), self.state.lock());
+        let started = state.ledger.run_mut(token).map(|run| run.ticket);
+        state.post_effects(Effects { started, ..Effects::default() }, now);
+        state.flush_by(now);
+    }
+
+    /// Renews a unique job's lock until the job is settled. After a crash, it outlasts the wait for recovery.
+    pub fn keep_lock(&self, token: u64, Lock { name, life }: Lock) {
+        let (lock, mut state) = (Lock { name, life: life + self.lease * 2 }, self.state.lock());
+        if state.ledger.run_mut(token).is_some() {
+            state.locks.insert(token, lock.clone());
+            state.post_effects(Effects { lock: Some(lock), ..Effects::default() }, Instant::now());
+        }
+    }
+
     /// Sends the step to Redis. [`Self::await_progress`] must follow.
     pub fn record_progress(&self, token: u64, progress: Progress) {
         let mut state = self.state.lock();
         let Some(run) = state.ledger.run_mut(token) else { return };
-        let mut start = Start { ticket: run.ticket, strikes_for_crash: None, replacement: None, read: Read::Nothing };
+        let mut start = Start::new(run.ticket);
         match progress {
             Progress::Parsed => start.strikes_for_crash = Some(1),
             Progress::StartingOnce => {
                 run.payload = run.payload.as_ref().map(|payload| Arc::new(rerun::marked(payload)));
                 start.replacement = run.payload.clone();
             }
+            Progress::TakingSlots(list) => {
+                start.wait_list = Some(list.to_owned());
+                // Before the reply, since the job may be interrupted first, and a plain ack frees no slot.
+                state.add_hold(start.ticket, list.to_owned());
+            }
         }
         state.post_start(start);
     }
 
-    /// Sleeps until Redis has recorded the step, and says whether the job is still this process's to run.
+    /// Sleeps until Redis has recorded the step, and says whether the job may go on.
     /// `None` if the waker was interrupted first.
     pub fn await_progress(&self, token: u64, progress: Progress, waker: &Waker) -> Option<bool> {
         let mut state = self.state.lock();

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::MutexGuard;
 
 use super::capsule_buffer::{CapsuleBuffer, QueueState};
+use super::wait_lists::WaitLists;
 use crate::Waker;
 use crate::admission::Quarantine;
-use crate::waiter::Notice;
+use crate::unique::Lock;
 use crate::working_set::{Effects, Ledger, QueueId, Run, Settlement, Start, Ticket};
 
 /// How long an ack waits for others to share its round trip. That leaves room for the trip within 10 ms.
@@ -28,6 +30,9 @@ pub(super) struct State {
     pub queue_states: Vec<QueueState>,
     pub ledger: Ledger,
     pub quarantine: Quarantine,
+    pub wait_lists: WaitLists,
+    /// By token, the locks of the unique jobs that are running.
+    pub locks: HashMap<u64, Lock>,
     pub quiet: bool,
     /// The fetch thread has ended, so nothing more reaches Redis.
     pub closed: bool,
@@ -56,6 +61,8 @@ impl State {
             queue_states: vec![QueueState::default(); queues],
             ledger: Ledger::default(),
             quarantine,
+            wait_lists: WaitLists::default(),
+            locks: HashMap::default(),
             quiet: false,
             closed: false,
             lease_ends: now,
@@ -88,6 +95,7 @@ impl State {
         let (ticket, payload) = admitted.map(|(ticket, payload)| (ticket, Arc::new(payload)))?;
         self.capsules[capsule].threads.note_start(now);
         self.capsules[capsule].running += 1;
+        self.queue_states[ticket.queue].running += 1;
         let kept = (ticket.strikes == 0).then(|| Arc::clone(&payload));
         self.ledger.add(Run { ticket, capsule, since: now, payload: kept, is_restored: false });
         Some(Taken { ticket, payload })
@@ -107,22 +115,41 @@ impl State {
         }
     }
 
-    pub fn settle(&mut self, token: u64, effects: Effects, now: Instant) {
-        let (requeues, is_urgent) = (effects.requeues(), effects.destination.is_some());
+    pub fn settle(&mut self, token: u64, mut effects: Effects, now: Instant) {
+        if self.wait_lists.in_use
+            && let Some(&mut Run { ticket, since, .. }) = self.ledger.run_mut(token)
+        {
+            effects.thread_time = self.remove_hold(ticket).then(|| now - since);
+        }
+        let (requeues, is_urgent, held_slots) =
+            (effects.requeues(), effects.is_urgent(), effects.thread_time.is_some());
         let Some(run) = self.ledger.settle(token, effects) else { return };
-        self.capsules[run.capsule].running -= 1;
+        if !self.locks.is_empty() {
+            self.locks.remove(&token);
+        }
+        let capsule = &mut self.capsules[run.capsule];
+        capsule.running -= 1;
+        self.queue_states[run.ticket.queue].running -= 1;
         if !requeues {
-            self.capsules[run.capsule].pace.count(now - run.since, now);
+            let pace = if held_slots { &mut capsule.wait_list_pace } else { &mut capsule.pace };
+            pace.count(now - run.since, now);
         }
         self.quarantine.note_end(run.ticket);
         // Until a struck job's ack lands, a crash would strike it again.
         self.flush_by(if is_urgent || run.ticket.strikes > 0 { now } else { now + ACK_DELAY });
     }
 
-    pub fn post_notices(&mut self, notices: Vec<Notice>, now: Instant) {
-        if !notices.is_empty() {
-            self.ledger.post(Settlement::new(None, Effects { notices, ..Effects::default() }, None));
+    /// Sends effects that end no job in the working set.
+    pub fn post_effects(&mut self, effects: Effects, now: Instant) {
+        if !effects.is_empty() {
+            self.ledger.post(Settlement::new(None, effects, None));
             self.flush_by(now + ACK_DELAY);
+        }
+    }
+
+    pub fn renew_locks(&mut self, now: Instant) {
+        for lock in Vec::from_iter(self.locks.values().cloned()) {
+            self.post_effects(Effects { lock: Some(lock), ..Effects::default() }, now);
         }
     }
 
@@ -174,6 +201,7 @@ impl State {
 
     pub fn return_unstarted(&mut self, tickets: Vec<Ticket>, now: Instant) {
         for ticket in tickets {
+            self.remove_hold(ticket);
             self.ledger.post(Settlement::unstarted(ticket));
             self.flush_by(now);
         }

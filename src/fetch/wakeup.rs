@@ -77,7 +77,7 @@ impl Watch {
             self.read_paused(redis, fetcher)?;
         }
         let (mut state, now) = (fetcher.state.lock(), Instant::now());
-        let queues = changed.iter().filter_map(|key| fetcher.queues.id(key.strip_prefix(keys::QUEUE_PREFIX)?));
+        let queues = changed.iter().filter_map(|key| fetcher.queues.id(keys::queue_signalled_by(key)?));
         state.mark_non_empty(queues, now);
         for capsule in changed.iter().filter_map(|key| super::standby::capsule_woken_by(key)) {
             state.capsules.get_mut(capsule).into_iter().for_each(|capsule| capsule.peers.note_woken());
@@ -104,6 +104,10 @@ impl Watch {
             let unreadable: Vec<_> =
                 fetcher.queues.ids().filter(|queue| state.queue_states[*queue].unreadable).collect();
             state.mark_non_empty(unreadable, self.polled);
+            // Only a fetch can tell whether a wait list has a job to give.
+            if !self.is_tracking && state.wait_lists.in_use {
+                state.mark_non_empty(fetcher.queues.ids(), self.polled);
+            }
             fetcher.queues.ids().filter(|queue| !state.quiet && !state.queue_states[*queue].maybe_non_empty).collect()
         };
         let keys: Vec<_> = empty.iter().map(|queue| fetcher.queues.key(*queue)).collect();

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use redis::ScriptInvocation;
 
 use crate::store::keys;
+use crate::unique::Lock;
 
 /// One job, as Sidekiq's client would write it.
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub enum Write {
     Schedule(f64, Vec<u8>),
     /// To the dead set, under this score, for what can never be pushed.
     Dead(f64, Vec<u8>),
+    /// The lock without which the next write is left out.
+    Lock(Lock),
 }
 
 /// Adds pushes to the call of a script that includes `push.lua`.
@@ -37,6 +40,7 @@ impl<'a> Pushes<'a> {
                 }
                 Write::Schedule(at, payload) => script.arg(keys::SCHEDULE).arg(at).arg(payload),
                 Write::Dead(at, entry) => script.arg(keys::DEAD).arg(at).arg(entry),
+                Write::Lock(lock) => script.arg("lock").arg(&lock.name).arg(lock.milliseconds()),
             };
         }
     }

@@ -8,12 +8,12 @@ use redis::RedisResult;
 use serde_json::json;
 
 use super::orphans;
-use crate::Waker;
 use crate::fetch::{Fetcher, Load};
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
 use crate::store::{Connection, Script, Socket, Store, keys, script};
 use crate::working_set::Cause;
+use crate::{Waker, limits};
 
 static RENEW: Script = script!("renew.lua");
 
@@ -63,36 +63,42 @@ impl Lease {
 impl Task for Lease {
     fn run_once(&mut self, _: &Waker) -> Duration {
         let (began, lease) = (Instant::now(), self.holder.lease);
-        let Ok(lapsed) = self.connection.run(|redis| self.holder.renew(redis)) else {
+        let Ok((lapsed, has_wait_lists)) = self.connection.run(|redis| self.holder.renew(redis)) else {
             self.holder.failures += 1;
             return self.connection.backoff();
         };
         let next = began + lease / RENEWALS_PER_LEASE;
-        // Both are tried again next round, and neither may keep the renewal waiting for long.
+        // These are tried again next round, and none may keep the renewal waiting for long.
         let _ = self.connection.run(|redis| self.holder.sweep(redis, &lapsed, next));
+        if has_wait_lists && let Ok(queues) = self.connection.run(|redis| limits::sweep(redis, &self.holder.owner)) {
+            self.holder.fetcher.note_waiting_queues(&queues);
+        }
         self.holder.store.check_sentinels(lease / RENEWALS_PER_LEASE / 4);
         next.saturating_duration_since(Instant::now())
     }
 }
 
 impl Holder {
-    /// Returns the lapsed leases, with their deadlines.
-    fn renew(&mut self, redis: &mut Socket) -> RedisResult<Vec<(String, u64)>> {
+    /// Returns the lapsed leases, with their deadlines, and whether any queue has wait lists.
+    fn renew(&mut self, redis: &mut Socket) -> RedisResult<(Vec<(String, u64)>, bool)> {
         let (asked, lease) = (Instant::now(), self.lease.as_millis() as u64);
         let Load { running, buffered, .. } = self.fetcher.load();
+        let (quiet, diverts) = (self.fetcher.is_quiet(), self.fetcher.diverts_jobs());
         let status =
-            json!({ "lease": lease, "quiet": self.fetcher.is_quiet(), "running": running, "buffered": buffered });
-        let mut script = RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE]);
-        let Some((now, lapsed)) = script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)? else {
+            json!({ "lease": lease, "quiet": quiet, "running": running, "buffered": buffered, "diverts": diverts });
+        let mut script = RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE, keys::WAITING_QUEUES]);
+        let Some((now, lapsed, has_wait_lists)) =
+            script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)?
+        else {
             self.fetcher.lease_lost();
-            return Ok(Vec::new());
+            return Ok(Default::default());
         };
         self.fetcher.lease_renewed(asked);
         if std::mem::take(&mut self.failures) > 1 && self.renewed > 0 {
             self.excused = Some(self.renewed + lease / 2..=now + lease);
         }
         self.renewed = now;
-        Ok(lapsed)
+        Ok((lapsed, has_wait_lists))
     }
 
     /// Whatever is left at `until` waits for the next round, so that this process's own lease is renewed in time.

@@ -14,7 +14,7 @@ use crate::store::{Script, Socket, script};
 
 static READ_DUE: Script = script!("read_due.lua");
 static RESCORE: Script = script!("rescore.lua");
-static MOVE: Script = script!("../store/dead_set.lua", "../push/push.lua", "move.lua");
+static MOVE: Script = script!("../store/dead_set.lua", "../unique/lock.lua", "../push/push.lua", "move.lua");
 
 const BATCH_ENTRIES: usize = 200;
 const BATCH_BYTES: usize = 256 << 10;

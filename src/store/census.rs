@@ -11,6 +11,8 @@ use crate::runtime::clock;
 pub(crate) struct QueueCensus {
     pub name: String,
     pub size: u64,
+    /// How many of those are in wait lists, where `LLEN` does not see them.
+    pub waiting_for_turn: u64,
     /// The age of the oldest job in seconds; `None` if its stamp cannot be read.
     pub latency: Option<f64>,
     pub paused: bool,
@@ -43,6 +45,7 @@ pub(crate) fn read(
         Some(QueueCensus {
             name: String::from_utf8_lossy(name).into_owned(),
             size,
+            waiting_for_turn: 0,
             latency,
             paused: paused.contains(name),
         })

@@ -24,6 +24,13 @@ pub const CRON_PENDING: &str = own!("cron:pending");
 pub const CRON_CLAIMS: &str = own!("cron:claims");
 pub const CRON_APP: &str = own!("cron:app");
 pub const CRON_CLOCK: &str = own!("cron:clock");
+pub const WAITING_QUEUES: &str = own!("waiting-queues");
+pub const LIMITER_PREFIX: &str = own!("limiter:");
+
+/// The queue that a key belongs to, if a change to that key may let a fetch find work.
+pub fn queue_signalled_by(key: &str) -> Option<&str> {
+    [QUEUE_PREFIX, own!("wait-state:"), own!("due:")].iter().find_map(|prefix| key.strip_prefix(prefix))
+}
 
 pub fn working(owner: &str) -> String {
     format!("{}{owner}", own!("working:"))

@@ -55,6 +55,7 @@ struct Row {
     worker: Arc<str>,
     started: bool,
     enqueued: u64,
+    duplicates: u64,
     counts: Counts,
     cpu: Duration,
     /// `None` where it is not measured.
@@ -123,6 +124,12 @@ impl JobMetrics {
         table.rows[index].enqueued += count;
     }
 
+    pub fn count_duplicate(&self, queue: &str, worker: &str) {
+        let mut table = self.0.lock();
+        let Series(index) = table.series(queue, worker);
+        table.rows[index].duplicates += 1;
+    }
+
     pub fn count_reroute(&self, Series(from): Series, to_queue: &str) {
         let mut table = self.0.lock();
         let worker = table.rows[from].worker.clone();
@@ -186,6 +193,8 @@ impl JobMetrics {
         page.counters("job_gvl_wait_seconds", "Time that the jobs were ready to run, and waited for the GVL", waits)?;
         let enqueued = rows.iter().filter(|row| row.enqueued > 0).map(|row| (row.labels(), row.enqueued as f64));
         page.counters("jobs_enqueued", "New jobs that this process pushed", enqueued)?;
+        let duplicates = rows.iter().filter(|row| row.duplicates > 0).map(|row| (row.labels(), row.duplicates as f64));
+        page.counters("oxide_jobs_duplicate", "Pushes of unique jobs that were dropped", duplicates)?;
         let reroutes = reroutes.into_iter().map(|((from, to), count)| {
             let (from, to) = (&rows[from], &rows[to]);
             ([("from_queue", &*from.queue), ("to_queue", &*to.queue), ("worker", &*from.worker)], count as f64)

@@ -12,12 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::endpoint;
 use super::exposition::{OVERFLOW, Page, label};
 use crate::Waker;
+use crate::limits::census::{self as wait_lists, LimitCensus};
 use crate::runtime::clock;
 use crate::runtime::service::Task;
 use crate::store::census::{self, QueueCensus};
 use crate::store::{Connection, Election, Socket, Store, keys, paused};
 
 const MOST_QUEUES: usize = 1000;
+const MOST_LIMITS: usize = 1000;
 /// A sample, and the sampler's election, last this many intervals.
 const LIFE_IN_INTERVALS: u32 = 3;
 const BACKLOG_POINTS: isize = 60;
@@ -40,6 +42,7 @@ pub(crate) struct Backlog {
 struct Sample {
     stale_at: Instant,
     queues: BTreeMap<String, QueueCensus>,
+    limits: Vec<LimitCensus>,
     sets: [u64; 3],
     processes: usize,
     busy: u64,
@@ -79,6 +82,12 @@ impl Samples {
             queues(name, "Age of the oldest job in the queue, in seconds", |queue| queue.latency)?;
         }
         queues("oxide_queue_paused", "1 while the queue is paused", |queue| Some(queue.paused.into()))?;
+        let mut limits = |name, help, value: fn(&LimitCensus) -> Option<f64>| {
+            let labelled = sample.limits.iter().take(MOST_LIMITS);
+            page.gauges(name, help, labelled.filter_map(|limit| Some(([("limit", label(&limit.name))], value(limit)?))))
+        };
+        limits("oxide_limit_waiting_jobs", "Jobs that wait for the limit", |limit| Some(limit.waiting as f64))?;
+        limits("oxide_limit_latency_seconds", "Age of the oldest job that waits for the limit", |limit| limit.latency)?;
         for ((field, help), total) in INCIDENTS.iter().zip(&sample.incidents) {
             // An alert can see the first incident only as a rise from zero.
             page.counter(&format!("oxide_fleet_{field}"), help, total.unwrap_or(0) as f64)?;
@@ -138,7 +147,7 @@ impl Task for Sampler {
 }
 
 type Names = Vec<Vec<u8>>;
-type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64, redis::Value);
+type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64, redis::Value, bool);
 
 fn sample(
     redis: &mut Socket,
@@ -154,7 +163,8 @@ fn sample(
     first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
     first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
     first.cmd("HMGET").arg(keys::INCIDENT_TOTALS).arg(&INCIDENTS.map(|(field, _)| field));
-    let (holder, mut names, paused, processes, scheduled, retries, dead, incidents): FirstReplies =
+    first.exists(keys::WAITING_QUEUES);
+    let (holder, mut names, paused, processes, scheduled, retries, dead, incidents, has_wait_lists): FirstReplies =
         first.ignore_errors().query(redis)?;
     let paused = paused::from_reply(paused)?.unwrap_or_default();
     if !election.confirm(holder.as_deref()) {
@@ -178,11 +188,13 @@ fn sample(
         .pexpire(keys::BACKLOG, interval.as_millis() as i64 * BACKLOG_POINTS as i64);
     let mut replies = second.ignore_errors().query::<Vec<redis::Value>>(redis)?.into_iter();
 
-    let queues = capped(census::read(&names, &paused, &mut replies));
+    let mut queues = census::read(&names, &paused, &mut replies);
+    let limits = if has_wait_lists { wait_lists::read(redis, &mut queues)? } else { Vec::new() };
+    let queues = capped(queues);
     let busy: Vec<u64> = replies.take(processes.len()).filter_map(|busy| from_redis_value(busy).ok()).collect();
     let (stale_at, sets) = (began + interval * LIFE_IN_INTERVALS, [scheduled, retries, dead]);
     let incidents = from_redis_value(incidents).unwrap_or_default();
-    Ok(Some(Sample { stale_at, queues, sets, processes: busy.len(), busy: busy.iter().sum(), incidents }))
+    Ok(Some(Sample { stale_at, queues, limits, sets, processes: busy.len(), busy: busy.iter().sum(), incidents }))
 }
 
 fn capped(queues: Vec<QueueCensus>) -> BTreeMap<String, QueueCensus> {

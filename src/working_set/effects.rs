@@ -1,6 +1,10 @@
 //! What happens in Redis, beside the ack, when a job ends.
 
+use std::time::Duration;
+
+use super::Ticket;
 use crate::Outcome;
+use crate::unique::Lock;
 use crate::waiter::Notice;
 
 /// Where a job goes when it leaves the working set.
@@ -8,17 +12,21 @@ use crate::waiter::Notice;
 pub enum Destination {
     /// The retry set, under this score.
     Retry(f64, Vec<u8>),
+    /// The scheduled set, under this score.
+    Schedule(f64, Vec<u8>),
     /// The dead set, under this score.
     Dead(f64, Vec<u8>),
     /// The dead set, for a payload that no process can read and live. Redis puts it, as a JSON string, between the
     /// two halves of the entry.
     DeadUnread(f64, Vec<u8>, Vec<u8>),
-    /// The front of its queue.
+    /// The front of its queue, or of the wait list that it came from.
     QueueFront,
     /// The back of its queue.
     QueueBack,
     /// The front of its queue, with one more strike.
     QueueFrontWithStrike,
+    /// The back of this wait list.
+    WaitList(String),
 }
 
 /// Applied together with the ack, or not at all. A plain job has none.
@@ -30,6 +38,12 @@ pub struct Effects {
     pub notices: Vec<Notice>,
     /// For a poison pill, its record in the list of incidents.
     pub pill: Option<String>,
+    /// What becomes of a unique job's lock.
+    pub lock: Option<Lock>,
+    /// For a job that holds slots, how long it had its thread.
+    pub(crate) thread_time: Option<Duration>,
+    /// A job that holds a rate's slot, and has just started.
+    pub(crate) started: Option<Ticket>,
 }
 
 impl Effects {
@@ -48,7 +62,18 @@ impl Effects {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.destination.is_none() && self.notices.is_empty() && self.pill.is_none()
+        let Self { destination, notices, pill, lock, thread_time, started } = self;
+        destination.is_none()
+            && notices.is_empty()
+            && pill.is_none()
+            && lock.is_none()
+            && thread_time.is_none()
+            && started.is_none()
+    }
+
+    /// Whether another job or a push may be waiting for this, so that it must not wait for company.
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.destination.is_some() || self.lock.is_some() || self.thread_time.is_some()
     }
 
     pub(crate) fn requeues(&self) -> bool {

@@ -21,11 +21,12 @@ pub use effects::{Destination, Effects};
 pub(crate) use ledger::{Ledger, Run};
 pub(crate) use queues::{QueueId, Queues};
 pub(crate) use release::{Cause, Released, release};
-pub(crate) use settlement::{Refusals, Settlement};
+pub(crate) use settlement::{Settled, Settlement};
 pub(crate) use start::{Read, Start, StartReply};
-pub(crate) use take::{Fetched, Left, Request};
+pub(crate) use take::{Fetched, FromWaitLists, Left, Request, WaitListQuotas};
 pub(crate) use ticket::{Ticket, job_fields};
 
+use crate::limits::Rules;
 use crate::store::dead_set::DeadSetLimits;
 use crate::store::{Script, Socket, keys, script};
 
@@ -38,6 +39,8 @@ pub(crate) struct WorkingSet {
     queues: Arc<Queues>,
     dead_set: DeadSetLimits,
     epoch: u64,
+    /// This process's limits, as the scripts read them.
+    pub rules: Arc<str>,
 }
 
 /// What Redis held for this process when it registered.
@@ -54,7 +57,7 @@ pub(crate) struct Registration {
 /// Redis's answer to [`WorkingSet::exchange`].
 #[derive(Default)]
 pub(crate) struct Replies {
-    pub refusals: Refusals,
+    pub settled: Settled,
     /// One for each start.
     pub starts: Vec<StartReply>,
     /// One for each request.
@@ -63,7 +66,8 @@ pub(crate) struct Replies {
 
 impl WorkingSet {
     pub fn new(owner: &str, queues: &Arc<Queues>, dead_set: DeadSetLimits) -> Self {
-        Self { owner: owner.to_owned(), key: keys::working(owner), queues: Arc::clone(queues), dead_set, epoch: 0 }
+        let (key, rules) = (keys::working(owner), Rules::default().to_json());
+        Self { owner: owner.to_owned(), key, queues: Arc::clone(queues), dead_set, epoch: 0, rules }
     }
 
     pub fn owner(&self) -> &str {
@@ -97,7 +101,7 @@ impl WorkingSet {
         starts: &[Start],
         requests: impl Iterator<Item = &'a Request> + Clone,
     ) -> RedisResult<Option<Replies>> {
-        let Some(refusals) = self.settle(redis, settlements)? else { return Ok(None) };
+        let Some(settled) = self.settle(redis, settlements)? else { return Ok(None) };
 
         let mut pipe = redis::pipe();
         self.add_plain_acks(&mut pipe, settlements);
@@ -118,6 +122,6 @@ impl WorkingSet {
             fetched.push(from_queues);
         }
         // Last, so that no job that has ended is still marked as started when one starts that may crash the process.
-        Ok(self.start(redis, starts)?.map(|starts| Replies { refusals, starts, fetched }))
+        Ok(self.start(redis, starts)?.map(|starts| Replies { settled, starts, fetched }))
     }
 }

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use redis::RedisResult;
 
 use super::job_fields;
+use crate::limits::wait_list_script;
 use crate::payload::Payload;
-use crate::store::{Script, Socket, keys, script};
+use crate::store::{Script, Socket, keys};
 
-static RELEASE: Script = script!("lua/totals.lua", "lua/give_back.lua", "lua/release.lua");
+static RELEASE: Script = wait_list_script!("lua/totals.lua", "lua/give_back.lua", "lua/release.lua");
 
 /// One script returns no more than this, so that Redis is never held for long.
 const JOBS_PER_SCRIPT: usize = 200;

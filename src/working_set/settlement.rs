@@ -5,11 +5,18 @@ use std::sync::Arc;
 
 use redis::RedisResult;
 
-use super::{Destination, Effects, Ticket, WorkingSet};
-use crate::store::{Script, Socket, keys, script};
+use super::{Destination, Effects, QueueId, Ticket, WorkingSet};
+use crate::limits::wait_list_script;
+use crate::store::{Script, Socket, keys};
 use crate::waiter;
 
-static SETTLE: Script = script!("../store/dead_set.lua", "lua/totals.lua", "lua/give_back.lua", "lua/settle.lua");
+static SETTLE: Script = wait_list_script!(
+    "../store/dead_set.lua",
+    "../unique/lock.lua",
+    "lua/totals.lua",
+    "lua/give_back.lua",
+    "lua/settle.lua"
+);
 
 /// One script applies at most this many settlements and notices, so that Redis is never held for long.
 const STEPS_PER_SCRIPT: usize = 500;
@@ -17,7 +24,7 @@ const STEPS_PER_SCRIPT: usize = 500;
 /// A job that has ended here, until Redis confirms that.
 #[derive(Clone)]
 pub(crate) struct Settlement {
-    /// `None` for a job that another fetcher took, which can only have notices.
+    /// `None` for a job that another fetcher took, and for effects of one that is still running.
     pub ticket: Option<Ticket>,
     /// `None` for a plain ack.
     pub effects: Option<Arc<Effects>>,
@@ -25,12 +32,15 @@ pub(crate) struct Settlement {
     pub payload: Option<Arc<Vec<u8>>>,
 }
 
-/// What Redis did not accept. A key of another type, or an ACL, is the usual cause.
+/// Redis's answer to the settlements that have effects.
 #[derive(Default)]
-pub(crate) struct Refusals {
+pub(crate) struct Settled {
     /// The tokens of the jobs that their destination refused. They are still in the working set.
-    pub tokens: Vec<u64>,
+    pub refused: Vec<u64>,
+    /// A key of another type, or an ACL, is the usual cause.
     pub errors: BTreeSet<String>,
+    /// The queues whose wait lists may now have a job to give.
+    pub changed_queues: Vec<QueueId>,
 }
 
 impl Settlement {
@@ -56,42 +66,55 @@ impl Settlement {
 
 impl WorkingSet {
     /// Applies the settlements that have effects. `None` if the epoch is closed.
-    pub(super) fn settle(&self, redis: &mut Socket, settlements: &[Settlement]) -> RedisResult<Option<Refusals>> {
+    pub(super) fn settle(&self, redis: &mut Socket, settlements: &[Settlement]) -> RedisResult<Option<Settled>> {
         let mut with_effects: Vec<_> = settlements.iter().filter(|settlement| settlement.effects.is_some()).collect();
         // Each requeue goes ahead of the one before it, so the newest job must go first. The others keep their order.
         with_effects.sort_by_key(|settlement| settlement.requeued().map(|ticket| std::cmp::Reverse(ticket.token)));
 
-        let (mut refusals, mut rest) = (Refusals::default(), with_effects.as_slice());
+        let (mut settled, mut rest) = (Settled::default(), with_effects.as_slice());
         while !rest.is_empty() {
             let (part, later) = rest.split_at(fitting_one_script(rest));
-            let Some((refused, notice_error)) = self.settle_part(redis, part)? else { return Ok(None) };
+            let Some((refused, notice_error, changed)) = self.settle_part(redis, part)? else { return Ok(None) };
             for (position, error) in refused {
-                refusals.tokens.extend(part.get(position).and_then(|settlement| settlement.token()));
-                refusals.errors.insert(error);
+                settled.refused.extend(part.get(position).and_then(|settlement| settlement.token()));
+                settled.errors.insert(error);
             }
-            refusals.errors.extend(notice_error);
+            settled.errors.extend(notice_error);
+            settled.changed_queues.extend(changed.iter().filter_map(|name| self.queues.id(name)));
             rest = later;
         }
-        Ok(Some(refusals))
+        Ok(Some(settled))
     }
 
     fn settle_part(&self, redis: &mut Socket, part: &[&Settlement]) -> RedisResult<Option<SettleReply>> {
         let mut script = SETTLE.key(&self.key);
-        script.key(&[keys::STRIKES, keys::RETRY, keys::DEAD, keys::INCIDENTS, keys::INCIDENT_TOTALS]);
+        script.key(&[keys::STRIKES, keys::RETRY, keys::DEAD, keys::INCIDENTS, keys::INCIDENT_TOTALS, keys::SCHEDULE]);
         script.arg(self.epoch).arg(self.dead_set.arguments()).arg(waiter::LIFE.as_millis() as u64);
+        script.arg(&self.owner).arg(&*self.rules);
         let (mut other_keys, mut field) = (BTreeSet::new(), String::new());
         for settlement in part {
             let Some(effects) = &settlement.effects else { continue };
             script.arg(settlement.ticket.map_or("", |ticket| ticket.field(&self.queues, &mut field)));
-            script.arg(arguments(effects.destination.as_ref())).arg(effects.pill.as_deref().unwrap_or_default());
-            script.arg(effects.notices.len());
-            for notice in &effects.notices {
-                script.arg(&notice.key).arg(&notice.entry);
-                other_keys.insert(notice.key.as_str());
-            }
+            script.arg(arguments(effects.destination.as_ref()));
+            script.arg(effects.thread_time.unwrap_or_default().as_micros() as u64);
+            let further = self.further_effects(effects);
+            script.arg(further.len()).arg(further);
+            other_keys.extend(effects.notices.iter().map(|notice| notice.key.as_str()));
             other_keys.extend(settlement.requeued().map(|ticket| self.queues.key(ticket.queue)));
         }
         script.key(other_keys).invoke(redis)
+    }
+
+    /// Each as `apply` in `settle.lua` reads it.
+    fn further_effects(&self, effects: &Effects) -> Vec<(&'static str, String, String)> {
+        let field = |ticket: Ticket| ticket.field(&self.queues, &mut String::new()).to_owned();
+        let notices = effects.notices.iter().map(|notice| ("notice", notice.key.clone(), notice.entry.clone()));
+        let others = [
+            effects.pill.clone().map(|incident| ("pill", incident, String::new())),
+            effects.lock.as_ref().map(|lock| ("lock", lock.name.clone(), lock.milliseconds().to_string())),
+            effects.started.map(|ticket| ("started", field(ticket), String::new())),
+        ];
+        notices.chain(others.into_iter().flatten()).collect()
     }
 
     /// A plain ack needs no script, and one HDEL for many costs Redis far less.
@@ -110,7 +133,7 @@ impl WorkingSet {
     }
 }
 
-type SettleReply = (Vec<(usize, String)>, Option<String>);
+type SettleReply = (Vec<(usize, String)>, Option<String>, Vec<String>);
 
 /// How many of the first settlements one script may apply; never none.
 fn fitting_one_script(settlements: &[&Settlement]) -> usize {
@@ -127,11 +150,13 @@ fn fitting_one_script(settlements: &[&Settlement]) -> usize {
 fn arguments(destination: Option<&Destination>) -> (&'static str, f64, &[u8], &[u8]) {
     match destination {
         Some(Destination::Retry(at, entry)) => ("retry", *at, entry, b""),
+        Some(Destination::Schedule(at, entry)) => ("schedule", *at, entry, b""),
         Some(Destination::Dead(at, entry)) => ("dead", *at, entry, b""),
         Some(Destination::DeadUnread(at, start, end)) => ("dead_unread", *at, start, end),
         Some(Destination::QueueFront) => ("front", 0.0, b"", b""),
         Some(Destination::QueueBack) => ("back", 0.0, b"", b""),
         Some(Destination::QueueFrontWithStrike) => ("strike", 0.0, b"", b""),
+        Some(Destination::WaitList(list)) => ("wait_list", 0.0, list.as_bytes(), b""),
         None => ("", 0.0, b"", b""),
     }
 }

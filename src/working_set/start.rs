@@ -1,13 +1,15 @@
-//! Tells Redis that a job is about to start. Only a struck job, or one that must never run twice, pays for that.
+//! Tells Redis that a job is about to start. Only a struck job, one that must never run twice, or one that has yet
+//! to get its slots pays for that.
 
 use std::sync::Arc;
 
 use redis::RedisResult;
 
 use super::{Ticket, WorkingSet};
-use crate::store::{Script, Socket, script};
+use crate::limits::wait_list_script;
+use crate::store::{Script, Socket};
 
-static START: Script = script!("lua/start.lua");
+static START: Script = wait_list_script!("lua/start.lua");
 
 /// What the job's thread needs of its payload, which is not fetched with a struck job.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,9 +28,17 @@ pub(crate) struct Start {
     /// What a crash returns to the queue from now on.
     pub replacement: Option<Arc<Vec<u8>>>,
     pub read: Read,
+    /// The wait list whose slots it needs.
+    pub wait_list: Option<String>,
 }
 
-/// What was read, or `None` if a peer has recovered the job, which then must not start here.
+impl Start {
+    pub fn new(ticket: Ticket) -> Self {
+        Self { ticket, strikes_for_crash: None, replacement: None, read: Read::Nothing, wait_list: None }
+    }
+}
+
+/// What was read, or `None` if the job must not start: a peer has recovered it, or it cannot have its slots.
 pub(crate) type StartReply = Option<Vec<u8>>;
 
 impl WorkingSet {
@@ -38,7 +48,7 @@ impl WorkingSet {
             return Ok(Some(Vec::new()));
         }
         let (mut script, mut field) = (START.key(&self.key), String::new());
-        script.arg(self.epoch);
+        script.arg(self.epoch).arg(&self.owner).arg(&*self.rules);
         for start in starts {
             script.arg(start.ticket.field(&self.queues, &mut field));
             script.arg(start.strikes_for_crash.map(|strikes| strikes.to_string()).unwrap_or_default());
@@ -48,6 +58,7 @@ impl WorkingSet {
                 Read::Payload => "payload",
                 Read::Ends => "ends",
             });
+            script.arg(start.wait_list.as_deref().unwrap_or_default());
         }
         script.invoke(redis)
     }

@@ -3,10 +3,11 @@
 use magnus::{Error, RArray, Ruby, StaticSymbol};
 use oxide::middleware::Ending;
 use oxide::push::Write;
+use oxide::unique::Lock;
 use oxide::waiter::Notice;
 use oxide::{Destination, Effects, Outcome};
 
-use crate::convert::{Raised, bytes, exception, text};
+use crate::convert::{Raised, bytes, duration, exception, text};
 
 pub fn ending(ruby: &Ruby, outcome: StaticSymbol, raised: Option<Raised>) -> Result<Ending, Error> {
     let name = outcome.name()?;
@@ -20,6 +21,7 @@ pub fn effects(ruby: &Ruby, list: Option<RArray>) -> Result<Effects, Error> {
         match kind {
             "notice" => effects.notices.push(Notice { key: text(item.entry(1)?), entry: text(item.entry(2)?) }),
             "pill" => effects.pill = Some(text(item.entry(1)?)),
+            "lock" => effects.lock = Some(lock(item)?),
             destination_kind => effects.destination = Some(destination(ruby, destination_kind, item)?),
         }
     }
@@ -29,9 +31,11 @@ pub fn effects(ruby: &Ruby, list: Option<RArray>) -> Result<Effects, Error> {
 fn destination(ruby: &Ruby, kind: &str, item: RArray) -> Result<Destination, Error> {
     Ok(match kind {
         "retry" => Destination::Retry(item.entry(1)?, bytes(item.entry(2)?)),
+        "schedule" => Destination::Schedule(item.entry(1)?, bytes(item.entry(2)?)),
         "dead" => Destination::Dead(item.entry(1)?, bytes(item.entry(2)?)),
         "dead_unread" => Destination::DeadUnread(item.entry(1)?, bytes(item.entry(2)?), bytes(item.entry(3)?)),
         "queue_back" => Destination::QueueBack,
+        "wait_list" => Destination::WaitList(text(item.entry(1)?)),
         _ => return Err(unknown(ruby, kind)),
     })
 }
@@ -41,9 +45,14 @@ pub fn writes(ruby: &Ruby, list: RArray) -> Result<Vec<Write>, Error> {
         ("queue", item) => Ok(Write::Queue(text(item.entry(1)?), bytes(item.entry(2)?))),
         ("schedule", item) => Ok(Write::Schedule(item.entry(1)?, bytes(item.entry(2)?))),
         ("dead", item) => Ok(Write::Dead(item.entry(1)?, bytes(item.entry(2)?))),
+        ("lock", item) => lock(item).map(Write::Lock),
         (kind, _) => Err(unknown(ruby, kind)),
     });
     writes.collect()
+}
+
+fn lock(item: RArray) -> Result<Lock, Error> {
+    Ok(Lock { name: text(item.entry(1)?), life: duration(item.entry(2)?) })
 }
 
 fn items(list: RArray) -> impl Iterator<Item = Result<(&'static str, RArray), Error>> {

@@ -7,6 +7,7 @@ use magnus::{Error, Module, Object, RArray, RModule, RObject, RString, Ruby, Sta
 use oxide::Worker;
 use oxide::admission::Verdict;
 use oxide::fetch::{Delivery, Next, Progress};
+use oxide::unique::Lock;
 
 use crate::convert::{self, Raised};
 use crate::fork::Owned;
@@ -72,7 +73,30 @@ impl Fetcher {
         this.record(ruby, token, Progress::StartingOnce)
     }
 
-    /// False if the job is no longer this process's to run.
+    /// Asks Redis for the slots of a wait list that the job did not come through.
+    fn take_slots(ruby: &Ruby, this: &Self, token: u64, list: String) -> Result<bool, Error> {
+        this.record(ruby, token, Progress::TakingSlots(&list))
+    }
+
+    fn wait_list(ruby: &Ruby, this: &Self, token: u64) -> Result<Option<String>, Error> {
+        this.0.run(ruby, |worker| worker.fetcher().wait_list(token))
+    }
+
+    fn note_rate_start(ruby: &Ruby, this: &Self, token: u64) -> Result<(), Error> {
+        this.0.run(ruby, |worker| worker.fetcher().note_rate_start(token))
+    }
+
+    fn keep_lock(ruby: &Ruby, this: &Self, token: u64, name: RString, life: f64) -> Result<(), Error> {
+        let lock = Lock { name: convert::text(name), life: convert::duration(life) };
+        this.0.run(ruby, |worker| worker.fetcher().keep_lock(token, lock))
+    }
+
+    fn set_rules(ruby: &Ruby, this: &Self, rules: String) -> Result<(), Error> {
+        let rules = convert::from_json(ruby, &rules)?;
+        this.0.run(ruby, |worker| worker.fetcher().set_rules(&rules))
+    }
+
+    /// False if the job must not go on.
     fn record(&self, ruby: &Ruby, token: u64, progress: Progress) -> Result<bool, Error> {
         self.0.with(ruby, |worker| {
             worker.fetcher().record_progress(token, progress);
@@ -105,5 +129,10 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("await_settlement", method!(Fetcher::await_settlement, 1))?;
     class.define_method("record_parse", method!(Fetcher::record_parse, 1))?;
     class.define_method("record_start_once", method!(Fetcher::record_start_once, 1))?;
+    class.define_method("take_slots", method!(Fetcher::take_slots, 2))?;
+    class.define_method("wait_list", method!(Fetcher::wait_list, 1))?;
+    class.define_method("note_rate_start", method!(Fetcher::note_rate_start, 1))?;
+    class.define_method("keep_lock", method!(Fetcher::keep_lock, 3))?;
+    class.define_method("rules=", method!(Fetcher::set_rules, 1))?;
     class.define_method("avoid", method!(Fetcher::avoid, 2))
 }

@@ -2,6 +2,7 @@
 //!
 //! No Ruby value is ever stored on the Rust heap, so the garbage collector has nothing to mark or move.
 
+mod classifier;
 mod convert;
 mod cron;
 mod effects;
@@ -30,6 +31,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     worker::define(ruby, native)?;
     fetcher::define(ruby, native)?;
     scheduler::define(ruby, native)?;
+    classifier::define(ruby, native)?;
     cron::define(ruby, native)?;
     pool::define(ruby, native)?;
     #[cfg(ruby_gte_3_3)]

@@ -1,6 +1,7 @@
 //! `Native::Pool`
 
 use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
+use oxide::limits::limiter::Limiter;
 use oxide::waiter::{self, Notice};
 use oxide::{Waker, fleet};
 
@@ -42,6 +43,30 @@ impl Pool {
         this.call(ruby, |pool, _| waiter::delete(pool, &key))
     }
 
+    /// Nil once it has the slots, or else the seconds until there may be room.
+    fn acquire(
+        ruby: &Ruby,
+        this: &Self,
+        limiter: String,
+        token: String,
+        used: u32,
+        timeout: f64,
+    ) -> Result<Option<f64>, Error> {
+        let limiter: Limiter = from_json(ruby, &limiter)?;
+        let room_in = this.call(ruby, |pool, waker| limiter.acquire(pool, &token, used, duration(timeout), waker))?;
+        Ok(room_in.map(|room_in| room_in.as_secs_f64()))
+    }
+
+    fn release(ruby: &Ruby, this: &Self, limiter: String, token: String) -> Result<(), Error> {
+        let limiter: Limiter = from_json(ruby, &limiter)?;
+        this.call(ruby, |pool, _| limiter.release(pool, &token))
+    }
+
+    fn book(ruby: &Ruby, this: &Self, limiter: String, used: u32, room_in: f64) -> Result<f64, Error> {
+        let limiter: Limiter = from_json(ruby, &limiter)?;
+        this.call(ruby, |pool, _| limiter.book(pool, used, duration(room_in))).map(|wait| wait.as_secs_f64())
+    }
+
     fn status(ruby: &Ruby, this: &Self) -> Result<String, Error> {
         to_json(ruby, &this.call(ruby, |pool, _| fleet::status(pool).map(Some))?)
     }
@@ -73,6 +98,9 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("notify", method!(Pool::notify, 3))?;
     class.define_method("collect", method!(Pool::collect, 4))?;
     class.define_method("delete_waiter", method!(Pool::delete_waiter, 1))?;
+    class.define_method("acquire", method!(Pool::acquire, 4))?;
+    class.define_method("release", method!(Pool::release, 2))?;
+    class.define_method("book", method!(Pool::book, 3))?;
     class.define_method("status", method!(Pool::status, 0))?;
     class.define_method("recover", method!(Pool::recover, 0))?;
     class.define_method("run_cron_entry", method!(Pool::run_cron_entry, 1))

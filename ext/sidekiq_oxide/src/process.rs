@@ -96,6 +96,10 @@ impl Process {
         this.0.run(ruby, |process| process.count_enqueued(&text(queue), &text(class), count))
     }
 
+    fn count_duplicate(ruby: &Ruby, this: &Self, queue: RString, class: RString) -> Result<(), Error> {
+        this.0.run(ruby, |process| process.count_duplicate(&text(queue), &text(class)))
+    }
+
     fn count_wait(ruby: &Ruby, this: &Self, worker: RString, timed_out: bool) -> Result<(), Error> {
         this.0.run(ruby, |process| process.count_wait(&text(worker), timed_out))
     }
@@ -126,6 +130,8 @@ fn is_expired(ruby: &Ruby, job: RHash, now: f64) -> Result<bool, Error> {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
+    native.const_set("UNIQUE_PUSH_SCRIPT", oxide::unique::PUSH_SCRIPT)?;
+    native.const_set("UNLOCK_SCRIPT", oxide::unique::UNLOCK_SCRIPT)?;
     native.define_singleton_method("expired?", function!(is_expired, 2))?;
     let class = native.define_class("Process", ruby.class_object())?;
     class.define_singleton_method("new", function!(Process::new, 1))?;
@@ -139,6 +145,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("annotate", method!(Process::annotate, 2))?;
     class.define_method("flush_traces", method!(Process::flush_traces, 1))?;
     class.define_method("count_enqueued", method!(Process::count_enqueued, 3))?;
+    class.define_method("count_duplicate", method!(Process::count_duplicate, 2))?;
     class.define_method("count_wait", method!(Process::count_wait, 2))?;
     class.define_method("events?", method!(Process::has_events, 0))?;
     class.define_method("next_event", method!(Process::next_event, 1))?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use magnus::{Error, Module, Object, RModule, Ruby, StaticSymbol, function, method};
 
+use crate::classifier::Classifier;
 use crate::convert::{checked, from_json};
 use crate::cron::Cron;
 use crate::fetcher::Fetcher;
@@ -29,6 +30,10 @@ impl Worker {
 
     fn scheduler(ruby: &Ruby, this: &Self) -> Result<Option<Scheduler>, Error> {
         this.0.run(ruby, |worker| Some(Scheduler::new(worker.handoff())))
+    }
+
+    fn classifier(ruby: &Ruby, this: &Self) -> Result<Option<Classifier>, Error> {
+        this.0.run(ruby, |worker| Some(Classifier::new(worker.classifier())))
     }
 
     fn cron(ruby: &Ruby, this: &Self) -> Result<Option<Cron>, Error> {
@@ -87,6 +92,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("start", function!(Worker::start, 3))?;
     class.define_method("fetcher", method!(Worker::fetcher, 0))?;
     class.define_method("scheduler", method!(Worker::scheduler, 0))?;
+    class.define_method("classifier", method!(Worker::classifier, 0))?;
     class.define_method("cron", method!(Worker::cron, 0))?;
     class.define_method("address", method!(Worker::address, 0))?;
     class.define_method("client_tracking?", method!(Worker::has_client_tracking, 0))?;

@@ -18,7 +18,7 @@ use crate::store::{Script, Socket, keys, script};
 static REGISTER: Script = script!("entries.lua", "register.lua");
 static TICK: Script = script!("entries.lua", "tick.lua");
 static CLAIM: Script = script!("entries.lua", "claim.lua");
-static RECORD: Script = script!("entries.lua", "../../push/push.lua", "record.lua");
+static RECORD: Script = script!("entries.lua", "../../unique/lock.lua", "../../push/push.lua", "record.lua");
 
 /// A longer gap between ticks is downtime, after which only the latest occurrence runs.
 const LONGEST_HICCUP: f64 = 3.0;

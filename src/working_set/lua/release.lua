@@ -1,4 +1,4 @@
--- Returns a part of a process's jobs to the front of their queues. Once none is left, it removes the process's keys.
+-- Returns a part of a process's jobs to the front of their queues or wait lists. Once none is left, it removes the process's keys.
 -- ARGV[5..] are the fields, newest first, so that the oldest job ends up at the very front. KEYS[9..] are their queues.
 -- A peer passes the time before which the lease must have ended; a process that releases its own jobs passes none.
 -- Returns nil if the owner has renewed its lease or a peer has finished first. Otherwise it returns how many fields
@@ -39,6 +39,7 @@ local function carry_strikes_of_version_0_1(payload, strikes)
   return unseen, unseen + strikes > 0
 end
 
+local has_holds = redis.call('EXISTS', holds_key(owner)) == 1
 local handled, returned, listed, refusal = 0, {}, {}, false
 while handled < #ARGV - 4 and budget > 0 do
   handled = handled + 1
@@ -48,7 +49,8 @@ while handled < #ARGV - 4 and budget > 0 do
     local token, strikes, queue = parse(field)
     local unseen, under_payload = 0, false
     if is_of_version_0_1 then unseen, under_payload = carry_strikes_of_version_0_1(payload, strikes) end
-    local error = give_back(strikes_key, field, payload, 'RPUSH', unseen + strikes_for_crash(token, strikes), under_payload)
+    local list = has_holds and end_hold(owner, field, 0, true)
+    local error = give_back(strikes_key, field, payload, list, 'RPUSH', unseen + strikes_for_crash(token, strikes), under_payload)
     refusal = error or refusal
     if not error then
       redis.call('HDEL', working, field, 'started:' .. token)
@@ -58,6 +60,8 @@ while handled < #ARGV - 4 and budget > 0 do
     budget = budget - #payload
   end
 end
+
+save_holds(owner)
 
 local function holds_no_job()
   -- Beside jobs, it holds only a field or two of its own and a mark for each job.

@@ -1,43 +1,60 @@
 -- Removes jobs from the working set and applies their effects. A job that is not there has been settled or recovered
 -- already, so its effects are skipped: they happen once, however often the script is sent.
--- Each settlement is field, destination, score, entry, the entry's end, incident, and a count of notices followed by
--- that many pairs of key and notice. Another fetcher's job has an empty field. KEYS[7..] are the queues and waiters.
+-- Each settlement is field, destination, score, entry, the entry's end, its microseconds on a thread, and a count of
+-- further effects, each of which is a kind and two values. One that ends no job of ours has an empty field.
+-- KEYS[8..] are the queues and waiters.
 -- Returns nil in a closed epoch. Otherwise it returns {position, error} for each job that its destination refused,
--- which stays in the working set, and the error of a waiter's key that refused its notices.
-local working, strikes_key, retry, dead, incidents, totals = unpack(KEYS, 1, 6)
-local epoch, dead_since, dead_last_rank, waiter_life = unpack(ARGV, 1, 4)
+-- which stays in the working set; the error of a waiter's key that refused its notices; and the queues whose wait lists
+-- have changed.
+local working, strikes_key, retry, dead, incidents, totals, schedule = unpack(KEYS, 1, 7)
+local epoch, dead_since, dead_last_rank, waiter_life, owner = unpack(ARGV, 1, 5)
+rules_json = ARGV[6]
 local INCIDENTS_KEPT = 50
 
 if redis.call('HGET', working, 'epoch') ~= epoch then return false end
 
 local any_dead = false
-local function move(field, destination, score, entry, entry_end)
+local function move(field, list, destination, score, entry, entry_end)
   if destination == 'retry' then return failed(redis.pcall('ZADD', retry, score, entry)) end
+  if destination == 'schedule' then return failed(redis.pcall('ZADD', schedule, score, entry)) end
   if destination == 'dead' or destination == 'dead_unread' then
     if destination == 'dead_unread' then entry = entry .. cjson.encode(redis.call('HGET', working, field)) .. entry_end end
     local refusal = failed(redis.pcall('ZADD', dead, score, entry))
     any_dead = any_dead or not refusal
     return refusal
   end
-  local push, new_strikes = destination == 'back' and 'LPUSH' or 'RPUSH', destination == 'strike' and 1 or 0
-  return give_back(strikes_key, field, redis.call('HGET', working, field), push, new_strikes)
+  if destination == 'wait_list' then list = entry end
+  local push = (destination == 'back' or destination == 'wait_list') and 'LPUSH' or 'RPUSH'
+  return give_back(strikes_key, field, redis.call('HGET', working, field), list, push, destination == 'strike' and 1 or 0)
 end
 
-local function record_pill(incident)
-  redis.call('LPUSH', incidents, incident)
-  redis.call('LTRIM', incidents, 0, INCIDENTS_KEPT - 1)
-  redis.call('EXPIRE', incidents, INCIDENT_SECONDS)
-  add_to_total(totals, 'pills', 1)
+local notices = {}
+local function apply(kind, first, second)
+  if kind == 'notice' then
+    notices[first] = notices[first] or {}
+    table.insert(notices[first], second)
+  elseif kind == 'lock' then
+    change_lock(first, second)
+  elseif kind == 'started' then
+    note_start(owner, first)
+  elseif kind == 'pill' then
+    redis.call('LPUSH', incidents, first)
+    redis.call('LTRIM', incidents, 0, INCIDENTS_KEPT - 1)
+    redis.call('EXPIRE', incidents, INCIDENT_SECONDS)
+    add_to_total(totals, 'pills', 1)
+  end
 end
 
-local refused, notices, position, i = {}, {}, 0, 5
+local has_holds = redis.call('EXISTS', holds_key(owner)) == 1
+local refused, position, i = {}, 0, 7
 while i <= #ARGV do
-  local field, destination, score, entry, entry_end, incident = unpack(ARGV, i, i + 5)
-  local first_notice, next_settlement = i + 7, i + 7 + 2 * tonumber(ARGV[i + 6])
+  local field, destination, score, entry, entry_end, microseconds = unpack(ARGV, i, i + 5)
+  local first_effect, next_settlement = i + 7, i + 7 + 3 * tonumber(ARGV[i + 6])
   local applies = field == ''
   if not applies then
+    local list = has_holds and end_hold(owner, field, tonumber(microseconds), false)
     local refusal = destination ~= '' and redis.call('HEXISTS', working, field) == 1
-      and move(field, destination, score, entry, entry_end)
+      and move(field, list, destination, score, entry, entry_end)
     if refusal then
       refused[#refused + 1] = {position, refusal}
     else
@@ -45,19 +62,16 @@ while i <= #ARGV do
     end
   end
   if applies then
-    if incident ~= '' then record_pill(incident) end
-    for n = first_notice, next_settlement - 1, 2 do
-      notices[ARGV[n]] = notices[ARGV[n]] or {}
-      table.insert(notices[ARGV[n]], ARGV[n + 1])
-    end
+    for e = first_effect, next_settlement - 1, 3 do apply(unpack(ARGV, e, e + 2)) end
   end
   position, i = position + 1, next_settlement
 end
 
+local changed = save_holds(owner)
 if any_dead then trim_dead_set(dead, dead_since, dead_last_rank) end
 local notice_error = false
 for key, entries in pairs(notices) do
   local refusal = failed(redis.pcall('LPUSH', key, unpack(entries)))
   if refusal then notice_error = refusal else redis.call('PEXPIRE', key, waiter_life) end
 end
-return {refused, notice_error}
+return {refused, notice_error, changed}

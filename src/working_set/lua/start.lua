@@ -1,15 +1,30 @@
--- Records that jobs are about to start. ARGV[2..] are fours of field, the strikes that a crash now costs the job,
--- a payload to keep in place of its own, and what to read: 'payload', 'ends' or nothing.
--- Returns nil in a closed epoch. Otherwise it returns what was read for each job, or nil for one that a peer has recovered.
-local working = KEYS[1]
+-- Records that jobs are about to start. ARGV[4..] are fives of field, the strikes that a crash now costs the job,
+-- a payload to keep in place of its own, what to read ('payload', 'ends' or nothing), and a wait list whose slots it needs.
+-- Returns nil in a closed epoch. Otherwise it returns what was read for each job, or nil for one that must not start:
+-- a peer has recovered it, or it cannot have the slots now.
+local working, owner = KEYS[1], ARGV[2]
+rules_json = ARGV[3]
 local END_BYTES = 4096
 
 if redis.call('HGET', working, 'epoch') ~= ARGV[1] then return false end
 
+-- For a job that did not come through that wait list. It must not overtake those that wait there.
+local function take_slots(field, list)
+  -- The call may be a repeat, after a lost reply.
+  if redis.call('HGET', holds_key(owner), field) == list then return true end
+  local queue, needed = open_queue(field:match('^%d+:%d+:(.*)$')), semaphores_of(list)
+  end_hold(owner, field, 0, false)
+  if #needed > 0 and (redis.call('EXISTS', list_key(queue, list)) == 1 or room_in(queue, needed) == 0) then return false end
+  local fair = fair_key_of(queue, list)
+  fair.jobs, queue.jobs = fair.jobs + 1, queue.jobs + 1
+  begin_hold(owner, field, queue, list, needed)
+  return true
+end
+
 local replies = {}
-for i = 2, #ARGV, 4 do
-  local field, strikes, replacement, read = unpack(ARGV, i, i + 3)
-  local reply = redis.call('HEXISTS', working, field) == 1 and ''
+for i = 4, #ARGV, 5 do
+  local field, strikes, replacement, read, list = unpack(ARGV, i, i + 4)
+  local reply = redis.call('HEXISTS', working, field) == 1 and (list == '' or take_slots(field, list)) and ''
   if reply then
     if strikes ~= '' then redis.call('HSET', working, 'started:' .. field:match('^%d+'), strikes) end
     if replacement ~= '' then redis.call('HSET', working, field, replacement) end
@@ -18,4 +33,5 @@ for i = 2, #ARGV, 4 do
   end
   replies[#replies + 1] = reply
 end
+save_holds(owner)
 return replies

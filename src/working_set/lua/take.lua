@@ -36,6 +36,7 @@ local function store(payloads, queue, jobs)
     token = token + 1
   end
   redis.call('HSET', working, unpack(fields))
+  return fields
 end
 
 -- Reads jobs from the front of the queue, up to and including the one that passes the byte budget.
@@ -70,7 +71,3 @@ local function take_from(key, quota)
   if #jobs > 0 and #jobs == length then redis.call('EXISTS', key) end
   return {length - #jobs, jobs}
 end
-
-local reply = {}
-for k = 3, #KEYS do reply[k - 2] = take_from(KEYS[k], tonumber(ARGV[k + 3])) end
-return reply

@@ -1,0 +1,25 @@
+-- Returns the next jobs to classify, or nil if they cannot be had now.
+local CLAIM_MS, CLAIM_KEY_SECONDS, BATCH = 1000, 24 * 3600, 500
+-- A payload or a key block may kill or hang whoever classifies it. After this many claims without a commit, the jobs go
+-- to the list '?'. Each is then classified on the thread that runs it, where a crash earns it a strike.
+local MOST_FAILED_CLAIMS = 2
+
+local ends, claims = unpack(redis.call('HMGET', claim_key, 'ends', 'claims'))
+ends, claims = tonumber(ends) or 0, tonumber(claims) or 0
+if now() < ends and ends <= now() + CLAIM_MS then return false end
+
+local payloads = {}
+each_from_front(unclassified, function(payload)
+  if #payloads < BATCH then payloads[#payloads + 1] = payload end
+  return #payloads < BATCH
+end)
+if #payloads == 0 then
+  redis.call('DEL', claim_key)
+elseif claims >= MOST_FAILED_CLAIMS then
+  commit(#payloads, function() return '?' end)
+  return false
+else
+  redis.call('HSET', claim_key, 'claim', claim, 'ends', integer(now() + CLAIM_MS), 'claims', claims + 1)
+  redis.call('EXPIRE', claim_key, CLAIM_KEY_SECONDS)
+end
+return payloads

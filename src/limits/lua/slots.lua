@@ -1,0 +1,37 @@
+-- A semaphore's taken slots are a sorted set, each scored by when it lapses.
+local PREFIX = 'oxide:v1:'
+-- The score of a slot that no time frees.
+local NEVER = 1e15
+
+local function integer(number)
+  return string.format('%d', number)
+end
+
+local script_time
+local function now()
+  script_time = script_time or now_ms()
+  return script_time
+end
+
+local function count_slots(key)
+  redis.call('ZREMRANGEBYSCORE', key, '-inf', integer(now()))
+  return redis.call('ZCARD', key)
+end
+
+-- When the slot of this rank lapses, or nil if it never does. No slot is taken for longer than `longest`, so one that
+-- lapses later was written while Redis's clock ran ahead.
+local function lapse_of(key, rank, longest)
+  local lapse = tonumber(redis.call('ZRANGE', key, rank, rank, 'WITHSCORES')[2])
+  if not lapse or lapse >= NEVER then return end
+  local latest = now() + longest
+  if lapse <= latest then return lapse end
+  for _, slot in ipairs(redis.call('ZRANGEBYSCORE', key, '(' .. integer(latest), '(' .. integer(NEVER), 'LIMIT', 0, 500)) do
+    redis.call('ZADD', key, integer(latest), slot)
+  end
+  return latest
+end
+
+local function expire_with_last_slot(key)
+  local last = tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2])
+  if last and last < NEVER then redis.call('PEXPIREAT', key, integer(math.floor(last) + 1)) end
+end

@@ -1,0 +1,74 @@
+//! `sidekiq_limit`, `sidekiq_fair` and `Limiter`.
+//!
+//! A job of a class with such rules leaves its queue in order (`lua/divert.lua`), gets its keys from Ruby
+//! (`classifier.rs`), and waits in a list with the jobs that have the same ones (`lua/wait_lists.lua`). A fetch takes it
+//! from there together with its slots (`lua/take.lua`), and its settlement frees them (`lua/holds.lua`).
+
+pub(crate) mod census;
+mod classifier;
+pub mod limiter;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use redis::RedisResult;
+use serde::Deserialize;
+use serde_json::json;
+
+pub use classifier::Classifier;
+
+use crate::store::{Script, Socket, keys};
+
+/// Builds a [`Script`] from the files that keep the wait lists, and then the named ones, which lie beside the caller.
+macro_rules! wait_list_script {
+    ($($file:literal),+) => {
+        $crate::store::script!(
+            "../limits/lua/slots.lua",
+            "../limits/lua/wait_state.lua",
+            "../limits/lua/wait_lists.lua",
+            "../limits/lua/holds.lua",
+            $($file),+
+        )
+    };
+}
+pub(crate) use wait_list_script;
+
+static SWEEP: Script = wait_list_script!("lua/sweep.lua");
+
+/// Returns a queue's waiting jobs to it, or deletes them. Ruby sends this on Sidekiq's own connection, as the API that
+/// clears a queue does. Its prelude takes the key [`NEVER_SET`].
+pub const RELEASE_SCRIPT: &str = concat!(
+    include_str!("../store/prelude.lua"),
+    include_str!("lua/slots.lua"),
+    include_str!("lua/wait_state.lua"),
+    include_str!("lua/wait_lists.lua"),
+    include_str!("lua/release.lua"),
+);
+/// The first key of every script with a prelude.
+pub const NEVER_SET: &str = keys::NEVER_SET;
+
+/// What the classes that this process has loaded ask for.
+#[derive(Default, Deserialize)]
+pub struct Rules {
+    /// The names of those with a limit or a fair key.
+    classes: Vec<String>,
+    /// How many slots each limit has.
+    sizes: BTreeMap<String, u64>,
+}
+
+impl Rules {
+    pub(crate) fn has_classes(&self) -> bool {
+        !self.classes.is_empty()
+    }
+
+    /// As `rules()` in `wait_lists.lua` reads them.
+    pub(crate) fn to_json(&self) -> Arc<str> {
+        let classes: BTreeMap<_, _> = self.classes.iter().map(|name| (name, true)).collect();
+        json!({ "classes": classes, "sizes": self.sizes }).to_string().into()
+    }
+}
+
+/// Frees the slots that an older version's recovery has left behind. Returns the queues that have waiting jobs.
+pub(crate) fn sweep(redis: &mut Socket, owner: &str) -> RedisResult<Vec<Vec<u8>>> {
+    SWEEP.key(keys::LEASES).arg(owner).invoke(redis)
+}

@@ -1,0 +1,29 @@
+//! `sidekiq_options unique_for:`
+//!
+//! A job's lock is taken in the script that pushes it, and ends in the script that settles it. So there is never one
+//! without the other, and nothing needs reaping. Its expiry is for jobs that stock Sidekiq runs or deletes.
+
+use std::time::Duration;
+
+/// A push with locks, as `src/push/push.lua` reads it. Ruby sends this on Sidekiq's own connection, to whichever Redis
+/// that is. It has no prelude, so a full Redis refuses it as it does any push.
+pub const PUSH_SCRIPT: &str =
+    concat!(include_str!("lock.lua"), include_str!("../push/push.lua"), include_str!("push.lua"));
+
+/// Ends the locks of jobs that Sidekiq's API has deleted. Ruby sends it in the same way.
+pub const UNLOCK_SCRIPT: &str = concat!(include_str!("lock.lua"), include_str!("unlock.lua"));
+
+/// A job's lock, and how long it is to last from now. Zero ends it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lock {
+    /// As the job carries it.
+    pub name: String,
+    /// Its new life.
+    pub life: Duration,
+}
+
+impl Lock {
+    pub(crate) fn milliseconds(&self) -> u64 {
+        self.life.as_micros().div_ceil(1000) as u64
+    }
+}
