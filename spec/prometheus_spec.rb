@@ -43,7 +43,7 @@ RSpec.describe "Prometheus" do
       push("Everything", wrapped: %(Odd"\\\n))
       start_worker(metrics_port: port, sample_interval: 0.2, cron_file: write("cron.yml", "tick: { cron: '* * * * * *', class: Failing }"),
                    setup: fixture("every_metric"))
-      eventually { (%w[queue_size jobs_enqueued_total jobs_rerouted_total job_waiter_timeouts_total] - metrics.keys.map { _1[/\w+/] }).empty? }
+      eventually { (%w[oxide_limit_waiting_jobs jobs_enqueued_total jobs_rerouted_total job_waiter_timeouts_total] - metrics.keys.map { _1[/\w+/] }).empty? }
     end
 
     it "parses the output, and faults only the names that yabeda-sidekiq's dashboards need" do

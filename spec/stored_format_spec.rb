@@ -29,6 +29,28 @@ RSpec.describe "Redis as format version 1 left it" do
     expect(status).to include("cron" => [include("last_run" => 1_700_000_000)], "incidents" => [include("jid" => "b"), include("jids" => ["a"])])
   end
 
+  it "runs the jobs in its wait lists, and ends their locks" do
+    list = "a|Gone/0/k"
+    redis.call("SADD", "oxide:v1:waiting-queues", "default")
+    redis.call("HSET", "oxide:v1:wait-state:default", "jobs", 2, "ready", 0, "clock", 1, "fair:a", "2 1 0 2", "size:Gone/0/", 1)
+    redis.call("LPUSH", "oxide:v1:wait-list:#{list}@default", payload("Quick", "waiting", unique_for: 600, oxide_lock: "abc:first"))
+    redis.call("SET", "oxide:v1:unique:abc", "first", "EX", 600)
+    redis.call("SADD", "oxide:v1:wait-lists:default", list)
+    redis.call("ZADD", "oxide:v1:blocked:Gone/0/k@default", 2, list)
+    redis.call("SADD", "oxide:v1:blocked-queues:Gone/0/k", "default")
+    redis.call("HSET", "oxide:v1:blocked-counts:default", "Gone", 1)
+    redis.call("ZADD", "oxide:v1:slots:Gone/0/k", 10**15, "old:1:abc:7")
+    redis.call("HSET", "oxide:v1:holds:old:1:abc", "7:0:default", list)
+    redis.call("SADD", "oxide:v1:holders", "old:1:abc")
+    redis.call("HSET", "oxide:v1:working:old:1:abc", "epoch", 1, "created", 1, "7:0:default", payload("Quick", "holding"))
+    redis.call("ZADD", "oxide:v1:leases", 1000, "old:1:abc")
+    redis.call("LPUSH", "oxide:v1:unclassified:default", payload("Quick", "unclassified"))
+    start_worker(lease: 1)
+    await_events("done", 3)
+    expect(ids - ["unclassified"]).to eq %w[holding waiting]
+    eventually { own_keys.grep(/:unique:|wait|slots|hold|blocked|classif/).empty? }
+  end
+
   it "honours the keys in its payloads" do
     key = "oxide:v1:waiter:#{SecureRandom.uuid}"
     push("Quick", oxide_waiter: ["first", key])

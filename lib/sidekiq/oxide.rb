@@ -21,6 +21,7 @@ require_relative "oxide/client/push"
 require_relative "oxide/client/paused_queues"
 require_relative "oxide/current_job"
 require_relative "oxide/job_waiter"
+require_relative "oxide/limits/macros"
 require_relative "oxide/metrics_app"
 require_relative "oxide/raw_payload"
 
@@ -75,6 +76,7 @@ module Sidekiq
       end
     end
 
+    Macros.install
     Setup.apply_variables
     ActiveSupport.on_load(:after_initialize) { Setup.apply_configuration } if defined?(ActiveSupport.on_load)
 

@@ -2,7 +2,7 @@
 
 module Sidekiq
   module Oxide
-    # `sidekiq_options report_after:, expires_in:, rerun:`
+    # `sidekiq_options report_after:, expires_in:, rerun:, unique_for:, unique_until:`
     module JobOptions
       # Beyond this, a number is more likely a timestamp than a span of time.
       LONGEST_LIFE = 1_000_000_000
@@ -10,7 +10,7 @@ module Sidekiq
       CLASS_RERUNS = ObjectSpace::WeakMap.new
 
       class << self
-        def used_by?(job) = job["report_after"] || job["expires_in"] || job.key?("rerun")
+        def used_by?(job) = job["report_after"] || job["expires_in"] || job.key?("rerun") || job["unique_for"]
 
         # Refuses a wrong value, and makes a duration a plain number.
         def normalize(job)
@@ -19,11 +19,21 @@ module Sidekiq
 
           check_report_after(job)
           refuse job, "rerun", "true or false" unless job["rerun"] in true | false | nil
-          life = job["expires_in"] or return
+          normalize_life(job, "expires_in") if job["expires_in"]
+          return unless UniqueLock.wanted_by?(job)
 
-          valid = life.is_a?(Numeric) && life.to_f.positive? && life.to_f < LONGEST_LIFE
-          refuse job, "expires_in", "a number of seconds above 0, or a duration" unless valid
-          job["expires_in"] = life.to_f unless life in Integer
+          normalize_life(job, "unique_for")
+          refuse job, "unique_until", ":success or :start" unless job["unique_until"]&.to_s in "success" | "start" | nil
+        end
+
+        # The class whose options the job has: for Active Job, the wrapped one.
+        def class_of(instance, job) = job["wrapped"] ? class_named(job["wrapped"]) : instance.class
+
+        # A class that is missing fails the job later, in the usual way.
+        def class_named(name)
+          name.is_a?(Module) ? name : Object.const_get(name.to_s)
+        rescue NameError
+          nil
         end
 
         # Whether `report_after` keeps this error from the error handlers. It does so only for a job that is retried.
@@ -37,11 +47,10 @@ module Sidekiq
 
         # Whether the job may start again after an interruption. A job that was pushed by its name, or before its class
         # had the option, does not carry it, so the class is asked too.
-        def rerun?(instance, job)
+        def rerun?(job_class, job)
           rerun = job["rerun"]
           return rerun != false unless rerun.nil?
 
-          job_class = job["wrapped"] ? wrapped_class(job) : instance.class
           rerun = CLASS_RERUNS[job_class]
           rerun.nil? ? CLASS_RERUNS[job_class] = class_reruns?(job_class) : rerun
         end
@@ -52,11 +61,11 @@ module Sidekiq
           !job_class.respond_to?(:get_sidekiq_options) || job_class.get_sidekiq_options["rerun"] != false
         end
 
-        # A class that is missing fails the job later, in the usual way.
-        def wrapped_class(job)
-          Object.const_get(job["wrapped"].to_s)
-        rescue NameError
-          nil
+        def normalize_life(job, option)
+          life = job[option]
+          valid = life.is_a?(Numeric) && life.to_f.positive? && life.to_f < LONGEST_LIFE
+          refuse job, option, "a number of seconds above 0, or a duration" unless valid
+          job[option] = life.to_f unless life in Integer
         end
 
         def check_report_after(job)

@@ -14,6 +14,7 @@ module Sidekiq
         def install
           @installed = true
           @untraced = false
+          Patches.install_in_api
           chain = Sidekiq.default_configuration.client_middleware
           chain.prepend(self) unless chain.exists?(self)
         end
@@ -29,12 +30,11 @@ module Sidekiq
         def idle_for?(job) = @untraced && !JobOptions.used_by?(job)
       end
 
-      def call(_job_class, job, queue, _pool)
+      def call(_job_class, job, queue, _pool, &)
         Patches.install_in_client
         due = PushRecording.due?(job)
         JobOptions.normalize(job) if !due && JobOptions.used_by?(job)
-        ServerMiddleware.install_for_testing if Setup.testing? && job["expires_in"]
-        return yield if Setup.testing?
+        return prepare_tests(job).then(&) if Setup.testing?
 
         process = Instance.current.process
         tracing = process.tracing?
@@ -50,6 +50,11 @@ module Sidekiq
       end
 
       private
+
+      def prepare_tests(job)
+        Patches.install_over_testing if job["unique_for"]
+        ServerMiddleware.install_for_testing if job["expires_in"] || job["unique_for"] || RuleRegistry.any?
+      end
 
       def push(process, call, job, queue)
         pushed = yield

@@ -1,15 +1,20 @@
 # frozen_string_literal: true
 
 require_relative "push_recording"
+require_relative "../job_waiter/tracking"
+require_relative "../unique/push"
 
 module Sidekiq
   module Oxide
     # The one path that jobs take from the client middleware to Redis, whoever pushes them.
     module Push
+      # What a job's successor takes over from it.
+      PASSED_ON = [Tracking::KEY, UniqueLock::KEY].freeze
+
       class << self
-        # The block writes the jobs.
-        def call(jobs, pool)
-          return yield unless ClientMiddleware.installed?
+        # The block writes the jobs that it is given.
+        def call(jobs, pool, &)
+          return yield jobs unless ClientMiddleware.installed?
 
           execution = Execution.current
           return if jobs.one? && execution&.forbids_successor?(jobs.first)
@@ -17,20 +22,31 @@ module Sidekiq
           trackers = Tracking.open_trackers
           # Sidekiq stamps each job as it writes it, after which a new job cannot be told from one that is pushed again.
           new_jobs = new_job?(jobs.first)
-          jobs.each { |job| execution.pass_on(job, Tracking::KEY) } if execution
+          jobs.product(PASSED_ON) { |job, key| execution.pass_on(job, key) } if execution
           Tracking.mark(jobs, trackers, pool) if trackers.any?
 
-          written = yield
-          Tracking.follow(jobs, trackers)
-          execution&.note_pushes(jobs)
-          count(jobs) if new_jobs && !Setup.testing?
-          written
+          written = write(jobs, &)
+          Tracking.follow(written, trackers)
+          execution&.note_pushes(written)
+          count(written) if new_jobs && written.any? && !Setup.testing?
+          true
         end
 
-        private
+        def any_unique?(jobs) = jobs.any? { |job| job["unique_for"] } && ClientMiddleware.installed?
 
         # Sidekiq pushes a job again when it comes due, is retried by hand or was interrupted.
         def new_job?(job) = !(job.nil? || job["enqueued_at"] || job["retry_count"] || PushRecording.due?(job))
+
+        private
+
+        # Returns the jobs that were not duplicates.
+        def write(jobs)
+          return jobs.tap { yield jobs } unless any_unique?(jobs)
+
+          kept = Setup.testing? ? UniquePush.without_duplicates_in_tests(jobs) : jobs
+          yield kept if kept.any?
+          kept.select { |job| job["jid"] }
+        end
 
         # The jobs of one push have one class, but middleware may have sent some to other queues.
         def count(jobs)

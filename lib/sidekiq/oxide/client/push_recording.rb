@@ -27,6 +27,9 @@ module Sidekiq
           scored.flatten.each_slice(2) { |score, payload| @writes << [:schedule, Float(score), payload] }
         end
 
+        # The next job is written only if it gets this lock.
+        def lock(name, life) = @writes << [:lock, name, life]
+
         def method_missing(...) = @pipeline.public_send(...)
 
         def respond_to_missing?(name, _include_private) = @pipeline.respond_to?(name)

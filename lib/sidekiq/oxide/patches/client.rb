@@ -8,9 +8,14 @@ module Sidekiq
       module Client
         private
 
-        def raw_push(jobs) = Push.call(jobs, redis_pool) { super }
+        def raw_push(jobs) = Push.call(jobs, redis_pool) { |kept| super(kept) }
 
-        def atomic_push(pipeline, jobs) = super(PushRecording.connection(pipeline, redis_pool), jobs)
+        def atomic_push(pipeline, jobs)
+          connection = PushRecording.connection(pipeline, redis_pool)
+          return super(connection, jobs) if !Push.any_unique?(jobs) || Setup.testing?
+
+          UniquePush.write(connection, jobs) { |recording, part| super(recording, part) }
+        end
       end
     end
   end

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "api"
 require_relative "client"
 require_relative "later_changes"
 require_relative "shortcuts"
@@ -36,6 +37,8 @@ module Sidekiq
           chain = Sidekiq.default_configuration.client_middleware
           apply_to_chain(chain, Shortcuts::ClientChain)
         end
+
+        def install_in_api = Api.patches.each { |owner, patch| apply(owner, patch) }
 
         # Sidekiq::Testing replaces the client's push without calling on. If it was loaded after a first push, it hides
         # our patch, and a module that is already there cannot be prepended again.

@@ -73,10 +73,16 @@ module Sidekiq
         scheduler = Scheduler.new(@config) if @moves_due_jobs
         server = Server.new(@config, identity: Boot.unique(launcher.identity), fetchers:, scheduler:, cron:)
         @config.logger.info(server.summary)
+        warn_of_displaced
         server
       end
 
       private
+
+      def warn_of_displaced
+        Macros.displaced.each { |name| Report.warn("another gem defines #{name}, and keeps it") }
+        Report.warn("Sidekiq Enterprise is loaded, and keeps unique_for") if UniqueLock.displaced?
+      end
 
       def cron_poller(launcher)
         path = Setup.configuration.cron_file

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "execution_lock"
+require_relative "execution_slots"
 require_relative "execution_start"
 require_relative "successor"
 
@@ -23,6 +25,8 @@ module Sidekiq
     # and `requeue`.
     class Execution
       include ExecutionStart
+      include ExecutionSlots
+      include ExecutionLock
       include Successor
 
       # In this form Ruby need not copy a mask each time.
@@ -40,7 +44,7 @@ module Sidekiq
         @server = server
         # The core sets these two: the job's name in the working set, and its place in the native middleware chain.
         @token = @call = nil
-        @job = @queue_name = @job_hash = @outcome = @expected_outcome = @mark = nil
+        @job = @queue_name = @job_hash = @outcome = @expected_outcome = @mark = @has_lock = nil
         @recoveries = 0
         @dispatched = false
       end
@@ -54,6 +58,8 @@ module Sidekiq
           conclude unless @outcome
         end
       ensure
+        # The thread's next job may push a twin of this one.
+        await_settlement if @has_lock
         @burial.call_handlers(@server.config) if @burial && await_settlement
       end
 
@@ -147,6 +153,7 @@ module Sidekiq
       def settle(outcome, effects)
         # A job that failed before the middleware is counted and traced too.
         start(job_hash) if awaits_start?
+        effects = [*effects, *lock_effects(outcome, effects)] if (@has_lock = locked?)
         effects = [*effects, *Tracking.notices(job_hash, outcome)] if tells_waiters?
         raised = Tracing.describe(@failure) if @failure && outcome != :succeeded && tracing?
         @outcome = outcome

@@ -17,7 +17,7 @@ module Sidekiq
 
       # The job keeps its caller's interrupt mask, with which an app may be shielding it from Sidekiq::Shutdown.
       def run
-        outer = Execution.current
+        @outer = Execution.current
         Fiber[:oxide_execution] = self
         yield.tap { expect(:succeeded) }
       rescue Exception => e # rubocop:disable Lint/RescueException -- Every outcome is recorded, and raised on.
@@ -25,7 +25,7 @@ module Sidekiq
         raise
       ensure
         Thread.handle_interrupt(MASKED) { conclude unless @outcome }
-        Fiber[:oxide_execution] = outer
+        Fiber[:oxide_execution] = @outer
       end
 
       def taken? = true
@@ -39,9 +39,25 @@ module Sidekiq
 
       def tracing? = process&.tracing?
 
+      # Nothing waits for a limit here. A key block still runs, so that a test meets its errors.
+      def take_slots(job_class)
+        Rules.of(job_class).wait_list(@job_hash) if Setup.testing?
+        true
+      end
+
+      def use_lock = nil
+
+      # This job and those that it runs inside, where they still have their locks.
+      def jobs_with_locks
+        outer = @outer.is_a?(InlineExecution) ? @outer.jobs_with_locks : []
+        @outcome || !@job_hash || UniqueLock.until_start?(@job_hash) ? outer : [@job_hash, *outer]
+      end
+
       private
 
       attr_reader :process
+
+      def locked? = false
 
       def send_settlement(raised, effects)
         process.end_job(@call, @outcome, raised) if @call

@@ -47,6 +47,7 @@ module Sidekiq
         Expiry.remove(job)
         raise
       rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
+
         execution.note_failure(e) unless e.is_a?(JobRetry::Handled)
         raise
       end
@@ -55,9 +56,20 @@ module Sidekiq
         if execution.start(job) && !Expiry.resumes_work?(instance, job)
           execution.expect(:skipped)
           Expiry.skip_perform(instance, job)
-        elsif !JobOptions.rerun?(instance, job) && !execution.start_once
+        elsif !may_start?(execution, JobOptions.class_of(instance, job), job)
           raise JobRetry::Skip
         end
+      end
+
+      def may_start?(execution, job_class, job)
+        locked = job.key?(UniqueLock::KEY)
+        may_be_limited = locked || RuleRegistry.any?
+        return false if may_be_limited && !execution.take_slots(job_class)
+        return false unless JobOptions.rerun?(job_class, job) || execution.start_once
+
+        execution.use_lock if locked
+        execution.note_rate_start if may_be_limited
+        true
       end
     end
     private_constant :ServerMiddleware

@@ -10,7 +10,8 @@ module Sidekiq
         def fields(ends)
           text = ends.dup.force_encoding("UTF-8").scrub
           found = { "class" => strings(text, "class").first, "wrapped" => strings(text, "wrapped").first,
-                    "jid" => strings(text, "jid").last, Tracking::KEY => waiters(text) }
+                    "jid" => strings(text, "jid").last, Tracking::KEY => waiters(text),
+                    UniqueLock::KEY => strings(text, UniqueLock::KEY).last }
           found.compact.merge("args" => [])
         end
 

@@ -5,6 +5,7 @@ require_relative "scheduler"
 require_relative "service"
 require_relative "time_slice"
 require_relative "../cron/poller"
+require_relative "../limits/classifier"
 
 module Sidekiq
   module Oxide
@@ -13,7 +14,7 @@ module Sidekiq
       WATCH_INTERVAL = 1
       REDIS_SETTINGS_LIFE = 10
 
-      attr_reader :config, :process, :worker, :fetcher
+      attr_reader :config, :process, :worker, :fetcher, :classifier
 
       def initialize(config, identity:, fetchers:, scheduler:, cron:)
         @config = config
@@ -74,9 +75,10 @@ module Sidekiq
         @worker = start_worker(identity)
         @fetcher = @worker.fetcher
         @fetchers.each_with_index { |fetch, position| fetch.attach(@fetcher, position) }
+        @classifier = Classifier.new(config, @fetcher) if @fetchers.any?
         Instance.current.server = self
         @time_slice = TimeSlice.new(@process, settings.time_slice)
-        @pollers = [@scheduler&.start(self), @cron&.start(@worker)].compact
+        @pollers = [@scheduler&.start(self), @cron&.start(@worker), @classifier&.start(@worker)].compact
         @watch = Service.new(:events) { watch }
       end
 
@@ -92,7 +94,7 @@ module Sidekiq
 
       def fetch_settings
         { lease: settings.lease, max_recoveries: settings.max_recoveries, idle_backoff: settings.idle_backoff,
-          capsules: @fetchers.map(&:settings) }
+          capsules: @fetchers.map(&:settings), rules: RuleRegistry.settings }
       end
 
       def dead_set_limits = { timeout: config[:dead_timeout_in_seconds].to_f, max_jobs: config[:dead_max_jobs].to_i }

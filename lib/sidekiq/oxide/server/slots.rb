@@ -32,7 +32,8 @@ module Sidekiq
         ours, others = @config.capsules.values.map { |capsule| fetcher_of(capsule) }.partition { _1.is_a?(Fetch) }
         if others.any?
           Report.warn("#{patch || name_of(others.first)} owns the fetch slot and keeps it. Crash recovery, batched " \
-                      "fetch, pausing and rerun: false are off for its jobs; middleware and telemetry still work")
+                      "fetch, pausing, limits, fair shares and rerun: false are off for its jobs; middleware and " \
+                      "telemetry still work")
         end
         Plugins.install(@config, own_fetch: ours.any?)
         ours

@@ -5,7 +5,7 @@ module Sidekiq
     # The part of an Execution that follows a job into the job that replaces it.
     #
     # Active Job's `retry_on`, a continuation and an iterable job all go on by pushing a new Sidekiq job, and then end
-    # as if they were done. The successor takes over the deadline and the waiters, so this attempt must not tell them.
+    # as if they were done. The successor takes over the deadline, the lock and the waiters, which go on waiting.
     module Successor
       # Gives the pushed job this one's value for the key, if it is the same Active Job.
       def pass_on(pushed, key)
@@ -17,12 +17,27 @@ module Sidekiq
 
       # The jobs have been pushed while this one ran.
       def note_pushes(jobs)
-        @successor = true if @job_hash && !@outcome && jobs.any? { |pushed| same_job?(pushed) }
+        successor = jobs.find { |pushed| succeeded_by?(pushed) }
+        note_successor(successor["at"]) if successor
+      end
+
+      def succeeded_by?(pushed) = @job_hash && !@outcome && same_job?(pushed)
+
+      # Ends the attempt, and has the job go on at that time, as this entry.
+      def reschedule(at, entry)
+        # Past the shutdown deadline it goes back to its queue instead.
+        note_successor(at) unless @past_deadline
+        finish(:continued, [[:schedule, at, entry]])
       end
 
       def active_job?(id) = !id.nil? && !@job_hash.nil? && id == ActiveJobSupport.id(@job_hash)
 
       private
+
+      def note_successor(at)
+        @successor = true
+        @successor_at = at
+      end
 
       def successor? = @successor == true
 

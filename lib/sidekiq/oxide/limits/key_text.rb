@@ -1,0 +1,39 @@
+# frozen_string_literal: true
+
+require "digest"
+
+module Sidekiq
+  module Oxide
+    # Turns what a key block returns into a part of a wait list's name, which is the same in every process.
+    module KeyText
+      NONE = "*"
+      # Any other key is replaced by its digest, so that it is short and has none of the name's separators.
+      PLAIN = /\A[\w.:-]{1,40}\z/
+
+      class << self
+        def of(key)
+          return NONE if key.nil?
+
+          text = text_of(key)
+          text.ascii_only? && PLAIN.match?(text) ? text : "##{Digest::SHA256.hexdigest(text)[0, 32]}"
+        end
+
+        private
+
+        # Most objects' `to_s` shows their address, which would give each job a key of its own.
+        def text_of(key)
+          case key
+          when String, Symbol, Numeric, Module, true, false, nil then key.to_s
+          when Array then key.map { |part| text_of(part).b }.inspect
+          when Hash then key.map { |pair| text_of(pair) }.sort.inspect
+          else
+            return key.to_global_id.to_s if key.respond_to?(:to_global_id)
+
+            raise ArgumentError, "a key must be text, a number, a record or a list of those, not a #{key.class}"
+          end
+        end
+      end
+    end
+    private_constant :KeyText
+  end
+end

@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+require_relative "limit"
+require_relative "rule_registry"
+require_relative "rules"
+
+module Sidekiq
+  module Oxide
+    # The class methods of every `Sidekiq::Job` and Active Job.
+    module Macros
+      NAMES = %i[sidekiq_limit sidekiq_fair].freeze
+
+      class << self
+        # A method that another gem has given jobs already is left to it.
+        def install
+          NAMES.each { |name| remove_method(name) if Job::Options::ClassMethods.method_defined?(name) }
+          Job::Options::ClassMethods.include(self)
+        end
+
+        # The names that mean another gem's method.
+        def displaced
+          job_class = Class.new { include Job }
+          NAMES.reject { |name| job_class.method(name).owner == self }
+        end
+      end
+
+      # Limits this class and its subclasses together, across the whole fleet. A class may have several limits.
+      #
+      # @option options [Integer] :concurrency how many may run at once
+      # @option options [Integer] :rate how many may start in any span of `per`
+      # @option options [Numeric] :per seconds
+      # @option options [#call] :key takes the job's arguments; each key then has the limit to itself
+      # @option options [String, Symbol] :name classes that use one name share the limit
+      # @raise [ArgumentError] on a wrong option
+      def sidekiq_limit(**)
+        limit = Limit.new(self, **)
+        RuleRegistry.check(limit)
+        @sidekiq_oxide_rules = sidekiq_oxide_rules.with_limit(limit)
+        RuleRegistry.add(self)
+      end
+
+      # Has the keys of a queue take turns, by the thread time that they use.
+      #
+      # @param key [#call] takes the job's arguments
+      # @raise [ArgumentError] on a wrong option
+      def sidekiq_fair(key:)
+        unless key.respond_to?(:call)
+          raise ArgumentError,
+                "key in sidekiq_fair of #{self} is #{key.inspect}; it must be a lambda that takes the job's arguments"
+        end
+
+        @sidekiq_oxide_rules = sidekiq_oxide_rules.with_fair_key(key)
+        RuleRegistry.add(self)
+      end
+
+      # @api private
+      def sidekiq_oxide_rules = @sidekiq_oxide_rules || Rules.of(superclass)
+    end
+    private_constant :Macros
+  end
+end

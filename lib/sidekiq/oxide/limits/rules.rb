@@ -1,0 +1,61 @@
+# frozen_string_literal: true
+
+require_relative "key_text"
+
+module Sidekiq
+  module Oxide
+    # A class's limits and fair key. It names the wait list of each job, as `src/limits/lua/wait_lists.lua` reads it.
+    class Rules
+      # Stands for the keys of a job that the classifier could not find. The thread that takes it tries again.
+      UNCLASSIFIED = "?"
+      # Keeps two copies of a job with `unique_until: :start` apart. A limit whose size nobody states has one slot.
+      ONE_COPY = "|(unique)/0/"
+
+      attr_reader :limits
+
+      def initialize(limits = [], fair_key = nil)
+        @limits = limits.freeze
+        @fair_key = fair_key
+      end
+
+      NONE = new
+
+      def self.of(job_class) = job_class.is_a?(Macros) ? job_class.sidekiq_oxide_rules : NONE
+
+      def none? = equal?(NONE)
+
+      def rate? = limits.any?(&:rate?)
+
+      def with_limit(limit) = Rules.new([*limits.reject { _1.id == limit.id }, limit], @fair_key)
+
+      def with_fair_key(key) = Rules.new(limits, key)
+
+      # Runs the app's key blocks, which may raise.
+      def wait_list(job)
+        arguments = arguments_of(job) if @fair_key || limits.any?(&:key)
+        list = +key_text(@fair_key, arguments)
+        limits.zip(prefixes) { |limit, prefix| list << prefix << (limit.key ? key_text(limit.key, arguments) : "") }
+        UniqueLock.until_start?(job) ? list << ONE_COPY << UniqueLock.digest_in(job) : list
+      end
+
+      # False if a limit was deployed after the job had joined this list.
+      def met_by?(list, job)
+        return false if list.nil? || list == UNCLASSIFIED
+
+        @patterns ||= limits.zip(prefixes).map do |limit, prefix|
+          /#{Regexp.escape(prefix)}#{"(\\||\\z)" unless limit.key}/
+        end
+        @patterns.all? { _1.match?(list) } && (!UniqueLock.until_start?(job) || list.include?(ONE_COPY))
+      end
+
+      private
+
+      def prefixes = @prefixes ||= limits.map { |limit| "|#{limit.id}" }
+
+      def key_text(block, arguments) = KeyText.of((block.call(*arguments) if block && arguments))
+
+      def arguments_of(job) = ActiveJobSupport.data(job) ? ActiveJobSupport.arguments(job) : job["args"]
+    end
+    private_constant :Rules
+  end
+end

@@ -1,0 +1,36 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # Empties a queue's wait lists, in the Redis that Sidekiq's own API would use.
+    module WaitingJobs
+      QUEUES = "oxide:v1:waiting-queues"
+
+      class << self
+        def queues = Sidekiq.redis { _1.call("SMEMBERS", QUEUES) }.sort
+
+        # Moves the jobs to the front of their queue, and returns how many there were.
+        def release(queue) = in_steps(queue)
+
+        # Yields, a part at a time, the payloads that contain the text.
+        def delete(queue, text, &)
+          in_steps(queue, text, &) if Sidekiq.redis { _1.call("SISMEMBER", QUEUES, queue) } == 1
+        end
+
+        private
+
+        def in_steps(*arguments)
+          command = ["EVAL", Native::RELEASE_SCRIPT, 1, Native::NEVER_SET, *arguments]
+          total = 0
+          loop do
+            count, left, payloads = Sidekiq.redis { _1.call(*command) }
+            yield payloads if payloads.any?
+            total += count
+            return total if left.zero?
+          end
+        end
+      end
+    end
+    private_constant :WaitingJobs
+  end
+end

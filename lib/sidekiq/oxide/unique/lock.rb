@@ -1,0 +1,70 @@
+# frozen_string_literal: true
+
+require "digest"
+
+require_relative "../server/burial"
+
+module Sidekiq
+  module Oxide
+    # The lock of a job with `unique_for`, which the job carries as "digest:jid".
+    module UniqueLock
+      KEY = "oxide_lock"
+      # Exists for as long as any lock does.
+      ANY = "oxide:v1:any-unique"
+      KEY_LISTS = %w[_aj_symbol_keys _aj_ruby2_keywords].freeze
+
+      class << self
+        # Sidekiq Enterprise has an option of the same name.
+        def displaced? = defined?(Sidekiq::Enterprise)
+
+        def wanted_by?(job) = job["unique_for"] && !displaced?
+
+        # A job that Sidekiq pushes again has left its set, and must never be dropped. So it takes no lock.
+        def needed_by?(job)
+          wanted_by?(job) && !job.key?(KEY) && Push.new_job?(job) && !Execution.current&.succeeded_by?(job)
+        end
+
+        def name_for(job) = "#{Digest::SHA256.hexdigest(JSON.generate(sorted(context(job))))[0, 32]}:#{job["jid"]}"
+
+        def digest_in(job) = job[KEY].to_s[/\A\h*/]
+
+        def until_start?(job) = job.key?(KEY) && job["unique_until"].to_s == "start"
+
+        # In seconds from now, for a job that is due at this time.
+        def life(job, due = nil)
+          span = job["unique_for"].is_a?(Numeric) ? job["unique_for"].to_f : 0
+          (span + [due.to_f - Time.now.to_f, 0].max).clamp(0.001, JobOptions::LONGEST_LIFE)
+        end
+
+        # For jobs that Sidekiq's API has deleted.
+        def release(payloads)
+          locks = payloads.filter_map { |payload| Burial.parse(payload)&.[](KEY)&.to_s if payload.b.include?(KEY) }
+          Sidekiq.redis { _1.call("EVAL", Native::UNLOCK_SCRIPT, 0, *locks) } if locks.any?
+        end
+
+        private
+
+        def context(job)
+          name = job["wrapped"] || job["class"]
+          job_class = JobOptions.class_named(name)
+          return job_class.sidekiq_unique_context(job) if job_class.respond_to?(:sidekiq_unique_context)
+
+          # The rest of an Active Job's data is new at each push.
+          [name.to_s, job["queue"], ActiveJobSupport.data(job)&.[]("arguments") || job["args"]]
+        end
+
+        # Equal hashes may have their keys in another order, and so may Active Job's lists of a hash's symbol keys.
+        def sorted(value)
+          case value
+          when Array then value.map { sorted(_1) }
+          when Hash
+            pairs = value.map { |key, item| [key.to_s, KEY_LISTS.include?(key) ? item.sort : sorted(item)] }
+            pairs.sort_by(&:first).to_h
+          else value.respond_to?(:to_global_id) ? value.to_global_id.to_s : value
+          end
+        end
+      end
+    end
+    private_constant :UniqueLock
+  end
+end
