@@ -4,6 +4,7 @@ require "sidekiq/job_retry"
 
 require_relative "expiry"
 require_relative "inline_execution"
+require_relative "../limits/rescheduling"
 
 module Sidekiq
   module Oxide
@@ -47,6 +48,7 @@ module Sidekiq
         Expiry.remove(job)
         raise
       rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
+        raise JobRetry::Skip if execution.own_fetch? && Rescheduling.wanted_for?(e) && Rescheduling.call(execution, e)
 
         execution.note_failure(e) unless e.is_a?(JobRetry::Handled)
         raise

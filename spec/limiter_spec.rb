@@ -1,0 +1,111 @@
+# frozen_string_literal: true
+
+RSpec.describe "Sidekiq::Oxide::Limiter" do
+  let(:setup) { <<~RUBY }
+    #{fixture("active_jobs")}
+    Limiter = Sidekiq::Oxide::Limiter
+    def attempt(limiter, **) = (limiter.within_limit(**) { true } rescue $!.is_a?(Limiter::OverLimit) ? $!.retry_in : raise)
+  RUBY
+
+  def client(code, **) = script(code, setup:, **)
+
+  it "lets so many blocks run at once, across processes, and wakes those that wait" do
+    code = <<~RUBY
+      limiter = Limiter.concurrent(:export, 2, wait_timeout: 60).freeze
+      Array.new(3) { Thread.new { 5.times { limiter.within_limit { note("start"); await_gate; note("done") } } } }.each(&:join).size
+    RUBY
+    processes = Array.new(2) { start_script(code, setup:) }
+    await_events("start", 2)
+    open_gate
+    processes.each { finish(_1) }
+    running = events.each_with_object([0]) { |event, counts| counts << (counts.last + (event["kind"] == "start" ? 1 : -1)) }
+    expect([running.max, ids.size]).to eq [2, 30]
+    eventually { own_keys.empty? }
+  end
+
+  it "frees a slot when its block raises, or after lock_timeout if its process dies" do
+    expect(client("l = Limiter.concurrent('a', 1, wait_timeout: 0); (l.within_limit { raise } rescue nil); l.within_limit { 7 }")).to eq 7
+    start_script("Limiter.concurrent('a', 1, lock_timeout: 1).within_limit { Process.kill('KILL', Process.pid) }", setup:).wait
+    expect(client("Limiter.concurrent('a', 1, wait_timeout: 30).within_limit { 8 }")).to eq 8
+  end
+
+  it "raises OverLimit with its limiter after wait_timeout, or skips the block under policy: :ignore" do
+    expect(client(<<~RUBY)).to eq [["a", "a is over its limit of 1"], nil]
+      Limiter.concurrent("a", 1).within_limit do
+        [(Limiter.concurrent("a", 1, wait_timeout: 0.3).within_limit { 1 } rescue [$!.limiter.name, $!.message]),
+         Limiter.concurrent("a", 1, wait_timeout: 0, policy: :ignore).within_limit { 1 }]
+      end
+    RUBY
+  end
+
+  it "says when a window, a bucket and a leaky limiter have room again" do
+    window, bucket, leaky = client("%i[window bucket leaky].map { |type| Array.new(5) { attempt(Limiter.send(type, 'a', 4, 31_000_000)) } }")
+    expect([window, bucket, leaky]).to all start_with(true, true, true, true)
+    ends = [31_000_000, 31_000_000 - (Time.now.to_i % 31_000_000), 31_000_000 / 4]
+    expect([window, bucket, leaky].map(&:last)).to match(ends.map { be_within(600).of(_1) })
+    expect(own_keys.map { redis.call("TTL", _1) }).to all(be_positive).and have_attributes(size: 3)
+  end
+
+  it "waits for a window's room, and charges what a block has used" do
+    client("12.times { |i| note('before', i); Limiter.window('a', 4, 0.3).within_limit { note('start', i) } }")
+    expect(events("start").drop(4).zip(events("before")).map { _1["at"] - _2["at"] }).to all be >= 0.3
+    expect(client("[3, 3, 2].map { attempt(Limiter.window('b', 5, :day), used: _1) }")).to match [true, Float, true]
+  end
+
+  it "needs no Redis to be made, when it is unlimited or under Sidekiq::Testing" do
+    expect(client(<<~RUBY, env: { "REDIS_URL" => "redis://127.0.0.1:#{port}" })).to eq [1, [true, true]]
+      limiter = Limiter.bucket("a", 1, :minute)
+      [Limiter.unlimited("b", 1, ttl: 5).within_limit { 1 }, require("sidekiq/testing") && Array.new(2) { attempt(limiter) }]
+    RUBY
+  end
+
+  it "refuses a wrong option by name" do
+    wrong = { "window('a b', 1, 1)" => /\Aname of/, "window('a', 0, 1)" => /\Asize of/, "leaky('a', 1, :week)" => /\Aspan of/,
+              "bucket('a', 1, nil)" => /\Aspan of/,
+              "concurrent('a', 1, wait: 1)" => /\Await is not/, "concurrent('a', 1, policy: :skip)" => /\Apolicy of/,
+              "concurrent('a', 1) {}" => /within_limit/, "window('a', 2, 1).within_limit(used: 3) {}" => /\Aused of/ }
+    expect(client("[#{wrong.keys.map { "(Limiter.#{_1} rescue $!.message)" }.join(", ")}]")).to match wrong.values
+  end
+
+  describe "in a job" do
+    let(:jobs) { <<~RUBY }
+      #{setup}
+      class Calling < Quick
+        def perform(id, span, options = {}) = Limiter.window("partner", 2, span, wait_timeout: 0, **options.transform_keys(&:to_sym)).within_limit { super(id) }
+      end
+      class ActiveCalling < ActiveJob::Base
+        def perform(...) = Calling.new.perform(...)
+      end
+    RUBY
+
+    it "reschedules each refused job under its jid, for a time of its own, with no failure" do
+      jids = (1..6).map { push("Calling", _1, 3600, retry: false) }
+      start_worker("-c", 1, setup: jobs)
+      eventually { entries("schedule").size == 4 }
+      waits = redis.call("ZRANGE", "schedule", 0, -1, "WITHSCORES").map { _1.last - Time.now.to_f }
+      expect(waits).to match([3600, 5400, 7200, 9000].map { be_within(300).of(_1) })
+      expect([entries("schedule").map { _1.values_at("jid", "overrated") }, events("error"), events("death")]).to eq [jids.drop(2).product([1]), [], []]
+    end
+
+    it "runs them all in the end, Active Jobs too, and a waiter waits for that" do
+      start_worker(setup: jobs)
+      expect(script(<<~RUBY, setup: jobs)).to eq 8
+        Sidekiq::Oxide::JobWaiter.track { 4.times { Calling.perform_async(_1, 0.2); ActiveCalling.perform_later(_1, 0.2) } }.result(30).succeeded.size
+      RUBY
+      expect([ids.size, events("error")]).to eq [8, []]
+    end
+
+    it "fails a job in the usual way past `reschedule`" do
+      (1..3).each { push("Calling", _1, 3600, { reschedule: 2 }, overrated: 2) }
+      start_worker(setup: jobs)
+      expect(eventually { entries("retry").first }).to include("error_class" => "Sidekiq::Oxide::Limiter::OverLimit")
+    end
+
+    it "takes the app's own errors and backoff" do
+      push("Failing")
+      start_worker(setup: "#{setup}Limiter.configure { _1.errors << RuntimeError; _1.backoff = ->(_limiter, job, _error) { job['overrated'] * 5000 } }")
+      eventually { entries("schedule").any? }
+      expect(redis.call("ZRANGE", "schedule", 0, 0, "WITHSCORES").flatten.last - Time.now.to_f).to be_within(300).of(5000)
+    end
+  end
+end
