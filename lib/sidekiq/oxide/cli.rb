@@ -4,6 +4,7 @@ require "optparse"
 
 require_relative "../oxide"
 require_relative "cli/monitor"
+require_relative "cli/release"
 require_relative "cli/status"
 
 module Sidekiq
@@ -14,17 +15,18 @@ module Sidekiq
         Usage: sidekiq-oxide COMMAND [options]
 
         Commands:
-            status                           Show queues, processes, dead processes' jobs and cron
+            status                           Show queues, limits, processes, dead processes' jobs and cron
             pause QUEUE...                   Have every worker stop taking from the queues
             resume QUEUE...                  Undo pause
             recover                          Return every dead process's jobs, and remove its keys
+            release                          Return the jobs that wait for a limit or a turn to their queues
             monitor                          Serve metrics and run recovery and cron, without running jobs
 
         Redis is REDIS_URL, or what the file given to -r sets.
 
         Options:
       TEXT
-      OPTIONS = { "status" => %i[json], "pause" => [], "resume" => [], "recover" => [],
+      OPTIONS = { "status" => %i[json], "pause" => [], "resume" => [], "recover" => [], "release" => [],
                   "monitor" => %i[port bind cron-file move-due-jobs] }.freeze
 
       # Returns the exit status.
@@ -105,6 +107,11 @@ module Sidekiq
           lines << "Left alone: #{alive} with a current lease. One that has just died lapses within its lease"
         end
         say(lines)
+      end
+
+      def release
+        Release.new.run { |line| say(line) }
+        0
       end
 
       def monitor

@@ -12,13 +12,20 @@ module Sidekiq
           @alive, @dead = status["processes"].partition { |process| process["alive"] }
         end
 
-        def to_s = [queues, processes, dead_processes, cron].join("\n\n")
+        def to_s = [queues, limits, processes, dead_processes, cron].join("\n\n")
 
         private
 
         def queues
-          table("Queues", %w[NAME SIZE LATENCY STATE], @status["queues"]) do |queue|
-            [queue["name"], queue["size"], seconds(queue["latency"]), queue["paused"] ? "paused" : "open"]
+          table("Queues", ["NAME", "SIZE", "LATENCY", "STATE", "WAITING FOR A TURN"], @status["queues"]) do |queue|
+            [queue["name"], queue["size"], seconds(queue["latency"]), queue["paused"] ? "paused" : "open",
+             queue["waiting_for_turn"]]
+          end
+        end
+
+        def limits
+          table("Limits with waiting jobs", %w[NAME WAITING LATENCY], @status["limits"]) do |limit|
+            [limit["name"], limit["waiting"], seconds(limit["latency"])]
           end
         end
 

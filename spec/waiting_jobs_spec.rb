@@ -1,0 +1,51 @@
+# frozen_string_literal: true
+
+RSpec.describe "Jobs that wait for a limit or a turn" do
+  include WaitListProbes
+
+  # One thread runs a limited job, and the other a fair one.
+  def fill_wait_lists(**)
+    push_raw(*(1..1201).map { payload("OneAtATime", _1, enqueued_at: stamp(Time.now - 7200)) })
+    push_raw(*(2001..2011).map { payload("Fair", _1, "a", "gate", enqueued_at: stamp(Time.now - 600)) })
+    worker("-c", 2, "-t", 1, **).tap { await_events("start", 2) && await_waiting(1210) }
+  end
+
+  def run(*) = command(*).then { [_1.wait.exitstatus, _1.log] }
+
+  it "count in their limit's gauges and in their queue's" do
+    fill_wait_lists(metrics_port: port, sample_interval: 0.2)
+    eventually { metrics.values_at('oxide_limit_waiting_jobs{limit="OneAtATime"}', 'queue_size{queue="default"}') == [1200, 10] }
+    latencies = metrics.values_at('oxide_limit_latency_seconds{limit="OneAtATime"}', 'queue_latency_seconds{queue="default"}')
+    expect(latencies).to match [be_between(7200, 9000), be_between(600, 2400)]
+    expect(run("status").last).to match(/^  default +10 .* open +10$/).and match(/^  OneAtATime +1200 /)
+  end
+
+  it "are released to their queue in order, where stock runs them" do
+    fill_wait_lists.stop
+    push("Quick", 3000)
+    expect(run("release")).to eq [0, "Returned 1212 jobs to default\n"]
+    expect(queued_ids.group_by { _1 / 2000 }).to eq(0 => [*1..1201], 1 => [*2001..2011, 3000])
+    expect([leftover_keys, run("release")]).to eq [[], [0, "No job is waiting\n"]]
+    start_worker(oxide: false, setup: "OneAtATime = Fair = Quick")
+    await_events("done", 1213)
+  end
+
+  it "are not released beside a worker that would take them back, unless their queue is paused" do
+    fill_wait_lists
+    expect(run("release")).to match [1, /Stop or quiet them, or pause default/]
+    run("pause", "default")
+    expect(run("release")).to eq [0, "Returned 1210 jobs to default\n"]
+    open_gate
+    await_no_leftovers
+  end
+
+  it "go with their queue when it is cleared, and so do their locks" do
+    script("OneAtATime.set(unique_for: 600).perform_bulk((1..700).zip)", setup: fixture("limited_jobs"))
+    worker
+    await_waiting(699)
+    script("Sidekiq::Queue.new.clear")
+    open_gate
+    eventually { leftover_keys == ["oxide:v1:any-unique"] }
+    expect(ids).to eq [1]
+  end
+end
