@@ -6,6 +6,7 @@ require_relative "chaos/accounting"
 require_relative "chaos/cron_accounting"
 require_relative "chaos/faults"
 require_relative "chaos/feeding"
+require_relative "chaos/limit_accounting"
 
 # Three workers on a Sentinel group, under seeded faults. It fails unless every job, retry and cron occurrence is accounted for.
 class Chaos < Suite
@@ -13,6 +14,7 @@ class Chaos < Suite
   include ChaosRun::CronAccounting
   include ChaosRun::Faults
   include ChaosRun::Feeding
+  include ChaosRun::LimitAccounting
 
   WORKERS = 3
   CRON = "tick: { cron: '* * * * * *', class: Quick, queue: ticks, date_as_argument: true }"
@@ -92,7 +94,8 @@ class Chaos < Suite
           if field:match('^%d') then return false end
         end
       end
-      return redis.call('EXISTS', 'schedule', 'retry', 'queue:default') == 0 and redis.call('ZCARD', 'oxide:v1:leases') == tonumber(ARGV[1])
+      return redis.call('EXISTS', 'schedule', 'retry', 'queue:default', 'oxide:v1:waiting-queues') == 0
+        and redis.call('ZCARD', 'oxide:v1:leases') == tonumber(ARGV[1])
     LUA
   end
 end

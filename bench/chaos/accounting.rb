@@ -23,6 +23,7 @@ module ChaosRun
       histories = histories_from(journal)
       report_faults(journal)
       check_jobs(histories)
+      check_limits(histories, journal)
       report_endings(histories)
       check_cron
       @all_workers.select { _1.log.match?(/\[BUG\]|panicked/) }.each { @failures << "a worker crashed:\n#{_1.last_words}" }

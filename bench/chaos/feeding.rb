@@ -7,6 +7,7 @@ module ChaosRun
   module Feeding
     # About as long as a failover takes to put another master in place.
     FAILOVER_SECONDS = 5.0
+    LOCK_SECONDS = 86_400
 
     private
 
@@ -17,7 +18,14 @@ module ChaosRun
 
     def payload_of(id)
       kind = kind_of(id)
-      payload(kind.job_class, id, pushed_at: Time.now.to_f, retry: kind.name == "BreakingDeathHandler" ? 0 : true)
+      lock = kind.name == "Unique" ? take_lock(id) : {}
+      payload(kind.job_class, id, pushed_at: Time.now.to_f, retry: kind.name == "BreakingDeathHandler" ? 0 : true, **lock)
+    end
+
+    # As the gem's client does. Returns what the job carries.
+    def take_lock(id)
+      redis.call("SET", "oxide:v1:unique:#{id}", "holder", "EX", LOCK_SECONDS)
+      { unique_for: LOCK_SECONDS, oxide_lock: "#{id}:holder" }
     end
 
     # A tenth are scheduled.

@@ -42,6 +42,7 @@ module ChaosRun
 
       def reload
         Thread.current[:fail_in_reloader] = false
+        Thread.current[:reloaded_at] = Time.now
         yield
         raise "in the reloader" if Thread.current[:fail_in_reloader]
       end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "journal"
+require_relative "kinds"
 
 # The jobs of the chaos run. One records "done" only where nothing more is owed to it, so a dropped retry counts as lost.
 module ChaosRun
@@ -87,6 +88,33 @@ module ChaosRun
 
   class BreakingDeathHandler < Plain
     def work = raise(Fatal)
+  end
+
+  class Limited < Plain
+    sidekiq_limit concurrency: 1, key: ->(id) { id % LIMIT_KEYS }
+
+    def work = finish_after(0.02)
+  end
+
+  class RateLimited < Plain
+    sidekiq_limit rate: RATE, per: RATE_PERIOD
+
+    # A frozen process can reach `perform` long after the gem has counted the start. The reloader comes before that.
+    def work
+      Journal.record("admitted", @id, Thread.current[:reloaded_at])
+      super
+    end
+  end
+
+  class Fair < Plain
+    sidekiq_fair key: ->(id) { id % 7 }
+  end
+
+  class Unique < Plain
+    def work
+      record("unlocked") unless Sidekiq.redis { _1.get("oxide:v1:unique:#{@id}") }
+      super
+    end
   end
 
   class Once < Slow

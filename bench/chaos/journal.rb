@@ -6,7 +6,7 @@ module ChaosRun
     FILE = "journal"
 
     # One write is one line, whichever process makes it.
-    def self.record(event, id) = File.write(File.join(ENV.fetch("SANDBOX"), FILE), "#{event} #{id} #{Time.now.to_f}\n", mode: "a")
+    def self.record(event, id, at = Time.now) = File.write(File.join(ENV.fetch("SANDBOX"), FILE), "#{event} #{id} #{at.to_f}\n", mode: "a")
 
     # The times of each event, by job: `read(dir)["start"][7]`.
     def self.read(dir)

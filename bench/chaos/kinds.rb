@@ -3,6 +3,10 @@
 module ChaosRun
   LEASE = 2
   MAX_RECOVERIES = 3
+  # Limited has one slot for each of its keys, and RateLimited this many starts in each period.
+  LIMIT_KEYS = 2
+  RATE = 5
+  RATE_PERIOD = 0.2
 
   # A class of jobs.rb. Where no fault meets it, it starts `starts` times. It then is done, or dead with `dies_of`.
   Kind = Data.define(:name, :per_thousand, :starts, :dies_of) do
@@ -24,6 +28,10 @@ module ChaosRun
     Kind.new("KilledThread", 2, 1, "Sidekiq::Oxide::ThreadKilled"),
     Kind.new("RaisingShutdown", 2, MAX_RECOVERIES + 1, "Sidekiq::Oxide::PoisonPill"),
     Kind.new("BreakingDeathHandler", 3, 1, "ChaosRun::Fatal"),
+    Kind.new("Limited", 20),
+    Kind.new("RateLimited", 10),
+    Kind.new("Fair", 20),
+    Kind.new("Unique", 20),
     Kind.new("Once", 20),
     Kind.new("LongOnce", 3)
   ].freeze
