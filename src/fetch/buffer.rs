@@ -36,16 +36,16 @@ impl Buffer {
         self.usual_bytes
     }
 
-    pub fn head(&self) -> Option<&Ticket> {
-        self.jobs.front().map(|job| &job.ticket)
+    pub fn tickets(&self) -> impl Iterator<Item = &Ticket> {
+        self.jobs.iter().map(|job| &job.ticket)
     }
 
     pub fn last(&self) -> Option<&Ticket> {
         self.jobs.back().map(|job| &job.ticket)
     }
 
-    pub fn pop(&mut self) -> Option<Buffered> {
-        let job = self.jobs.pop_front()?;
+    pub fn remove(&mut self, position: usize) -> Option<Buffered> {
+        let job = self.jobs.remove(position)?;
         self.bytes -= job.payload.len();
         Some(job)
     }

@@ -7,6 +7,7 @@ use super::idle_threads::IdleThreads;
 use super::order::{Order, QueuePlan};
 use super::pace::Pace;
 use super::peers::{Allowance, Finding, GroupStep, Peers};
+use super::reserve::{self, Reserve};
 use crate::working_set::{Fetched, QueueId, Request, Ticket, WaitListQuotas};
 
 const BUFFER_BYTES: usize = 4 << 20;
@@ -24,6 +25,8 @@ pub(super) struct QueueState {
     pub maybe_non_empty: bool,
     /// The last fetch left jobs in it.
     pub has_backlog: bool,
+    /// It left very many.
+    pub is_flooded: bool,
     pub paused: bool,
     /// Its key was not a list at the last fetch.
     pub unreadable: bool,
@@ -39,6 +42,7 @@ impl Default for QueueState {
         Self {
             maybe_non_empty: true,
             has_backlog: false,
+            is_flooded: false,
             paused: false,
             unreadable: false,
             has_ready_wait_list: false,
@@ -71,6 +75,7 @@ pub(super) struct CapsuleBuffer {
     pub pace: Pace,
     pub wait_list_pace: Pace,
     pub peers: Peers,
+    reserve: Reserve,
     order: Order,
     concurrency: usize,
     pub running: usize,
@@ -94,6 +99,7 @@ impl CapsuleBuffer {
             pace: Pace::new(now),
             wait_list_pace: Pace::new(now),
             peers: Peers::new(longest_backoff, now),
+            reserve: Reserve::new(concurrency, now),
             order,
             concurrency,
             running: 0,
@@ -111,6 +117,15 @@ impl CapsuleBuffer {
 
     pub fn serves(&self, queue: QueueId) -> bool {
         self.order.contains(queue)
+    }
+
+    /// The buffered job that the next free thread may have, with its position.
+    pub fn next_job(&self, queues: &[QueueState], now: Instant) -> Option<(usize, &Ticket)> {
+        let mut tickets = self.buffer.tickets().enumerate();
+        match self.reserve.kept_for(self.running, &self.order, queues, now) {
+            Some(urgent) => tickets.find(|(_, ticket)| urgent.contains(&ticket.queue)),
+            None => tickets.next(),
+        }
     }
 
     /// When time alone next changes what the fetch thread should do for this capsule.
@@ -160,6 +175,10 @@ impl CapsuleBuffer {
         let is_ready = self.order.queues().any(|queue| queues[queue].has_ready_wait_list && is_open(queue));
         self.wait_list_lookahead = is_ready.then(|| self.wait_list_pace.lookahead_with_slots(conditions.now));
         let lookahead = self.wait_list_lookahead.unwrap_or_else(|| self.pace.lookahead(conditions.now));
+        self.reserve.note_lookahead(lookahead, conditions.now);
+        if let Some(plan) = self.plan_for_reserved_thread(queues, may_have_work, conditions.now) {
+            return Some(Fetch::new(first_token, 1, false, plan, true));
+        }
 
         let wanted =
             self.shortfall(lookahead).min((BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS));
@@ -198,6 +217,17 @@ impl CapsuleBuffer {
         Some(Fetch::new(first_token, jobs, allowance.half, plan, false))
     }
 
+    fn plan_for_reserved_thread(
+        &self,
+        queues: &[QueueState],
+        may_have_work: impl Fn(QueueId) -> bool,
+        now: Instant,
+    ) -> Option<QueuePlan> {
+        let mut urgent = self.reserve.kept_for(self.running, &self.order, queues, now)?;
+        urgent.retain(|queue| may_have_work(*queue));
+        self.order.all_of(|queue| urgent.contains(&queue), 1).filter(|_| self.next_job(queues, now).is_none())
+    }
+
     /// Where a queue has jobs both in wait lists and of its own, each kind gets half of the threads that serve it.
     pub fn wait_list_quotas(&self, quotas: &[(QueueId, usize)], queues: &[QueueState], now: Instant) -> WaitListQuotas {
         let wanted = self.threads.idle() + self.wait_list_pace.lookahead_with_slots(now);
@@ -230,6 +260,9 @@ impl CapsuleBuffer {
             let is_short = taken < fetch.request.jobs;
             self.came_short = is_short && from_queues.iter().any(|from_queue| !from_queue.left.may_be_more());
             self.peers.note_fetch(Finding { taken, left, shared: fetch.request.half && is_short && left > 0 }, now);
+        }
+        if from_queues.iter().any(|from| !from.jobs.is_empty() && from.left.count() < reserve::FLOODED_FROM) {
+            self.reserve.note_urgent_job(now);
         }
         // A queue with a backlog has had its turns in the draw. One without may have got its jobs only just now.
         let with_backlog =

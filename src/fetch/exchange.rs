@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::capsule_buffer::{Conditions, Fetch};
+use super::reserve;
 use super::state::State;
 use crate::working_set::{Fetched, Left, QueueId, Replies, Settlement, Start};
 
@@ -137,6 +138,9 @@ impl State {
     fn note_what_is_left(&mut self, Fetched { queue, left, .. }: &Fetched, now: Instant) -> Option<(QueueId, String)> {
         let known = &mut self.queue_states[*queue];
         known.has_backlog = left.may_be_more();
+        if !matches!(left, Left::Unknown) {
+            known.is_flooded = left.count() >= reserve::FLOODED_FROM;
+        }
         let was_unreadable = std::mem::replace(&mut known.unreadable, matches!(left, Left::Unreadable(_)));
         match left {
             Left::Unreadable(error) if !was_unreadable => return Some((*queue, error.clone())),

@@ -13,6 +13,7 @@ mod idle_threads;
 mod order;
 mod pace;
 mod peers;
+mod reserve;
 mod settling;
 mod standby;
 mod state;

@@ -15,6 +15,8 @@ use crate::working_set::{Effects, Ledger, QueueId, Run, Settlement, Start, Ticke
 
 /// How long an ack waits for others to share its round trip. That leaves room for the trip within 10 ms.
 const ACK_DELAY: Duration = Duration::from_millis(7);
+/// Someone waits for this ack, and no job is at hand whose ack could join it. It waits only for its thread's fetch.
+const AWAITED_ACK_DELAY: Duration = Duration::from_micros(300);
 /// A thread that waits for Redis is woken by each reply; this only bounds each sleep.
 const REPLY_WAIT: Duration = Duration::from_secs(1);
 
@@ -79,12 +81,12 @@ impl State {
     }
 
     pub fn has_job(&self, capsule: usize, now: Instant) -> bool {
-        self.capsules[capsule].buffer.len() > 0 || self.quarantine.has_ready(capsule, now)
+        self.capsules[capsule].next_job(&self.queue_states, now).is_some() || self.quarantine.has_ready(capsule, now)
     }
 
     /// Whether the capsule's next job can start without a word to Redis, as one without strikes can.
     pub fn next_is_fresh(&self, capsule: usize, now: Instant) -> bool {
-        self.capsules[capsule].buffer.head().is_some_and(|ticket| ticket.strikes == 0)
+        self.capsules[capsule].next_job(&self.queue_states, now).is_some_and(|(_, ticket)| ticket.strikes == 0)
             && !self.quarantine.has_ready(capsule, now)
     }
 
@@ -106,7 +108,8 @@ impl State {
             return Some((ticket, Vec::new()));
         }
         loop {
-            let job = self.capsules[capsule].buffer.pop()?;
+            let (position, _) = self.capsules[capsule].next_job(&self.queue_states, now)?;
+            let job = self.capsules[capsule].buffer.remove(position)?;
             if self.quarantine.admit(job.ticket, capsule, now) {
                 return Some((job.ticket, job.payload));
             }
@@ -121,8 +124,8 @@ impl State {
         {
             effects.thread_time = self.remove_hold(ticket).then(|| now - since);
         }
-        let (requeues, is_urgent, held_slots) =
-            (effects.requeues(), effects.is_urgent(), effects.thread_time.is_some());
+        let (requeues, held_slots) = (effects.requeues(), effects.thread_time.is_some());
+        let (is_urgent, is_awaited) = (effects.is_urgent(), effects.is_awaited());
         let Some(run) = self.ledger.settle(token, effects) else { return };
         if !self.locks.is_empty() {
             self.locks.remove(&token);
@@ -134,9 +137,10 @@ impl State {
             let pace = if held_slots { &mut capsule.wait_list_pace } else { &mut capsule.pace };
             pace.count(now - run.since, now);
         }
+        let delay = if is_awaited && capsule.buffer.len() == 0 { AWAITED_ACK_DELAY } else { ACK_DELAY };
         self.quarantine.note_end(run.ticket);
         // Until a struck job's ack lands, a crash would strike it again.
-        self.flush_by(if is_urgent || run.ticket.strikes > 0 { now } else { now + ACK_DELAY });
+        self.flush_by(if is_urgent || run.ticket.strikes > 0 { now } else { now + delay });
     }
 
     /// Sends effects that end no job in the working set.

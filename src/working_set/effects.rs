@@ -76,6 +76,11 @@ impl Effects {
         self.destination.is_some() || self.lock.is_some() || self.thread_time.is_some()
     }
 
+    /// Whether this may be the last of a group of jobs, which is all that anyone waits for.
+    pub(crate) fn is_awaited(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
     pub(crate) fn requeues(&self) -> bool {
         use Destination::{QueueBack, QueueFront, QueueFrontWithStrike};
         matches!(self.destination, Some(QueueFront | QueueBack | QueueFrontWithStrike))
