@@ -61,6 +61,8 @@ module Sidekiq
         # The thread's next job may push a twin of this one.
         await_settlement if @has_lock
         @burial.call_handlers(@server.config) if @burial && await_settlement
+        # An execution that has waited for its job is old to the GC, and would keep a large payload until a major run.
+        @job = @job_hash = nil
       end
 
       # How the attempt ends unless something fails after all. Of two expectations, the first counts.

@@ -27,7 +27,7 @@ module Sidekiq
         !@last_attempt || fetcher.record_parse(@token) || give_up
       end
 
-      def awaits_start? = @dispatched && !@job_hash
+      def awaits_start? = @dispatched && !@job_hash && !@outcome
 
       # Runs the native links, which say whether the job has expired.
       def start(job_hash)
