@@ -106,7 +106,9 @@ class Limits < Suite
     commands = (redis.command_counts.values.sum - before) / 10.0
     starts = events("ran").map { _1["began"] }.sort
     most = starts.each_index.map { |first| (starts.bsearch_index { _1 >= starts[first] + 1 } || starts.size) - first }.max
-    reached = (starts.size - rate) / (starts.last - starts[rate - 1])
+    # Starts come in bursts, so a plain count would depend on where the run cuts the last one.
+    spans = starts.drop(rate).zip(starts).map { |later, earlier| later - earlier }
+    reached = rate * spans.size / spans.sum
     "#{figure(reached)} starts/s, at most #{most} in a second, #{figure(commands)} Redis commands/s"
   end
 end
