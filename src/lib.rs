@@ -4,6 +4,7 @@
 //! has. Threads block; there is no async runtime. A call that can sleep takes a [`Waker`] to interrupt it.
 
 pub mod admission;
+pub mod batch;
 mod error;
 pub mod fetch;
 pub mod fleet;

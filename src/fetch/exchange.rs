@@ -107,7 +107,8 @@ impl State {
         // Redis does not announce this connection's own pushes. A fetch in the same exchange came after them.
         let was_asked = |queue: &QueueId| replies.fetched.iter().flatten().any(|from_queue| from_queue.queue == *queue);
         let requeued = exchange.settlements.iter().filter_map(Settlement::requeued).map(|ticket| ticket.queue);
-        self.mark_non_empty(requeued.filter(|queue| !was_asked(queue)), now);
+        let pushed_to = requeued.chain(replies.settled.callback_queues.iter().copied());
+        self.mark_non_empty(pushed_to.filter(|queue| !was_asked(queue)), now);
         let changed: Vec<_> =
             replies.settled.changed_queues.iter().copied().filter(|queue| !was_asked(queue)).collect();
 

@@ -44,8 +44,8 @@ impl Reserve {
 
     /// The queues that may have the next thread, or `None` if all may.
     pub fn kept_for(&self, running: usize, order: &Order, queues: &[QueueState], now: Instant) -> Option<Vec<QueueId>> {
-        let is_worth_it = self.concurrency >= THREADS_TO_SPARE_ONE
-            || (self.concurrency >= FEWEST_THREADS && now < self.urgent_until);
+        let is_worth_it =
+            self.concurrency >= THREADS_TO_SPARE_ONE || (self.concurrency >= FEWEST_THREADS && now < self.urgent_until);
         if running + 1 != self.concurrency || now >= self.flood_until || !is_worth_it {
             return None;
         }

@@ -17,6 +17,8 @@ const TRACE_HOPS: &str = "oxide_trace_hops";
 const MOST_HOPS: f64 = 100.0;
 /// In the ambient context: the trace that [`TRACE_BEGAN`] and [`TRACE_HOPS`] speak of.
 const BEGAN_TRACE_ID: &str = "oxide_trace_id";
+/// Marks a batch's callback. The whole batch lies between it and the span that made it, so it only links to that.
+const CALLBACK: &str = "oxide_callback";
 const LONGEST_TRACE_IN_WINDOWS: f64 = 10.0;
 const LONGEST_NAME: usize = 256;
 const LONGEST_MESSAGE: usize = 1024;
@@ -97,6 +99,7 @@ impl Link<Ending> for Consumer {
         let (created, began) = (job.fields.time("created_at"), job.fields.time(TRACE_BEGAN));
         let hops = job.fields.number(TRACE_HOPS).unwrap_or(0.0);
         let joins = producer.is_some()
+            && !job.fields.has(CALLBACK)
             && hops < MOST_HOPS
             && created.is_some_and(|created| now - created < self.parent_window)
             && began.is_none_or(|began| now - began <= self.parent_window * LONGEST_TRACE_IN_WINDOWS);

@@ -13,7 +13,7 @@ use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
 use crate::store::{Connection, Script, Socket, Store, keys, script};
 use crate::working_set::Cause;
-use crate::{Waker, limits};
+use crate::{Waker, batch, limits};
 
 static RENEW: Script = script!("renew.lua");
 
@@ -41,6 +41,15 @@ struct Holder {
     refusal_reported: Option<Instant>,
 }
 
+/// What a renewal has found to look after.
+#[derive(Default)]
+struct Findings {
+    /// Each lapsed lease, with its deadline.
+    lapsed: Vec<(String, u64)>,
+    has_wait_lists: bool,
+    has_batch_fills: bool,
+}
+
 impl Lease {
     pub fn new(owner: &str, lease: Duration, fetcher: &Arc<Fetcher>, store: &Arc<Store>) -> Self {
         let holder = Holder {
@@ -63,7 +72,9 @@ impl Lease {
 impl Task for Lease {
     fn run_once(&mut self, _: &Waker) -> Duration {
         let (began, lease) = (Instant::now(), self.holder.lease);
-        let Ok((lapsed, has_wait_lists)) = self.connection.run(|redis| self.holder.renew(redis)) else {
+        let Ok(Findings { lapsed, has_wait_lists, has_batch_fills }) =
+            self.connection.run(|redis| self.holder.renew(redis))
+        else {
             self.holder.failures += 1;
             return self.connection.backoff();
         };
@@ -73,32 +84,35 @@ impl Task for Lease {
         if has_wait_lists && let Ok(queues) = self.connection.run(|redis| limits::sweep(redis, &self.holder.owner)) {
             self.holder.fetcher.note_waiting_queues(&queues);
         }
+        if has_batch_fills {
+            let _ = self.connection.run(|redis| batch::adopt_fills(redis, next));
+        }
         self.holder.store.check_sentinels(lease / RENEWALS_PER_LEASE / 4);
         next.saturating_duration_since(Instant::now())
     }
 }
 
 impl Holder {
-    /// Returns the lapsed leases, with their deadlines, and whether any queue has wait lists.
-    fn renew(&mut self, redis: &mut Socket) -> RedisResult<(Vec<(String, u64)>, bool)> {
+    fn renew(&mut self, redis: &mut Socket) -> RedisResult<Findings> {
         let (asked, lease) = (Instant::now(), self.lease.as_millis() as u64);
         let Load { running, buffered, .. } = self.fetcher.load();
         let (quiet, diverts) = (self.fetcher.is_quiet(), self.fetcher.diverts_jobs());
         let status =
             json!({ "lease": lease, "quiet": quiet, "running": running, "buffered": buffered, "diverts": diverts });
-        let mut script = RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE, keys::WAITING_QUEUES]);
-        let Some((now, lapsed, has_wait_lists)) =
+        let mut script =
+            RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE, keys::WAITING_QUEUES, keys::BATCH_FILLS]);
+        let Some((now, lapsed, has_wait_lists, has_batch_fills)) =
             script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)?
         else {
             self.fetcher.lease_lost();
-            return Ok(Default::default());
+            return Ok(Findings::default());
         };
         self.fetcher.lease_renewed(asked);
         if std::mem::take(&mut self.failures) > 1 && self.renewed > 0 {
             self.excused = Some(self.renewed + lease / 2..=now + lease);
         }
         self.renewed = now;
-        Ok((lapsed, has_wait_lists))
+        Ok(Findings { lapsed, has_wait_lists, has_batch_fills })
     }
 
     /// Whatever is left at `until` waits for the next round, so that this process's own lease is renewed in time.

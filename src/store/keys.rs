@@ -25,6 +25,8 @@ pub const CRON_CLAIMS: &str = own!("cron:claims");
 pub const CRON_APP: &str = own!("cron:app");
 pub const CRON_CLOCK: &str = own!("cron:clock");
 pub const WAITING_QUEUES: &str = own!("waiting-queues");
+pub const BATCH_FILLS: &str = own!("batch-fills");
+pub const BATCH_SUMMARIES: [&str; 2] = [own!("batches:open"), own!("batches:totals")];
 pub const LIMITER_PREFIX: &str = own!("limiter:");
 
 /// The queue that a key belongs to, if a change to that key may let a fetch find work.

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::endpoint;
 use super::exposition::{OVERFLOW, Page, label};
-use crate::Waker;
 use crate::limits::census::{self as wait_lists, LimitCensus};
 use crate::runtime::clock;
 use crate::runtime::service::Task;
 use crate::store::census::{self, QueueCensus};
 use crate::store::{Connection, Election, Socket, Store, keys, paused};
+use crate::{Waker, batch};
 
 const MOST_QUEUES: usize = 1000;
 const MOST_LIMITS: usize = 1000;
@@ -43,6 +43,7 @@ struct Sample {
     stale_at: Instant,
     queues: BTreeMap<String, QueueCensus>,
     limits: Vec<LimitCensus>,
+    batches: batch::Census,
     sets: [u64; 3],
     processes: usize,
     busy: u64,
@@ -88,6 +89,12 @@ impl Samples {
         };
         limits("oxide_limit_waiting_jobs", "Jobs that wait for the limit", |limit| Some(limit.waiting as f64))?;
         limits("oxide_limit_latency_seconds", "Age of the oldest job that waits for the limit", |limit| limit.latency)?;
+        let batch::Census { open, oldest_age, succeeded, failed } = sample.batches;
+        page.gauge("oxide_batches_open", "Batches that have not finished", Some(open as f64))?;
+        page.gauge("oxide_batch_oldest_age_seconds", "Age of the oldest open batch", oldest_age.or(Some(0.0)))?;
+        let finished = [("succeeded", succeeded), ("failed", failed)];
+        let finished = finished.into_iter().map(|(outcome, count)| ([("outcome", outcome)], count as f64));
+        page.counters("oxide_batches", "Batches that have finished, in the whole fleet", finished)?;
         for ((field, help), total) in INCIDENTS.iter().zip(&sample.incidents) {
             // An alert can see the first incident only as a rise from zero.
             page.counter(&format!("oxide_fleet_{field}"), help, total.unwrap_or(0) as f64)?;
@@ -147,7 +154,7 @@ impl Task for Sampler {
 }
 
 type Names = Vec<Vec<u8>>;
-type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64, redis::Value, bool);
+type FirstReplies = (Option<String>, Names, redis::Value, Names, u64, u64, u64, redis::Value, bool, u8);
 
 fn sample(
     redis: &mut Socket,
@@ -163,9 +170,10 @@ fn sample(
     first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
     first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
     first.cmd("HMGET").arg(keys::INCIDENT_TOTALS).arg(&INCIDENTS.map(|(field, _)| field));
-    first.exists(keys::WAITING_QUEUES);
-    let (holder, mut names, paused, processes, scheduled, retries, dead, incidents, has_wait_lists): FirstReplies =
-        first.ignore_errors().query(redis)?;
+    first.exists(keys::WAITING_QUEUES).exists(&keys::BATCH_SUMMARIES);
+    let replies: FirstReplies = first.ignore_errors().query(redis)?;
+    let (holder, mut names, paused, processes, scheduled, retries, dead, incidents, has_wait_lists, batch_keys) =
+        replies;
     let paused = paused::from_reply(paused)?.unwrap_or_default();
     if !election.confirm(holder.as_deref()) {
         return Ok(None);
@@ -190,11 +198,21 @@ fn sample(
 
     let mut queues = census::read(&names, &paused, &mut replies);
     let limits = if has_wait_lists { wait_lists::read(redis, &mut queues)? } else { Vec::new() };
+    let batches = if batch_keys > 0 { batch::census(redis)? } else { batch::Census::default() };
     let queues = capped(queues);
     let busy: Vec<u64> = replies.take(processes.len()).filter_map(|busy| from_redis_value(busy).ok()).collect();
     let (stale_at, sets) = (began + interval * LIFE_IN_INTERVALS, [scheduled, retries, dead]);
     let incidents = from_redis_value(incidents).unwrap_or_default();
-    Ok(Some(Sample { stale_at, queues, limits, sets, processes: busy.len(), busy: busy.iter().sum(), incidents }))
+    Ok(Some(Sample {
+        stale_at,
+        queues,
+        limits,
+        batches,
+        sets,
+        processes: busy.len(),
+        busy: busy.iter().sum(),
+        incidents,
+    }))
 }
 
 fn capped(queues: Vec<QueueCensus>) -> BTreeMap<String, QueueCensus> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Ticket;
 use crate::Outcome;
+use crate::batch::Progress;
 use crate::unique::Lock;
 use crate::waiter::Notice;
 
@@ -36,6 +37,8 @@ pub struct Effects {
     pub destination: Option<Destination>,
     /// For whoever waits for the job.
     pub notices: Vec<Notice>,
+    /// For the batch that it belongs to.
+    pub progress: Option<Progress>,
     /// For a poison pill, its record in the list of incidents.
     pub pill: Option<String>,
     /// What becomes of a unique job's lock.
@@ -62,9 +65,10 @@ impl Effects {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { destination, notices, pill, lock, thread_time, started } = self;
+        let Self { destination, notices, progress, pill, lock, thread_time, started } = self;
         destination.is_none()
             && notices.is_empty()
+            && progress.is_none()
             && pill.is_none()
             && lock.is_none()
             && thread_time.is_none()
@@ -78,7 +82,7 @@ impl Effects {
 
     /// Whether this may be the last of a group of jobs, which is all that anyone waits for.
     pub(crate) fn is_awaited(&self) -> bool {
-        !self.notices.is_empty()
+        !self.notices.is_empty() || self.progress.is_some()
     }
 
     pub(crate) fn requeues(&self) -> bool {

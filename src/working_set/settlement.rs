@@ -6,6 +6,7 @@ use std::sync::Arc;
 use redis::RedisResult;
 
 use super::{Destination, Effects, QueueId, Ticket, WorkingSet};
+use crate::batch::Progress;
 use crate::limits::wait_list_script;
 use crate::store::{Script, Socket, keys};
 use crate::waiter;
@@ -13,6 +14,9 @@ use crate::waiter;
 static SETTLE: Script = wait_list_script!(
     "../store/dead_set.lua",
     "../unique/lock.lua",
+    "../batch/lua/batch.lua",
+    "../batch/lua/events.lua",
+    "../batch/lua/progress.lua",
     "lua/totals.lua",
     "lua/give_back.lua",
     "lua/settle.lua"
@@ -20,6 +24,8 @@ static SETTLE: Script = wait_list_script!(
 
 /// One script applies at most this many settlements and notices, so that Redis is never held for long.
 const STEPS_PER_SCRIPT: usize = 500;
+/// Looking at a batch, and perhaps queueing its callbacks, costs as much as this many of those.
+const STEPS_PER_BATCH: usize = 15;
 
 /// A job that has ended here, until Redis confirms that.
 #[derive(Clone)]
@@ -41,6 +47,8 @@ pub(crate) struct Settled {
     pub errors: BTreeSet<String>,
     /// The queues whose wait lists may now have a job to give.
     pub changed_queues: Vec<QueueId>,
+    /// The queues that have got a batch's callback.
+    pub callback_queues: Vec<QueueId>,
 }
 
 impl Settlement {
@@ -74,13 +82,16 @@ impl WorkingSet {
         let (mut settled, mut rest) = (Settled::default(), with_effects.as_slice());
         while !rest.is_empty() {
             let (part, later) = rest.split_at(fitting_one_script(rest));
-            let Some((refused, notice_error, changed)) = self.settle_part(redis, part)? else { return Ok(None) };
+            let Some((refused, notice_error, changed, called_back)) = self.settle_part(redis, part)? else {
+                return Ok(None);
+            };
             for (position, error) in refused {
                 settled.refused.extend(part.get(position).and_then(|settlement| settlement.token()));
                 settled.errors.insert(error);
             }
             settled.errors.extend(notice_error);
             settled.changed_queues.extend(changed.iter().filter_map(|name| self.queues.id(name)));
+            settled.callback_queues.extend(called_back.iter().filter_map(|name| self.queues.id(name)));
             rest = later;
         }
         Ok(Some(settled))
@@ -110,6 +121,7 @@ impl WorkingSet {
         let field = |ticket: Ticket| ticket.field(&self.queues, &mut String::new()).to_owned();
         let notices = effects.notices.iter().map(|notice| ("notice", notice.key.clone(), notice.entry.clone()));
         let others = [
+            effects.progress.clone().map(|progress| (progress.kind, progress.member, progress.state.to_owned())),
             effects.pill.clone().map(|incident| ("pill", incident, String::new())),
             effects.lock.as_ref().map(|lock| ("lock", lock.name.clone(), lock.milliseconds().to_string())),
             effects.started.map(|ticket| ("started", field(ticket), String::new())),
@@ -133,17 +145,19 @@ impl WorkingSet {
     }
 }
 
-type SettleReply = (Vec<(usize, String)>, Option<String>, Vec<String>);
+type SettleReply = (Vec<(usize, String)>, Option<String>, Vec<String>, Vec<String>);
 
 /// How many of the first settlements one script may apply; never none.
 fn fitting_one_script(settlements: &[&Settlement]) -> usize {
-    let mut steps = 0;
-    let fits = |settlement: &&&Settlement| {
-        let had_room = steps < STEPS_PER_SCRIPT;
-        steps += 1 + settlement.effects.as_ref().map_or(0, |effects| effects.notices.len());
+    let (mut steps, mut bids) = (0, BTreeSet::new());
+    let effects = settlements.iter().filter_map(|settlement| settlement.effects.as_deref());
+    let fitting = effects.take_while(|effects| {
+        let had_room = steps + bids.len() * STEPS_PER_BATCH < STEPS_PER_SCRIPT;
+        steps += 1 + effects.notices.len();
+        bids.extend(effects.progress.as_ref().map(Progress::bid));
         had_room
-    };
-    settlements.iter().take_while(fits).count()
+    });
+    fitting.count()
 }
 
 /// The destination's name, score, entry and the entry's end, as `settle.lua` reads them.

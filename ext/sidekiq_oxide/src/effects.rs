@@ -1,6 +1,7 @@
 //! Reads what Ruby has recorded of a job's end, or of a push. Each item is an array that begins with its kind.
 
 use magnus::{Error, RArray, Ruby, StaticSymbol};
+use oxide::batch::Progress;
 use oxide::middleware::Ending;
 use oxide::push::Write;
 use oxide::unique::Lock;
@@ -20,6 +21,7 @@ pub fn effects(ruby: &Ruby, list: Option<RArray>) -> Result<Effects, Error> {
         let (kind, item) = item?;
         match kind {
             "notice" => effects.notices.push(Notice { key: text(item.entry(1)?), entry: text(item.entry(2)?) }),
+            "progress" => effects.progress = Some(progress(item)?),
             "pill" => effects.pill = Some(text(item.entry(1)?)),
             "lock" => effects.lock = Some(lock(item)?),
             destination_kind => effects.destination = Some(destination(ruby, destination_kind, item)?),
@@ -49,6 +51,11 @@ pub fn writes(ruby: &Ruby, list: RArray) -> Result<Vec<Write>, Error> {
         (kind, _) => Err(unknown(ruby, kind)),
     });
     writes.collect()
+}
+
+fn progress(item: RArray) -> Result<Progress, Error> {
+    let name = |index| item.entry::<StaticSymbol>(index)?.name();
+    Ok(Progress { kind: name(1)?, member: text(item.entry(2)?), state: name(3)? })
 }
 
 fn lock(item: RArray) -> Result<Lock, Error> {

@@ -4,8 +4,8 @@
 -- further effects, each of which is a kind and two values. One that ends no job of ours has an empty field.
 -- KEYS[8..] are the queues and waiters.
 -- Returns nil in a closed epoch. Otherwise it returns {position, error} for each job that its destination refused,
--- which stays in the working set; the error of a waiter's key that refused its notices; and the queues whose wait lists
--- have changed.
+-- which stays in the working set; the error of a waiter's key that refused its notices; the queues whose wait lists have
+-- changed; and those that have got a batch's callback.
 local working, strikes_key, retry, dead, incidents, totals, schedule = unpack(KEYS, 1, 7)
 local epoch, dead_since, dead_last_rank, waiter_life, owner = unpack(ARGV, 1, 5)
 rules_json = ARGV[6]
@@ -33,6 +33,8 @@ local function apply(kind, first, second)
   if kind == 'notice' then
     notices[first] = notices[first] or {}
     table.insert(notices[first], second)
+  elseif kind == 'job' or kind == 'callback' then
+    note_progress(kind, first, second)
   elseif kind == 'lock' then
     change_lock(first, second)
   elseif kind == 'started' then
@@ -68,10 +70,11 @@ while i <= #ARGV do
 end
 
 local changed = save_holds(owner)
+finish_batches()
 if any_dead then trim_dead_set(dead, dead_since, dead_last_rank) end
 local notice_error = false
 for key, entries in pairs(notices) do
   local refusal = failed(redis.pcall('LPUSH', key, unpack(entries)))
   if refusal then notice_error = refusal else redis.call('PEXPIRE', key, waiter_life) end
 end
-return {refused, notice_error, changed}
+return {refused, notice_error, changed, callback_queues}

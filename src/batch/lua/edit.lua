@@ -1,0 +1,29 @@
+-- One change that the app makes to a batch: ARGV is its name and its values. Returns 1, or 0 for a change that was refused.
+local action = table.remove(ARGV, 1)
+
+if action == 'progress' then
+  for i = 1, #ARGV, 3 do note_progress(unpack(ARGV, i, i + 2)) end
+  finish_batches()
+  return 1
+end
+
+local batch = find_batch(table.remove(ARGV, 1))
+if not batch then return redis.error_reply('NOSUCHBATCH batch') end
+
+if action == 'set' then
+  redis.call('HSET', batch.key, unpack(ARGV))
+elseif action == 'on' then
+  if not add_callback(batch, unpack(cjson.decode(ARGV[1]))) then return 0 end
+  changed_batches[batch] = true
+elseif action == 'invalidate' then
+  redis.call('SADD', batch_key(batch.bid, ':invalid'), unpack(ARGV))
+  batch.has_new_keys = true
+elseif action == 'delete' then
+  for _, ending in ipairs(BATCH_KEY_ENDINGS) do redis.call('UNLINK', batch_key(batch.bid, ending)) end
+  redis.call('ZREM', BATCH_INDEX, batch.bid)
+  redis.call('ZREM', DEAD_BATCH_INDEX, batch.bid)
+  local parent = find_batch(batch.parent)
+  if parent and set_step(parent, batch.bid, DEAD) then note_death(parent) end
+end
+finish_batches()
+return 1
