@@ -93,17 +93,7 @@ RSpec.describe "JobWaiter.track" do
   end
 
   it "tracks a push that a commit inside the block makes, and refuses a transaction around it" do
-    expect(script(<<~RUBY, setup: prelude)).to match [1, /cannot run inside a database transaction/]
-      require "active_record"
-      require "active_record/connection_adapters/abstract_adapter"
-      class NullAdapter < ActiveRecord::ConnectionAdapters::AbstractAdapter; def active? = true; def reconnect = @raw_connection = true; end
-      ActiveRecord::ConnectionAdapters.register("null", "NullAdapter", "active_record")
-      ActiveRecord::Base.establish_connection(adapter: "null")
-      # Stands in for the gem that Sidekiq 7.3 needs for this.
-      module AfterCommitEverywhere; def self.after_commit(&) = ActiveRecord.after_all_transactions_commit(&); end
-      $LOADED_FEATURES << "after_commit_everywhere.rb"
-      Sidekiq.transactional_push!
-      class Deferred; include Sidekiq::Job; end
+    expect(script(<<~RUBY, setup: prelude + fixture("transactions"))).to match [1, /cannot run inside a database transaction/]
       [Waiter.track { ActiveRecord::Base.transaction { Deferred.perform_async } }.result(0).total,
        (ActiveRecord::Base.transaction { Waiter.track { Deferred.perform_async } } rescue $!.message)]
     RUBY

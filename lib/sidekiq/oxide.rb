@@ -19,6 +19,7 @@ require_relative "oxide/client/job_options"
 require_relative "oxide/client/middleware"
 require_relative "oxide/client/push"
 require_relative "oxide/client/paused_queues"
+require_relative "oxide/batch"
 require_relative "oxide/current_job"
 require_relative "oxide/job_waiter"
 require_relative "oxide/limiter"
@@ -78,6 +79,7 @@ module Sidekiq
     end
 
     Macros.install
+    BatchJobMethods.install
     Setup.apply_variables
     ActiveSupport.on_load(:after_initialize) { Setup.apply_configuration } if defined?(ActiveSupport.on_load)
 

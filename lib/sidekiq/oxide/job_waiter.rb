@@ -3,7 +3,6 @@
 require "securerandom"
 
 require_relative "job_waiter/mailbox"
-require_relative "job_waiter/other_adapters"
 require_relative "job_waiter/result"
 require_relative "job_waiter/tracker"
 require_relative "job_waiter/tracking"
@@ -34,7 +33,6 @@ module Sidekiq
         def track(worker_label: nil, &)
           raise ArgumentError, "track needs a block that pushes jobs" unless block_given?
 
-          OtherAdapters.watch
           tracker = Tracker.new(generate_key, worker_label)
           Tracking.around(tracker, &)
           tracker.warn_of_missed_jobs

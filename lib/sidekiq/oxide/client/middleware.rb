@@ -65,7 +65,11 @@ module Sidekiq
         rerouted_to = job["queue"].to_s unless job["queue"] == queue
         pushed ? process.accept_push(call, rerouted_to) : process.refuse_push(call, raised)
         Instance.current.report_events
+        note_dropped(job) unless pushed || raised
       end
+
+      # Sidekiq has taken a job out of its set before it pushes it again. A running job's end is told by its settlement.
+      def note_dropped(job) = (BatchMembership.note_gone([job]) unless Execution.current&.succeeded_by?(job))
     end
     private_constant :ClientMiddleware
   end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "push_recording"
+require_relative "../batch/jobs_block"
 require_relative "../job_waiter/tracking"
 require_relative "../unique/push"
 
@@ -9,7 +10,7 @@ module Sidekiq
     # The one path that jobs take from the client middleware to Redis, whoever pushes them.
     module Push
       # What a job's successor takes over from it.
-      PASSED_ON = [Tracking::KEY, UniqueLock::KEY].freeze
+      PASSED_ON = [Tracking::KEY, UniqueLock::KEY, BatchMembership::KEY].freeze
 
       class << self
         # The block writes the jobs that it is given.
@@ -24,11 +25,13 @@ module Sidekiq
           new_jobs = new_job?(jobs.first)
           jobs.product(PASSED_ON) { |job, key| execution.pass_on(job, key) } if execution
           Tracking.mark(jobs, trackers, pool) if trackers.any?
+          block = JobsBlock.current
+          return block.add(jobs, pool, trackers, &) if block && new_jobs && !execution&.succeeded_by?(jobs.first)
 
           written = write(jobs, &)
           Tracking.follow(written, trackers)
           execution&.note_pushes(written)
-          count(written) if new_jobs && written.any? && !Setup.testing?
+          count(written) if new_jobs
           true
         end
 
@@ -36,6 +39,16 @@ module Sidekiq
 
         # Sidekiq pushes a job again when it comes due, is retried by hand or was interrupted.
         def new_job?(job) = !(job.nil? || job["enqueued_at"] || job["retry_count"] || PushRecording.due?(job))
+
+        # Counts new jobs of one class that have reached Redis. Middleware may have sent some to other queues.
+        def count(jobs)
+          return if jobs.empty? || Setup.testing?
+
+          process = Instance.current.process
+          job_class = (jobs.first["wrapped"] || jobs.first["class"]).to_s
+          counts = jobs.map { |job| job["queue"] }.tally
+          counts.each { |queue, count| process.count_enqueued(queue.to_s, job_class, count) }
+        end
 
         private
 
@@ -46,14 +59,6 @@ module Sidekiq
           kept = Setup.testing? ? UniquePush.without_duplicates_in_tests(jobs) : jobs
           yield kept if kept.any?
           kept.select { |job| job["jid"] }
-        end
-
-        # The jobs of one push have one class, but middleware may have sent some to other queues.
-        def count(jobs)
-          process = Instance.current.process
-          job_class = (jobs.first["wrapped"] || jobs.first["class"]).to_s
-          counts = jobs.map { |job| job["queue"] }.tally
-          counts.each { |queue, count| process.count_enqueued(queue.to_s, job_class, count) }
         end
       end
     end

@@ -2,8 +2,8 @@
 
 module Sidekiq
   module Oxide
-    # Keeps what Sidekiq's client would write for a due job or a cron entry, instead of sending it. The core then
-    # writes it in the same script that removes the due entry, or closes the occurrence, so a crash doubles nothing.
+    # Keeps what Sidekiq's client would write for a due job, a cron entry or a batch, instead of sending it. It is then
+    # written in the script that removes the due entry, closes the occurrence or adds the batch's members.
     class PushRecording
       # Stands in for the pipeline on which the client writes. Any other command goes on to Redis.
       class Connection
@@ -38,11 +38,18 @@ module Sidekiq
       class << self
         # Returns the writes of the pushes that the block makes. `due_jid` names one that is not a new job.
         def record(pool, due_jid = nil)
+          outer = Thread.current[:oxide_push_recording]
           recording = Thread.current[:oxide_push_recording] = new(pool, due_jid)
           yield
           recording.writes
         ensure
-          Thread.current[:oxide_push_recording] = nil
+          Thread.current[:oxide_push_recording] = outer
+        end
+
+        # As `src/push/push.lua` reads them.
+        def arguments(writes)
+          values = writes.flat_map { |kind, target, value| [kind, target, kind == :lock ? (value * 1000).ceil : value] }
+          [writes.size, *values]
         end
 
         # What the client is to write on. A push to another Redis cannot be part of the core's script, and goes at once.

@@ -3,14 +3,18 @@
 require "sidekiq/api"
 
 require_relative "../limits/waiting_jobs"
+require_relative "../server/burial"
 
 module Sidekiq
   module Oxide
     module Patches
-      # What Sidekiq's API deletes, and so its Web UI, gives up its unique lock.
+      # What Sidekiq's API deletes, and so its Web UI, gives up its unique lock, and is dead to its batch.
       # Clearing a queue deletes its waiting jobs too.
       module Api
         PAGE = 500
+        EXTRA_PAGES = 100
+        # What the keys that we add to a job begin with.
+        OWN_KEYS = "oxide_"
 
         class << self
           def patches
@@ -18,18 +22,41 @@ module Sidekiq
               Sidekiq::DeadSet => DeadSet }
           end
 
-          def release(payloads) = (UniqueLock.release(payloads) if ClientMiddleware.installed?)
+          def release(payloads) = BatchMembership.note_gone(unlock(payloads))
 
-          def any_lock? = ClientMiddleware.installed? && Sidekiq.redis { _1.call("EXISTS", UniqueLock::ANY) } == 1
+          # Returns what the jobs' batches need to be told.
+          def unlock(payloads)
+            return [] unless ClientMiddleware.installed?
 
-          # The block removes a page of jobs. Each lock ends after its job, so a push in between leaves none behind.
-          def remove_with_locks(size, &) = size.fdiv(PAGE).ceil.times { release(Sidekiq.redis(&).to_a) }
+            jobs = payloads.filter_map { |payload| Burial.parse(payload) if payload.b.include?(OWN_KEYS) }
+            UniqueLock.release(jobs)
+            jobs.map { _1.slice(BatchMembership::KEY, BatchMembership::CALLBACK) }.reject(&:empty?)
+          end
+
+          def any_to_release?
+            signs = [UniqueLock::ANY, RedisBatchStore::INDEXES[:open]]
+            ClientMiddleware.installed? && Sidekiq.redis { _1.call("EXISTS", *signs) }.positive?
+          end
+
+          # Yields the pages that the command removes. Each lock ends after its job, so a push in between leaves none
+          # behind. Jobs that come meanwhile go the same way, unless they come as fast as they go.
+          def remove_in_pages(size, *command)
+            ((size / PAGE) + EXTRA_PAGES).times do
+              page = Sidekiq.redis { _1.call(*command, PAGE) }.to_a
+              page.empty? ? break : yield(page)
+            end
+          end
         end
 
         module Queue
           def clear
-            Api.remove_with_locks(size) { _1.call("RPOP", "queue:#{name}", PAGE) } if Api.any_lock?
-            super.tap { WaitingJobs.delete(name, UniqueLock::KEY) { Api.release(_1) } if ClientMiddleware.installed? }
+            gone = []
+            unlock = ->(payloads) { gone.concat(Api.unlock(payloads)) }
+            Api.remove_in_pages(size, "RPOP", "queue:#{name}", &unlock) if Api.any_to_release?
+            super.tap { WaitingJobs.delete(name, OWN_KEYS, &unlock) if ClientMiddleware.installed? }
+          ensure
+            # Last, since a batch's callbacks may go to this very queue.
+            BatchMembership.note_gone(gone)
           end
           alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
         end
@@ -40,8 +67,8 @@ module Sidekiq
 
         module JobSet
           def clear
-            may_have_locks = name != "dead" && Api.any_lock?
-            Api.remove_with_locks(size) { _1.call("ZPOPMIN", name, PAGE).map(&:first) } if may_have_locks
+            must_look = name != "dead" && Api.any_to_release?
+            Api.remove_in_pages(size, "ZPOPMIN", name) { Api.release(_1.map(&:first)) } if must_look
             super
           end
           alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
@@ -49,7 +76,7 @@ module Sidekiq
           def delete_by_value(name, value) = super.tap { |count| Api.release([value]) unless count in 0 | false | nil }
 
           def delete_by_jid(score, jid)
-            entries = Api.any_lock? ? fetch(score, jid) : []
+            entries = Api.any_to_release? ? fetch(score, jid) : []
             super.tap { |count| Api.release(entries.first(1).map(&:value)) if count == 1 }
           end
 

@@ -80,7 +80,8 @@ module Sidekiq
       private
 
       def warn_of_displaced
-        Macros.displaced.each { |name| Report.warn("another gem defines #{name}, and keeps it") }
+        names = Macros.displaced + BatchJobMethods.displaced
+        names.each { |name| Report.warn("another gem defines #{name}, and keeps it") }
         Report.warn("Sidekiq Enterprise is loaded, and keeps unique_for") if UniqueLock.displaced?
       end
 

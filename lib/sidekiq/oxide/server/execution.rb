@@ -10,8 +10,8 @@ module Sidekiq
     # One attempt at a job, and the only owner of how it ends.
     #
     # The middleware, the patches and the plugins tell it what they see. It reaches one outcome, which the core settles:
-    # the ack, the retry or dead entry and the waiters' notices are one write, and the metrics and the span follow the
-    # same word. The outcomes are those of `src/outcome.rs`. The first of these rules that applies decides:
+    # the ack, the retry or dead entry and what waiters and batches are told are one write, and the metrics and the span
+    # follow the same word. The outcomes are those of `src/outcome.rs`. The first of these rules that applies decides:
     #
     #   It has rerun: false, had started, and would go back to its queue    dead; but see Successor
     #   It was running at the shutdown deadline                             returned
@@ -107,6 +107,8 @@ module Sidekiq
       # Parsed here only for a job that failed before it reached the middleware.
       def job_hash = @job_hash || @burial&.job || Burial.parse(@job) || {}
 
+      def batch_member = (@job_hash || @burial&.job)&.[](BatchMembership::KEY)&.to_s
+
       def inspect = "#<#{self.class} queue=#{queue_name.inspect} job=#{job.inspect}>"
 
       private
@@ -157,6 +159,7 @@ module Sidekiq
         start(job_hash) if awaits_start?
         effects = [*effects, *lock_effects(outcome, effects)] if (@has_lock = locked?)
         effects = [*effects, *Tracking.notices(job_hash, outcome)] if tells_waiters?
+        effects = [*effects, *BatchMembership.progress(job_hash, outcome, successor?)] if batch_member
         raised = Tracing.describe(@failure) if @failure && outcome != :succeeded && tracing?
         @outcome = outcome
         send_settlement(raised, effects)

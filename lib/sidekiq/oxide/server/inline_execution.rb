@@ -26,6 +26,8 @@ module Sidekiq
       ensure
         Thread.handle_interrupt(MASKED) { conclude unless @outcome }
         Fiber[:oxide_execution] = @outer
+        # Last, since under `inline!` the batch's callbacks run in this call.
+        BatchStore.current.note_progress(@progress) if @progress&.any?
       end
 
       def taken? = true
@@ -61,7 +63,9 @@ module Sidekiq
 
       def send_settlement(raised, effects)
         process.end_job(@call, @outcome, raised) if @call
-        effects&.each { |_kind, key, entry| JobWaiter.notify(key, entry) }
+        notices, progress = effects.to_a.partition { |kind, *| kind == :notice }
+        notices.each { |_kind, key, entry| JobWaiter.notify(key, entry) }
+        @progress = progress.map { _1.drop(1) }
       end
     end
     private_constant :InlineExecution

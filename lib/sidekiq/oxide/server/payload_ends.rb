@@ -11,7 +11,9 @@ module Sidekiq
           text = ends.dup.force_encoding("UTF-8").scrub
           found = { "class" => strings(text, "class").first, "wrapped" => strings(text, "wrapped").first,
                     "jid" => strings(text, "jid").last, Tracking::KEY => waiters(text),
-                    UniqueLock::KEY => strings(text, UniqueLock::KEY).last }
+                    UniqueLock::KEY => strings(text, UniqueLock::KEY).last,
+                    BatchMembership::KEY => strings(text, BatchMembership::KEY).last,
+                    BatchMembership::CALLBACK => text[/"#{BatchMembership::CALLBACK}":true/o] }
           found.compact.merge("args" => [])
         end
 

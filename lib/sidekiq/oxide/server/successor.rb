@@ -5,7 +5,7 @@ module Sidekiq
     # The part of an Execution that follows a job into the job that replaces it.
     #
     # Active Job's `retry_on`, a continuation and an iterable job all go on by pushing a new Sidekiq job, and then end
-    # as if they were done. The successor takes over the deadline, the lock and the waiters, which go on waiting.
+    # as if they were done. The successor takes over the deadline, the lock, the waiters and the batch.
     module Successor
       # Gives the pushed job this one's value for the key, if it is the same Active Job.
       def pass_on(pushed, key)
@@ -44,7 +44,7 @@ module Sidekiq
       def same_job?(pushed)
         return true if pushed["jid"] == @job_hash["jid"] || active_job?(ActiveJobSupport.id(pushed))
 
-        pushed.key?(Tracking::KEY) && pushed[Tracking::KEY] == @job_hash[Tracking::KEY]
+        [Tracking::KEY, BatchMembership::KEY].any? { |key| pushed.key?(key) && pushed[key] == @job_hash[key] }
       end
 
       # A job that returned has not succeeded if it goes on, and is not retried if the retry never reached Redis.

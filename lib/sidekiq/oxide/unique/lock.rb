@@ -2,8 +2,6 @@
 
 require "digest"
 
-require_relative "../server/burial"
-
 module Sidekiq
   module Oxide
     # The lock of a job with `unique_for`, which the job carries as "digest:jid".
@@ -37,8 +35,8 @@ module Sidekiq
         end
 
         # For jobs that Sidekiq's API has deleted.
-        def release(payloads)
-          locks = payloads.filter_map { |payload| Burial.parse(payload)&.[](KEY)&.to_s if payload.b.include?(KEY) }
+        def release(jobs)
+          locks = jobs.filter_map { |job| job[KEY]&.to_s }
           Sidekiq.redis { _1.call("EVAL", Native::UNLOCK_SCRIPT, 0, *locks) } if locks.any?
         end
 

@@ -15,7 +15,7 @@ module Sidekiq
 
           writes = []
           record(PushRecording::Connection.new(connection, writes), jobs, locks, &)
-          connection.call("EVAL", Native::UNIQUE_PUSH_SCRIPT, 0, *arguments(writes)) do |refused|
+          connection.call("EVAL", Native::UNIQUE_PUSH_SCRIPT, 0, *PushRecording.arguments(writes)) do |refused|
             by_lock = locks.zip(jobs).to_h
             refused.each { |lock, holder| drop(by_lock[lock], holder) }
           end
@@ -36,6 +36,13 @@ module Sidekiq
           end
         end
 
+        def drop(job, holder)
+          job_class = (job["wrapped"] || job["class"]).to_s
+          Report.info("a #{job_class} is not pushed, because job #{holder} holds its unique lock")
+          Instance.current.process.count_duplicate(job["queue"].to_s, job_class) unless Setup.testing?
+          job["jid"] = nil
+        end
+
         private
 
         # Sidekiq sends the same hashes again after a failover, when they must still look new. So it is given copies.
@@ -44,19 +51,6 @@ module Sidekiq
             recording.lock(lock, UniqueLock.life(job, job["at"])) if lock
             yield recording, [lock ? job.merge(UniqueLock::KEY => lock) : job]
           end
-        end
-
-        # As `src/push/push.lua` reads them.
-        def arguments(writes)
-          values = writes.flat_map { |kind, target, value| [kind, target, kind == :lock ? (value * 1000).ceil : value] }
-          [writes.size, *values]
-        end
-
-        def drop(job, holder)
-          job_class = (job["wrapped"] || job["class"]).to_s
-          Report.info("a #{job_class} is not pushed, because job #{holder} holds its unique lock")
-          Instance.current.process.count_duplicate(job["queue"].to_s, job_class) unless Setup.testing?
-          job["jid"] = nil
         end
 
         def locked_in_tests?(job)

@@ -1,0 +1,72 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    class Batch
+      # The job that calls a batch's callback.
+      class Callback
+        include Sidekiq::Job
+
+        EVENTS = %w[complete success death finish].freeze
+        TARGET = /\A(::)?\p{Upper}[[:word:]:]*(#[[:word:]]+[!?]?)?\z/
+        # An app's defaults for all its jobs must not drop this one.
+        UNWANTED_OPTIONS = %w[unique_for unique_until expires_in].freeze
+
+        # A callback whose queue may not be known yet.
+        Description = Data.define(:event, :target, :options) do
+          # As `add_callback` in `src/batch/lua/events.lua` takes it. Nil if client middleware drops the job.
+          def entry(bid, queue)
+            client = Sidekiq::Client.new
+            job = client.normalize_item(item(bid, queue)).except(*UNWANTED_OPTIONS)
+            job = client.middleware.invoke(Callback, job, queue, client.redis_pool) { job } or return
+            job[BatchMembership::KEY] = "#{bid}:#{job["jid"]}"
+            [event, [job["jid"], job["queue"], Sidekiq.dump_json(job), Compat.milliseconds?]]
+          end
+
+          private
+
+          def item(bid, queue)
+            { "class" => Callback, "args" => [bid, event, target, options], "queue" => queue, "display_class" => target,
+              BatchMembership::CALLBACK => true, **trace_headers }
+          end
+
+          # These make the callback's span link to the one that is open here.
+          def trace_headers
+            return {} if Setup.testing? || !Instance.current.process.tracing?
+
+            Tracing.ambient(Execution.current).to_h.slice("traceparent", "tracestate")
+          end
+        end
+        private_constant :EVENTS, :TARGET, :UNWANTED_OPTIONS, :Description
+
+        class << self
+          # @api private
+          def describe(event, target, options)
+            refuse "event", event, ":complete, :success, :death or :finish" unless EVENTS.include?(event.to_s)
+            refuse "options", options.class, "a Hash" unless options.is_a?(Hash)
+            Description.new(event.to_s, target_name(target, "on_#{event}"), JSON.parse(JSON.generate(options)))
+          end
+
+          private
+
+          def target_name(target, method)
+            name = target.is_a?(Class) ? target.name : target
+            refuse "target", target, 'a named class, or "Class#method"' unless name.is_a?(String) && name.match?(TARGET)
+            refuse "target", target, "a class with ##{method}" if target.is_a?(Class) && !target.method_defined?(method)
+            name.include?("#") ? name : "#{name}##{method}"
+          end
+
+          def refuse(part, value, accepted)
+            raise ArgumentError, "the #{part} of a batch's callback is #{value.inspect}; it must be #{accepted}"
+          end
+        end
+
+        # @api private
+        def perform(bid, _event, target, options)
+          class_name, method = target.split("#")
+          Object.const_get(class_name).new.public_send(method, Status.new(bid), options)
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,110 @@
+# frozen_string_literal: true
+
+require "securerandom"
+
+module Sidekiq
+  module Oxide
+    # What the app has said of a batch. It is kept here until the batch is stored, and written through from then on.
+    class BatchDefinition
+      MOST_CALLBACKS = 100
+      DEEPEST = 100
+      LINGER = (30..(180 * 86_400))
+      LONGEST_TEXT = 1000
+      MOST_TAGS = 20
+
+      def self.stored(bid) = new(bid.to_s, BatchStore.read(bid))
+
+      attr_reader :bid, :parent_bid, :depth, :description, :linger, :tags, :callback_queue
+      # The fill that is taking it to Redis.
+      attr_accessor :fill
+      attr_writer :stored
+
+      def initialize(bid = SecureRandom.urlsafe_base64(10), fields = {})
+        @bid = bid
+        @stored = fields.any?
+        @parent_bid = @stored ? fields["parent"] : JobsBlock.current&.bid
+        @description, @callback_queue = fields.values_at("description", "callback_queue")
+        @depth = fields["depth"].to_i
+        @linger = fields.fetch("linger", 86_400).to_i
+        @tags = JSON.parse(fields.fetch("tags", "[]"))
+        @callbacks = []
+      end
+
+      def stored? = @stored
+
+      def change(name, value)
+        value = public_send(:"checked_#{name}", value)
+        BatchStore.current.update(bid, name.to_s => field(value)) if stored?
+        instance_variable_set(:"@#{name}", value)
+      end
+
+      def add_callback(callback)
+        has_room = stored? ? store_callback(callback) : keep_callback(callback)
+        raise Error, "Batch #{bid} takes at most #{MOST_CALLBACKS} callbacks for :#{callback.event}" unless has_room
+      end
+
+      # At its first `jobs` block.
+      def place_under(parent)
+        raise Error, "Batch #{bid} must be filled inside the jobs block that made it" if parent_bid && !parent
+        raise Error, "Batches nest at most #{DEEPEST} deep" if parent && parent.depth >= DEEPEST
+
+        @parent_bid = parent&.bid
+        @depth = parent ? parent.depth + 1 : 0
+      end
+
+      def note_queue(queue) = (@first_queue = queue if @first_queue.nil?)
+
+      # As `open_batch` in `src/batch/lua/fill.lua` reads it.
+      def opening
+        return { bid: } if stored?
+
+        fields = { parent: parent_bid, depth:, description:, linger:, tags:, callback_queue: queue_for_callbacks }
+        { bid:, fields: fields.compact.flat_map { |name, value| [name.to_s, field(value)] },
+          callbacks: @callbacks.filter_map { _1.entry(bid, queue_for_callbacks) } }
+      end
+
+      def checked_description(text) = text && short_text(:description, text.to_s)
+
+      def checked_callback_queue(name)
+        refuse :callback_queue, name, "a queue's name" unless (name in String | Symbol) && !name.empty?
+        short_text(:callback_queue, name.to_s)
+      end
+
+      def checked_linger(seconds)
+        refuse :linger, seconds, "seconds, up to 180 days" unless seconds.is_a?(Numeric) && seconds.to_f <= LINGER.end
+        seconds.to_f.clamp(LINGER).ceil
+      end
+
+      def checked_tags(texts)
+        refuse :tags, texts, "up to #{MOST_TAGS} strings" unless texts.is_a?(Array) && texts.size <= MOST_TAGS
+        texts.map { short_text(:tags, _1.to_s) }
+      end
+
+      private
+
+      def queue_for_callbacks = callback_queue || @first_queue || "default"
+
+      def store_callback(callback)
+        entry = callback.entry(bid, callback_queue || BatchStore.read(bid)["callback_queue"])
+        entry.nil? || BatchStore.current.add_callback(bid, entry)
+      end
+
+      def keep_callback(callback)
+        @callbacks << callback if @callbacks.count { _1.event == callback.event } < MOST_CALLBACKS
+      end
+
+      def field(value) = value.is_a?(Array) ? JSON.generate(value) : value.to_s
+
+      def short_text(name, text)
+        raise ArgumentError, "#{name} of a batch is over #{LONGEST_TEXT} characters long" if text.size > LONGEST_TEXT
+
+        text.encode("UTF-8", invalid: :replace, undef: :replace)
+      end
+
+      def refuse(name, value, accepted)
+        raise ArgumentError, "#{name} of a batch is #{value.inspect}; it must be #{accepted}"
+      end
+    end
+    private_constant :BatchDefinition
+  end
+end

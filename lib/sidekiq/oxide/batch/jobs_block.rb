@@ -1,0 +1,140 @@
+# frozen_string_literal: true
+
+require_relative "fill_part"
+require_relative "membership"
+
+module Sidekiq
+  module Oxide
+    # One call of `Batch#jobs`. It holds what the block pushes, and at its end hands that to the block around it, or to
+    # the fill. So whatever a block that raises has not flushed is simply dropped.
+    class JobsBlock
+      METHOD = "Batch#jobs"
+      # Each takes about 600 bytes and its arguments.
+      MOST_HELD = 2_000_000
+
+      # Fiber storage reaches the threads that the block starts. They may outlive it, or a block inside it.
+      def self.current = Fiber[:oxide_jobs_block]&.innermost_open
+
+      # For jobs that run inside a block under Sidekiq::Testing.inline!, as they would in another process.
+      def self.outside
+        block = Fiber[:oxide_jobs_block]
+        Fiber[:oxide_jobs_block] = nil
+        yield
+      ensure
+        Fiber[:oxide_jobs_block] = block
+      end
+
+      def initialize(definition, autoflush)
+        PushScope.prepare(METHOD)
+        @definition = definition
+        @around = JobsBlock.current
+        join_fill
+        @autoflush = autoflush || @outer&.autoflush
+        @jids = [] unless @autoflush
+        @parts = [FillPart.new.open(definition)]
+        @held = 0
+        @pid = ::Process.pid
+      end
+
+      def bid = @definition.bid
+
+      def run
+        Fiber[:oxide_jobs_block] = self
+        yield
+        exclusively { close }
+        @jids && (@jids - @fill.dropped)
+      ensure
+        Fiber[:oxide_jobs_block] = @around
+        exclusively { give_up } unless @closed == :whole || @pid != ::Process.pid
+      end
+
+      def innermost_open = @closed ? @around&.innermost_open : self
+
+      # Takes new jobs in place of Redis. The block is Sidekiq's own write of them.
+      def add(jobs, pool, trackers, &)
+        exclusively do
+          raise Error, "The jobs block of batch #{bid} has ended, and this push came too late" if @closed
+
+          note_queue(jobs.first["queue"].to_s)
+          jobs.each { |job| BatchMembership.mark(job, bid) }
+          @jids&.concat(jobs.map { _1["jid"] })
+          jobs.each_slice(FillPart::SLICE) { |slice| hold([@fill.part_for(bid, slice, pool, trackers, &)]) }
+        end
+        true
+      end
+
+      # Notes an Active Job that went to another adapter than Sidekiq's.
+      def miss(_job_id, adapter)
+        Report.warn("batch #{bid} does not wait for the Active Jobs that went to #{adapter}") unless @missed
+        @missed = true
+      end
+
+      protected
+
+      attr_reader :definition, :fill, :autoflush
+
+      def note_queue(queue)
+        @definition.note_queue(queue)
+        @outer&.note_queue(queue)
+      end
+
+      def hold(parts)
+        parts.each { |part| @parts.last&.room? ? @parts.last.absorb(part) : @parts << part }
+        @held += parts.sum(&:size)
+        return flush if @autoflush && @held >= @autoflush
+        return if @held <= MOST_HELD
+
+        raise Error, "A jobs block holds at most #{MOST_HELD} jobs. Set autoflush on batch #{bid} to add more"
+      end
+
+      # A child is stored after its parent, so the blocks around this one go first.
+      def flush
+        @outer&.flush
+        @has_flushed = true
+        JobsBlock.outside { @fill.stream(take_parts) }
+      end
+
+      private
+
+      # A batch that was stored by another fill may have finished, and that refusal must not depend on the block around.
+      def join_fill
+        is_in_same_fill = @around && @around.fill.equal?(@definition.fill)
+        @outer = @around if is_in_same_fill || !@definition.stored?
+        @places_batch = !is_in_same_fill && !@definition.stored?
+        @definition.place_under(@outer&.definition) if @places_batch
+        @definition.fill = @fill = @outer&.fill || BatchStore.current.new_fill(@definition)
+      end
+
+      # A forked child has a copy of the block, which nobody would ever send.
+      def exclusively(&)
+        raise Error, "A process forked inside a jobs block cannot push to batch #{bid}" if @pid != ::Process.pid
+
+        @fill.lock.synchronize(&)
+      end
+
+      def close
+        @closed = :cut_short
+        raise Error, "The jobs block around batch #{bid} has ended first" if @outer && @outer.innermost_open != @outer
+
+        @outer ? @outer.hold(take_parts) : JobsBlock.outside { @fill.finish(take_parts) }
+        @closed = :whole
+      end
+
+      def give_up
+        @closed = :cut_short
+        take_parts
+        @definition.fill = nil if @places_batch && !@definition.stored?
+        return JobsBlock.outside { @fill.abandon } unless @outer
+
+        # Some of its jobs have started, so the block around it cannot make the batch whole by rescuing the error.
+        @fill.has_gap = true if @has_flushed
+      end
+
+      def take_parts
+        @held = 0
+        @parts.slice!(0..)
+      end
+    end
+    private_constant :JobsBlock
+  end
+end

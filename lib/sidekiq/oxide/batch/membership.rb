@@ -1,0 +1,44 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # A batch's job or callback carries "bid:jid", with the jid that it had first. This says what its batch is told.
+    module BatchMembership
+      KEY = "oxide_batch"
+      CALLBACK = "oxide_callback"
+      # A job with any other outcome has not had its attempt.
+      STATES = { succeeded: :succeeded, continued: :succeeded, skipped: :succeeded,
+                 retried: :retrying, dead: :dead, discarded: :dead }.freeze
+
+      class << self
+        # Sidekiq logs "bid" with each job. Another gem's batches would take it for one of their own.
+        def mark(job, bid)
+          job[KEY] = "#{bid}:#{job["jid"]}"
+          job["bid"] = bid unless defined?(::Sidekiq::Batch)
+        end
+
+        # The bid and the jid of the job that is running here, if it is a member.
+        def current = Execution.current&.batch_member&.split(":", 2)
+
+        # The effects that tell the batch of the job's outcome. Where a successor goes on, only a failure is news.
+        def progress(job, outcome, has_successor)
+          state = STATES[outcome]
+          return if state.nil? || (has_successor && state == :succeeded)
+
+          [[:progress, *member(job), has_successor ? :retrying : state]]
+        end
+
+        # For jobs that will never run, and of which no settlement will tell.
+        def note_gone(jobs)
+          progress = jobs.filter_map { |job| [*member(job), :dead] if job.key?(KEY) }
+          BatchStore.current.note_progress(progress) if progress.any?
+        end
+
+        private
+
+        def member(job) = [job.key?(CALLBACK) ? :callback : :job, job[KEY].to_s]
+      end
+    end
+    private_constant :BatchMembership
+  end
+end

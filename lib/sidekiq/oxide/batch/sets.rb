@@ -1,0 +1,47 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # The batches that have not finished, newest first.
+    class BatchSet
+      include Enumerable
+
+      # @yieldparam status [Batch::Status]
+      def each(&)
+        return enum_for(:each) unless block_given?
+
+        BatchStore.current.each_bid(index) { |bid| find_status(bid)&.then(&) }
+        self
+      end
+
+      # @return [Integer] which may include some that have just expired
+      def size = BatchStore.current.count(index)
+
+      # @yieldparam bid [String] of each batch with a tag that contains the text
+      def scan_tags(text)
+        return enum_for(:scan_tags, text) unless block_given?
+
+        each { |status| yield status.bid if status.tags.any? { _1.include?(text) } }
+      end
+
+      private
+
+      def index = :open
+
+      def find_status(bid)
+        Batch::Status.new(bid)
+      rescue Batch::NoSuchBatch
+        nil
+      end
+    end
+
+    class Batch
+      # The batches in which a job has died and that have not succeeded since, the latest death first.
+      class DeadSet < BatchSet
+        private
+
+        def index = :dead
+      end
+    end
+  end
+end

@@ -1,0 +1,33 @@
+# frozen_string_literal: true
+
+require_relative "memory_store"
+require_relative "redis_store"
+
+module Sidekiq
+  module Oxide
+    # Chooses where batches are kept. Both stores answer the same calls.
+    module BatchStore
+      BID = /\A[\w-]{1,64}\z/
+
+      class << self
+        def current = Setup.testing? ? MemoryBatchStore : RedisBatchStore
+
+        # The batch's fields as text, and its counts.
+        def read(bid) = (current.read(bid.to_s) if bid.to_s.b.match?(BID)) || raise(Batch::NoSuchBatch.of(bid))
+
+        def valid?(bid, jid)
+          return false if current.invalid?(bid, jid)
+
+          while bid
+            fields = current.read(bid)
+            return false if fields.nil? || fields["invalidated"]
+
+            bid = fields["parent"]
+          end
+          true
+        end
+      end
+    end
+    private_constant :BatchStore
+  end
+end
