@@ -190,6 +190,16 @@ RSpec.describe "sidekiq_limit" do
       await_no_leftovers
     end
 
+    it "that hangs is logged, and holds up one thread and no other job" do
+      push_numbered("Hanging", 1..3)
+      process = worker(setup: "class Hanging < Quick; sidekiq_limit concurrency: 1, key: ->(id) { await_gate if id == 1 }; end")
+      await_events("done", 2)
+      expect([ids, process.log]).to match [[2, 3], /a key block of Hanging has not returned/]
+      open_gate
+      await_events("done", 3)
+      await_no_leftovers
+    end
+
     it "that kills the process makes a pill of its job" do
       setup = "class Deadly < Quick; sidekiq_limit concurrency: 1, key: ->(id) { Process.kill('KILL', Process.pid) if id == 1 }; end"
       push_numbered("Deadly", 1..2)

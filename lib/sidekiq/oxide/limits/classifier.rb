@@ -1,11 +1,18 @@
 # frozen_string_literal: true
 
+require "timeout"
+
 module Sidekiq
   module Oxide
     # Runs the key blocks of jobs before they have a thread, so that each can wait in Redis with those of its key.
     class Classifier
       # A key block may be slow, and the core's claim on a batch lasts a second.
       LONGEST_BATCH = 0.05
+      # Every job with a limit waits behind a key block that hangs.
+      LONGEST_KEY_BLOCK = 5
+
+      # Not a StandardError, which the key block might rescue.
+      class Overdue < Exception; end # rubocop:disable Lint/InheritException
 
       def initialize(config, fetcher)
         @config = config
@@ -44,9 +51,11 @@ module Sidekiq
         deadline = now + LONGEST_BATCH
         rules_by_name = Hash.new { |known, name| known[name] = rules_of(Object.const_get(name)) }
         @config[:reloader].call do
-          batch.each do |payload|
-            lists << wait_list(payload, rules_by_name)
-            break if now > deadline
+          Timeout.timeout(LONGEST_KEY_BLOCK, Overdue) do
+            batch.each do |payload|
+              lists << wait_list(payload, rules_by_name)
+              break if now > deadline
+            end
           end
         end
         lists
@@ -54,7 +63,12 @@ module Sidekiq
 
       def wait_list(payload, rules_by_name)
         job = Sidekiq.load_json(payload)
-        rules_by_name[job["wrapped"] || job["class"]].wait_list(job)
+        name = job["wrapped"] || job["class"]
+        rules_by_name[name].wait_list(job)
+      rescue Overdue
+        Report.warn("a key block of #{name} has not returned in #{LONGEST_KEY_BLOCK} s, so it runs again on the " \
+                    "job's own thread. Keep key blocks quick")
+        Rules::UNCLASSIFIED
       rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
         Rules::UNCLASSIFIED
       end
