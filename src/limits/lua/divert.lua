@@ -19,14 +19,15 @@ end
 
 -- Parsing would cost far more. An argument that looks like a class only takes its job the longer way.
 local function names_class_with_rules(payload, label)
-  local _, at = payload:find(label, 1, true)
+  local is_wrapper, _, at = false, payload:find(label, 1, true)
   while at do
     local name = payload:match('^%s*"([^"]*)"', at + 1) or ''
     if rules().classes[name] then return true end
     -- Active Job's classes have one of these around them.
-    if label == '"class":' and name:sub(-7) == 'Wrapper' and names_class_with_rules(payload, '"wrapped":') then return true end
+    is_wrapper = is_wrapper or name:sub(-7) == 'Wrapper'
     _, at = payload:find(label, at, true)
   end
+  return is_wrapper and label == '"class":' and names_class_with_rules(payload, '"wrapped":')
 end
 
 -- Diverts such jobs until `wanted` others stand at the front of the queue. Returns how many others do, and whether
