@@ -231,7 +231,12 @@ impl CapsuleBuffer {
     /// Where a queue has jobs both in wait lists and of its own, each kind gets half of the threads that serve it.
     pub fn wait_list_quotas(&self, quotas: &[(QueueId, usize)], queues: &[QueueState], now: Instant) -> WaitListQuotas {
         let wanted = self.threads.idle() + self.wait_list_pace.lookahead_with_slots(now);
-        let jobs = wanted.saturating_sub(self.buffer.len());
+        // The buffered jobs of a flood are of no use to the thread that is kept from it.
+        let kept_for = self.reserve.kept_for(self.running, &self.order, queues, now);
+        let is_for_reserved_thread = kept_for
+            .is_some_and(|urgent| quotas.iter().all(|(queue, _)| urgent.contains(queue)))
+            && self.next_job(queues, now).is_none();
+        let jobs = wanted.saturating_sub(self.buffer.len()).max(usize::from(is_for_reserved_thread));
         let first = quotas.iter().map(|&(queue, quota)| {
             let (QueueState { running, holding, .. }, odd_one) = (queues[queue], usize::from(rand::random::<bool>()));
             ((running + quota + odd_one) / 2).saturating_sub(holding)
