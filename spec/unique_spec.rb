@@ -189,7 +189,18 @@ RSpec.describe "A unique job" do
 
     it "with many others, when their queue is cleared" do
       client("Unique.perform_bulk((1..1700).zip); Unique.set(queue: 'kept').perform_async(1); Sidekiq::Queue.new.clear")
-      expect([locks.size, queued]).to eq [1, []]
+      expect([locks.size, queued, redis.call("SMEMBERS", "queues")]).to eq [1, [], ["kept"]]
+    end
+
+    { "Queue" => 0, "ScheduledSet" => 600 }.each do |list, delay|
+      it "and no lock is left without its job, when a #{list} is cleared beside a producer" do
+        client(<<~RUBY)
+          Unique.perform_in(#{delay}, "first")
+          producer = Thread.new { 2000.times { Unique.perform_in(#{delay}, _1) } }
+          Sidekiq::#{list}.new.clear while producer.alive?
+        RUBY
+        expect(locks.size).to eq queued.size + entries("schedule").size
+      end
     end
   end
 

@@ -15,6 +15,7 @@ module Sidekiq
         EXTRA_PAGES = 100
         # What the keys that we add to a job begin with.
         OWN_KEYS = "oxide_"
+        FORGET_EMPTY_QUEUE = "if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SREM', KEYS[2], ARGV[1]) end"
 
         class << self
           def patches
@@ -38,12 +39,13 @@ module Sidekiq
             ClientMiddleware.installed? && Sidekiq.redis { _1.call("EXISTS", *signs) }.positive?
           end
 
-          # Yields the pages that the command removes. Each lock ends after its job, so a push in between leaves none
-          # behind. Jobs that come meanwhile go the same way, unless they come as fast as they go.
+          # Yields the pages that the command removes, and returns whether it reached the last. Each lock ends after its
+          # job, so a push in between leaves none behind. Sidekiq's own `clear` would delete such a push unseen.
           def remove_in_pages(size, *command)
-            ((size / PAGE) + EXTRA_PAGES).times do
+            ((size / PAGE) + EXTRA_PAGES).times.any? do
               page = Sidekiq.redis { _1.call(*command, PAGE) }.to_a
-              page.empty? ? break : yield(page)
+              yield page
+              page.size < PAGE
             end
           end
         end
@@ -52,8 +54,10 @@ module Sidekiq
           def clear
             gone = []
             unlock = ->(payloads) { gone.concat(Api.unlock(payloads)) }
-            Api.remove_in_pages(size, "RPOP", "queue:#{name}", &unlock) if Api.any_to_release?
-            super.tap { WaitingJobs.delete(name, OWN_KEYS, &unlock) if ClientMiddleware.installed? }
+            emptied = Api.any_to_release? && Api.remove_in_pages(size, "RPOP", "queue:#{name}", &unlock)
+            emptied ? Sidekiq.redis { _1.call("EVAL", FORGET_EMPTY_QUEUE, 2, "queue:#{name}", "queues", name) } : super
+            WaitingJobs.delete(name, OWN_KEYS, &unlock) if ClientMiddleware.installed?
+            true
           ensure
             # Last, since a batch's callbacks may go to this very queue.
             BatchMembership.note_gone(gone)
@@ -68,8 +72,7 @@ module Sidekiq
         module JobSet
           def clear
             must_look = name != "dead" && Api.any_to_release?
-            Api.remove_in_pages(size, "ZPOPMIN", name) { Api.release(_1.map(&:first)) } if must_look
-            super
+            (must_look && Api.remove_in_pages(size, "ZPOPMIN", name) { Api.release(_1.map(&:first)) }) || super
           end
           alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
 
