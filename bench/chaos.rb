@@ -3,14 +3,16 @@
 require_relative "support/suite"
 require_relative "../spec/support/sentinel_group"
 require_relative "chaos/accounting"
+require_relative "chaos/batch_accounting"
 require_relative "chaos/cron_accounting"
 require_relative "chaos/faults"
 require_relative "chaos/feeding"
 require_relative "chaos/limit_accounting"
 
-# Three workers on a Sentinel group, under seeded faults. It fails unless every job, retry and cron occurrence is accounted for.
+# Three workers on a Sentinel group, under seeded faults. It fails unless every job, retry, batch and cron occurrence is accounted for.
 class Chaos < Suite
   include ChaosRun::Accounting
+  include ChaosRun::BatchAccounting
   include ChaosRun::CronAccounting
   include ChaosRun::Faults
   include ChaosRun::Feeding
@@ -94,7 +96,7 @@ class Chaos < Suite
           if field:match('^%d') then return false end
         end
       end
-      return redis.call('EXISTS', 'schedule', 'retry', 'queue:default', 'oxide:v1:waiting-queues') == 0
+      return redis.call('EXISTS', 'schedule', 'retry', 'queue:default', 'oxide:v1:waiting-queues', 'oxide:v1:batch-fills') == 0
         and redis.call('ZCARD', 'oxide:v1:leases') == tonumber(ARGV[1])
     LUA
   end

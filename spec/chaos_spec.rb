@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../bench/chaos/batch_history"
 require_relative "../bench/chaos/job_history"
 require_relative "../bench/chaos/timeline"
 
@@ -7,7 +8,8 @@ RSpec.describe "A short chaos run" do
   def chaos(*) = spawn_child(RbConfig.ruby, File.join(Sandbox::ROOT, "bench/run.rb"), "chaos", *).tap { expect(_1.wait(300)).to be_success }.log
 
   it "accounts for every job, however it ends, through each kind of fault" do
-    expect(chaos("--jobs", "5000", "--faults", "12")).to match(/^  lost +0$/).and include("1 crash_failover", "1 planned_failover", "ThreadKilled")
+    expect(chaos("--jobs", "5000", "--faults", "12")).to match(/^  lost +0$.*^  nested batches +[1-9]/m)
+      .and include("1 crash_failover", "1 planned_failover", "ThreadKilled")
   end
 
   it "loses none under GC stress and compaction" do
@@ -28,6 +30,18 @@ RSpec.describe "A short chaos run" do
       expect(history("Plain", errors: ["Sidekiq::Oxide::PoisonPill"])).to be_wrongly_dead
       expect(history("Slow", errors: ["Sidekiq::Oxide::JobInterrupted"])).to be_wrongly_dead
       expect(history("Plain", starts: [0.0, 1.0], finishes: 2)).to be_unbounded
+    end
+
+    it "finds a batch that called back early, twice or never" do
+      path = "bid/top/0/0"
+      ran = ChaosRun::BatchTree.members(path).to_h { [_1, [1.0]] }
+      right = { "start" => ran, "done" => ran, "complete" => { path => [2.0] }, "success" => { path => [3.0] }, "finish" => { path => [4.0] } }
+      faults = [{}, { "done" => ran.merge("#{path}#added" => [3.5]) }, { "queued-success" => { path => [2.5, 2.6] } }, { "finish" => {} }]
+      verdicts = faults.map do |fault|
+        batch = ChaosRun::BatchHistory.new(path:, journal: Hash.new({}.freeze).merge(right, fault), dead: [], timeline:)
+        %i[called_back_early? queued_twice? never_called_back?].select { batch.public_send(_1) }
+      end
+      expect(verdicts).to eq [[], [:called_back_early?], [:queued_twice?], [:never_called_back?]]
     end
 
     it "lets any job be a pill after more crashes than max_recoveries" do

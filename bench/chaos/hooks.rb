@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "batch_jobs"
 require_relative "jobs"
 
 module ChaosRun
@@ -7,6 +8,11 @@ module ChaosRun
   module Hooks
     class AroundJob
       def call(instance, job, _queue)
+        unless instance.is_a?(Plain)
+          Callback.note_queued(job)
+          return yield
+        end
+
         instance.retried = job.key?("retry_count")
         yield
         instance.after_perform

@@ -32,6 +32,7 @@ module ChaosRun
     Kind.new("RateLimited", 10),
     Kind.new("Fair", 20),
     Kind.new("Unique", 20),
+    Kind.new("Filling", 3),
     Kind.new("Once", 20),
     Kind.new("LongOnce", 3)
   ].freeze
