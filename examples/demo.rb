@@ -72,17 +72,18 @@ class Demo
   end
 
   def kill_mid_job(victim)
-    step "Killing a worker in the middle of three slow charges"
+    step "Killing a worker in the middle of a batch of three slow charges"
     orders = %w[A B C]
-    slow = Sidekiq::Oxide::JobWaiter.track { orders.each { |order| ChargeJob.perform_async(order, 1.5) } }
+    Settlement.start(orders, 1.5)
     Waiting.eventually { @redis.call("HMGET", "shop:charging", *orders).all? }
     victim.kill
     puts "kill -9 #{victim.pid}"
     @port = Ports.take
     @survivor = start_worker("SIDEKIQ_OXIDE_METRICS_PORT" => @port.to_s, "SIDEKIQ_OXIDE_CRON_FILE" => "config/cron.yml")
     puts @survivor.await(/Recovered .*/)
-    abort "The charges were not recovered" unless slow.result(60).succeeded.size == orders.size
+    completion = @survivor.await(/Books closed.*/, 60)
     orders.each { |order| puts "Order #{order} was charged by worker #{@redis.call("HGET", "shop:charged", order)}" }
+    puts "The batch called back. #{completion}"
   end
 
   def show_trace
