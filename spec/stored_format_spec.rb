@@ -51,6 +51,22 @@ RSpec.describe "Redis as format version 1 left it" do
     eventually { own_keys.grep(/:unique:|wait|slots|hold|blocked|classif/).empty? }
   end
 
+  it "carries a batch on to its callback, and its parent's" do
+    %w[parent child].each do |bid|
+      callback = payload("Quick", "#{bid} success", jid: "on-#{bid}", oxide_batch: "#{bid}:on-#{bid}", oxide_callback: true)
+      redis.call("HSET", "oxide:v1:batch:#{bid}", "created_at", "1700000000.5", "depth", bid == "child" ? 1 : 0, "linger", 86_400, "tags", "[]",
+                 "callback_queue", "default", "expires_at", 1_702_678_401, "on:success", JSON.generate([["on-#{bid}", "default", callback, true]]))
+      redis.call("ZADD", "oxide:v1:batches:open", 1_700_000_000.5, bid)
+    end
+    redis.call("HSET", "oxide:v1:batch:child", "parent", "parent", "total", 2)
+    redis.call("ZADD", "oxide:v1:batch:parent:steps", 0, "child")
+    redis.call("SADD", "oxide:v1:batch:child:unrun", "a")
+    redis.call("ZADD", "oxide:v1:batch:child:failed", 1, "b")
+    %w[a b].each { push("Quick", _1, oxide_batch: "child:#{_1}", bid: "child") }
+    start_worker("-c", 1)
+    expect(await_events("done", 4).map { _1["id"] }).to eq ["a", "b", "child success", "parent success"]
+  end
+
   it "honours the keys in its payloads" do
     key = "oxide:v1:waiter:#{SecureRandom.uuid}"
     push("Quick", oxide_waiter: ["first", key])

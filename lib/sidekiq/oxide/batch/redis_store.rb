@@ -67,7 +67,8 @@ module Sidekiq
           case e.message
           when /\ANOSUCHBATCH/ then raise Batch::NoSuchBatch.of(bid), cause: nil
           when /\AIMMUTABLE/ then raise Batch::Immutable.of(bid), cause: nil
-          when /\AFILLLOST/ then raise Error, "The jobs block of batch #{bid} was lost, or silent for a lease", cause: nil
+          when /\AFILLLOST/
+            raise Error, "The jobs block of batch #{bid} was lost, or silent for a lease", cause: nil
           else raise
           end
         end
