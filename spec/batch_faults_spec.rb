@@ -64,6 +64,39 @@ RSpec.describe "A batch under faults" do
     expect(callbacks_until("b finish")).to eq succeeded
   end
 
+  { "unrun" => "Quick.perform_in(3600)", "steps" => "Batch.new.jobs { Quick.perform_in(3600) }" }.each do |set, work|
+    it "does not call back if Redis evicts its #{set} set" do
+      bid = batch_of("#{work}; Quick.perform_async")
+      expect(redis.call("DEL", "oxide:v1:batch:#{bid}:#{set}")).to eq 1
+      worker
+      eventually { events("done").any? && jobs_in_working_sets.zero? }
+      expect(client("Batch::Status.new(#{bid.inspect}).complete?")).to be false
+    end
+  end
+
+  describe "as its jobs are deleted" do
+    let(:died) { ["b death", "b complete", "b finish"] }
+
+    it "finishes though the reply to a page of a clear is lost, and keeps its callbacks in that queue" do
+      bid = batch_of("Quick.perform_bulk((1..700).zip)")
+      proxy.drop_next(:reply, "*2\r\n:100")
+      client("Sidekiq::Queue.new.clear", env: { "REDIS_URL" => proxy.url })
+      worker("-c", 1)
+      expect([proxy.sprung?, callbacks_until("b finish"), counts(bid), ids]).to eq [true, died, [700, 700, 700], []]
+    end
+
+    %w[clear first.delete].each do |removal|
+      it "finishes after #{removal} on a full Redis" do
+        batch_of("Quick.perform_in(3600)")
+        redis.call("CONFIG", "SET", "maxmemory", 1)
+        client("Sidekiq::ScheduledSet.new.#{removal}")
+        redis.call("CONFIG", "SET", "maxmemory", 0)
+        worker("-c", 1)
+        expect(callbacks_until("b finish")).to eq died
+      end
+    end
+  end
+
   describe "as it is filled" do
     { "one part" => [3, "*2\r\n:0"], "many parts" => [2000, "*2\r\n:1"] }.each do |name, (count, reply)|
       it "adds each job of #{name} once when a reply is lost" do
@@ -157,6 +190,19 @@ RSpec.describe "A batch under faults" do
         open_gate
         expect([stream(code).wait.success?, callbacks_until("b finish")]).to eq [false, ["b death", "b finish"]]
       end
+    end
+
+    it "refuses a flush from a thread's block that outlives the one around it" do
+      expect(client(<<~RUBY)).to include "has ended first"
+        opened, ended, thread = Thread::Queue.new, Thread::Queue.new, nil
+        Batch.new.tap { _1.autoflush = 1 }.jobs do
+          thread = Thread.new { Batch.new.jobs { opened << 1; ended.pop; Quick.perform_async } rescue $!.message }
+          opened.pop
+        end
+        ended << 1
+        thread.value
+      RUBY
+      expect(own_keys.grep(/:batch:/).size).to eq 1
     end
 
     it "still succeeds if what dies is its own job, which fills it anew" do

@@ -110,6 +110,36 @@ RSpec.describe "A batch" do
     expect(queued("mail")).to all include("user" => 7, "enqueued_at" => be_a(stamp.class).and(be_within(stamp / 1e5).of(stamp)))
   end
 
+  it "queues an empty batch's callbacks where its parent's go, or where the app's jobs go" do
+    client(<<~RUBY, setup: "Sidekiq.default_job_options = { queue: 'app' }")
+      fill_batch {}
+      Batch.new.tap { _1.callback_queue = "imports" }.jobs { fill_batch {} }
+    RUBY
+    expect(%w[app imports default].map { queued(_1).size }).to eq [1, 1, 0]
+  end
+
+  it "shows client middleware each child's callbacks while that child's block is the current one" do
+    client(<<~RUBY, setup: "config.client_middleware { _1.add(Class.new { def call(_, job, *) = yield.tap { job['tenant'] = $tenant } }) }")
+      Batch.new.jobs { %w[a b].each { $tenant = _1; fill_batch {}; $tenant = nil } }
+    RUBY
+    expect(queued.map { _1["tenant"] }).to match_array %w[a b]
+  end
+
+  it "calls nothing back once it is deleted, and lets a child that has succeeded delete itself" do
+    client(<<~RUBY)
+      fill_batch("deleted") {}.status.delete
+      fill_batch { Batch.new.on(:success, "Events#tidy_up", name: "two").on(:finish, Events, name: "child").jobs { Quick.perform_async } }
+    RUBY
+    worker
+    expect([callbacks_until("b finish"), entries("retry")]).to eq [["two complete", "two success", "two finish", *succeeded], []]
+  end
+
+  it "keeps a scheduled member that is queued inside another batch's block" do
+    client("fill_batch { Quick.perform_in(3600) }; Batch.new.jobs { Sidekiq::ScheduledSet.new.first.add_to_queue }")
+    worker
+    expect(callbacks_until("b finish")).to eq succeeded
+  end
+
   describe "with a job that is gone" do
     let(:died) { match_array(deaths_of("b")) }
 
@@ -158,6 +188,23 @@ RSpec.describe "A batch" do
         worker("-q", "callbacks")
         expect([callbacks_until("b finish"), counts(bid).uniq.size]).to match [died, 1]
       end
+    end
+
+    it "counts one that middleware drops as it comes due as dead, and ends its lock" do
+      batch_of("Unique.perform_in(0.1, 1)")
+      worker(setup: "config.on(:startup) { config.client_middleware { _1.prepend(Class.new { def call(*) = nil }) } }")
+      expect([callbacks_until("b finish"), own_keys.grep(/:unique:/)]).to match [died, []]
+    end
+
+    it "counts an interrupted iterable job as dead if middleware drops the rest of it" do
+      first = worker(setup: "config.client_middleware { _1.add(Class.new { def call(*) = nil }) }")
+      batch_of("Counting.perform_async")
+      await_events("iteration")
+      first.signal("TSTP")
+      await_events("quiet")
+      open_gate
+      worker
+      expect(callbacks_until("b finish")).to died
     end
 
     it "counts one that is deleted from the retries as dead" do
@@ -211,10 +258,12 @@ RSpec.describe "A batch" do
 
   it "names what is wrong" do
     wrong = {
-      "Batch.new('gone')" => /no batch "gone"/, "Batch::Status.new(nil)" => /no batch nil/, "Batch.new.status" => /never filled/,
+      "Batch.new('gone')" => /no batch "gone"/, "Batch::Status.new(nil)" => /no batch nil/, "Batch.new.status" => /not filled yet/,
       "Batch.new.on(:done, Events)" => /event .* :done/, "Batch.new.on(:success, Quick)" => /#on_success/,
       "Batch.new.on(:success, Events, 7)" => /options .* Hash/, "Batch.new.on(:success, 'a b')" => /target/,
       "Batch.new.linger = 'long'" => /linger/, "Batch.new.autoflush = 0" => /autoflush/, "Batch.new.jobs" => /needs a block/,
+      "Batch.new.jobs { Quick.perform_async; break }" => /left by return, break or throw/, "Batch.new.linger = -5" => /linger/,
+      "fill_batch { Quick.perform_in(3600) }.callback_queue = 'late'" => /bound for default/,
       "batch = Batch.new; 101.times { batch.on(:death, Events) }" => /100 callbacks/,
       "nest = ->(n) { Batch.new.jobs { nest.(n - 1) if n > 0 } }; nest.(101)" => /100 deep/,
       "late = nil; Batch.new.jobs { late = Batch.new }; late.jobs {}" => /filled inside/,
@@ -228,10 +277,32 @@ RSpec.describe "A batch" do
     results = [false, true].map { script(<<~RUBY, oxide: _1) }
       class Base; def batch(size) = size * 2; end
       class Heir < Base; include Sidekiq::Job; def perform = $seen = batch(2); end
+      class Delegating
+        include Sidekiq::Job
+        def respond_to_missing?(name, _) = name == :batch
+        def method_missing(name, *) = name
+      end
       Heir.perform_inline
-      $seen
+      [$seen, Delegating.new.batch]
     RUBY
-    expect(results).to eq [4, 4]
+    expect(results).to all eq [4, "batch"]
+  end
+
+  %w[before after].each do |order|
+    it "works beside the batches of sidekiq-batch, loaded #{order} the gem" do
+      gems = [fixture("stand_ins/sidekiq_batch"), "require 'sidekiq/oxide'\n"].rotate(order == "after" ? 1 : 0).join
+      start_worker(oxide: false, setup: gems + fixture("batches"))
+      bid = script("Thread.current[:batch] = :theirs; fill_batch { Adding.perform_async(1) }.bid", oxide: false, setup: gems + fixture("batches"))
+      expect([callbacks_until("b finish"), events("done").map { _1["bid"] }, ids("their_member")]).to eq [succeeded, [bid] * 3, ["Adding"]]
+    end
+  end
+
+  it "waits for a job that a plugin like sidekiq-throttled reschedules" do
+    worker(setup: "#{fixture("stand_ins")}StandIns.throttling(requeue: :reschedule_throttled)")
+    batch_of("Quick.perform_async('limited')")
+    await_events("throttled", 2)
+    open_gate
+    expect([callbacks_until("b finish"), ids]).to eq [succeeded, ["limited"]]
   end
 
   it "is counted, and its callback's span links to the span that made it" do

@@ -26,6 +26,7 @@ RSpec.describe "A batch under Sidekiq::Testing" do
     "Active Job's retries" => "fill_batch { Flaky.perform_later(1) }",
     "a discarded Active Job" => "fill_batch { Flaky.perform_later(1, 'KeyError') }",
     "a workflow" => "fill_batch { Batch.new.on(:success, 'Events#next_step', name: 'two').jobs { fill_batch('one') { Quick.perform_async } } }",
+    "a child that deletes itself" => "fill_batch { Batch.new.on(:success, 'Events#tidy_up', name: 'two').jobs { Quick.perform_async } }",
     "a stream" => "new_batch.tap { _1.autoflush = 1 }.jobs { 3.times { Quick.perform_async } }",
     "a stream that raises" => "new_batch.tap { _1.autoflush = 1 }.jobs { Quick.perform_async; raise 'no' } rescue nil"
   }.each do |name, code|
@@ -33,6 +34,11 @@ RSpec.describe "A batch under Sidekiq::Testing" do
       tested = %w[fake inline].map { in_tests(_1, code) }
       expect(tested).to all eq in_production(code, "b finish")
     end
+  end
+
+  it "runs the other callbacks when one raises" do
+    code = "Batch.new.on(:complete, 'Events#fail_until_mended').on(:complete, Events, name: 'b').on(:finish, Events, name: 'b').jobs {}"
+    expect(%w[fake inline].map { in_tests(_1, code) }).to all contain_exactly("b complete", "b finish")
   end
 
   it "holds its jobs until the block ends, and has a status" do

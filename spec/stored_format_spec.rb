@@ -58,7 +58,8 @@ RSpec.describe "Redis as format version 1 left it" do
                  "callback_queue", "default", "expires_at", 1_702_678_401, "on:success", JSON.generate([["on-#{bid}", "default", callback, true]]))
       redis.call("ZADD", "oxide:v1:batches:open", 1_700_000_000.5, bid)
     end
-    redis.call("HSET", "oxide:v1:batch:child", "parent", "parent", "total", 2)
+    redis.call("HSET", "oxide:v1:batch:child", "parent", "parent", "total", 2, "members", 2)
+    redis.call("HSET", "oxide:v1:batch:parent", "members", 1)
     redis.call("ZADD", "oxide:v1:batch:parent:steps", 0, "child")
     redis.call("SADD", "oxide:v1:batch:child:unrun", "a")
     redis.call("ZADD", "oxide:v1:batch:child:failed", 1, "b")

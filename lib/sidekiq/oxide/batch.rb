@@ -21,7 +21,7 @@ module Sidekiq
       # The id is unknown, or its batch has expired or was deleted.
       class NoSuchBatch < Error
         # @api private
-        def self.of(bid) = new("There is no batch #{bid.inspect}: it has expired, was deleted or was never filled")
+        def self.of(bid) = new("There is no batch #{bid.inspect}: it has expired, was deleted or is not filled yet")
       end
 
       # The batch has finished, so it takes no more jobs.

@@ -30,14 +30,29 @@ local read_batches = {}
 -- False if it has expired, or was deleted.
 local function find_batch(bid)
   if bid and read_batches[bid] == nil then
-    local created_at, parent, expires_at, unfilled, success_at, finish_at = unpack(redis.call(
-      'HMGET', batch_key(bid), 'created_at', 'parent', 'expires_at', 'unfilled', 'success_at', 'finish_at'))
+    local created_at, parent, expires_at, unfilled, success_at, finish_at, members = unpack(redis.call(
+      'HMGET', batch_key(bid), 'created_at', 'parent', 'expires_at', 'unfilled', 'success_at', 'finish_at', 'members'))
     read_batches[bid] = created_at and {
       bid = bid, key = batch_key(bid), parent = parent, expires_at = tonumber(expires_at) or 0,
-      unfilled = unfilled, success_at = success_at, finish_at = finish_at,
+      unfilled = unfilled, success_at = success_at, finish_at = finish_at, members = tonumber(members) or 0,
     }
   end
   return bid and read_batches[bid]
+end
+
+-- An empty set does not exist in Redis, so one that was evicted would look like work that is done. The hash therefore
+-- keeps how many members the sets have in all. Returns `change`.
+local function count_members(batch, change)
+  batch.members, batch.members_changed = batch.members + change, batch.members_changed or change ~= 0
+  return change
+end
+
+local function has_lost_members(batch)
+  local members = redis.call('SCARD', batch_key(batch.bid, ':unrun'))
+  for _, ending in ipairs({':failed', ':steps', ':callbacks'}) do
+    members = members + redis.call('ZCARD', batch_key(batch.bid, ending))
+  end
+  return members < batch.members
 end
 
 local function keep_key_until(key, at)
@@ -54,6 +69,7 @@ end
 
 local function save_batches()
   for bid, batch in pairs(read_batches) do
+    if batch and batch.members_changed then redis.call('HSET', batch.key, 'members', batch.members) end
     if batch and batch.expiry_changed then
       redis.call('HSET', batch.key, 'expires_at', whole(batch.expires_at))
       if not batch.finish_at then keep_key_until(BATCH_INDEX, batch.expires_at) end

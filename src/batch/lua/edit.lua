@@ -2,6 +2,8 @@
 local action = table.remove(ARGV, 1)
 
 if action == 'progress' then
+  -- The jobs are gone already, so a full Redis must not refuse this. It allows any write after one that could free memory.
+  redis.call('DEL', 'oxide:v1:never-set')
   for i = 1, #ARGV, 3 do note_progress(unpack(ARGV, i, i + 2)) end
   finish_batches()
   return 1
@@ -18,6 +20,9 @@ elseif action == 'on' then
 elseif action == 'invalidate' then
   redis.call('SADD', batch_key(batch.bid, ':invalid'), unpack(ARGV))
   batch.has_new_keys = true
+elseif action == 'delete' and batch.success_at and batch.parent and redis.call('EXISTS', batch_key(batch.bid, ':callbacks')) == 1 then
+  -- A callback is tidying up. The parent still has to wait for it, so the batch is hidden now and goes when it ends.
+  redis.call('HSET', batch.key, 'deleted', 1, 'linger', 0)
 elseif action == 'delete' then
   for _, ending in ipairs(BATCH_KEY_ENDINGS) do redis.call('UNLINK', batch_key(batch.bid, ending)) end
   redis.call('ZREM', BATCH_INDEX, batch.bid)

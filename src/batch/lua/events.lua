@@ -20,7 +20,7 @@ local function queue_callback(batch, callback)
     redis.pcall('SADD', 'queues', queue)
     callback_queues[#callback_queues + 1] = queue
   end
-  redis.call('ZADD', batch_key(batch.bid, ':callbacks'), UNRUN, jid)
+  count_members(batch, redis.call('ZADD', batch_key(batch.bid, ':callbacks'), UNRUN, jid))
   batch.has_new_keys = true
 end
 

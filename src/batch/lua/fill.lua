@@ -25,18 +25,18 @@ local function create_batch(opening)
   local batch = find_batch(bid)
   local parent = find_batch(batch.parent)
   if parent then
-    redis.call('ZADD', batch_key(parent.bid, ':steps'), UNRUN, bid)
+    count_members(parent, redis.call('ZADD', batch_key(parent.bid, ':steps'), UNRUN, bid))
     redis.call('HINCRBY', parent.key, 'children', 1)
     parent.has_new_keys = true
   end
-  for _, callback in ipairs(opening.callbacks) do add_callback(batch, unpack(callback)) end
+  for event, callbacks in pairs(opening.callbacks) do redis.call('HSET', batch.key, 'on:' .. event, cjson.encode(callbacks)) end
   return batch
 end
 
 local function open_batch(id, opening)
   local batch = find_batch(opening.bid) or (opening.fields and create_batch(opening))
   if not batch then return end
-  redis.call('ZADD', batch_key(batch.bid, ':steps'), UNRUN, 'fill:' .. id)
+  count_members(batch, redis.call('ZADD', batch_key(batch.bid, ':steps'), UNRUN, 'fill:' .. id))
   redis.call('RPUSH', fill_key(id, ':opened'), batch.bid)
   batch.has_new_keys, changed_batches[batch] = true, true
 end
@@ -47,7 +47,7 @@ local function add_jobs(bid, due, jids, dropped)
     if not dropped[jid] then kept[#kept + 1] = jid end
   end
   if not batch or #kept == 0 then return end
-  redis.call('HINCRBY', batch.key, 'total', redis.call('SADD', batch_key(bid, ':unrun'), unpack(kept)))
+  redis.call('HINCRBY', batch.key, 'total', count_members(batch, redis.call('SADD', batch_key(bid, ':unrun'), unpack(kept))))
   batch.has_new_keys = true
   keep_batch_until(batch, math.max(due, batch_now()) + OPEN_SECONDS)
 end

@@ -1,12 +1,12 @@
--- How far a batch has come. Nothing is counted: its jobs, callbacks and steps are members of sets until they succeed,
--- so a job that runs twice changes nothing the second time. A step is a child, or a `jobs` block that is still filling.
+-- How far a batch has come. Its jobs, callbacks and steps are members of sets until they succeed, so a job that runs
+-- twice changes nothing the second time. A step is a child, or a `jobs` block that is still filling.
 
 local function lowest_state(batch, ending)
   return tonumber(redis.call('ZRANGE', batch_key(batch.bid, ending), 0, 0, 'WITHSCORES')[2]) or SUCCEEDED
 end
 
 local function state_of_work(batch)
-  if redis.call('EXISTS', batch_key(batch.bid, ':unrun')) == 1 then return UNRUN end
+  if redis.call('EXISTS', batch_key(batch.bid, ':unrun')) == 1 or has_lost_members(batch) then return UNRUN end
   return math.min(lowest_state(batch, ':failed'), lowest_state(batch, ':steps'))
 end
 
@@ -26,7 +26,7 @@ end
 -- False if the parent had that state for it already.
 local function set_step(parent, step, state)
   local steps = batch_key(parent.bid, ':steps')
-  if state == SUCCEEDED then return redis.call('ZREM', steps, step) == 1 end
+  if state == SUCCEEDED then return count_members(parent, -redis.call('ZREM', steps, step)) < 0 end
   return redis.call('ZADD', steps, 'XX', 'CH', state, step) == 1
 end
 
@@ -66,7 +66,7 @@ local function raise_member(batch, ending, jid, state)
   local is_member = redis.call('ZSCORE', key, jid)
     or (ending == ':failed' and redis.call('SREM', batch_key(batch.bid, ':unrun'), jid) == 1)
   if not is_member then return false end
-  if state == SUCCEEDED then redis.call('ZREM', key, jid) else redis.call('ZADD', key, 'GT', state, jid) end
+  if state == SUCCEEDED then count_members(batch, -redis.call('ZREM', key, jid)) else redis.call('ZADD', key, 'GT', state, jid) end
   batch.has_new_keys = true
   return true
 end
@@ -89,9 +89,9 @@ end
 
 local function finish_batches()
   for batch, jids in pairs(succeeded_jobs) do
-    if redis.call('SREM', batch_key(batch.bid, ':unrun'), unpack(jids)) < #jids then
-      redis.call('ZREM', batch_key(batch.bid, ':failed'), unpack(jids))
-    end
+    local removed = redis.call('SREM', batch_key(batch.bid, ':unrun'), unpack(jids))
+    if removed < #jids then removed = removed + redis.call('ZREM', batch_key(batch.bid, ':failed'), unpack(jids)) end
+    count_members(batch, -removed)
   end
   -- A callback that was queued in this script must show in its parent before that parent is judged.
   local deepest_first = {}

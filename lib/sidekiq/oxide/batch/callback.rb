@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../plugins/sidekiq_batch"
+
 module Sidekiq
   module Oxide
     class Batch
@@ -18,7 +20,9 @@ module Sidekiq
           def entry(bid, queue)
             client = Sidekiq::Client.new
             job = client.normalize_item(item(bid, queue)).except(*UNWANTED_OPTIONS)
-            job = client.middleware.invoke(Callback, job, queue, client.redis_pool) { job } or return
+            job = SidekiqBatch.outside { client.middleware.invoke(Callback, job, queue, client.redis_pool) { job } }
+            return unless job
+
             job[BatchMembership::KEY] = "#{bid}:#{job["jid"]}"
             [event, [job["jid"], job["queue"], Sidekiq.dump_json(job), Compat.milliseconds?]]
           end
@@ -63,8 +67,19 @@ module Sidekiq
 
         # @api private
         def perform(bid, _event, target, options)
+          status = find_status(bid)
+          return Report.warn("#{target} is not called, because batch #{bid} was deleted or has expired") unless status
+
           class_name, method = target.split("#")
-          Object.const_get(class_name).new.public_send(method, Status.new(bid), options)
+          Object.const_get(class_name).new.public_send(method, status, options)
+        end
+
+        private
+
+        def find_status(bid)
+          Status.new(bid)
+        rescue NoSuchBatch
+          nil
         end
       end
     end

@@ -2,11 +2,12 @@
 
 require "securerandom"
 
+require_relative "callback_list"
+
 module Sidekiq
   module Oxide
     # What the app has said of a batch. It is kept here until the batch is stored, and written through from then on.
     class BatchDefinition
-      MOST_CALLBACKS = 100
       DEEPEST = 100
       LINGER = (30..(180 * 86_400))
       LONGEST_TEXT = 1000
@@ -14,7 +15,7 @@ module Sidekiq
 
       def self.stored(bid) = new(bid.to_s, BatchStore.read(bid))
 
-      attr_reader :bid, :parent_bid, :depth, :description, :linger, :tags, :callback_queue
+      attr_reader :bid, :parent_bid, :depth, :description, :linger, :tags, :callback_queue, :callbacks
       # The fill that is taking it to Redis.
       attr_accessor :fill
       attr_writer :stored
@@ -27,7 +28,7 @@ module Sidekiq
         @depth = fields["depth"].to_i
         @linger = fields.fetch("linger", 86_400).to_i
         @tags = JSON.parse(fields.fetch("tags", "[]"))
-        @callbacks = []
+        @callbacks = CallbackList.new(bid)
       end
 
       def stored? = @stored
@@ -39,8 +40,10 @@ module Sidekiq
       end
 
       def add_callback(callback)
-        has_room = stored? ? store_callback(callback) : keep_callback(callback)
-        raise Error, "Batch #{bid} takes at most #{MOST_CALLBACKS} callbacks for :#{callback.event}" unless has_room
+        has_room = stored? ? store_callback(callback) : callbacks.add(callback)
+        return if has_room
+
+        raise Error, "Batch #{bid} takes at most #{CallbackList::MOST_FOR_AN_EVENT} callbacks for :#{callback.event}"
       end
 
       # At its first `jobs` block.
@@ -48,30 +51,45 @@ module Sidekiq
         raise Error, "Batch #{bid} must be filled inside the jobs block that made it" if parent_bid && !parent
         raise Error, "Batches nest at most #{DEEPEST} deep" if parent && parent.depth >= DEEPEST
 
+        @parent = parent
         @parent_bid = parent&.bid
         @depth = parent ? parent.depth + 1 : 0
       end
 
+      # That block was given up before anything was stored.
+      def take_out
+        @fill = nil
+        callbacks.forget_jobs
+      end
+
       def note_queue(queue) = (@first_queue = queue if @first_queue.nil?)
+
+      def make_callback_jobs = callbacks.make_jobs(queue_for_callbacks)
 
       # As `open_batch` in `src/batch/lua/fill.lua` reads it.
       def opening
         return { bid: } if stored?
 
+        make_callback_jobs
         fields = { parent: parent_bid, depth:, description:, linger:, tags:, callback_queue: queue_for_callbacks }
         { bid:, fields: fields.compact.flat_map { |name, value| [name.to_s, field(value)] },
-          callbacks: @callbacks.filter_map { _1.entry(bid, queue_for_callbacks) } }
+          callbacks: callbacks.jobs_by_event }
       end
 
       def checked_description(text) = text && short_text(:description, text.to_s)
 
       def checked_callback_queue(name)
         refuse :callback_queue, name, "a queue's name" unless (name in String | Symbol) && !name.empty?
+        if callbacks.size.positive? && ![nil, name.to_s].include?(callbacks.queue)
+          raise Error, "The callbacks of batch #{bid} are bound for #{callbacks.queue}. Set callback_queue before jobs"
+        end
+
         short_text(:callback_queue, name.to_s)
       end
 
       def checked_linger(seconds)
-        refuse :linger, seconds, "seconds, up to 180 days" unless seconds.is_a?(Numeric) && seconds.to_f <= LINGER.end
+        is_valid = seconds.is_a?(Numeric) && (0..LINGER.end).cover?(seconds.to_f)
+        refuse :linger, seconds, "seconds, up to 180 days" unless is_valid
         seconds.to_f.clamp(LINGER).ceil
       end
 
@@ -80,17 +98,19 @@ module Sidekiq
         texts.map { short_text(:tags, _1.to_s) }
       end
 
-      private
+      protected
 
-      def queue_for_callbacks = callback_queue || @first_queue || "default"
+      # An empty batch has no job to go by, and the app may have no worker for a queue named "default".
+      def queue_for_callbacks
+        callback_queue || @first_queue || @parent&.queue_for_callbacks ||
+          (Execution.current&.queue_name || Sidekiq.default_job_options["queue"]).to_s
+      end
+
+      private
 
       def store_callback(callback)
         entry = callback.entry(bid, callback_queue || BatchStore.read(bid)["callback_queue"])
         entry.nil? || BatchStore.current.add_callback(bid, entry)
-      end
-
-      def keep_callback(callback)
-        @callbacks << callback if @callbacks.count { _1.event == callback.event } < MOST_CALLBACKS
       end
 
       def field(value) = value.is_a?(Array) ? JSON.generate(value) : value.to_s

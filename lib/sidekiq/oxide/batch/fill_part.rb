@@ -37,7 +37,11 @@ module Sidekiq
 
       def size = @jobs.each_value.sum(&:size)
 
-      def room? = size + (@definitions.size * JOBS_PER_OPENING) < FULL_AT_JOBS && @bytes < FULL_AT_BYTES
+      def room?
+        callbacks = @definitions.map(&:callbacks)
+        work = size + callbacks.sum { JOBS_PER_OPENING + _1.size }
+        work < FULL_AT_JOBS && @bytes + callbacks.sum(&:bytes) < FULL_AT_BYTES
+      end
 
       def absorb(other)
         @definitions.concat(other.definitions)

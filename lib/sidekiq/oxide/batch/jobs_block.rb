@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "early_exit"
 require_relative "fill_part"
 require_relative "membership"
 
@@ -38,9 +39,9 @@ module Sidekiq
 
       def bid = @definition.bid
 
-      def run
+      def run(&)
         Fiber[:oxide_jobs_block] = self
-        yield
+        EarlyExit.refuse(bid, &)
         exclusively { close }
         @jids && (@jids - @fill.dropped)
       ensure
@@ -89,6 +90,7 @@ module Sidekiq
 
       # A child is stored after its parent, so the blocks around this one go first.
       def flush
+        refuse_ended_outer
         @outer&.flush
         @has_flushed = true
         JobsBlock.outside { @fill.stream(take_parts) }
@@ -114,16 +116,21 @@ module Sidekiq
 
       def close
         @closed = :cut_short
-        raise Error, "The jobs block around batch #{bid} has ended first" if @outer && @outer.innermost_open != @outer
-
+        refuse_ended_outer
+        @definition.make_callback_jobs unless @definition.stored?
         @outer ? @outer.hold(take_parts) : JobsBlock.outside { @fill.finish(take_parts) }
         @closed = :whole
+      end
+
+      # Only a thread's block can outlive the one around it.
+      def refuse_ended_outer
+        raise Error, "The jobs block around batch #{bid} has ended first" if @outer && @outer.innermost_open != @outer
       end
 
       def give_up
         @closed = :cut_short
         take_parts
-        @definition.fill = nil if @places_batch && !@definition.stored?
+        @definition.take_out if @places_batch && !@definition.stored?
         return JobsBlock.outside { @fill.abandon } unless @outer
 
         # Some of its jobs have started, so the block around it cannot make the batch whole by rescuing the error.

@@ -17,6 +17,9 @@ module Sidekiq
           job["bid"] = bid unless defined?(::Sidekiq::Batch)
         end
 
+        # Not so for a copy of a member that has a new jid.
+        def member?(job) = job[KEY].to_s.end_with?(":#{job["jid"]}")
+
         # The bid and the jid of the job that is running here, if it is a member.
         def current = Execution.current&.batch_member&.split(":", 2)
 
@@ -28,7 +31,6 @@ module Sidekiq
           [[:progress, *member(job), has_successor ? :retrying : state]]
         end
 
-        # For jobs that will never run, and of which no settlement will tell.
         def note_gone(jobs)
           progress = jobs.filter_map { |job| [*member(job), :dead] if job.key?(KEY) }
           BatchStore.current.note_progress(progress) if progress.any?

@@ -27,7 +27,7 @@ module Sidekiq
       def count(field, number) = fields[field] = fields[field].to_i + number
 
       def add_callback(event, callback)
-        return false if @on[event].size >= BatchDefinition::MOST_CALLBACKS
+        return false if @on[event].size >= CallbackList::MOST_FOR_AN_EVENT
 
         queue(callback) if fields["#{event}_at"]
         @on[event] << callback

@@ -25,15 +25,15 @@ module Sidekiq
           parent&.count("children", 1)
           @batches.shift if @batches.size >= MOST_BATCHES
           batch = @batches[bid] = MemoryBatch.new(bid, fields, parent, @due)
-          callbacks.each { |entry| batch.add_callback(*entry) }
+          callbacks.each { |event, jobs| jobs.each { |job| batch.add_callback(event, job) } }
           batch
         end
 
         # Pushes the callbacks that the block makes due. Under `inline!` they run here, and so must find it done.
         def change(&)
           result, due = @lock.synchronize { [yield, @due.slice!(0..)] }
-          JobsBlock.outside { due.each { |payload| Sidekiq::Client.new.send(:raw_push, [Sidekiq.load_json(payload)]) } }
-          result
+          errors = JobsBlock.outside { due.filter_map { |payload| error_of_push(payload) } }
+          errors.any? ? raise(errors.first) : result
         end
 
         def read(bid)
@@ -59,6 +59,8 @@ module Sidekiq
         def delete(bid)
           change do
             parent = fetch(bid).parent
+            next update(bid, "deleted" => "1") if parent && fetch(bid).fields["success_at"]
+
             @batches.delete(bid)
             next unless parent&.steps&.key?(bid)
 
@@ -86,6 +88,14 @@ module Sidekiq
         end
 
         private
+
+        # A callback that raises must not keep the others from running.
+        def error_of_push(payload)
+          Sidekiq::Client.new.send(:raw_push, [Sidekiq.load_json(payload)])
+          nil
+        rescue StandardError => e
+          e
+        end
 
         def fetch(bid) = find(bid) || raise(Batch::NoSuchBatch.of(bid))
       end

@@ -8,7 +8,7 @@ module Sidekiq
     module RedisBatchStore
       INDEXES = { open: "oxide:v1:batches:open", dead: "oxide:v1:batches:dead" }.freeze
       FIELDS = %w[created_at expires_at complete_at success_at death_at finish_at parent depth description tags linger
-                  callback_queue total children invalidated].freeze
+                  callback_queue total children invalidated deleted].freeze
       # A failed job's score, once it has ended for good.
       DEAD = 2
       PAGE = 500

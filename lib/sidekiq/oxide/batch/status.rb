@@ -96,7 +96,8 @@ module Sidekiq
             complete: !complete_at.nil?, dead: dead?, **times }
         end
 
-        # Forgets the batch. Its jobs still run, and its callbacks do not. A parent that waits for it counts it dead.
+        # Forgets the batch. Its jobs still run, and its callbacks do not. A parent that waits for it counts it dead,
+        # unless it has succeeded.
         #
         # @return [void]
         def delete = BatchStore.current.delete(bid)

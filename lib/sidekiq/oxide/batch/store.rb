@@ -13,7 +13,10 @@ module Sidekiq
         def current = Setup.testing? ? MemoryBatchStore : RedisBatchStore
 
         # The batch's fields as text, and its counts.
-        def read(bid) = (current.read(bid.to_s) if bid.to_s.b.match?(BID)) || raise(Batch::NoSuchBatch.of(bid))
+        def read(bid)
+          fields = current.read(bid.to_s) if bid.to_s.b.match?(BID)
+          fields && !fields["deleted"] ? fields : raise(Batch::NoSuchBatch.of(bid))
+        end
 
         def valid?(bid, jid)
           return false if current.invalid?(bid, jid)

@@ -69,7 +69,10 @@ module Sidekiq
       end
 
       # Sidekiq has taken a job out of its set before it pushes it again. A running job's end is told by its settlement.
-      def note_dropped(job) = (BatchMembership.note_gone([job]) unless Execution.current&.succeeded_by?(job))
+      def note_dropped(job)
+        execution = Execution.current
+        execution&.succeeded_by?(job) ? execution.note_dropped_successor : Push.release([job])
+      end
     end
     private_constant :ClientMiddleware
   end

@@ -26,7 +26,7 @@ module Sidekiq
           jobs.product(PASSED_ON) { |job, key| execution.pass_on(job, key) } if execution
           Tracking.mark(jobs, trackers, pool) if trackers.any?
           block = JobsBlock.current
-          return block.add(jobs, pool, trackers, &) if block && new_jobs && !execution&.succeeded_by?(jobs.first)
+          return block.add(jobs, pool, trackers, &) if block && new_jobs && may_join?(jobs.first, execution)
 
           written = write(jobs, &)
           Tracking.follow(written, trackers)
@@ -40,6 +40,12 @@ module Sidekiq
         # Sidekiq pushes a job again when it comes due, is retried by hand or was interrupted.
         def new_job?(job) = !(job.nil? || job["enqueued_at"] || job["retry_count"] || PushRecording.due?(job))
 
+        # For jobs that will never run, and of which no settlement will tell.
+        def release(jobs)
+          UniqueLock.release(jobs)
+          BatchMembership.note_gone(jobs)
+        end
+
         # Counts new jobs of one class that have reached Redis. Middleware may have sent some to other queues.
         def count(jobs)
           return if jobs.empty? || Setup.testing?
@@ -51,6 +57,9 @@ module Sidekiq
         end
 
         private
+
+        # A job's successor stays in its batch, and so does a scheduled member that the API queues.
+        def may_join?(job, execution) = !execution&.succeeded_by?(job) && !BatchMembership.member?(job)
 
         # Returns the jobs that were not duplicates.
         def write(jobs)

@@ -11,8 +11,10 @@ module Sidekiq
       # What Sidekiq's API deletes, and so its Web UI, gives up its unique lock, and is dead to its batch.
       # Clearing a queue deletes its waiting jobs too.
       module Api
-        PAGE = 500
-        EXTRA_PAGES = 100
+        # Each of these jobs may be of another batch.
+        PAGE = 100
+        # Of those pushed during a `clear`, which a fast producer would otherwise keep going for ever.
+        MOST_LATE_JOBS = 50_000
         # What the keys that we add to a job begin with.
         OWN_KEYS = "oxide_"
         FORGET_EMPTY_QUEUE = "if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SREM', KEYS[2], ARGV[1]) end"
@@ -23,15 +25,10 @@ module Sidekiq
               Sidekiq::DeadSet => DeadSet }
           end
 
-          def release(payloads) = BatchMembership.note_gone(unlock(payloads))
+          def release(payloads)
+            return unless ClientMiddleware.installed?
 
-          # Returns what the jobs' batches need to be told.
-          def unlock(payloads)
-            return [] unless ClientMiddleware.installed?
-
-            jobs = payloads.filter_map { |payload| Burial.parse(payload) if payload.b.include?(OWN_KEYS) }
-            UniqueLock.release(jobs)
-            jobs.map { _1.slice(BatchMembership::KEY, BatchMembership::CALLBACK) }.reject(&:empty?)
+            Push.release(payloads.filter_map { |payload| Burial.parse(payload) if payload.b.include?(OWN_KEYS) })
           end
 
           def any_to_release?
@@ -39,28 +36,27 @@ module Sidekiq
             ClientMiddleware.installed? && Sidekiq.redis { _1.call("EXISTS", *signs) }.positive?
           end
 
-          # Yields the pages that the command removes, and returns whether it reached the last. Each lock ends after its
-          # job, so a push in between leaves none behind. Sidekiq's own `clear` would delete such a push unseen.
-          def remove_in_pages(size, *command)
-            ((size / PAGE) + EXTRA_PAGES).times.any? do
-              page = Sidekiq.redis { _1.call(*command, PAGE) }.to_a
-              yield page
-              page.size < PAGE
+          # Sidekiq's own `clear` would delete a job that is pushed meanwhile, and leave its lock.
+          def clear_in_pages(key, kind, size)
+            began = Sidekiq.redis { _1.call("TIME") }.then { |seconds, micros| seconds.to_i + (micros.to_i / 1e6) }
+            left = size + MOST_LATE_JOBS
+            while left.positive?
+              removed, has_more = Sidekiq.redis { _1.call("EVAL", Native::CLEAR_SCRIPT, 0, key, kind, PAGE, began) }
+              left = has_more.zero? ? 0 : left - removed
             end
           end
         end
 
         module Queue
           def clear
-            gone = []
-            unlock = ->(payloads) { gone.concat(Api.unlock(payloads)) }
-            emptied = Api.any_to_release? && Api.remove_in_pages(size, "RPOP", "queue:#{name}", &unlock)
-            emptied ? Sidekiq.redis { _1.call("EVAL", FORGET_EMPTY_QUEUE, 2, "queue:#{name}", "queues", name) } : super
-            WaitingJobs.delete(name, OWN_KEYS, &unlock) if ClientMiddleware.installed?
+            if Api.any_to_release?
+              Api.clear_in_pages("queue:#{name}", "list", size)
+              Sidekiq.redis { _1.call("EVAL", FORGET_EMPTY_QUEUE, 2, "queue:#{name}", "queues", name) }
+            else
+              super
+            end
+            WaitingJobs.delete(name, OWN_KEYS) { Api.release(_1) } if ClientMiddleware.installed?
             true
-          ensure
-            # Last, since a batch's callbacks may go to this very queue.
-            BatchMembership.note_gone(gone)
           end
           alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
         end
@@ -71,8 +67,10 @@ module Sidekiq
 
         module JobSet
           def clear
-            must_look = name != "dead" && Api.any_to_release?
-            (must_look && Api.remove_in_pages(size, "ZPOPMIN", name) { Api.release(_1.map(&:first)) }) || super
+            return super if name == "dead" || !Api.any_to_release?
+
+            Api.clear_in_pages(name, "zset", size)
+            true
           end
           alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
 

@@ -47,6 +47,18 @@ module Sidekiq
           config.death_handlers << COUNT_BURIAL unless config.death_handlers.include?(COUNT_BURIAL)
         end
 
+        # Whether this is that gem's `bid`, `batch` or `valid_within_batch?`, which raise outside its own batches.
+        def owns?(method) = method&.owner&.name == "Sidekiq::Batch::Extension::Worker"
+
+        # Its client middleware counts every job that it sees while one of its batches is open.
+        def outside
+          batch = Thread.current[:batch] if loaded?
+          Thread.current[:batch] = nil if batch
+          yield
+        ensure
+          Thread.current[:batch] = batch if batch
+        end
+
         def run(script, bid, jid)
           keys = ["BID-#{bid}", "BID-#{bid}-jids"]
           Sidekiq.redis { |redis| redis.call("EVAL", script, keys.size, *keys, "#{FIELD_PREFIX}#{jid}", jid.to_s) }

@@ -21,6 +21,8 @@ module Sidekiq
         note_successor(successor["at"]) if successor
       end
 
+      def note_dropped_successor = @successor_dropped = true
+
       def succeeded_by?(pushed) = @job_hash && !@outcome && same_job?(pushed)
 
       # Ends the attempt, and has the job go on at that time, as this entry.
@@ -47,11 +49,11 @@ module Sidekiq
         [Tracking::KEY, BatchMembership::KEY].any? { |key| pushed.key?(key) && pushed[key] == @job_hash[key] }
       end
 
-      # A job that returned has not succeeded if it goes on, and is not retried if the retry never reached Redis.
+      # A job that returned has not succeeded if it goes on, and does not go on if its successor never reached Redis.
       def outcome_beside_successor(expected)
         return expected == :succeeded ? :continued : expected if @successor
 
-        expected == :retried ? :discarded : expected
+        expected == :retried || (expected == :continued && @successor_dropped) ? :discarded : expected
       end
     end
     private_constant :Successor
