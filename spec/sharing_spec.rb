@@ -61,8 +61,9 @@ RSpec.describe "Processes that serve the same queues" do
   it "keep strict order when they leave half of a burst to each other" do
     started = [false, true].map do |oxide|
       worker = start_worker("-c", 10, "-t", 1, "-q", "high", "-q", "low", oxide:)
-      redis.call("EVAL", "for i, job in ipairs(ARGV) do redis.call('LPUSH', KEYS[i % 2 + 1], job) end", 2, "queue:high", "queue:low",
-                 *%w[low high].cycle(10).map { payload("Gated", _1, queue: _1) })
+      # "high" is pushed to first, since Redis serves stock's blocked threads from whichever queue got a job first.
+      redis.call("EVAL", "for i, job in ipairs(ARGV) do redis.call('LPUSH', KEYS[2 - i % 2], job) end", 2, "queue:high", "queue:low",
+                 *%w[high low].cycle(10).map { payload("Gated", _1, queue: _1) })
       own = eventually { events("start").select { _1["pid"] == worker.pid }.then { _1 if _1.size == 10 } }
       worker.kill
       redis.call("FLUSHALL")
