@@ -45,9 +45,10 @@ RSpec.describe "Processes that serve the same queues" do
     end
 
     it "take a job while the others' threads are in death handlers" do
-      (1..8).each { |count| push("Failing", count, retry: 0) && await_events("handler", count) }
+      # All threads but one, since fewer need not fill four of the processes.
+      (1..9).each { |count| push("Failing", count, retry: 0) && await_events("handler", count) }
       push("Quick", 1)
-      expect(events("handler").map { _1["pid"] }).not_to include await_events("done").first["pid"]
+      expect((events("handler") + await_events("done")).map { _1["pid"] }.tally.values).to eq [2] * 5
     end
 
     it "do not stand by for one that serves other queues too" do
