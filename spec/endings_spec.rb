@@ -120,7 +120,8 @@ RSpec.describe "How a job ends" do
     push("Failing", "first")
     await_events("error")
     redis.call("DEL", "retry")
-    proxy.drop_next(:reply, "*2\r\n*0\r\n")
+    # How settle.lua's reply begins: four values, of which the first two say that nothing was refused.
+    proxy.drop_next(:reply, "*4\r\n*0\r\n_\r\n")
     push("Failing", "second")
     await_events("error", 2)
     expect([proxy.sprung?, entries("retry").size, jobs_in_working_sets, ids("start")]).to eq [true, 1, 0, %w[first second]]
