@@ -142,6 +142,7 @@ module Sandbox
 
   # bin/build-released makes it.
   def released_gem
+    skip "version 0.1.0 cannot boot before Redis 7, as its scripts begin with a shebang" if redis.info("server")["redis_version"].to_i < 7
     path = File.join(ROOT, "tmp/released/lib/sidekiq/oxide.rb")
     File.exist?(path) ? path : missing("the released gem")
   end
