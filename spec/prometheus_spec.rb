@@ -53,7 +53,10 @@ RSpec.describe "Prometheus" do
 
     it "finds each metric in the reference, and no other" do
       reference = File.read(File.join(Sandbox::ROOT, "docs/metrics.md"), encoding: "UTF-8")
-      expect(reference.scan(/^\| `(sidekiq_\w+)` \| (\w+) \|/).to_h).to eq families
+      documented = reference.scan(/^\| `(sidekiq_\w+)` \| (\w+) \|/).to_h
+      # Time slices measure it, and older Rubies have none.
+      documented.delete("sidekiq_job_gvl_wait_seconds_total") if Gem::Version.new(RUBY_VERSION) < Gem::Version.new("3.3.1")
+      expect(documented).to eq families
     end
 
     it "finds each metric that an alert names" do
