@@ -53,10 +53,12 @@ RSpec.describe "The Web UI's Oxide tab" do
   it "reads 500 processes and 385 queues in a few round trips" do
     385.times { push("Quick", queue: "q#{_1}") }
     redis.call("ZADD", "oxide:v1:leases", *(1..500).flat_map { [(Time.now.to_f + 600) * 1000, "host:#{_1}"] })
-    reads = -> { redis.info("stats")["total_reads_processed"].to_i }
+    # Sidekiq's own layout scans the queues about ten at a time, in a number of steps that varies with Redis's hash seed.
+    reads = -> { redis.info("stats")["total_reads_processed"].to_i - redis.command_counts.fetch("sscan", 0) }
     before = reads.call
     page = get("/sidekiq/oxide").body
     expect([page.scan(/host:\d+/).size, page.scan(">Pause<").size]).to eq [500, 385]
-    expect(reads.call - before).to be < 60
+    # There are under 20 round trips, and Redis reads a long pipeline in parts. One for every ten queues would add 39.
+    expect(reads.call - before).to be < 40
   end
 end
