@@ -86,8 +86,8 @@ RSpec.describe "Processes that serve the same queues" do
     proxy.swallow_pushes = true
     start_worker(env: { "REDIS_URL" => proxy.url })
     expect(redis.call("CLIENT", "LIST").lines.grep(/flags=t /)).to match [/redir=0/]
-    push("Quick", 1)
-    await_events("done")
+    # The first fetch after boot needs no announcement, so only the second job is sure to show that they are lost.
+    (1..2).each { |count| push("Quick", count) && await_events("done", count) }
     polls = -> { redis.command_counts.values_at("exists", "smembers") }
     before = polls.call
     queues, paused = eventually { polls.call.zip(before).map { _1 - _2 }.then { _1 if _1.last >= 5 } }
