@@ -45,9 +45,10 @@ RSpec.describe "Processes that serve the same queues" do
     end
 
     it "take a job while the others' threads are in death handlers" do
-      (1..8).each { |count| push("Failing", count, retry: 0) && await_events("handler", count) }
+      # All threads but one, since fewer need not fill four of the processes.
+      (1..9).each { |count| push("Failing", count, retry: 0) && await_events("handler", count) }
       push("Quick", 1)
-      expect(events("handler").map { _1["pid"] }).not_to include await_events("done").first["pid"]
+      expect((events("handler") + await_events("done")).map { _1["pid"] }.tally.values).to eq [2] * 5
     end
 
     it "do not stand by for one that serves other queues too" do
@@ -61,8 +62,9 @@ RSpec.describe "Processes that serve the same queues" do
   it "keep strict order when they leave half of a burst to each other" do
     started = [false, true].map do |oxide|
       worker = start_worker("-c", 10, "-t", 1, "-q", "high", "-q", "low", oxide:)
-      redis.call("EVAL", "for i, job in ipairs(ARGV) do redis.call('LPUSH', KEYS[i % 2 + 1], job) end", 2, "queue:high", "queue:low",
-                 *%w[low high].cycle(10).map { payload("Gated", _1, queue: _1) })
+      # "high" is pushed to first, since Redis serves stock's blocked threads from whichever queue got a job first.
+      redis.call("EVAL", "for i, job in ipairs(ARGV) do redis.call('LPUSH', KEYS[2 - i % 2], job) end", 2, "queue:high", "queue:low",
+                 *%w[high low].cycle(10).map { payload("Gated", _1, queue: _1) })
       own = eventually { events("start").select { _1["pid"] == worker.pid }.then { _1 if _1.size == 10 } }
       worker.kill
       redis.call("FLUSHALL")
@@ -84,8 +86,8 @@ RSpec.describe "Processes that serve the same queues" do
     proxy.swallow_pushes = true
     start_worker(env: { "REDIS_URL" => proxy.url })
     expect(redis.call("CLIENT", "LIST").lines.grep(/flags=t /)).to match [/redir=0/]
-    push("Quick", 1)
-    await_events("done")
+    # The first fetch after boot needs no announcement, so only the second job is sure to show that they are lost.
+    (1..2).each { |count| push("Quick", count) && await_events("done", count) }
     polls = -> { redis.command_counts.values_at("exists", "smembers") }
     before = polls.call
     queues, paused = eventually { polls.call.zip(before).map { _1 - _2 }.then { _1 if _1.last >= 5 } }
