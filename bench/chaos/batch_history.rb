@@ -8,8 +8,8 @@ module ChaosRun
     def called_back_early?
       members = BatchTree.members_with_childrens(path)
       alive = any_dead? ? [] : members
-      early?("complete", "start", alive) || early?("success", "done", members) || early?("finish", "done", alive) ||
-        early?("success", "success", BatchTree.below(path)) || early?("success", "complete", [path])
+      early?("complete", "start", alive.reject { added_after_complete?(_1) }) || early?("finish", "done", alive) ||
+        early?("success", "done", members) || early?("success", "success", BatchTree.below(path)) || early?("success", "complete", [path])
     end
 
     def queued_twice? = queue_times.any? { _1.uniq.size > 1 }
@@ -30,6 +30,11 @@ module ChaosRun
     def queue_times = %w[complete success finish].map { times("queued-#{_1}", path) }
 
     def any_dead? = dead.intersect?(BatchTree.members_with_childrens(path))
+
+    # A job that a fault keeps from adding has run once all the same, and adds in its retry.
+    def added_after_complete?(name)
+      name.end_with?("#added") && times("added", name).none? { _1 < (times("queued-complete", path).min || 0) }
+    end
 
     def early?(event, awaited, names)
       called_at = times(event, path).min

@@ -31,7 +31,9 @@ module ChaosRun
     end
 
     def add_one
-      batch.jobs { Member.perform_async(@id.sub("#adding", "#added")) }
+      added = @id.sub("#adding", "#added")
+      batch.jobs { Member.perform_async(added) }
+      Journal.record("added", added)
     rescue Sidekiq::Oxide::Batch::Immutable, Sidekiq::Oxide::Batch::NoSuchBatch
       # This is a late second run, or a failover has lost the batch.
     end
