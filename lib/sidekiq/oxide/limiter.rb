@@ -119,7 +119,10 @@ module Sidekiq
 
       # The block's result or error matters more, and the slot times out by itself.
       def release(token)
-        Thread.handle_interrupt(Object => :never) { Instance.current.with_pool { _1.release(@settings, token) } }
+        # For a native call on a lone main thread, Ruby 3.2 starts a thread that inherits this mask, and then kills and
+        # joins it. So there the mask must let a kill through.
+        masked = Thread.current == Thread.main ? Exception : Object
+        Thread.handle_interrupt(masked => :never) { Instance.current.with_pool { _1.release(@settings, token) } }
       rescue RedisError => e
         Report.warn("a slot of the limiter #{name} stays taken until its lock_timeout: #{e.message}")
       end
