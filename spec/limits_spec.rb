@@ -46,6 +46,18 @@ RSpec.describe "sidekiq_limit" do
       expect(most_at_once).to eq 1
     end
 
+    it "wakes an idle worker whose job waits for a slot that another queue's job frees" do
+      push("CallingPartner", 1)
+      %w[default other].each { worker("-q", _1, lease: 600) }
+      await_events("start")
+      push("AlsoCallingPartner", 2, queue: "other")
+      await_waiting(1)
+      # By the end of these, the worker has made every fetch that it owed the waiting job.
+      (1..3).each { push("Quick", "free", queue: "other") && await_events("done", _1) }
+      open_gate
+      expect(await_events("done", 5).last["id"]).to eq 2
+    end
+
     it "holds for an Active Job, by its arguments as perform gets them" do
       script("[[1, :a], [2, :a], [3, :b]].each { ActiveOneAnAccount.perform_later(_1, account: _2) }", setup: fixture("limited_jobs"))
       worker

@@ -29,9 +29,16 @@ pub const BATCH_FILLS: &str = own!("batch-fills");
 pub const BATCH_SUMMARIES: [&str; 2] = [own!("batches:open"), own!("batches:totals")];
 pub const LIMITER_PREFIX: &str = own!("limiter:");
 
+const WAIT_LIST_SIGNALS: [&str; 2] = [own!("wait-state:"), own!("due:")];
+
+/// The keys that change when one of a queue's wait lists may have a job to give.
+pub fn wait_list_signals(queue: &str) -> [String; 2] {
+    WAIT_LIST_SIGNALS.map(|prefix| format!("{prefix}{queue}"))
+}
+
 /// The queue that a key belongs to, if a change to that key may let a fetch find work.
 pub fn queue_signalled_by(key: &str) -> Option<&str> {
-    [QUEUE_PREFIX, own!("wait-state:"), own!("due:")].iter().find_map(|prefix| key.strip_prefix(prefix))
+    [QUEUE_PREFIX].iter().chain(&WAIT_LIST_SIGNALS).find_map(|prefix| key.strip_prefix(prefix))
 }
 
 pub fn working(owner: &str) -> String {

@@ -86,6 +86,10 @@ impl WorkingSet {
         }
         if let Some(WaitListQuotas { jobs, first }) = &request.wait_lists {
             script.arg(first).arg(jobs).arg(&self.owner).arg(&*self.rules);
+            // Older versions of Redis track the keys that a script declares, and not those that it reads.
+            for &(queue, _) in &request.quotas {
+                script.key(&keys::wait_list_signals(self.queues.name(queue)));
+            }
         }
         script
     }

@@ -2,7 +2,8 @@
 -- the wait lists get before the queue's own jobs; then how many jobs they may give in all, the owner and its rules.
 -- A queue's reply has a third part: each job's wait list, if any; the jobs that are ready; whether any are unclassified,
 -- and whether they have only just become so; and the milliseconds until a rate has room, or -1.
-local queue_count = #KEYS - 2
+-- After the queues, KEYS has two more for each, which are there only to be tracked.
+local queue_count = (#KEYS - 2) / 3
 local wait_list_room, owner = tonumber(ARGV[#ARGV - 2]), ARGV[#ARGV - 1]
 rules_json = ARGV[#ARGV]
 -- A list that turns out to be blocked gives no job, so the work of one script needs a bound of its own.
