@@ -12,12 +12,41 @@ RSpec.describe "Jobs that wait for a limit or a turn" do
 
   def run(*) = command(*).then { [_1.wait.exitstatus, _1.log] }
 
+  def quiet(process) = process.signal("TSTP").tap { eventually { run("status").last.match?(/ quiet$/) } }
+
   it "count in their limit's gauges and in their queue's" do
     fill_wait_lists(metrics_port: port, sample_interval: 0.2)
     eventually { metrics.values_at('oxide_limit_waiting_jobs{limit="OneAtATime"}', 'queue_size{queue="default"}') == [1200, 10] }
     latencies = metrics.values_at('oxide_limit_latency_seconds{limit="OneAtATime"}', 'queue_latency_seconds{queue="default"}')
     expect(latencies).to match [be_between(7200, 9000), be_between(600, 2400)]
     expect(run("status").last).to match(/^  default +10 .* open +10$/).and match(/^  OneAtATime +1200 /)
+  end
+
+  describe "with no worker left" do
+    def census
+      status = JSON.parse(run("status", "--json").last)
+      [*status["queues"].first.values_at("size", "latency"), status["limits"].map { _1["name"] }]
+    end
+
+    def await_size(size) = eventually { census.then { _1 if _1.first == size } }
+
+    it "count in their queue's gauges once their rate has room, and not before" do
+      push_numbered("TwoAnHour", 1..5)
+      push_raw(*(1..200).map { payload("Slow", _1, enqueued_at: stamp(Time.now - 7200)) })
+      open_gate
+      worker(setup: "class Slow < Quick; sidekiq_limit rate: 1, per: 1; end").tap { await_events("done", 3) }.stop
+      redis.call("ZADD", "oxide:v1:due:default", 0, "TwoAnHour/3600000")
+      expect(await_size(202 - ids.size)).to match [Integer, be >= 7200, ["TwoAnHour"]]
+    end
+
+    it "count in their queue's gauges once a quiet worker has freed the last slot" do
+      push_numbered("OneAtATime", 1..5)
+      process = worker.tap { await_events("start") && await_waiting(4) }
+      quiet(process)
+      open_gate
+      process.stop
+      expect(await_size(4)).to match [4, be_positive, []]
+    end
   end
 
   it "are released to their queue in order, where stock runs them" do
