@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "digest"
+
 RSpec.describe "sidekiq_limit" do
   include WaitListProbes
 
@@ -222,6 +224,33 @@ RSpec.describe "sidekiq_limit" do
       end
       await_events("done")
       expect([entries("dead").map { _1["args"] }, ids]).to eq [[[1]], [2]]
+    end
+
+    describe "of an Active Job whose record does not load outside the app's middleware" do
+      def run_jobs(code) = script("#{code}; nil", setup: fixture("tenant_jobs")).then { worker(setup: fixture("tenant_jobs")) }
+
+      it "gets the other arguments, and the job runs" do
+        run_jobs("%w[strict hidden hidden strict].each_with_index { |id, i| ByAccount.perform_later(i, account: i % 3, documents: [Document.new(id)]) }")
+        await_waiting(1)
+        expect(await_events("start", 3).map { _1["id"] }).to match_array 0..2
+        open_gate
+        await_events("done", 4)
+        expect(entries("retry")).to be_empty
+      end
+
+      it "gets the GlobalID, which is the same key as the record" do
+        run_jobs("%w[strict hidden public].product([1, 2]) { |id, i| ByDocument.perform_later(i, document: Document.new(id)) }")
+        await_events("start", 3)
+        await_waiting(3)
+        expect(own_keys.grep(/:wait-list:/).map { _1[/#(\h+)@/, 1] })
+          .to match_array(%w[strict hidden public].map { Digest::SHA256.hexdigest("gid://spec/Document/#{_1}")[0, 32] })
+      end
+
+      it "leaves a record that is gone to discard_on, and warns if that costs the key" do
+        process = run_jobs("[ByDocument, ByDocumentsId].each { _1.perform_later(1, document: Document.new('gone')) }")
+        await_events("discarded", 2)
+        expect([entries("retry"), process.log.scan(/a key of a (\w+) is nil/)]).to eq [[], [["ByDocumentsId"]]]
+      end
     end
 
     it "gives any text a key of its own" do

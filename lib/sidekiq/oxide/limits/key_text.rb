@@ -27,6 +27,7 @@ module Sidekiq
           when Array then key.map { |part| text_of(part).b }.inspect
           when Hash then key.map { |pair| text_of(pair) }.sort.inspect
           else
+            return key.to_s if defined?(::GlobalID) && key.is_a?(::GlobalID)
             return key.to_global_id.to_s if key.respond_to?(:to_global_id)
 
             raise ArgumentError, "a key must be text, a number, a record or a list of those, not a #{key.class}"

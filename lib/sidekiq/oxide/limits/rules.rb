@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "key_arguments"
 require_relative "key_text"
 
 module Sidekiq
@@ -32,7 +33,7 @@ module Sidekiq
 
       # Runs the app's key blocks, which may raise.
       def wait_list(job)
-        arguments = arguments_of(job) if @fair_key || limits.any?(&:key)
+        arguments = KeyArguments.new(job) if @fair_key || limits.any?(&:key)
         list = +key_text(@fair_key, arguments)
         limits.zip(prefixes) { |limit, prefix| list << prefix << (limit.key ? key_text(limit.key, arguments) : "") }
         UniqueLock.until_start?(job) ? list << ONE_COPY << UniqueLock.digest_in(job) : list
@@ -52,9 +53,7 @@ module Sidekiq
 
       def prefixes = @prefixes ||= limits.map { |limit| "|#{limit.id}" }
 
-      def key_text(block, arguments) = KeyText.of((block.call(*arguments) if block && arguments))
-
-      def arguments_of(job) = ActiveJobSupport.data(job) ? ActiveJobSupport.arguments(job) : job["args"]
+      def key_text(block, arguments) = KeyText.of((arguments.key_from(block) if block))
     end
     private_constant :Rules
   end
