@@ -61,11 +61,41 @@ RSpec.describe "Jobs that wait for a limit or a turn" do
 
   it "are not released beside a worker that would take them back, unless their queue is paused" do
     fill_wait_lists
-    expect(run("release")).to match [1, /Stop or quiet them, or pause default/]
+    expect(run("release")).to match [1, /Stop them, or pause default/]
     run("pause", "default")
-    expect(run("release")).to eq [0, "Returned 1210 jobs to default\n"]
+    expect(run("release")).to match [1, /^Returned 1210 jobs to default$/]
     open_gate
     await_no_leftovers
+  end
+
+  describe "while a slot is held" do
+    let!(:holder) { push_numbered("OneAtATime", 1..5) && worker("-t", 1).tap { await_events("start") && await_waiting(4) } }
+
+    def expect_unfinished_release = expect(run("release")).to match([1, include("Returned 4 jobs to default", "run release again")])
+
+    def expect_last_release = expect([run("release"), queued_ids]).to eq([[0, "Returned 1 jobs to default\n"], [*1..5]])
+
+    def crash = holder.kill.then { eventually { run("status").last.include?("JOBS HELD") } }
+
+    it "by a quiet worker are released, and the command asks to be run again" do
+      quiet(holder)
+      expect_unfinished_release
+      holder.stop
+      expect_last_release
+    end
+
+    it "by a dead worker are released, and the command asks to be run again" do
+      crash
+      expect_unfinished_release
+      run("recover")
+      expect_last_release
+    end
+
+    it "for a job that has left its working set, as at a recovery by 0.1.0, are released for good" do
+      crash
+      redis.call("DEL", *own_keys.grep(/:working:/))
+      expect(run("release")).to eq [0, "Returned 4 jobs to default\n"]
+    end
   end
 
   it "go with their queue when it is cleared, and so do their locks" do

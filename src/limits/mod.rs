@@ -42,6 +42,7 @@ pub const RELEASE_SCRIPT: &str = concat!(
     include_str!("lua/slots.lua"),
     include_str!("lua/wait_state.lua"),
     include_str!("lua/wait_lists.lua"),
+    include_str!("lua/holds.lua"),
     include_str!("lua/release.lua"),
 );
 /// The first key of every script with a prelude.

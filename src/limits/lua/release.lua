@@ -1,5 +1,6 @@
 -- Moves some of the waiting jobs of the queue ARGV[1] to its front or, with ARGV[2], deletes them.
--- Returns how many it moved, whether any are left, and those of the deleted ones that contain the text ARGV[2].
+-- Returns how many it moved, whether any are left, those of the deleted ones that contain the text ARGV[2], and, once all
+-- are moved, whether a job that is running or awaits recovery could still go back to a wait list.
 local queue, wanted_text = open_queue(ARGV[1]), ARGV[2]
 local steps_left, bytes_left, moved, wanted = 500, 1048576, 0, {}
 
@@ -34,6 +35,17 @@ local function empty_next_list(fair)
   update_turn(queue, fair)
 end
 
+-- A hold whose job version 0.1 has recovered does not count: with no newer worker left, nothing would ever end it.
+local function has_holder()
+  for _, owner in ipairs(redis.call('SMEMBERS', HOLDERS)) do
+    for _, field in ipairs(redis.call('HKEYS', holds_key(owner))) do
+      local is_ours = field:match('^%d+:%d+:(.*)$') == queue.name
+      if is_ours and redis.call('HEXISTS', PREFIX .. 'working:' .. owner, field) == 1 then return true end
+    end
+  end
+  return false
+end
+
 -- A script cannot undo a write, so a queue of another type must fail it before the first.
 if not wanted_text then redis.call('LLEN', 'queue:' .. queue.name) end
 redis.call('DEL', PREFIX .. 'classifier:' .. queue.name)
@@ -53,4 +65,5 @@ while has_time() do
 end
 save_wait_state()
 unlist_if_empty(queue)
-return {moved, redis.call('EXISTS', unclassified_key(queue.name), lists_key(queue)), wanted}
+local left = redis.call('EXISTS', unclassified_key(queue.name), lists_key(queue))
+return {moved, left, wanted, left == 0 and not wanted_text and queue.jobs > 0 and has_holder() and 1 or 0}

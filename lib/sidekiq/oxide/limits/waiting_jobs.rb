@@ -9,7 +9,8 @@ module Sidekiq
       class << self
         def queues = Sidekiq.redis { _1.call("SMEMBERS", QUEUES) }.sort
 
-        # Moves the jobs to the front of their queue, and returns how many there were.
+        # Moves the jobs to the front of their queue, and returns how many there were, and whether a job that holds
+        # slots could still go back to a wait list.
         def release(queue) = in_steps(queue)
 
         # Yields, a part at a time, the payloads that contain the text.
@@ -23,10 +24,10 @@ module Sidekiq
           command = ["EVAL", Native::RELEASE_SCRIPT, 1, Native::NEVER_SET, *arguments]
           total = 0
           loop do
-            count, left, payloads = Sidekiq.redis { _1.call(*command) }
+            count, left, payloads, held = Sidekiq.redis { _1.call(*command) }
             yield payloads if payloads.any?
             total += count
-            return total if left.zero?
+            return [total, held == 1] if left.zero?
           end
         end
       end
