@@ -284,6 +284,16 @@ RSpec.describe "sidekiq_limit" do
     expect(messages).to match [*wrong.values, /a name of its own/, /\Akey in sidekiq_fair/]
   end
 
+  it "refuses two keys from one helper or loop under one name, and accepts a file that is loaded twice" do
+    file = write("twice.rb", "class Twice < Quick; sidekiq_limit concurrency: 1, key: ->(id) { id }; end")
+    expect(script(<<~RUBY)).to match [/a name of its own/, /a name of its own/, [true, true]]
+      def by(position) = Quick.sidekiq_limit(concurrency: 1, key: ->(*arguments) { arguments[position] })
+      [([0, 1].each { by(_1) } rescue $!.message),
+       (%i[first last].each { Gated.sidekiq_limit(rate: 1, per: 1, key: _1.to_proc) } rescue $!.message),
+       Array.new(2) { load #{file.inspect} }]
+    RUBY
+  end
+
   it "is left to another gem that defines it, and boot says so" do
     process = start_worker(setup: "module Sidekiq::Job::ClassMethods; def sidekiq_limit(*) = note('theirs'); end; Quick.sidekiq_limit(1)")
     expect([events("theirs").size, process.log]).to match [1, /another gem defines sidekiq_limit/]

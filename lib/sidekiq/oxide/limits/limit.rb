@@ -30,6 +30,17 @@ module Sidekiq
       # Limits with one id share their slots. `src/limits/lua/wait_lists.lua` reads it.
       def id = "#{name}/#{@period}#{"/" if key}"
 
+      # Equal for two limits whose keys are the same code, as when a file is loaded twice. Lambdas from one helper or
+      # loop have one location too, and differ in the variables that they close over.
+      def key_origin
+        location = key.source_location if key.respond_to?(:source_location)
+        return key unless location
+        return location unless key.is_a?(Proc)
+
+        scope = key.binding
+        [location, scope.local_variables.map { scope.local_variable_get(_1) }]
+      end
+
       private
 
       def check_size(concurrency, rate, per)

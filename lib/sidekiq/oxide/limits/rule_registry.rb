@@ -36,7 +36,7 @@ module Sidekiq
         def conflict(limit, other)
           if other.owner != limit.owner
             "which #{other.owner} limits to #{other.size} and not #{limit.size}" if other.size != limit.size
-          elsif [limit, other].uniq { _1.key.respond_to?(:source_location) && _1.key.source_location }.size > 1
+          elsif limit.key_origin != other.key_origin
             "as it is for another key of that class; give each a name of its own"
           end
         end
