@@ -91,6 +91,16 @@ RSpec.describe "sidekiq_limit" do
       expect(most_at_once).to eq 2
     end
 
+    it "holds for a subclass that had a rule of its own before its parent got the limit" do
+      push_numbered("Fair", 1..5) { %w[a gate] }
+      worker(setup: "Quick.sidekiq_limit concurrency: 2")
+      await_events("start", 2)
+      await_waiting(3)
+      open_gate
+      await_events("done", 5)
+      expect(most_at_once).to eq 2
+    end
+
     it "follows a new size for the jobs that wait" do
       push_numbered("OneAtATime", 1..10)
       worker("-t", 1).tap { await_waiting(9) }.stop

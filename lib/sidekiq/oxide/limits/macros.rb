@@ -35,7 +35,7 @@ module Sidekiq
       def sidekiq_limit(**)
         limit = Limit.new(self, **)
         RuleRegistry.check(limit)
-        @sidekiq_oxide_rules = sidekiq_oxide_rules.with_limit(limit)
+        @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_limit(limit)
         RuleRegistry.add(self)
       end
 
@@ -49,12 +49,12 @@ module Sidekiq
                 "key in sidekiq_fair of #{self} is #{key.inspect}; it must be a lambda that takes the job's arguments"
         end
 
-        @sidekiq_oxide_rules = sidekiq_oxide_rules.with_fair_key(key)
+        @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_fair_key(key)
         RuleRegistry.add(self)
       end
 
       # @api private
-      def sidekiq_oxide_rules = @sidekiq_oxide_rules || Rules.of(superclass)
+      def sidekiq_oxide_rules = @sidekiq_oxide_rules&.under(Rules.of(superclass)) || Rules.of(superclass)
     end
     private_constant :Macros
   end

@@ -12,7 +12,7 @@ module Sidekiq
       # Keeps two copies of a job with `unique_until: :start` apart. A limit whose size nobody states has one slot.
       ONE_COPY = "|(unique)/0/"
 
-      attr_reader :limits
+      attr_reader :limits, :fair_key
 
       def initialize(limits = [], fair_key = nil)
         @limits = limits.freeze
@@ -30,6 +30,18 @@ module Sidekiq
       def with_limit(limit) = Rules.new([*limits.reject { _1.id == limit.id }, limit], @fair_key)
 
       def with_fair_key(key) = Rules.new(limits, key)
+
+      # A class's own rules with those that it inherits, which can grow later. The result is the same object until they
+      # do, since the classifier tells a change by that.
+      def under(inherited)
+        return self if inherited.none?
+
+        base, merged = @under
+        return merged if base.equal?(inherited)
+
+        merged = limits.reduce(inherited.with_fair_key(fair_key || inherited.fair_key), :with_limit)
+        (@under = [inherited, merged]).last
+      end
 
       # Runs the app's key blocks, which may raise.
       def wait_list(job)
