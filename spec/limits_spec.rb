@@ -294,6 +294,10 @@ RSpec.describe "sidekiq_limit" do
     expect(messages).to match [*wrong.values, /a name of its own/, /\Akey in sidekiq_fair/]
   end
 
+  it "refuses a block, which is no key" do
+    expect(script("Quick.sidekiq_limit(concurrency: 1) { 1 } rescue $!.message")).to include "takes no block"
+  end
+
   it "refuses two keys from one helper or loop under one name, and accepts a file that is loaded twice" do
     file = write("twice.rb", "class Twice < Quick; sidekiq_limit concurrency: 1, key: ->(id) { id }; end")
     expect(script(<<~RUBY)).to match [/a name of its own/, /a name of its own/, [true, true]]

@@ -33,6 +33,8 @@ module Sidekiq
       # @option options [String, Symbol] :name classes that use one name share the limit
       # @raise [ArgumentError] on a wrong option
       def sidekiq_limit(**)
+        raise ArgumentError, "sidekiq_limit of #{self} takes no block; pass a lambda as key" if block_given?
+
         limit = Limit.new(self, **)
         RuleRegistry.check(limit)
         @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_limit(limit)
