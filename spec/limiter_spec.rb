@@ -67,6 +67,14 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
     expect(client("[#{wrong.keys.map { "(Limiter.#{_1} rescue $!.message)" }.join(", ")}]")).to match wrong.values
   end
 
+  it "refuses a wrong setting by name, and keeps the ones it had" do
+    wrong = { "errors << 'Net::ReadTimeout'" => /\Aerrors in/, "errors << String" => /\Aerrors in/, "errors = IOError" => /\Aerrors in/,
+              "backoff = 5" => /\Abackoff in/ }
+    calls = wrong.keys.map { |change| "(Limiter.configure { _1.#{change} } rescue $!.message)" }
+    expect(client("Limiter.configure { _1.errors << IOError }; [#{calls.join(", ")}, Limiter.settings.errors.map(&:name)]"))
+      .to match [*wrong.values, ["IOError"]]
+  end
+
   describe "in a job" do
     let(:jobs) { <<~RUBY }
       #{setup}
@@ -99,6 +107,20 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
       (1..3).each { push("Calling", _1, 3600, { reschedule: 2 }, overrated: 2) }
       start_worker(setup: jobs)
       expect(eventually { entries("retry").first }).to include("error_class" => "Sidekiq::Oxide::Limiter::OverLimit")
+    end
+
+    it "warns of a backoff that returns no seconds, and waits as if there were none" do
+      4.times { push("Refused", _1) }
+      process = start_worker("-c", 1, setup: <<~RUBY)
+        #{setup}
+        Limiter.configure { _1.backoff = ->(_limiter, job, _error) { [Time.now + 5, nil, Float::NAN, 1.day][job["args"].first] } }
+        class Refused < Quick
+          def perform(_) = raise(Limiter::OverLimit.new(Limiter.window("a", 1, :hour), retry_in: 3600.0))
+        end
+      RUBY
+      eventually { entries("schedule").size == 4 }
+      waits = redis.call("ZRANGE", "schedule", 0, -1, "WITHSCORES").map { _1.last - Time.now.to_f }
+      expect([waits, process.log.scan("backoff returned").size]).to match [[3600, 7200, 10_800, 86_400].map { be_within(300).of(_1) }, 3]
     end
 
     it "takes the app's own errors and backoff" do

@@ -42,7 +42,13 @@ module Sidekiq
         attr_reader :settings
 
         # @yieldparam settings [Settings]
-        def configure = yield(settings)
+        # @raise [ArgumentError] on a wrong setting, and then changes none
+        def configure
+          changed = Settings.new(settings.backoff, settings.errors.dup)
+          yield changed
+          LimiterOptions.check_settings(changed)
+          @settings = Settings.new(changed.backoff, changed.errors.dup)
+        end
 
         # `size` blocks at once.
         def concurrent(name, size, **options, &) = new(:concurrent, name, size, [], options, &)

@@ -4,7 +4,7 @@ require_relative "limit"
 
 module Sidekiq
   module Oxide
-    # Checks what a Limiter is made with.
+    # Checks what a Limiter is made and configured with.
     module LimiterOptions
       SPANS = { second: 1, minute: 60, hour: 3600, day: 86_400 }.freeze
       # One script writes an entry for each.
@@ -20,6 +20,10 @@ module Sidekiq
         policy: [":raise or :ignore", ->(policy) { policy in :raise | :ignore }],
         reschedule: ["a whole number, 0 or more", ->(count) { count?(count, 0..) }],
         backoff: ["a lambda that returns seconds", ->(backoff) { backoff.nil? || backoff.respond_to?(:call) }]
+      }.freeze
+      SETTINGS = {
+        backoff: ACCEPTED[:backoff],
+        errors: ["an array of exception classes", ->(errors) { errors.is_a?(Array) && errors.all? { rescuable?(_1) } }]
       }.freeze
 
       class << self
@@ -42,7 +46,19 @@ module Sidekiq
           refuse(limiter.name, :used, used, "a whole number from 1 to #{most}") unless count?(used, 1..most)
         end
 
+        def check_settings(settings)
+          SETTINGS.each do |setting, (accepted, check)|
+            next if check.call(settings[setting])
+
+            raise ArgumentError, "#{setting} in Limiter.configure is #{settings[setting].inspect}; " \
+                                 "it must be #{accepted}"
+          end
+        end
+
         private
+
+        # Some libraries tag their errors with a module.
+        def rescuable?(error) = error.is_a?(Class) ? error <= Exception : error.is_a?(Module)
 
         def count?(value, range) = value.is_a?(Integer) && range.cover?(value)
 

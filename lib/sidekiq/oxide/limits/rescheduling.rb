@@ -20,13 +20,21 @@ module Sidekiq
           return false if (job[COUNT] = job[COUNT].to_i + 1) > options[:reschedule]
 
           backoff = options[:backoff] || Limiter.settings.backoff
-          wait = (backoff ? backoff.call(limiter, job, error) : default_wait(limiter, job, error)).to_f
+          wait = (seconds(backoff.call(limiter, job, error)) if backoff) || default_wait(limiter, job, error)
           Report.info("the job runs again in #{wait.round(3)} s: #{error.message}")
           execution.reschedule(Time.now.to_f + wait.clamp(0, JobOptions::LONGEST_LIFE), Sidekiq.dump_json(job))
           true
         end
 
         private
+
+        # Nil for a result that is no span of time.
+        def seconds(wait)
+          return wait.to_f if wait.is_a?(Numeric) && wait.to_f.abs < JobOptions::LONGEST_LIFE
+
+          Report.warn("a limiter's backoff returned #{wait.inspect} and not seconds, so the default wait is used")
+          nil
+        end
 
         # Nothing says when a running block will end, or the app's own error will pass.
         def default_wait(limiter, job, error)
