@@ -86,6 +86,16 @@ RSpec.describe "A unique job" do
       expect(messages).to match [/\Aunique_for of Unique is true/, /\Aunique_for of Unique is -1/, /\Aunique_until of Unique is :done/]
     end
 
+    it "refuses a context that is nil, or that JSON cannot hold" do
+      messages = client(<<~RUBY)
+        [nil, Object.new, [1, { "a" => Object.new }], Float::NAN, [nil, { a: 1.5 }]].map do |context|
+          Unique.define_singleton_method(:sidekiq_unique_context) { |_job| context }
+          Unique.perform_async rescue $!.message
+        end
+      RUBY
+      expect([messages, queued.size]).to match [[*[/\Asidekiq_unique_context of Unique returned/] * 4, /\A\h{24}\z/], 1]
+    end
+
     it "is left to Sidekiq Enterprise, where that is loaded" do
       enterprise = "module Sidekiq::Enterprise; end\n"
       expect(script("Array.new(2) { Unique.perform_async(1) }", setup: enterprise + fixture("unique_jobs"))).to all be_a String
