@@ -120,6 +120,16 @@ RSpec.describe "A unique job" do
       expect(client("Unique.perform_async(1)")).to be_nil
     end
 
+    it "from its start, if the lock had lapsed in the queue" do
+      client("Unique.set(unique_for: 0.05).perform_async(1)")
+      eventually { locks.empty? }
+      worker
+      eventually { locks.any? }
+      expect(client("Unique.perform_async(1)")).to be_nil
+      open_gate
+      eventually { locks.empty? }
+    end
+
     it "through a crash, and gives it up when the recovered job has run" do
       client("Unique.perform_async(1)")
       worker.tap { await_events("start") }.kill

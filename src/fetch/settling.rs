@@ -58,11 +58,15 @@ impl Fetcher {
     }
 
     /// Renews a unique job's lock until the job is settled. After a crash, it outlasts the wait for recovery.
+    /// One that lapsed while the job waited is taken again, unless a twin has it.
     pub fn keep_lock(&self, token: u64, Lock { name, life }: Lock) {
         let (lock, mut state) = (Lock { name, life: life + self.lease * 2 }, self.state.lock());
-        if state.ledger.run_mut(token).is_some() {
+        if let Some(ticket) = state.ledger.run_mut(token).map(|run| run.ticket) {
             state.locks.insert(token, lock.clone());
-            state.post_effects(Effects { lock: Some(lock), ..Effects::default() }, Instant::now());
+            state.post_effects(
+                Effects { lock: Some(lock), retakes_lock: Some(ticket), ..Effects::default() },
+                Instant::now(),
+            );
         }
     }
 

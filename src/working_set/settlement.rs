@@ -123,6 +123,11 @@ impl WorkingSet {
         let others = [
             effects.progress.clone().map(|progress| (progress.kind, progress.member, progress.state.to_owned())),
             effects.pill.clone().map(|incident| ("pill", incident, String::new())),
+            effects
+                .lock
+                .as_ref()
+                .zip(effects.retakes_lock)
+                .map(|(lock, job)| ("retake", lock.name.clone(), field(job))),
             effects.lock.as_ref().map(|lock| ("lock", lock.name.clone(), lock.milliseconds().to_string())),
             effects.started.map(|ticket| ("started", field(ticket), String::new())),
         ];

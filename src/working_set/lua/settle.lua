@@ -35,6 +35,10 @@ local function apply(kind, first, second)
     table.insert(notices[first], second)
   elseif kind == 'job' or kind == 'callback' then
     note_progress(kind, first, second)
+  elseif kind == 'retake' then
+    -- After a lost reply this comes again, when the job may have ended. The 'lock' that follows sets the real life.
+    local key, holder = lock_parts(first)
+    if holder and redis.call('HEXISTS', working, second) == 1 then redis.call('SET', key, holder, 'NX', 'PX', 1000) end
   elseif kind == 'lock' then
     change_lock(first, second)
   elseif kind == 'started' then
