@@ -256,6 +256,17 @@ RSpec.describe "A unique job" do
       RUBY
     end
 
+    it "costs no more to push when many are queued" do
+      first, last = test(<<~RUBY).values_at(0, -1)
+        Array.new(5) do |round|
+          calls = 0
+          TracePoint.new(:call, :c_call, :b_call) { calls += 1 }.enable { 100.times { Unique.perform_async(round, _1) } }
+          calls
+        end
+      RUBY
+      expect(last).to be < first * 1.2
+    end
+
     it "is one Active Job" do
       expect(test("2.times { ActiveUnique.perform_later(0) }; Sidekiq::Job.jobs.size")).to eq 1
     end

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "fake_locks"
 require_relative "lock"
 
 module Sidekiq
@@ -21,19 +22,17 @@ module Sidekiq
           end
         end
 
-        # Under Sidekiq::Testing, a lock is held by a job that is in a fake queue or running. So clearing the jobs
-        # clears the locks.
         def without_duplicates_in_tests(jobs)
-          running = Execution.current.jobs_with_locks if Execution.current.is_a?(InlineExecution)
-          holders = [*Job.jobs, *running].select { locked_in_tests?(_1) }
-          holders = holders.to_h { |job| [UniqueLock.digest_in(job), job["jid"]] }
-          jobs.select do |job|
+          holders = {}
+          kept = jobs.select do |job|
             next true unless UniqueLock.needed_by?(job)
 
             job[UniqueLock::KEY] = UniqueLock.name_for(job)
-            holder = holders[UniqueLock.digest_in(job)] ||= job["jid"]
+            digest = UniqueLock.digest_in(job)
+            holder = holders[digest] ||= FakeLocks.holder(digest) || job["jid"]
             holder.equal?(job["jid"]) || drop(job, holder)
           end
+          kept.tap { FakeLocks.note(_1) }
         end
 
         def drop(job, holder)
@@ -51,13 +50,6 @@ module Sidekiq
             recording.lock(lock, UniqueLock.life(job, job["at"])) if lock
             yield recording, [lock ? job.merge(UniqueLock::KEY => lock) : job]
           end
-        end
-
-        def locked_in_tests?(job)
-          return false unless job.key?(UniqueLock::KEY)
-
-          due = job["at"] || (Compat.milliseconds? ? job["created_at"] / 1000.0 : job["created_at"])
-          Time.now.to_f < due + job["unique_for"].to_f
         end
       end
     end
