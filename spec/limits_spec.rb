@@ -271,6 +271,15 @@ RSpec.describe "sidekiq_limit" do
       expect(await_events("start", 20).map { _1["id"] }).to match_array 0...20
     end
 
+    it "cannot change what perform gets" do
+      script(<<~RUBY)
+        require "sidekiq/testing"
+        Quick.sidekiq_limit concurrency: 1, key: ->(options) { options.delete("account") }
+        Sidekiq::Testing.inline! { Quick.perform_async({ "account" => 1 }) }
+      RUBY
+      expect(ids).to eq [{ "account" => 1 }]
+    end
+
     it "runs under Sidekiq::Testing, where no job waits and Redis is not needed" do
       open_gate
       message = script(<<~RUBY, setup: fixture("limited_jobs"), env: { "REDIS_URL" => "redis://127.0.0.1:#{port}" })

@@ -64,7 +64,7 @@ module Sidekiq
       def wait_list(payload, rules_by_name)
         job = Sidekiq.load_json(payload)
         name = job["wrapped"] || job["class"]
-        rules_by_name[name].wait_list(job)
+        rules_by_name[name].wait_list(job, disposable: true)
       rescue Overdue
         Report.warn("a key block of #{name} has not returned in #{LONGEST_KEY_BLOCK} s, so it runs again on the " \
                     "job's own thread. Keep key blocks quick")

@@ -12,10 +12,13 @@ module Sidekiq
       # These say how Active Job is to rebuild a hash.
       MARKS = %w[_aj_symbol_keys _aj_ruby2_keywords _aj_hash_with_indifferent_access].freeze
 
-      def initialize(job)
+      # A block may change what it is given, so it gets a copy unless the job's hash is disposable.
+      def initialize(job, disposable:)
         @class_name = job["wrapped"]
         data = ActiveJobSupport.data(job)
-        @values = data ? deserialize(data["arguments"]) : job["args"]
+        values = data ? data["arguments"] : job["args"]
+        values = Sidekiq.load_json(Sidekiq.dump_json(values)) unless disposable
+        @values = data ? deserialize(values) : values
       end
 
       # A job whose record is gone must still reach Active Job, though its block cannot do without the record.

@@ -43,9 +43,9 @@ module Sidekiq
         (@under = [inherited, merged]).last
       end
 
-      # Runs the app's key blocks, which may raise.
-      def wait_list(job)
-        arguments = KeyArguments.new(job) if @fair_key || limits.any?(&:key)
+      # Runs the app's key blocks, which may raise. A job's hash is disposable if `perform` will not get it.
+      def wait_list(job, disposable: false)
+        arguments = KeyArguments.new(job, disposable:) if @fair_key || limits.any?(&:key)
         list = +key_text(@fair_key, arguments)
         limits.zip(prefixes) { |limit, prefix| list << prefix << (limit.key ? key_text(limit.key, arguments) : "") }
         UniqueLock.until_start?(job) ? list << ONE_COPY << UniqueLock.digest_in(job) : list
