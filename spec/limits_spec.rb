@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "digest"
+
 RSpec.describe "sidekiq_limit" do
   include WaitListProbes
 
@@ -46,6 +48,18 @@ RSpec.describe "sidekiq_limit" do
       expect(most_at_once).to eq 1
     end
 
+    it "wakes an idle worker whose job waits for a slot that another queue's job frees" do
+      push("CallingPartner", 1)
+      %w[default other].each { worker("-q", _1, lease: 600) }
+      await_events("start")
+      push("AlsoCallingPartner", 2, queue: "other")
+      await_waiting(1)
+      # By the end of these, the worker has made every fetch that it owed the waiting job.
+      (1..3).each { push("Quick", "free", queue: "other") && await_events("done", _1) }
+      open_gate
+      expect(await_events("done", 5).last["id"]).to eq 2
+    end
+
     it "holds for an Active Job, by its arguments as perform gets them" do
       script("[[1, :a], [2, :a], [3, :b]].each { ActiveOneAnAccount.perform_later(_1, account: _2) }", setup: fixture("limited_jobs"))
       worker
@@ -74,6 +88,16 @@ RSpec.describe "sidekiq_limit" do
       eventually { own_keys.grep(/wait-list:a@/).empty? }
       open_gate
       await_events("done", 20)
+      expect(most_at_once).to eq 2
+    end
+
+    it "holds for a subclass that had a rule of its own before its parent got the limit" do
+      push_numbered("Fair", 1..5) { %w[a gate] }
+      worker(setup: "Quick.sidekiq_limit concurrency: 2")
+      await_events("start", 2)
+      await_waiting(3)
+      open_gate
+      await_events("done", 5)
       expect(most_at_once).to eq 2
     end
 
@@ -212,12 +236,48 @@ RSpec.describe "sidekiq_limit" do
       expect([entries("dead").map { _1["args"] }, ids]).to eq [[[1]], [2]]
     end
 
+    describe "of an Active Job whose record does not load outside the app's middleware" do
+      def run_jobs(code) = script("#{code}; nil", setup: fixture("tenant_jobs")).then { worker(setup: fixture("tenant_jobs")) }
+
+      it "gets the other arguments, and the job runs" do
+        run_jobs("%w[strict hidden hidden strict].each_with_index { |id, i| ByAccount.perform_later(i, account: i % 3, documents: [Document.new(id)]) }")
+        await_waiting(1)
+        expect(await_events("start", 3).map { _1["id"] }).to match_array 0..2
+        open_gate
+        await_events("done", 4)
+        expect(entries("retry")).to be_empty
+      end
+
+      it "gets the GlobalID, which is the same key as the record" do
+        run_jobs("%w[strict hidden public].product([1, 2]) { |id, i| ByDocument.perform_later(i, document: Document.new(id)) }")
+        await_events("start", 3)
+        await_waiting(3)
+        expect(own_keys.grep(/:wait-list:/).map { _1[/#(\h+)@/, 1] })
+          .to match_array(%w[strict hidden public].map { Digest::SHA256.hexdigest("gid://spec/Document/#{_1}")[0, 32] })
+      end
+
+      it "leaves a record that is gone to discard_on, and warns if that costs the key" do
+        process = run_jobs("[ByDocument, ByDocumentsId].each { _1.perform_later(1, document: Document.new('gone')) }")
+        await_events("discarded", 2)
+        expect([entries("retry"), process.log.scan(/a key of a (\w+) is nil/)]).to eq [[], [["ByDocumentsId"]]]
+      end
+    end
+
     it "gives any text a key of its own" do
       keys = ["a b", "a|b", "a/b", "a@b", "é", "x" * 5000, "?", "", nil, %w[a b]]
       push_numbered("TwoAnAccount", 0...30) { [keys[_1 % 10]] }
       worker("-c", 30)
       await_waiting(10)
       expect(await_events("start", 20).map { _1["id"] }).to match_array 0...20
+    end
+
+    it "cannot change what perform gets" do
+      script(<<~RUBY)
+        require "sidekiq/testing"
+        Quick.sidekiq_limit concurrency: 1, key: ->(options) { options.delete("account") }
+        Sidekiq::Testing.inline! { Quick.perform_async({ "account" => 1 }) }
+      RUBY
+      expect(ids).to eq [{ "account" => 1 }]
     end
 
     it "runs under Sidekiq::Testing, where no job waits and Redis is not needed" do
@@ -241,6 +301,20 @@ RSpec.describe "sidekiq_limit" do
                         (TwoAnAccount.sidekiq_limit(concurrency: 1, key: -> { 1 }) rescue $!.message), (Quick.sidekiq_fair(key: 1) rescue $!.message)]",
                       setup: fixture("limited_jobs"))
     expect(messages).to match [*wrong.values, /a name of its own/, /\Akey in sidekiq_fair/]
+  end
+
+  it "refuses a block, which is no key" do
+    expect(script("Quick.sidekiq_limit(concurrency: 1) { 1 } rescue $!.message")).to include "takes no block"
+  end
+
+  it "refuses two keys from one helper or loop under one name, and accepts a file that is loaded twice" do
+    file = write("twice.rb", "class Twice < Quick; sidekiq_limit concurrency: 1, key: ->(id) { id }; end")
+    expect(script(<<~RUBY)).to match [/a name of its own/, /a name of its own/, [true, true]]
+      def by(position) = Quick.sidekiq_limit(concurrency: 1, key: ->(*arguments) { arguments[position] })
+      [([0, 1].each { by(_1) } rescue $!.message),
+       (%i[first last].each { Gated.sidekiq_limit(rate: 1, per: 1, key: _1.to_proc) } rescue $!.message),
+       Array.new(2) { load #{file.inspect} }]
+    RUBY
   end
 
   it "is left to another gem that defines it, and boot says so" do

@@ -86,6 +86,16 @@ RSpec.describe "A unique job" do
       expect(messages).to match [/\Aunique_for of Unique is true/, /\Aunique_for of Unique is -1/, /\Aunique_until of Unique is :done/]
     end
 
+    it "refuses a context that is nil, or that JSON cannot hold" do
+      messages = client(<<~RUBY)
+        [nil, Object.new, [1, { "a" => Object.new }], Float::NAN, [nil, { a: 1.5 }]].map do |context|
+          Unique.define_singleton_method(:sidekiq_unique_context) { |_job| context }
+          Unique.perform_async rescue $!.message
+        end
+      RUBY
+      expect([messages, queued.size]).to match [[*[/\Asidekiq_unique_context of Unique returned/] * 4, /\A\h{24}\z/], 1]
+    end
+
     it "is left to Sidekiq Enterprise, where that is loaded" do
       enterprise = "module Sidekiq::Enterprise; end\n"
       expect(script("Array.new(2) { Unique.perform_async(1) }", setup: enterprise + fixture("unique_jobs"))).to all be_a String
@@ -108,6 +118,16 @@ RSpec.describe "A unique job" do
       await_events("start")
       await_leases(6, lease: 1)
       expect(client("Unique.perform_async(1)")).to be_nil
+    end
+
+    it "from its start, if the lock had lapsed in the queue" do
+      client("Unique.set(unique_for: 0.05).perform_async(1)")
+      eventually { locks.empty? }
+      worker
+      eventually { locks.any? }
+      expect(client("Unique.perform_async(1)")).to be_nil
+      open_gate
+      eventually { locks.empty? }
     end
 
     it "through a crash, and gives it up when the recovered job has run" do
@@ -234,6 +254,17 @@ RSpec.describe "A unique job" do
         [push.call, push.call, UniqueByAccount.drain.then { push.call }, Sidekiq::Job.clear_all.then { push.call },
          Time.define_singleton_method(:now) { later }.then { push.call }]
       RUBY
+    end
+
+    it "costs no more to push when many are queued" do
+      first, last = test(<<~RUBY).values_at(0, -1)
+        Array.new(5) do |round|
+          calls = 0
+          TracePoint.new(:call, :c_call, :b_call) { calls += 1 }.enable { 100.times { Unique.perform_async(round, _1) } }
+          calls
+        end
+      RUBY
+      expect(last).to be < first * 1.2
     end
 
     it "is one Active Job" do

@@ -33,9 +33,11 @@ module Sidekiq
       # @option options [String, Symbol] :name classes that use one name share the limit
       # @raise [ArgumentError] on a wrong option
       def sidekiq_limit(**)
+        raise ArgumentError, "sidekiq_limit of #{self} takes no block; pass a lambda as key" if block_given?
+
         limit = Limit.new(self, **)
         RuleRegistry.check(limit)
-        @sidekiq_oxide_rules = sidekiq_oxide_rules.with_limit(limit)
+        @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_limit(limit)
         RuleRegistry.add(self)
       end
 
@@ -49,12 +51,12 @@ module Sidekiq
                 "key in sidekiq_fair of #{self} is #{key.inspect}; it must be a lambda that takes the job's arguments"
         end
 
-        @sidekiq_oxide_rules = sidekiq_oxide_rules.with_fair_key(key)
+        @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_fair_key(key)
         RuleRegistry.add(self)
       end
 
       # @api private
-      def sidekiq_oxide_rules = @sidekiq_oxide_rules || Rules.of(superclass)
+      def sidekiq_oxide_rules = @sidekiq_oxide_rules&.under(Rules.of(superclass)) || Rules.of(superclass)
     end
     private_constant :Macros
   end

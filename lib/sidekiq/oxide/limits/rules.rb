@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "key_arguments"
 require_relative "key_text"
 
 module Sidekiq
@@ -11,7 +12,7 @@ module Sidekiq
       # Keeps two copies of a job with `unique_until: :start` apart. A limit whose size nobody states has one slot.
       ONE_COPY = "|(unique)/0/"
 
-      attr_reader :limits
+      attr_reader :limits, :fair_key
 
       def initialize(limits = [], fair_key = nil)
         @limits = limits.freeze
@@ -30,9 +31,21 @@ module Sidekiq
 
       def with_fair_key(key) = Rules.new(limits, key)
 
-      # Runs the app's key blocks, which may raise.
-      def wait_list(job)
-        arguments = arguments_of(job) if @fair_key || limits.any?(&:key)
+      # A class's own rules with those that it inherits, which can grow later. The result is the same object until they
+      # do, since the classifier tells a change by that.
+      def under(inherited)
+        return self if inherited.none?
+
+        base, merged = @under
+        return merged if base.equal?(inherited)
+
+        merged = limits.reduce(inherited.with_fair_key(fair_key || inherited.fair_key), :with_limit)
+        (@under = [inherited, merged]).last
+      end
+
+      # Runs the app's key blocks, which may raise. A job's hash is disposable if `perform` will not get it.
+      def wait_list(job, disposable: false)
+        arguments = KeyArguments.new(job, disposable:) if @fair_key || limits.any?(&:key)
         list = +key_text(@fair_key, arguments)
         limits.zip(prefixes) { |limit, prefix| list << prefix << (limit.key ? key_text(limit.key, arguments) : "") }
         UniqueLock.until_start?(job) ? list << ONE_COPY << UniqueLock.digest_in(job) : list
@@ -52,9 +65,7 @@ module Sidekiq
 
       def prefixes = @prefixes ||= limits.map { |limit| "|#{limit.id}" }
 
-      def key_text(block, arguments) = KeyText.of((block.call(*arguments) if block && arguments))
-
-      def arguments_of(job) = ActiveJobSupport.data(job) ? ActiveJobSupport.arguments(job) : job["args"]
+      def key_text(block, arguments) = KeyText.of((arguments.key_from(block) if block))
     end
     private_constant :Rules
   end
