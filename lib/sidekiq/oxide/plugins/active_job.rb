@@ -36,13 +36,6 @@ module Sidekiq
           arguments.first if arguments.is_a?(Array) && arguments.first.is_a?(Hash)
         end
 
-        # As `perform` gets them. Nil if a record is gone, for Active Job to deal with as the class has told it to.
-        def arguments(job)
-          ::ActiveJob::Arguments.deserialize(data(job)["arguments"])
-        rescue ::ActiveJob::DeserializationError => e
-          raise unless e.cause.class.name.to_s.end_with?("NotFound")
-        end
-
         private
 
         def on(event)
