@@ -89,6 +89,9 @@ class BatchRows < Suite
 
   def slowest_scripts
     times = redis.call("SLOWLOG", "GET", -1).select { _1[3].first.start_with?("EVAL") }.map { _1[2] / 1000.0 }
-    "longest script #{figure(times.max || 1)} ms, #{times.count { _1 > 10 }} above 10 ms"
+    return "no script above 1 ms" if times.empty?
+
+    "of #{figure(times.size)} scripts above 1 ms, median #{figure(median(times))}, 99th percentile #{figure(percentile(times, 0.99))}, " \
+      "longest #{figure(times.max)}, #{times.count { _1 > 10 }} above 10 ms"
   end
 end
