@@ -31,9 +31,12 @@ class TimeSlices < Suite
   def all_computing
     compare_laps("Ten threads that all compute, for 1 to 2 ms a job", payload("Computing"), 600)
     sides = pairs do |oxide|
-      fill(10, payload("Spanned", 60))
+      # YJIT compiles a method only after 30 calls, so ten jobs alone would run compiled or not as boot had left it.
+      fill(WARM_UP_JOBS, payload("Spanned", 1))
       worker(oxide, setup: JOBS)
-      first, last = await_events("span", 10).flat_map { _1["id"] }.minmax
+      await_events("span", WARM_UP_JOBS)
+      fill(10, payload("Spanned", 60))
+      first, last = await_events("span", WARM_UP_JOBS + 10).last(10).flat_map { _1["id"] }.minmax
       10 / (last - first)
     end
     compare("Ten threads that all compute, 60 times as long a job", "jobs/s", *sides)
