@@ -74,6 +74,12 @@ RSpec.describe "A batch under faults" do
     end
   end
 
+  it "fails a callback whose batch Redis has lost" do
+    redis.call("DEL", "oxide:v1:batch:#{batch_of("")}")
+    worker
+    expect(eventually { entries("retry").first }).to include("error_class" => "Sidekiq::Oxide::Batch::NoSuchBatch")
+  end
+
   describe "as its jobs are deleted" do
     let(:died) { ["b death", "b complete", "b finish"] }
 

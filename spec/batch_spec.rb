@@ -131,7 +131,7 @@ RSpec.describe "A batch" do
       fill_batch { Batch.new.on(:success, "Events#tidy_up", name: "two").on(:finish, Events, name: "child").jobs { Quick.perform_async } }
     RUBY
     worker
-    expect([callbacks_until("b finish"), entries("retry")]).to eq [["two complete", "two success", "two finish", *succeeded], []]
+    expect([callbacks_until("b finish"), entries("retry"), keys_without_expiry]).to eq [["two complete", "two success", "two finish", *succeeded], [], []]
   end
 
   it "keeps a scheduled member that is queued inside another batch's block" do

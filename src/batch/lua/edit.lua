@@ -24,7 +24,13 @@ elseif action == 'delete' and batch.success_at and batch.parent and redis.call('
   -- A callback is tidying up. The parent still has to wait for it, so the batch is hidden now and goes when it ends.
   redis.call('HSET', batch.key, 'deleted', 1, 'linger', 0)
 elseif action == 'delete' then
+  local has_callbacks = redis.call('EXISTS', batch_key(batch.bid, ':callbacks')) == 1
   for _, ending in ipairs(BATCH_KEY_ENDINGS) do redis.call('UNLINK', batch_key(batch.bid, ending)) end
+  if has_callbacks then
+    -- Those that are queued must be able to tell this from a batch that Redis has lost.
+    redis.call('HSET', batch.key, 'deleted', 1)
+    redis.call('EXPIREAT', batch.key, whole(batch.expires_at))
+  end
   redis.call('ZREM', BATCH_INDEX, batch.bid)
   redis.call('ZREM', DEAD_BATCH_INDEX, batch.bid)
   local parent = find_batch(batch.parent)

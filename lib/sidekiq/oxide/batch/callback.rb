@@ -67,8 +67,8 @@ module Sidekiq
 
         # @api private
         def perform(bid, _event, target, options)
-          status = find_status(bid)
-          return Report.warn("#{target} is not called, because batch #{bid} was deleted or has expired") unless status
+          status = status_unless_deleted(bid)
+          return Report.info("#{target} is not called, because batch #{bid} was deleted") unless status
 
           class_name, method = target.split("#")
           Object.const_get(class_name).new.public_send(method, status, options)
@@ -76,10 +76,11 @@ module Sidekiq
 
         private
 
-        def find_status(bid)
+        # A batch that is missing for any other reason fails the job, so that the callback is not lost unseen.
+        def status_unless_deleted(bid)
           Status.new(bid)
         rescue NoSuchBatch
-          nil
+          raise unless BatchStore.current.deleted?(bid)
         end
       end
     end

@@ -69,6 +69,8 @@ module Sidekiq
           end
         end
 
+        def deleted?(bid) = find(bid).nil? || find(bid).fields.key?("deleted")
+
         def note_progress(progress)
           change do
             progress.each do |kind, member, state|

@@ -45,6 +45,8 @@ module Sidekiq
 
         def delete(bid) = edit("delete", bid)
 
+        def deleted?(bid) = call("HEXISTS", key(bid), "deleted") == 1
+
         def note_progress(progress)
           progress.each_slice(PROGRESS_PAGE) { |page| run(Native::BATCH_EDIT_SCRIPT, nil, "progress", *page.flatten) }
         end
