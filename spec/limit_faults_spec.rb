@@ -44,7 +44,6 @@ RSpec.describe "A limit's slot" do
   end
 
   it "is freed after a worker of version 0.1.0 has recovered its job" do
-    skip "version 0.1.0 cannot boot on Redis 6.2" if redis.info("server")["redis_version"].to_i < 7
     victim = holder
     released = start_worker("-q", "none", oxide: :released, lease: 1)
     victim.kill

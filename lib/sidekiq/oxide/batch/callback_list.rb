@@ -7,7 +7,7 @@ module Sidekiq
     class CallbackList
       MOST_FOR_AN_EVENT = 100
 
-      # Nil until they are jobs.
+      # The queue and the size of their jobs: nil and 0 until those are made.
       attr_reader :queue, :bytes
 
       def initialize(bid)

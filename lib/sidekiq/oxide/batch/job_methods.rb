@@ -20,8 +20,10 @@ module Sidekiq
 
         # Whether the method that ours hides is the one to answer.
         def inherited_wins?(job, name)
+          return true unless BatchMembership.current
+
           hidden = Compat.definitions(job.class, name).drop_while { _1.owner != self }[1]
-          !(BatchMembership.current && SidekiqBatch.owns?(hidden))
+          !SidekiqBatch.owns?(hidden)
         end
 
         # As under `delegate_missing_to`.

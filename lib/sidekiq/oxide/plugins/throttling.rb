@@ -23,9 +23,10 @@ module Sidekiq
 
         # Its own way pushes a new job with the same arguments, which no batch, waiter or lock would know.
         def reschedule_throttled(work, target_queue)
-          return super unless work.is_a?(Execution) && Push::PASSED_ON.any? { work.job_hash.key?(_1) }
+          job = work.job_hash if work.is_a?(Execution)
+          return super unless job&.keys&.intersect?(Push::PASSED_ON)
 
-          job = work.job_hash.merge("queue" => target_queue.delete_prefix("queue:"))
+          job = job.merge("queue" => target_queue.delete_prefix("queue:"))
           work.finish(:continued, [[:schedule, Time.now.to_f + retry_in(work), Sidekiq.dump_json(job)]])
         end
       end
