@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require "digest"
+require_relative "fingerprint"
 
 module Sidekiq
   module Oxide
@@ -9,7 +9,6 @@ module Sidekiq
       KEY = "oxide_lock"
       # Exists for as long as any lock does.
       ANY = "oxide:v1:any-unique"
-      KEY_LISTS = %w[_aj_symbol_keys _aj_ruby2_keywords].freeze
 
       class << self
         # Sidekiq Enterprise has an option of the same name.
@@ -22,10 +21,7 @@ module Sidekiq
           wanted_by?(job) && !job.key?(KEY) && Push.new_job?(job) && !Execution.current&.succeeded_by?(job)
         end
 
-        def name_for(job)
-          text = JSON.generate(sorted(context(job)))
-          "#{(Encryption.keyed_digest(job, text) || Digest::SHA256.hexdigest(text))[0, 32]}:#{job["jid"]}"
-        end
+        def name_for(job) = "#{Unique::Fingerprint.of(job)}:#{job["jid"]}"
 
         def digest_in(job) = job[KEY].to_s[/\A\h*/]
 
@@ -41,46 +37,6 @@ module Sidekiq
         def release(jobs)
           locks = jobs.filter_map { |job| job[KEY]&.to_s }
           Sidekiq.redis { _1.call("EVAL", Native::UNLOCK_SCRIPT, 0, *locks) } if locks.any?
-        end
-
-        private
-
-        def context(job)
-          name = job["wrapped"] || job["class"]
-          job_class = JobOptions.class_named(name)
-          return own_context(job_class, job) if job_class.respond_to?(:sidekiq_unique_context)
-
-          # The rest of an Active Job's data is new at each push.
-          [name.to_s, job["queue"], ActiveJobSupport.data(job)&.[]("arguments") || job["args"]]
-        end
-
-        # Nil would make all such jobs equal, and most objects' text shows their address, which would make none so.
-        def own_context(job_class, job)
-          context = job_class.sidekiq_unique_context(job)
-          return context if !context.nil? && comparable?(context)
-
-          raise ArgumentError, "sidekiq_unique_context of #{job_class} returned #{context.inspect[0, 200]}; it must " \
-                               "be text, a number, a record or a list or hash of those"
-        end
-
-        def comparable?(value)
-          case value
-          when Array, Hash then value.all? { |item| comparable?(item) }
-          when Numeric then value.finite?
-          when String, Symbol, Module, true, false, nil then true
-          else value.respond_to?(:to_global_id)
-          end
-        end
-
-        # Equal hashes may have their keys in another order, and so may Active Job's lists of a hash's symbol keys.
-        def sorted(value)
-          case value
-          when Array then value.map { sorted(_1) }
-          when Hash
-            pairs = value.map { |key, item| [key.to_s, KEY_LISTS.include?(key) ? item.sort : sorted(item)] }
-            pairs.sort_by(&:first).to_h
-          else value.respond_to?(:to_global_id) ? value.to_global_id.to_s : value
-          end
         end
       end
     end
