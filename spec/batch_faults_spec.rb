@@ -132,7 +132,7 @@ RSpec.describe "A batch under faults" do
     def die_at(request) = <<~RUBY
       requests = 0
       RedisClient.register(Module.new { define_method(:call) { |command, *rest, &block|
-        Process.kill("KILL", Process.pid) if command.first == "EVAL" && (requests += 1) == #{request}
+        Process.kill("KILL", Process.pid) if command.first == "EVALSHA" && (requests += 1) == #{request}
         super(command, *rest, &block)
       } })
       fill_batch { Quick.perform_bulk((1..2000).zip) }

@@ -41,10 +41,10 @@ RSpec.describe "A unique job" do
       expect([entries("schedule").size, lock_life]).to match [1, be_between(4000, 4200)]
     end
 
-    it "costs one round trip, and one for each slice of a bulk push" do
+    it "costs one round trip once Redis knows the script, and one for each slice of a bulk push" do
       jids = client("Unique.perform_async(1); Unique.perform_bulk([1, 2, 2, 3, 4, 3].zip, batch_size: 3)")
       expect([jids, queued_ids]).to match [[nil, String, nil, String, String, nil], [1, 2, 3, 4]]
-      expect(redis.command_counts.slice("eval", "evalsha", "multi")).to eq("eval" => 3)
+      expect(redis.command_counts.slice("eval", "evalsha", "multi")).to eq("evalsha" => 3, "eval" => 1)
     end
 
     it "lets one of many processes win" do

@@ -4,6 +4,7 @@ module Sidekiq
   module Oxide
     # Takes the parts of an outermost `jobs` block to Redis. `src/batch/lua/fill.lua` is the other side.
     class RedisFill
+      SCRIPT = RedisScript.new(Native::BATCH_FILL_SCRIPT)
       RENEWALS_PER_LEASE = 4
 
       # The jids that were dropped as duplicates, where the block returns a list.
@@ -102,7 +103,7 @@ module Sidekiq
 
       def request(arguments = [], **flags)
         header = JSON.generate(@request.merge(parts: @parts_sent, **flags))
-        Sidekiq::Client.via(@pool) { RedisBatchStore.run(Native::BATCH_FILL_SCRIPT, @request[:root], header, *arguments) }
+        Sidekiq::Client.via(@pool) { RedisBatchStore.run(SCRIPT, @request[:root], header, *arguments) }
       end
     end
     private_constant :RedisFill

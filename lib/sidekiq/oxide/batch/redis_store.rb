@@ -14,6 +14,7 @@ module Sidekiq
       PAGE = 500
       # Each of these jobs may be of another batch.
       PROGRESS_PAGE = 100
+      EDIT = RedisScript.new(Native::BATCH_EDIT_SCRIPT)
 
       class << self
         def new_fill(root) = RedisFill.new(root)
@@ -48,7 +49,7 @@ module Sidekiq
         def deleted?(bid) = call("HEXISTS", key(bid), "deleted") == 1
 
         def note_progress(progress)
-          progress.each_slice(PROGRESS_PAGE) { |page| run(Native::BATCH_EDIT_SCRIPT, nil, "progress", *page.flatten) }
+          progress.each_slice(PROGRESS_PAGE) { |page| run(EDIT, nil, "progress", *page.flatten) }
         end
 
         def count(index) = call("ZCARD", INDEXES[index])
@@ -63,8 +64,8 @@ module Sidekiq
           end
         end
 
-        def run(script, bid, *)
-          call("EVAL", script, 0, *)
+        def run(script, bid, *arguments)
+          script.call(arguments)
         rescue RedisClient::CommandError => e
           case e.message
           when /\ANOSUCHBATCH/ then raise Batch::NoSuchBatch.of(bid), cause: nil
@@ -79,7 +80,7 @@ module Sidekiq
 
         def key(bid, ending = "") = "oxide:v1:batch:#{bid}#{ending}"
 
-        def edit(action, bid, *) = run(Native::BATCH_EDIT_SCRIPT, bid, action, bid, *)
+        def edit(action, bid, *) = run(EDIT, bid, action, bid, *)
 
         def call(*command) = Sidekiq.redis { |redis| redis.call(*command) }
       end

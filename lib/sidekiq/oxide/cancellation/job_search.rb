@@ -6,6 +6,7 @@ module Sidekiq
     # The script that finds the job also removes and settles it, unless a process has it.
     class JobSearch
       PLACES_A_SCRIPT = 200
+      SEARCH = RedisScript.new(Native::CANCEL_SEARCH_SCRIPT)
 
       # The kinds are those of `src/admission/lua/cancel.lua`.
       Place = Struct.new(:state, :kind, :name, :queue)
@@ -39,7 +40,7 @@ module Sidekiq
 
       def step(places, *position)
         named = places.flat_map { |place| [place.kind, place.name, place.queue.to_s] }
-        redis("EVAL", Native::CANCEL_SEARCH_SCRIPT, 1, Native::NEVER_SET, @id, Native::WAITER_TTL, *position, *named)
+        SEARCH.call([@id, Native::WAITER_TTL, *position, *named], keys: [Native::NEVER_SET])
       end
 
       def working_sets = redis("ZRANGE", WorkerFetches::LEASES, 0, -1).map { Place.new(:fetched, "working", _1) }

@@ -8,6 +8,7 @@ module Sidekiq
     module RedisCancel
       # A worker soon starts, drops or returns a job that it has fetched. This is how long each search waits for that.
       PAUSES = [0, 0.05, 0.2].freeze
+      RECORD = RedisScript.new(Native::CANCEL_RECORD_SCRIPT)
 
       class << self
         def call(id)
@@ -26,8 +27,7 @@ module Sidekiq
         private
 
         def record(id)
-          bounds = [Native::CANCELLATION_LIFE, Native::MOST_CANCELLATIONS]
-          Sidekiq.redis { _1.call("EVAL", Native::CANCEL_RECORD_SCRIPT, 1, Native::NEVER_SET, id, *bounds) }
+          RECORD.call([id, Native::CANCELLATION_LIFE, Native::MOST_CANCELLATIONS], keys: [Native::NEVER_SET])
         end
 
         def end_job(id)

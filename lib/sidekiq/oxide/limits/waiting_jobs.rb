@@ -5,6 +5,7 @@ module Sidekiq
     # Empties a queue's wait lists and held jobs, in the Redis that Sidekiq's own API would use.
     module WaitingJobs
       QUEUES = "oxide:v1:waiting-queues"
+      RELEASE = RedisScript.new(Native::RELEASE_SCRIPT)
 
       class << self
         def queues = Sidekiq.redis { _1.call("SMEMBERS", QUEUES) }.sort
@@ -21,10 +22,9 @@ module Sidekiq
         private
 
         def in_steps(*arguments)
-          command = ["EVAL", Native::RELEASE_SCRIPT, 1, Native::NEVER_SET, *arguments]
           total = 0
           loop do
-            count, left, payloads, held = Sidekiq.redis { _1.call(*command) }
+            count, left, payloads, held = RELEASE.call(arguments, keys: [Native::NEVER_SET])
             yield payloads if payloads.any?
             total += count
             return [total, held == 1] if left.zero?

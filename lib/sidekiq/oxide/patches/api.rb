@@ -17,7 +17,10 @@ module Sidekiq
         MOST_LATE_JOBS = 50_000
         # What the keys that we add to a job begin with.
         OWN_KEYS = "oxide_"
-        FORGET_EMPTY_QUEUE = "if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SREM', KEYS[2], ARGV[1]) end"
+        CLEAR = RedisScript.new(Native::CLEAR_SCRIPT)
+        FORGET_EMPTY_QUEUE = RedisScript.new(<<~LUA)
+          if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SREM', KEYS[2], ARGV[1]) end
+        LUA
 
         class << self
           def patches
@@ -41,7 +44,7 @@ module Sidekiq
             began = Sidekiq.redis { _1.call("TIME") }.then { |seconds, micros| seconds.to_i + (micros.to_i / 1e6) }
             left = size + MOST_LATE_JOBS
             while left.positive?
-              removed, has_more = Sidekiq.redis { _1.call("EVAL", Native::CLEAR_SCRIPT, 0, key, kind, PAGE, began) }
+              removed, has_more = CLEAR.call([key, kind, PAGE, began])
               left = has_more.zero? ? 0 : left - removed
             end
           end
@@ -51,7 +54,7 @@ module Sidekiq
           def clear
             if Api.any_to_release?
               Api.clear_in_pages("queue:#{name}", "list", size)
-              Sidekiq.redis { _1.call("EVAL", FORGET_EMPTY_QUEUE, 2, "queue:#{name}", "queues", name) }
+              FORGET_EMPTY_QUEUE.call([name], keys: ["queue:#{name}", "queues"])
             else
               super
             end

@@ -28,7 +28,7 @@ module Sidekiq
           connection = PushRecording.connection(pipeline, redis_pool)
           return super(connection, Encryption.encrypt(jobs)) if !Push.any_unique?(jobs) || Setup.testing?
 
-          UniquePush.write(connection, jobs) { |recording, part| super(recording, Encryption.encrypt(part)) }
+          UniquePush.write(connection, redis_pool, jobs) { |writes, part| super(writes, Encryption.encrypt(part)) }
         end
       end
     end

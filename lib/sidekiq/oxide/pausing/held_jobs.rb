@@ -6,6 +6,7 @@ module Sidekiq
     module HeldJobs
       INDEX = "oxide:v1:held-lists"
       LIST_PREFIXES = %w[oxide:v1:held-first: oxide:v1:held:].freeze
+      RESUME = RedisScript.new(Native::RESUME_SCRIPT)
 
       class << self
         # Each class and queue that has held jobs.
@@ -23,7 +24,7 @@ module Sidekiq
         # Our fetch would find them where they are, but other workers and scalers see only the queue.
         def return_to_queues(job_class)
           lists.select { |name, _| name == job_class }.each do |list|
-            nil while Sidekiq.redis { _1.call("EVAL", Native::RESUME_SCRIPT, 1, Native::NEVER_SET, *list) } == 1
+            nil while RESUME.call(list, keys: [Native::NEVER_SET]) == 1
           end
         end
       end

@@ -11,26 +11,27 @@ module Sidekiq
     module SidekiqBatch
       FIELD_PREFIX = "oxide:"
 
-      IS_COUNTED = <<~LUA
+      RETURN_IF_COUNTED = <<~LUA
         local batch, jids, field, jid = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
         local state = redis.call('HGET', batch, field)
         if state == 'counted' or (state and redis.call('SISMEMBER', jids, jid) == 0) then return 1 end
       LUA
+      IS_COUNTED = RedisScript.new(RETURN_IF_COUNTED)
 
       # A batch that has succeeded is deleted, and neither script may bring its keys back.
-      BEGIN_COUNT = <<~LUA.freeze
-        #{IS_COUNTED}
+      BEGIN_COUNT = RedisScript.new(<<~LUA)
+        #{RETURN_IF_COUNTED}
         if redis.call('EXISTS', batch) == 0 then return end
         redis.call('HSET', batch, field, 'counting')
         redis.call('SADD', jids, jid)
       LUA
 
-      END_COUNT = <<~LUA
+      END_COUNT = RedisScript.new(<<~LUA)
         if redis.call('HEXISTS', KEYS[1], ARGV[1]) == 1 then redis.call('HSET', KEYS[1], ARGV[1], 'counted') end
       LUA
 
       # The gem adds a pending job to the parent batch each time that it counts a failure, even of the same job.
-      HAS_NOT_FAILED = <<~LUA
+      HAS_NOT_FAILED = RedisScript.new(<<~LUA)
         if redis.call('EXISTS', KEYS[1]) == 1 and redis.call('SISMEMBER', KEYS[3], ARGV[2]) == 0 then return 1 end
       LUA
 
@@ -70,7 +71,7 @@ module Sidekiq
 
         def run(script, bid, jid)
           keys = ["BID-#{bid}", "BID-#{bid}-jids", "BID-#{bid}-failed"]
-          Sidekiq.redis { |redis| redis.call("EVAL", script, keys.size, *keys, "#{FIELD_PREFIX}#{jid}", jid.to_s) }
+          script.call(["#{FIELD_PREFIX}#{jid}", jid.to_s], keys:)
         end
       end
 

@@ -9,6 +9,7 @@ module Sidekiq
       KEY = "oxide_lock"
       # Exists for as long as any lock does.
       ANY = "oxide:v1:any-unique"
+      UNLOCK = RedisScript.new(Native::UNLOCK_SCRIPT)
 
       class << self
         # Sidekiq Enterprise has an option of the same name.
@@ -36,7 +37,7 @@ module Sidekiq
         # For jobs that Sidekiq's API has deleted.
         def release(jobs)
           locks = jobs.filter_map { |job| job[KEY]&.to_s }
-          Sidekiq.redis { _1.call("EVAL", Native::UNLOCK_SCRIPT, 0, *locks) } if locks.any?
+          UNLOCK.call(locks) if locks.any?
         end
       end
     end

@@ -7,16 +7,18 @@ module Sidekiq
   module Oxide
     # Writes unique jobs together with their locks. A duplicate loses its jid, which is what Sidekiq's client returns.
     module UniquePush
+      SCRIPT = RedisScript.new(Native::UNIQUE_PUSH_SCRIPT)
+
       class << self
         # The block is Sidekiq's own write of jobs. One script, in the client's pipeline, takes its place.
-        def write(connection, jobs, &)
+        def write(connection, pool, jobs, &)
           locks = jobs.map { |job| UniqueLock.name_for(job) if UniqueLock.needed_by?(job) }
           return yield connection, jobs if locks.none?
           return record(connection, jobs, locks, &) if connection.is_a?(PushRecording::Connection)
 
           writes = []
           record(PushRecording::Connection.new(connection, writes), jobs, locks, &)
-          connection.call("EVAL", Native::UNIQUE_PUSH_SCRIPT, 0, *PushRecording.arguments(writes)) do |refused|
+          SCRIPT.call_in(connection, pool, PushRecording.arguments(writes)) do |refused|
             by_lock = locks.zip(jobs).to_h
             refused.each { |lock, holder| drop(by_lock[lock], holder) }
           end
