@@ -160,17 +160,12 @@ RSpec.describe "Cancelling a job" do
     expect(command("cancel", jid).tap(&:wait).log).to match(/may still run a cancelled job: "[^"]*:#{stock.pid}:.*found no running or stored job/m)
   end
 
-  it "stops its own running job beside a released worker, and names that one for a job that it has" do
-    released = start_worker("-q", "old", oxide: :released)
-    start_worker
-    old, new = %w[old default].map { |queue| push("Gated", queue, queue:) }
-    await_events("start", 2)
-    eventually { redis.call("SCARD", "processes") == 2 && redis.call("HLEN", "oxide:v1:processes") == 2 }
-    expect(command("cancel", old).tap(&:wait).log).to include("was not found running").and match(/may still run a cancelled job: "[^"]*:#{released.pid}:\h+"$/)
-    expect(cancel(new)).to eq ["running"]
-    eventually { jobs_in_working_sets == 1 }
-    open_gate
-    expect([await_events("done").map { _1["id"] }, entries("retry")]).to eq [["old"], []]
+  it "stops a job that runs on a worker of the last release" do
+    start_worker(oxide: :released)
+    jid = push("Gated", 1).tap { await_events("start") }
+    expect(cancel(jid)).to eq ["running"]
+    eventually { jobs_in_working_sets.zero? }
+    expect([ids, entries("retry")]).to eq [[], []]
   end
 
   it "stops, drops and holds jobs where Redis refuses client tracking" do

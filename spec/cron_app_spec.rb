@@ -99,18 +99,10 @@ RSpec.describe "Cron and the app" do
       eventually { queued("far").size > pushed }
     end
 
-    { "Europe/Berlin" => "follows a zone", nil => "leaves alone a nameless zone" }.each do |zone, behaviour|
-      it "#{behaviour} that a worker of version 0.1.0 registered" do
-        timing = JSON.generate(cron: "0 3 * * *", zone:, enabled: true)
-        redis.call("HSET", "oxide:v1:cron:entries", "nightly", JSON.generate(timing:, class: "Quick", file: "abc", last: Time.now.to_i))
-        redis.call("ZADD", "oxide:v1:cron:files", Time.now.to_i, "abc")
-        2.times do
-          process = monitor(nightly)
-          process.await("are left to them") unless zone
-          process.stop
-        end
-        expect(zones).to eq("nightly" => zone)
-      end
+    it "leaves the lines without a zone to workers whose zone has no name" do
+      redis.call("HSET", "oxide:v1:cron:app", "zone", "")
+      expect(monitor(nightly).await("are left to them")).to be_truthy
+      expect(zones).to be_empty
     end
   end
 

@@ -42,17 +42,12 @@ RSpec.describe "An operator's control of cron" do
     ours = worker(yearly)
     worker(each_second, oxide: :released)
     cron("disable", "tick")
-    # As if the command's own hold were about to end.
-    entry = JSON.parse(redis.call("HGET", "oxide:v1:cron:entries", "tick")).merge("last" => Time.now.to_i + 2)
-    redis.call("HSET", "oxide:v1:cron:entries", "tick", JSON.generate(entry))
-    redis.call("ZADD", "oxide:v1:cron:disabled", entry["last"], "tick")
     await_ticks(1)
     redis.call("DEL", "queue:ticks")
     await_ticks(3)
     expect(queued("ticks")).to be_empty
 
     ours.stop
-    redis.call("DEL", "oxide:v1:cron:polled")
     enabled_at = Time.now.to_i
     cron("enable", "tick")
     eventually { queued("ticks").any? }

@@ -87,12 +87,12 @@ RSpec.describe "Cron from Ruby" do
       expect([queued("b"), statuses.keys, own_keys.grep(/cron:(added|revision|disabled|pending)/)]).to eq [[], ["filed"], []]
     end
 
-    it "is pushed once by forked workers, and passed over by a released worker and monitor" do
+    it "is pushed once by forked workers, beside a worker and a monitor of the last release" do
       file = write("cron.yml", "filed: { cron: '* * * * * *', class: Quick, queue: filed }")
       released = start_worker(oxide: :released, cron_file: file)
-      release = File.join(Sandbox::ROOT, "tmp/released")
+      release = Sandbox::RELEASED
       monitor = spawn_child(RbConfig.ruby, "-I", "#{release}/lib", "#{release}/exe/sidekiq-oxide", "monitor", "--port", Ports.take.to_s, "--cron-file", file)
-      monitor.await("0.1.0 is active")
+      monitor.await("is active")
       launch(processes: 2, setup: 'Sidekiq::Oxide.cron.register("@every 1s", Quick, queue: "own", include_metadata: true)').await("Ready, with")
       cron('cron.add("tick", "@every 1s", Quick, queue: "added", include_metadata: true)')
       eventually { %w[filed own added].all? { queued(_1).size >= 4 } }

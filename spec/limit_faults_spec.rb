@@ -43,11 +43,11 @@ RSpec.describe "A limit's slot" do
     expect([ids("start"), jobs_in_wait_lists]).to eq [[1, 1], 2]
   end
 
-  it "is freed after a worker of version 0.1.0 has recovered its job" do
+  it "is freed after a worker of the last release has recovered its job" do
     victim = holder
     released = start_worker("-q", "none", oxide: :released, lease: 1)
     victim.kill
-    released.await("Recovered 1 jobs")
+    released.await("Recovered 1 job")
     open_gate
     worker
     expect(await_events("done", 3).map { _1["id"] }).to match_array 1..3

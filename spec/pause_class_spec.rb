@@ -145,10 +145,10 @@ RSpec.describe "Pausing a class" do
       expect(own_keys.grep(/held/)).to be_empty
     end
 
-    it "names a released worker, which runs the new jobs that it fetches and leaves the held ones" do
-      released = start_worker(oxide: :released)
-      eventually { redis.call("SCARD", "processes") == 2 && redis.call("HLEN", "oxide:v1:processes") == 2 }
-      expect(output("pause", "--class", "Quick")).to match(/warning: Quick is paused, but not for .*: "[^"]*:#{released.pid}:\h+"\n\z/)
+    it "names a stock worker, which runs the new jobs that it fetches and leaves the held ones" do
+      stock = start_worker(oxide: false)
+      eventually { redis.call("SCARD", "processes") == 2 }
+      expect(output("pause", "--class", "Quick")).to match(/warning: Quick is paused, but not for .*: "[^"]*:#{stock.pid}:\h+"\n\z/)
       holder.stop
       push("Quick", "new")
       await_events("done")

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Beside a worker of version 0.1.0" do
+RSpec.describe "Beside a worker of the last release" do
   def worker(version, *, **) = start_worker(*, lease: 1, max_recoveries: 2, oxide: version == :released ? :released : true, **)
 
   %i[released current].permutation.each do |crashing, recovering|
@@ -33,7 +33,7 @@ RSpec.describe "Beside a worker of version 0.1.0" do
     victim = worker(:current).tap { await_events("start") }
     recovering = worker(:released, "-q", "none")
     victim.kill
-    recovering.await("Recovered 1 jobs")
+    recovering.await("Recovered 1 job")
     worker(:current)
     expect([await_job_errors, ids("start")]).to eq [["Sidekiq::Oxide::JobInterrupted"], [1]]
   end

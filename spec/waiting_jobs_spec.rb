@@ -98,12 +98,6 @@ RSpec.describe "Jobs that wait for a limit or a turn" do
       run("recover")
       expect_last_release
     end
-
-    it "for a job that has left its working set, as at a recovery by 0.1.0, are released for good" do
-      crash
-      redis.call("DEL", *own_keys.grep(/:working:/))
-      expect(run("release")).to eq [0, "Returned 4 jobs to default\n"]
-    end
   end
 
   it "go with their queue when it is cleared, and so do their locks" do

@@ -14,6 +14,8 @@ module Sandbox
   ROOT = File.expand_path("../..", __dir__)
   SIDEKIQ = Gem.bin_path("sidekiq", "sidekiq")
   EXTRAS = File.join(ROOT, ".toolchain/extras/bin")
+  # bin/build-released makes it.
+  RELEASED = File.join(ROOT, "tmp/released")
   WITHOUT_BUNDLER = { "RUBYOPT" => nil, "BUNDLER_SETUP" => nil, "RUBYLIB" => [File.join(ROOT, "lib"), *ENV.fetch("RUBYLIB", nil)].join(":") }.freeze
 
   def dir = @dir ||= Dir.mktmpdir("oxide")
@@ -146,10 +148,8 @@ module Sandbox
 
   private
 
-  # bin/build-released makes it.
   def released_gem
-    skip "version 0.1.0 cannot boot before Redis 7, as its scripts begin with a shebang" if redis.info("server")["redis_version"].to_i < 7
-    path = File.join(ROOT, "tmp/released/lib/sidekiq/oxide.rb")
+    path = File.join(RELEASED, "lib/sidekiq/oxide.rb")
     File.exist?(path) ? path : missing("the released gem")
   end
 

@@ -12,7 +12,6 @@ use super::capsule_buffer::Conditions;
 use super::exchange::{Exchange, Step};
 use super::standby::Membership;
 use super::wakeup::Watch;
-use crate::recovery::incidents;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::{Service, Task};
 use crate::store::dead_set::DeadSetLimits;
@@ -43,7 +42,7 @@ pub(crate) fn start(
         watch: Watch::new(Instant::now()),
         memberships: Membership::of_each_capsule(fetcher, owner),
         reconciled_epoch: 0,
-        last_recovery: (None, None),
+        last_recovery: None,
         resend_held_at: None,
         reported_refusals: BTreeSet::new(),
     };
@@ -97,8 +96,8 @@ struct Session {
     memberships: Vec<Membership>,
     /// The last epoch in which the ledger was squared with Redis; zero before the first.
     reconciled_epoch: u64,
-    /// The time of the last recovery of this process that it knows of: by Redis's record, and by the incidents.
-    last_recovery: (Option<f64>, Option<f64>),
+    /// The time of the last recovery of this process that it knows of.
+    last_recovery: Option<f64>,
     resend_held_at: Option<Instant>,
     reported_refusals: BTreeSet<String>,
 }
@@ -199,16 +198,8 @@ impl Session {
     fn restore_missing(&mut self, redis: &mut Socket, found: &Registration) -> RedisResult<()> {
         let working_set_survived = found.created <= self.reconciled_epoch;
         let missing = self.fetcher.state.lock().ledger.missing(&found.tickets, working_set_survived);
-        if missing.is_empty() && working_set_survived {
-            self.last_recovery.0 = found.recovered_at;
-            return Ok(());
-        }
-        // A peer of version 0.1 leaves only an incident.
-        let last_recovery = (found.recovered_at, incidents::last_recovery_of(redis, self.working_set.owner())?);
-        let is_new = |now: Option<f64>, before| now.is_some() && now != before;
-        let was_recovered = is_new(found.recovered_at, self.last_recovery.0)
-            || (found.recovered_at.is_none() && is_new(last_recovery.1, self.last_recovery.1));
-        self.last_recovery = last_recovery;
+        let known = std::mem::replace(&mut self.last_recovery, found.recovered_at);
+        let was_recovered = found.recovered_at.is_some() && found.recovered_at != known;
 
         for (ticket, payload) in missing {
             if was_recovered {

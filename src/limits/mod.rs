@@ -13,15 +13,14 @@ pub mod limiter;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use redis::RedisResult;
 use serde::Deserialize;
 use serde_json::json;
 
 pub use classifier::Classifier;
 
-use crate::store::{Script, Socket, keys};
+use crate::store::keys;
 
-/// Builds a [`Script`] from the files that keep the wait lists, and then the named ones, which lie beside the caller.
+/// Builds a [`Script`](crate::store::Script) from the files that keep the wait lists, and then the named ones, which lie beside the caller.
 macro_rules! wait_list_script {
     ($($file:literal),+) => {
         $crate::store::script!(
@@ -52,8 +51,6 @@ macro_rules! wait_list_source {
 }
 pub(crate) use wait_list_source;
 
-static SWEEP: Script = wait_list_script!("lua/sweep.lua");
-
 /// Returns a queue's waiting and held jobs to it, or deletes them. Ruby sends this on Sidekiq's own connection, as the
 /// API that clears a queue does.
 pub const RELEASE_SCRIPT: &str = wait_list_source!("lua/release.lua");
@@ -81,9 +78,4 @@ impl Rules {
         let classes: BTreeMap<_, _> = self.classes.iter().map(|name| (name, true)).collect();
         json!({ "classes": classes, "sizes": self.sizes }).to_string().into()
     }
-}
-
-/// Frees the slots that an older version's recovery has left behind. Returns the queues that have waiting jobs.
-pub(crate) fn sweep(redis: &mut Socket, owner: &str) -> RedisResult<Vec<Vec<u8>>> {
-    SWEEP.key(keys::LEASES).arg(owner).invoke(redis)
 }

@@ -28,7 +28,7 @@ pub enum Incident {
         process: String,
         /// How many jobs.
         count: usize,
-        /// The first few of them, for earlier versions, which read and write no `jobs`.
+        /// The ids of the first few. A record that version 0.1.0 stored has only these.
         jids: Vec<String>,
         /// The oldest of them, up to a limit.
         #[serde(default)]
@@ -76,7 +76,7 @@ pub(super) fn describe_recovery(owner: &str, jobs: &[ReturnedJob]) -> Vec<String
     lines
 }
 
-/// Newest first. The jobs of an earlier version's recovery have only their jids.
+/// Newest first.
 pub(crate) fn read(redis: &mut Socket) -> RedisResult<Vec<Incident>> {
     let mut incidents = store::history::read(redis, keys::INCIDENTS)?;
     for incident in &mut incidents {
@@ -87,14 +87,6 @@ pub(crate) fn read(redis: &mut Socket) -> RedisResult<Vec<Incident>> {
         }
     }
     Ok(incidents)
-}
-
-/// When a peer last recovered this process's jobs, if that is still listed.
-pub(crate) fn last_recovery_of(redis: &mut Socket, owner: &str) -> RedisResult<Option<f64>> {
-    Ok(read(redis)?.into_iter().find_map(|incident| match incident {
-        Incident::Recovery { at, process, .. } if process == owner => Some(at),
-        _ => None,
-    }))
 }
 
 pub(super) fn record(redis: &mut Socket, incident: &Incident) -> RedisResult<()> {

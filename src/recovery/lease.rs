@@ -15,7 +15,7 @@ use crate::runtime::service::Task;
 use crate::store::{Connection, Script, Socket, Store, keys, script};
 use crate::telemetry::costs::fleet::CostWriter;
 use crate::working_set::Cause;
-use crate::{Waker, batch, limits};
+use crate::{Waker, batch};
 
 static RENEW: Script = script!("renew.lua");
 
@@ -48,7 +48,6 @@ struct Holder {
 struct Findings {
     /// Each lapsed lease, with its deadline.
     lapsed: Vec<(String, u64)>,
-    has_wait_lists: bool,
     has_batch_fills: bool,
 }
 
@@ -75,18 +74,13 @@ impl Lease {
 impl Task for Lease {
     fn run_once(&mut self, _: &Waker) -> Duration {
         let (began, lease) = (Instant::now(), self.holder.lease);
-        let Ok(Findings { lapsed, has_wait_lists, has_batch_fills }) =
-            self.connection.run(|redis| self.holder.renew(redis))
-        else {
+        let Ok(Findings { lapsed, has_batch_fills }) = self.connection.run(|redis| self.holder.renew(redis)) else {
             self.holder.failures += 1;
             return self.connection.backoff();
         };
         let next = began + lease / RENEWALS_PER_LEASE;
         // These are tried again next round, and none may keep the renewal waiting for long.
         let _ = self.connection.run(|redis| self.holder.sweep(redis, &lapsed, next));
-        if has_wait_lists && let Ok(queues) = self.connection.run(|redis| limits::sweep(redis, &self.holder.owner)) {
-            self.holder.fetcher.note_waiting_queues(&queues);
-        }
         if has_batch_fills {
             let _ = self.connection.run(|redis| batch::adopt_fills(redis, next));
         }
@@ -111,18 +105,21 @@ impl Holder {
         });
         let mut script =
             RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE, keys::WAITING_QUEUES, keys::BATCH_FILLS]);
-        let Some((now, lapsed, has_wait_lists, has_batch_fills)) =
+        let Some((now, lapsed, waiting_queues, has_batch_fills)): Option<(_, _, Vec<Vec<u8>>, _)> =
             script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)?
         else {
             self.fetcher.lease_lost();
             return Ok(Findings::default());
         };
         self.fetcher.lease_renewed(asked);
+        if !waiting_queues.is_empty() {
+            self.fetcher.note_waiting_queues(&waiting_queues);
+        }
         if std::mem::take(&mut self.failures) > 1 && self.renewed > 0 {
             self.excused = Some(self.renewed + lease / 2..=now + lease);
         }
         self.renewed = now;
-        Ok(Findings { lapsed, has_wait_lists, has_batch_fills })
+        Ok(Findings { lapsed, has_batch_fills })
     }
 
     /// Whatever is left at `until` waits for the next round, so that this process's own lease is renewed in time.

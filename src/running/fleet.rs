@@ -9,7 +9,7 @@ use super::requests::{Answer, ListedJob, MOST_OPEN, Request};
 use crate::store::keys;
 use crate::{Error, Pool, Result, Waker};
 
-/// Only a worker that is dead, cut off or of an earlier version makes the asker wait this long.
+/// Only a worker that is dead or cut off makes the asker wait this long.
 const ANSWER_WAIT: Duration = Duration::from_millis(900);
 const POLL: Duration = Duration::from_millis(2);
 

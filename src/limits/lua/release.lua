@@ -35,12 +35,10 @@ local function empty_next_list(fair)
   update_turn(queue, fair)
 end
 
--- A hold whose job version 0.1 has recovered does not count: with no newer worker left, nothing would ever end it.
 local function has_holder()
   for _, owner in ipairs(redis.call('SMEMBERS', HOLDERS)) do
     for _, field in ipairs(redis.call('HKEYS', holds_key(owner))) do
-      local is_ours = field:match('^%d+:%d+:(.*)$') == queue.name
-      if is_ours and redis.call('HEXISTS', PREFIX .. 'working:' .. owner, field) == 1 then return true end
+      if field:match('^%d+:%d+:(.*)$') == queue.name then return true end
     end
   end
   return false

@@ -4,17 +4,12 @@ use std::collections::BTreeMap;
 
 use redis::RedisResult;
 
-use super::added::ADDED_FILE;
-use super::line::Line;
-use super::status::{Stored, Timing};
 use crate::store::{Socket, keys};
 
 const ZONE_FIELD: &str = "zone";
 /// `register.lua` knows these two prefixes as well.
 const CLASS_FIELD: &str = "class:";
-const MONITOR_FILE: &str = "monitor:";
-/// The file of a monitor that has heard from no worker, so that its zone is no evidence of theirs.
-const LONE_MONITOR_FILE: &str = "monitor:alone:";
+pub(super) const MONITOR_FILE: &str = "monitor:";
 
 #[derive(Default)]
 pub(super) struct App {
@@ -37,28 +32,9 @@ impl App {
         let found: Vec<Option<String>> =
             redis::cmd("HMGET").arg(keys::CRON_APP).arg(ZONE_FIELD).arg(fields).query(redis)?;
         let mut found = found.into_iter();
-        let zone = match found.next().flatten() {
-            Some(name) => Some(Some(name).filter(|name| !name.is_empty())),
-            None => zone_of_entries(redis)?,
-        };
+        let zone = found.next().flatten().map(|name| Some(name).filter(|name| !name.is_empty()));
         self.zone = zone.or(self.zone.take());
         self.classes.extend(classes.iter().zip(found).filter_map(|(name, json)| Some(((*name).to_owned(), json?))));
         Ok(())
     }
-
-    pub fn monitor_file_prefix(&self) -> &'static str {
-        if self.zone.is_some() { MONITOR_FILE } else { LONE_MONITOR_FILE }
-    }
-}
-
-/// Workers of version 0.1.0 register only their entries, where a line without a zone shows the one that they use.
-fn zone_of_entries(redis: &mut Socket) -> RedisResult<Option<Option<String>>> {
-    let entries: Vec<String> = redis::cmd("HVALS").arg(keys::CRON_ENTRIES).query(redis)?;
-    let entries = entries.iter().filter_map(|json| serde_json::from_str::<Stored>(json).ok());
-    let mut entries: Vec<_> =
-        entries.filter(|entry| !entry.file.starts_with(LONE_MONITOR_FILE) && entry.file != ADDED_FILE).collect();
-    entries.sort_by_key(|entry| (entry.file.starts_with(MONITOR_FILE), -entry.last));
-    let mut timings = entries.iter().filter_map(|entry| serde_json::from_str::<Timing>(&entry.timing).ok());
-    let zoneless = timings.find(|timing| Line::parse(&timing.cron, None).is_ok_and(|line| !line.has_own_zone()));
-    Ok(zoneless.map(|timing| timing.zone))
 }

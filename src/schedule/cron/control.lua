@@ -7,12 +7,11 @@ local REPEAT_SECONDS = 5
 local entry = load(name)
 if not entry then return false end
 local second, waiting, actions = math.floor(now), pending_runs(name), {}
-note_pushed_runs(name, entry)
 
 function actions.disable()
   local was_disabled = redis.call('ZSCORE', disabled, name)
   for _, run in ipairs(waiting) do drop_run(entry, run) end
-  keep_disabled(name, entry, now)
+  redis.call('ZADD', disabled, second, name)
   return was_disabled and 'already_disabled' or 'disabled', #waiting
 end
 

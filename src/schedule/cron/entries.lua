@@ -39,8 +39,6 @@ local function mark_file_live()
   for _, version in ipairs(redis.call('ZRANGEBYSCORE', files, horizon, '+inf')) do
     redis.call('ZADD', files, now, version)
   end
-  -- Version 0.1.0 forgets, at its boot, the entries of any file that has not ticked.
-  if redis.call('EXISTS', revision) == 1 then redis.call('ZADD', files, 'GT', now, ADDED_FILE) end
   return redis.call('ZADD', files, 'GT', now, file) == 1
 end
 
@@ -74,29 +72,10 @@ local function forget(name)
   for _, run in ipairs(pending_runs(name)) do close_run(run) end
 end
 
--- An entry's `ran` and `requested` are the last runs that its line and an operator made pending. Version 0.1.0 leaves
--- no mark when it pushes a run, so either counts as pushed once it is no longer pending. This keeps that in `pushed`.
-local function note_pushed_runs(name, entry)
-  for _, field in ipairs({'ran', 'requested'}) do
-    local occurrence = entry[field]
-    if occurrence and not redis.call('ZSCORE', pending, string.format('%d:%s', occurrence, name)) then
-      entry.pushed = math.max(entry.pushed or 0, occurrence)
-    end
-  end
-end
-
--- Closes a run that has made no job.
+-- An entry's `ran` and `requested` are the last runs that its line and an operator made pending, and `pushed` is the
+-- last that made a job. This closes a run that has made none.
 local function drop_run(entry, run)
   if entry.ran == occurrence_of(run) then entry.ran = entry.pushed end
   if entry.requested == occurrence_of(run) then entry.requested = nil end
   close_run(run)
-end
-
--- Version 0.1.0 does not know that an entry can be disabled, but it fires no occurrence up to `last`. So that is kept a
--- little ahead. It must not be far ahead: such a process reads it at boot, and would not see the entry enabled again.
-local LEAD_WHILE_DISABLED = 20
-
-local function keep_disabled(name, entry, time)
-  entry.last = math.floor(time) + LEAD_WHILE_DISABLED
-  redis.call('ZADD', disabled, entry.last, name)
 end

@@ -191,7 +191,7 @@ mod tests {
         assert_eq!(runs("0 9 L * * Europe/Berlin", "2030-03-29T00:00Z", "2030-04-01T00:00Z"), ["2030-03-31T07:00:00Z"]);
     }
 
-    /// Workers of version 0.1.0 read every line with croner. Another instant here would run a job twice in a deploy.
+    /// croner reads the lines in Quartz's forms, and daylight saving must not depend on a line's form.
     #[test]
     fn places_daylight_saving_occurrences_where_croner_does() {
         let after = second("2026-01-01T00:00Z");

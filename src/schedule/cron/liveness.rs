@@ -15,8 +15,6 @@ pub(super) struct Liveness {
     /// The time that the pollers go by; without one, this host's.
     pub now: f64,
     any_poller: bool,
-    /// Version 0.1.0 does not poll added entries.
-    any_later_poller: bool,
     last_ticks: HashMap<String, f64>,
     latest_tick: f64,
 }
@@ -29,10 +27,7 @@ impl Liveness {
             pipe.query(redis)?;
         let now = ahead_of_redis.map_or_else(clock::now, |ahead| seconds + micros / 1e6 + ahead);
         let latest_tick = files.last().map_or(0.0, |(_, ticked)| *ticked);
-        // A poller of version 0.1.0 shows only in its file's tick, which is by its host's clock.
-        let any_later_poller = ahead_of_redis.is_some();
-        let any_poller = any_later_poller || (now - latest_tick).abs() <= FILE_LIFE;
-        Ok(Self { now, any_poller, any_later_poller, last_ticks: files.into_iter().collect(), latest_tick })
+        Ok(Self { now, any_poller: ahead_of_redis.is_some(), last_ticks: files.into_iter().collect(), latest_tick })
     }
 
     /// Whether the file is live; with no poller running, whether it was among the last.
@@ -41,6 +36,6 @@ impl Liveness {
     }
 
     pub fn has_poller(&self, file: &str) -> bool {
-        if file == ADDED_FILE { self.any_later_poller } else { self.any_poller && self.is_current(file) }
+        self.any_poller && self.is_current(file)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use redis::{RedisResult, ScriptInvocation};
 
 use super::added::{self, Follower};
-use super::app::App;
+use super::app::{App, MONITOR_FILE};
 use super::fleet_clock::{FURTHEST_AHEAD, FleetClock};
 use super::liveness::FILE_LIFE;
 use super::slot::Slot;
@@ -66,7 +66,7 @@ impl Poller {
         let Schedule { digest, zone, entries, classes, monitor } = schedule;
         let slots = entries.into_iter().map(|entry| Slot::new(entry, zone.as_deref())).collect::<Result<_>>()?;
         let app = if monitor { App::default() } else { App { zone: Some(zone.clone()), classes } };
-        let prefix = if monitor { app.monitor_file_prefix() } else { "" };
+        let prefix = if monitor { MONITOR_FILE } else { "" };
         Ok(Self {
             version: format!("{prefix}{digest}:{}", zone.unwrap_or_default()),
             digest,
@@ -203,8 +203,7 @@ impl Poller {
         self.app.refresh(redis, &classes)?;
         let Some(zone) = self.app.zone.as_ref().filter(|_| self.app.zone != before) else { return Ok(()) };
         self.slots.iter_mut().for_each(|slot| slot.follow(zone.as_deref()));
-        let prefix = self.app.monitor_file_prefix();
-        self.version = format!("{prefix}{}:{}", self.digest, zone.as_deref().unwrap_or_default());
+        self.version = format!("{MONITOR_FILE}{}:{}", self.digest, zone.as_deref().unwrap_or_default());
         self.registered = false;
         if self.slots.iter().any(|slot| slot.left_to_workers) {
             let cause = "The workers' time zone has no name that is known here";

@@ -6,20 +6,6 @@
 local MOST_PENDING = 100
 local file_life = tonumber(ARGV[3])
 
-local function renew_disabled(least, most)
-  for _, name in ipairs(redis.call('ZRANGEBYSCORE', disabled, least, most)) do
-    local entry = load(name)
-    if entry then
-      keep_disabled(name, entry, now)
-      save(name, entry)
-    else
-      redis.call('ZREM', disabled, name)
-    end
-  end
-end
-renew_disabled('-inf', now + LEAD_WHILE_DISABLED * 0.75)
-renew_disabled(horizon, '+inf')
-
 local known = mark_file_live() and 0 or redis.call('HLEN', entries)
 local won, rewound, waiting = {}, {}, {}
 for _, run in ipairs(redis.call('ZRANGE', pending, 0, -1)) do
@@ -45,7 +31,6 @@ local function make_pending(position, name, timing, class, occurrence, in_time, 
   if abandoned then entry.timing, entry.class, entry.file = timing, class, own_file end
   entry.last = occurrence
   if runs then
-    note_pushed_runs(name, entry)
     entry.ran, waiting[name] = occurrence, (waiting[name] or 0) + 1
     redis.call('ZADD', pending, 0, string.format('%d:%s', occurrence, name))
   end

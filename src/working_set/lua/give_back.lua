@@ -27,7 +27,7 @@ end
 
 -- Puts the job that is under `field` in its queue, with `push` (RPUSH is the front) and `new_strikes` more strikes.
 -- With a wait list, it goes there instead. Returns Redis's error if the queue refuses it. The caller removes the field.
-local function give_back(strikes_key, field, payload, list, push, new_strikes, under_payload)
+local function give_back(strikes_key, field, payload, list, push, new_strikes)
   local _, strikes, queue = parse(field)
   if list then
     add_to_wait_list(open_queue(queue), list, push, {payload})
@@ -37,6 +37,6 @@ local function give_back(strikes_key, field, payload, list, push, new_strikes, u
     if refusal then return refusal end
   end
   if strikes + new_strikes > 0 then
-    remember_strikes(strikes_key, under_payload and payload or redis.sha1hex(payload), strikes + new_strikes)
+    remember_strikes(strikes_key, redis.sha1hex(payload), strikes + new_strikes)
   end
 end

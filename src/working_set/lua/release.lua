@@ -29,19 +29,6 @@ local function strikes_for_crash(token, strikes)
   return tonumber(redis.call('HGET', working, 'started:' .. token) or (strikes == 0 and 1 or 0))
 end
 
--- Version 0.1 writes no `created`, and looks for a job's strikes under its whole payload only. So it may have taken
--- a job without the strikes that are still filed under its digest. Such a job gets those too, and is from then on filed
--- where both versions look. Otherwise a pill could crash old workers for as long as a deploy lasts.
-local is_of_version_0_1 = crashed and redis.call('HEXISTS', working, 'created') == 0
-local function carry_strikes_of_version_0_1(payload, strikes)
-  local digest = redis.sha1hex(payload)
-  local score = tonumber(redis.pcall('ZSCORE', strikes_key, digest)) or math.huge
-  -- One that was filed since the lease ended is an identical job's, from this same recovery.
-  local unseen = score + 1000 <= tonumber(deadline) and math.floor(score % 1000) or 0
-  if unseen > 0 then redis.call('ZREM', strikes_key, digest) end
-  return unseen, unseen + strikes > 0
-end
-
 local has_holds = redis.call('EXISTS', holds_key(owner)) == 1
 local handled, returned, listed, refusal = 0, {}, {}, false
 while handled < #ARGV - 4 and budget > 0 do
@@ -50,10 +37,8 @@ while handled < #ARGV - 4 and budget > 0 do
   local payload = redis.call('HGET', working, field)
   if payload then
     local token, strikes, queue = parse(field)
-    local unseen, under_payload = 0, false
-    if is_of_version_0_1 then unseen, under_payload = carry_strikes_of_version_0_1(payload, strikes) end
     local list = has_holds and end_hold(owner, field, 0, true)
-    local error = give_back(strikes_key, field, payload, list, 'RPUSH', unseen + strikes_for_crash(token, strikes), under_payload)
+    local error = give_back(strikes_key, field, payload, list, 'RPUSH', strikes_for_crash(token, strikes))
     refusal = error or refusal
     if not error then
       redis.call('HDEL', working, field, 'started:' .. token)

@@ -20,11 +20,10 @@ module Sidekiq
         end
 
         def for_class(name)
-          ignoring = WorkerFetches.new.ignoring_classes
+          ignoring = WorkerFetches.new.without_own_fetch
           return [] if ignoring.empty?
 
-          ["#{name} is paused, but not for workers without the fetch of this version of the gem: " \
-           "#{WorkerFetches.list(ignoring)}"]
+          ["#{name} is paused, but not for workers without this gem's fetch: #{WorkerFetches.list(ignoring)}"]
         end
       end
     end

@@ -9,8 +9,7 @@ module Sidekiq
       RECOVERED = "oxide:v1:incidents:recovered"
       MOST_NAMED = 10
 
-      # The fetch is :current; or :released, for an earlier version, which knows only paused queues; or :foreign.
-      Worker = Struct.new(:identity, :queues, :fetch)
+      Worker = Struct.new(:identity, :queues, :own_fetch)
 
       # The identities, for a message.
       def self.list(identities)
@@ -22,18 +21,17 @@ module Sidekiq
         @workers = Setup.testing? ? [] : read.sort_by(&:identity)
       end
 
-      def serve?(queue) = @workers.any? { _1.queues.include?(queue) }
+      def serve?(queue) = serving(queue).any?
 
-      def ignoring_queue(queue) = @workers.select { _1.fetch == :foreign && _1.queues.include?(queue) }.map(&:identity)
+      def ignoring_queue(queue) = serving(queue).reject(&:own_fetch).map(&:identity)
 
-      def ignoring_classes = @workers.reject { _1.fetch == :current }.map(&:identity)
-      alias ignoring_cancellations ignoring_classes
+      def without_own_fetch = @workers.reject(&:own_fetch).map(&:identity)
 
-      def holding_classes_of(queue)
-        @workers.select { _1.fetch == :current && _1.queues.include?(queue) }.map(&:identity)
-      end
+      def holding_classes_of(queue) = serving(queue).select(&:own_fetch).map(&:identity)
 
       private
+
+      def serving(queue) = @workers.select { _1.queues.include?(queue) }
 
       def read
         leases, reports, recovered = read_own_records
@@ -42,8 +40,7 @@ module Sidekiq
           # Sidekiq lists a process for a minute after it has crashed.
           next if !has_lease && recovered.include?(process.identity)
 
-          fetch = has_lease ? fetch_in(reports[process.identity]) : :foreign
-          Worker.new(process.identity, process.queues.to_a, fetch)
+          Worker.new(process.identity, process.queues.to_a, has_lease && own_fetch?(reports[process.identity]))
         end
       end
 
@@ -63,10 +60,7 @@ module Sidekiq
       def identity_of(owner) = owner.sub(/:\h{8}\z/, "")
 
       # A process has no report in the moment between taking its lease and first renewing it.
-      def fetch_in(report)
-        own_fetch = report ? JSON.parse(report)["own_fetch"] : true
-        { true => :current, nil => :released }.fetch(own_fetch, :foreign)
-      end
+      def own_fetch?(report) = report.nil? || JSON.parse(report)["own_fetch"] == true
     end
     private_constant :WorkerFetches
   end

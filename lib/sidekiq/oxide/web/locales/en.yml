@@ -68,8 +68,8 @@ en:
   OxideClassNowPaused: Paused %{name}. Running jobs finish, and the others are held.
   OxideNotAClass: “%{name}” is not the name of a class, such as Billing::ChargeJob.
   OxideCannotPause: "Could not pause %{name}: %{problem}."
-  OxideClassPauseIgnored: "%{count} workers lack the fetch of this version of the gem, and still run paused classes:"
-  OxideClassPauseIgnored_one: "A worker lacks the fetch of this version of the gem, and still runs paused classes:"
+  OxideClassPauseIgnored: "%{count} workers lack this gem's fetch, and still run paused classes:"
+  OxideClassPauseIgnored_one: "A worker lacks this gem's fetch, and still runs paused classes:"
   # Running jobs
   OxideRunningJobs: Running jobs
   OxideNoRunningJobs: No job is running.

@@ -20,7 +20,7 @@ module Sidekiq
         end
 
         def class_pause_notice
-          workers_notice("OxideClassPauseIgnored", worker_fetches.ignoring_classes) if paused_classes.any?
+          workers_notice("OxideClassPauseIgnored", worker_fetches.without_own_fetch) if paused_classes.any?
         end
       end
     end
