@@ -90,7 +90,7 @@ RSpec.describe "Cron from Ruby" do
     it "is pushed once by forked workers, beside a worker and a monitor of the last release" do
       file = write("cron.yml", "filed: { cron: '* * * * * *', class: Quick, queue: filed }")
       released = start_worker(oxide: :released, cron_file: file)
-      release = Sandbox::RELEASED
+      release = Built.release
       monitor = spawn_child(RbConfig.ruby, "-I", "#{release}/lib", "#{release}/exe/sidekiq-oxide", "monitor", "--port", Ports.take.to_s, "--cron-file", file)
       monitor.await("is active")
       launch(processes: 2, setup: 'Sidekiq::Oxide.cron.register("@every 1s", Quick, queue: "own", include_metadata: true)').await("Ready, with")

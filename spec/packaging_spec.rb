@@ -62,6 +62,13 @@ RSpec.describe "The gem" do
     expect(run_a_job(RbConfig.ruby, Sandbox::SIDEKIQ, "PATH" => path_without_rust)).to start_with File.realpath(home)
   end
 
+  it "says in one line that it cannot be installed on another kind of Ruby" do
+    ["Object.send(:remove_const, :RUBY_ENGINE); RUBY_ENGINE = 'jruby'", "def Gem.win_platform? = true"].each do |pretence|
+      expect { shell(RbConfig.ruby, "-e", "#{pretence}; load ARGV[0]", File.join(Sandbox::ROOT, "ext/sidekiq_oxide/extconf.rb")) }
+        .to raise_error(/\Asidekiq-oxide needs CRuby on 64-bit Linux or macOS.*\n\z/)
+    end
+  end
+
   it "says in one line what a source install lacks" do
     expect { install(source_gem, "PATH" => path_without_rust) }.to raise_error(/^sidekiq-oxide needs cargo .*: install Rust/)
     next if RUBY_PLATFORM.include?("darwin")

@@ -46,7 +46,8 @@ jobs:
           - { platform: arm64-darwin, os: macos-latest, image: "" }
     runs-on: ${{ matrix.os }}
     env:
-      CHECK: gem install --conservative ./*.gem && sidekiq-oxide --version
+      # Sidekiq 8 needs a newer json than Ruby 3.2 has, and these images have no compiler for it.
+      CHECK: gem install sidekiq -v '~> 7.3' && gem install --conservative ./*.gem && sidekiq-oxide --version
       IMAGE: ${{ matrix.image }}
     steps:
       - uses: actions/download-artifact@v4

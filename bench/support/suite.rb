@@ -66,7 +66,7 @@ class Suite
   # This trial's Redis, behind a proxy that adds this much to each round trip.
   def distant_url(microseconds = 900)
     at = Ports.take
-    spawn_child(File.join(ROOT, "target/debug/examples/delay_proxy"), *[at, redis.port, microseconds].map(&:to_s)).await("listening")
+    spawn_child(Built.tool("delay_proxy"), *[at, redis.port, microseconds].map(&:to_s)).await("listening")
     "redis://127.0.0.1:#{at}"
   end
 

@@ -1,5 +1,10 @@
 # frozen_string_literal: true
 
+unless RUBY_ENGINE == "ruby" && !Gem.win_platform? && [nil].pack("p").bytesize == 8
+  abort "sidekiq-oxide needs CRuby on 64-bit Linux or macOS, and this is #{RUBY_ENGINE} on #{RUBY_PLATFORM}: " \
+        "leave it out here, as with `platforms: :mri` or `install_if` in the Gemfile"
+end
+
 require "mkmf"
 require "rb_sys/mkmf"
 

@@ -6,11 +6,11 @@ require "webrick"
 require "webrick/https"
 require "zlib"
 
+require_relative "built"
 require_relative "ports"
 
 # An OTLP receiver on loopback.
 class Collector
-  DECODER = File.expand_path("../../target/debug/examples/otlp_decoder", __dir__)
   Span = Data.define(:name, :trace_id, :id, :parent_id, :kind, :attributes, :events, :links, :status, :resource, :trace_state)
   # The value of a histogram's point is its count.
   Point = Data.define(:name, :type, :labels, :value, :delta?, :resource, :raw)
@@ -70,7 +70,7 @@ class Collector
   end
 
   def decode_metrics(body)
-    JSON.parse(Open3.capture2(DECODER, "metrics", stdin_data: body, binmode: true).first)["resourceMetrics"].each do |batch|
+    JSON.parse(Open3.capture2(Built.tool("otlp_decoder"), "metrics", stdin_data: body, binmode: true).first)["resourceMetrics"].each do |batch|
       @exports << batch["scopeMetrics"].flat_map { _1["metrics"] }.flat_map { |metric| points(metric, pairs(batch["resource"])) }
     end
   end
@@ -84,7 +84,7 @@ class Collector
   end
 
   def decode(body)
-    JSON.parse(Open3.capture2(DECODER, stdin_data: body, binmode: true).first)["resourceSpans"].each do |batch|
+    JSON.parse(Open3.capture2(Built.tool("otlp_decoder"), stdin_data: body, binmode: true).first)["resourceSpans"].each do |batch|
       @spans.concat(batch["scopeSpans"].flat_map { _1["spans"] }.map { |span| read(span, pairs(batch["resource"])) })
     end
   end

@@ -4,6 +4,7 @@ require "json"
 require "securerandom"
 require "tmpdir"
 
+require_relative "built"
 require_relative "redis_server"
 require_relative "waiting"
 
@@ -14,8 +15,6 @@ module Sandbox
   ROOT = File.expand_path("../..", __dir__)
   SIDEKIQ = Gem.bin_path("sidekiq", "sidekiq")
   EXTRAS = File.join(ROOT, ".toolchain/extras/bin")
-  # bin/build-released makes it.
-  RELEASED = File.join(ROOT, "tmp/released")
   WITHOUT_BUNDLER = { "RUBYOPT" => nil, "BUNDLER_SETUP" => nil, "RUBYLIB" => [File.join(ROOT, "lib"), *ENV.fetch("RUBYLIB", nil)].join(":") }.freeze
 
   def dir = @dir ||= Dir.mktmpdir("oxide")
@@ -149,7 +148,7 @@ module Sandbox
   private
 
   def released_gem
-    path = File.join(RELEASED, "lib/sidekiq/oxide.rb")
+    path = File.join(Built.release, "lib/sidekiq/oxide.rb")
     File.exist?(path) ? path : missing("the released gem")
   end
 
