@@ -83,7 +83,7 @@ RSpec.describe "Pausing a class" do
     expect([removed.any?, ids & removed]).to eq [true, []]
   end
 
-  it "keeps sidekiq-unique-jobs' reaper from the lock of a held or waiting job, and from every lock when they are many" do
+  it "keeps sidekiq-unique-jobs' reaper from the lock of a held or waiting job, and frees the others however many wait" do
     setup = fixture("stand_ins/unique_jobs")
     # The stand-in reaps as a worker starts.
     reap = -> { start_worker("-q", "none", setup:).kill }
@@ -101,11 +101,11 @@ RSpec.describe "Pausing a class" do
     expect([await_events("done", 3).map { _1["id"] }.sort, events("dropped")]).to eq [[1, 2, 3], []]
 
     output("pause", "--class", "Quick")
-    push_many("Quick", 1..1001)
+    push_raw(*(1..1001).map { payload("Quick", _1, lock_digest: "held-#{_1}") })
     await_held(1001)
-    redis.call("SADD", "digests", "orphan")
+    redis.call("SADD", "digests", "orphan", "held-1", "held-1001")
     reap.call
-    expect(redis.call("SMEMBERS", "digests")).to eq %w[orphan]
+    expect(redis.call("SMEMBERS", "digests")).to contain_exactly("held-1", "held-1001")
   end
 
   context "with held jobs" do

@@ -19,6 +19,7 @@ mod outcome;
 mod payload;
 mod process;
 pub mod push;
+pub mod queued;
 mod recovery;
 pub mod reliable_push;
 pub mod running;

@@ -36,6 +36,7 @@ require_relative "oxide/metrics_app"
 require_relative "oxide/pausing"
 require_relative "oxide/raw_payload"
 require_relative "oxide/running_jobs"
+require_relative "oxide/stranded_jobs"
 require_relative "oxide/supervisor/fork_hooks"
 require_relative "oxide/supervisor/supervision"
 
@@ -102,7 +103,7 @@ module Sidekiq
 
     Sidekiq.default_configuration.on(:startup) do
       Setup.apply_configuration
-      next unless Setup.configuration.enabled
+      next StrandedJobs.watch(Sidekiq.default_configuration) unless Setup.configuration.enabled
 
       require_relative "oxide/server/boot"
       Boot.prepare(Sidekiq.default_configuration)

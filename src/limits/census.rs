@@ -10,7 +10,7 @@ use crate::runtime::clock;
 use crate::store::census::QueueCensus;
 use crate::store::{Script, Socket, keys};
 
-static CENSUS: Script = wait_list_script!("lua/census.lua");
+static CENSUS: Script = wait_list_script!("lua/queue_census.lua", "lua/census.lua");
 
 /// Those of one limit, or of one paused class.
 #[derive(Clone, Default, Serialize)]

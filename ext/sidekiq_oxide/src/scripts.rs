@@ -2,7 +2,7 @@
 
 use magnus::{Error, Module, RModule};
 use oxide::admission::cancellation;
-use oxide::{batch, limits, unique};
+use oxide::{batch, limits, queued, unique};
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.const_set("BATCH_EDIT_SCRIPT", batch::EDIT_SCRIPT)?;
@@ -13,6 +13,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.const_set("CLEAR_SCRIPT", batch::CLEAR_SCRIPT)?;
     native.const_set("MOST_CANCELLATIONS", cancellation::MOST_REMEMBERED)?;
     native.const_set("NEVER_SET", limits::NEVER_SET)?;
+    native.const_set("QUEUED_SCRIPT", queued::SCRIPT)?;
     native.const_set("RELEASE_SCRIPT", limits::RELEASE_SCRIPT)?;
     native.const_set("RESUME_SCRIPT", limits::RESUME_SCRIPT)?;
     native.const_set("UNIQUE_PUSH_SCRIPT", unique::PUSH_SCRIPT)?;

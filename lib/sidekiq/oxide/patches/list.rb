@@ -4,7 +4,10 @@ require_relative "api"
 require_relative "cli"
 require_relative "client"
 require_relative "later_changes"
+require_relative "queued_api"
 require_relative "shortcuts"
+require_relative "../plugins/hire_fire"
+require_relative "../plugins/unique_jobs"
 
 module Sidekiq
   module Oxide
@@ -35,6 +38,7 @@ module Sidekiq
           return if Sidekiq::Client < Client
 
           apply(Sidekiq::Client, Client)
+          UniqueJobs::Replace.install
           chain = Sidekiq.default_configuration.client_middleware
           apply_to_chain(chain, Shortcuts::ClientChain)
         end
@@ -42,7 +46,10 @@ module Sidekiq
         # At `require`, while the `sidekiq` command is loading the app.
         def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervision.prepare)
 
-        def install_in_api = Api.patches.each { |owner, patch| apply(owner, patch) }
+        def install_in_api
+          [*QueuedApi.patches, *Api.patches].each { |owner, patch| apply(owner, patch) }
+          Plugins::HireFire.install_once_loaded
+        end
 
         # Sidekiq::Testing replaces the client's push without calling on. If it was loaded after a first push, it hides
         # our patch, and a module that is already there cannot be prepended again.

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-require_relative "../limits/set_aside_jobs"
 require_relative "../pausing/worker_fetches"
+require_relative "../queued_jobs"
 
 module Sidekiq
   module Oxide
@@ -24,26 +24,69 @@ module Sidekiq
             reaper.prepend(self) if Compat.defines?(reaper, :belongs_to_job?)
           end
 
+          # The hashes of the digests that such jobs have. Two digests with one hash only keep a lock longer.
           # The payloads are searched and not parsed, since one of them may be what killed its process.
-          def working_digests
-            Sidekiq.redis do |redis|
-              redis.call("ZRANGE", WorkerFetches::LEASES, 0, -1).each_with_object(Set.new) do |owner, digests|
-                payloads = redis.call("HVALS", "#{WORKING_PREFIX}#{owner}")
-                payloads.each { |payload| digests.merge(payload.b.scan(DIGEST).flatten) }
-              end
-            end
+          def hidden_digests
+            found = Set.new
+            note = ->(payload, _list = nil) { payload.b.scan(DIGEST) { |(digest)| found << digest.hash } }
+            # A job moves between the two both ways.
+            each_working(&note)
+            QueuedJobs.all.each { |jobs| jobs.each(QueuedJobs::SET_ASIDE, &note) }
+            each_working(&note)
+            found
+          end
+
+          def hash_of(digest) = digest.delete_suffix(":RUN").b.hash
+
+          private
+
+          def each_working(&block)
+            owners = Sidekiq.redis { _1.call("ZRANGE", WorkerFetches::LEASES, 0, -1) }
+            owners.each { |owner| Sidekiq.redis { _1.call("HVALS", "#{WORKING_PREFIX}#{owner}") }.each(&block) }
           end
         end
 
-        # A job can move either way while the gem searches the queues, so this looks before and after.
-        # The gem makes a new reaper for each pass.
-        def belongs_to_job?(*, digest)
-          wanted = digest.delete_suffix(":RUN").b
-          @oxide_working_digests ||= Reaper.working_digests
-          @oxide_set_aside ||= SetAsideJobs.new
-          return true if @oxide_working_digests.include?(wanted) || @oxide_set_aside.may_contain?(wanted)
+        # The gem makes a new reaper for each pass, so a pass reads our keys once before its search.
+        def belongs_to_job?(*, digest) = oxide_hidden_digests.include?(Reaper.hash_of(digest)) || super
 
-          super || SetAsideJobs.new.may_contain?(wanted) || Reaper.working_digests.include?(wanted)
+        def orphans = oxide_confirm(super)
+
+        # The gem ends a pass after a time, which reading a long backlog would use up before the first lock.
+        def timeout? = Clock.monotonic > (@oxide_deadline || 0) && super
+
+        private
+
+        # The name in version 9.
+        def find_orphans(connection) = oxide_confirm(super, connection)
+
+        def oxide_hidden_digests
+          @oxide_hidden_digests ||= Reaper.hidden_digests.tap do
+            @oxide_deadline = Clock.monotonic + SidekiqUniqueJobs.config.reaper_timeout
+          end
+        end
+
+        # A job can move either way while the gem searches, so what it did not find is looked for once more.
+        def oxide_confirm(digests, *connection)
+          @oxide_hidden_digests = nil
+          digests.reject { |digest| belongs_to_job?(*connection, digest) }
+        end
+      end
+
+      # `on_conflict: :replace` drops the new job unless it finds the old one, and looks only in Sidekiq's keys.
+      module Replace
+        def self.install
+          SidekiqUniqueJobs::OnConflict::Replace.prepend(self) if defined?(SidekiqUniqueJobs::OnConflict::Replace)
+        end
+
+        def delete_job_by_digest = super || oxide_delete_set_aside
+
+        private
+
+        def oxide_delete_set_aside
+          QueuedJobs.of(queue.to_s)&.each(QueuedJobs::SET_ASIDE) do |payload, _list|
+            return payload if payload.b.include?(lock_digest.b) && Sidekiq::JobRecord.new(payload, queue).delete
+          end
+          nil
         end
       end
 

@@ -1,0 +1,44 @@
+# frozen_string_literal: true
+
+require_relative "../patches/queued_api"
+
+module Sidekiq
+  module Oxide
+    module Plugins
+      # HireFire's macros read `queue:<name>` themselves, and not through Sidekiq's API, as Judoscale does.
+      module HireFire
+        GEM = "hirefire-resource"
+
+        class << self
+          # It runs in web processes, which have no event after the last gem has loaded. So this watches for its module.
+          def install_once_loaded
+            return if install || @watch || !available?
+
+            @watch = TracePoint.new(:end) { @watch.disable if install }
+            @watch.enable
+          end
+
+          # No name means every queue.
+          def jobs_of(queues)
+            names = queues.flatten.map { _1.to_s.strip }
+            Patches::QueuedApi.all.select { |jobs| names.empty? || names.include?(jobs.name) }
+          end
+
+          private
+
+          # Versions before 1.0 have other macros, which use Sidekiq's API.
+          def install
+            macros = ::HireFire::Macro::Sidekiq if defined?(::HireFire::Macro::Sidekiq)
+            macros.singleton_class.prepend(self) if macros.respond_to?(:job_queue_size)
+          end
+
+          def available? = $LOAD_PATH.resolve_feature_path(GEM) || Gem::Specification.find_all_by_name(GEM).any?
+        end
+
+        def job_queue_size(*queues, **) = super + HireFire.jobs_of(queues).sum(&:set_aside_size)
+
+        def job_queue_latency(*queues, **) = [super, *HireFire.jobs_of(queues).map(&:set_aside_latency)].max
+      end
+    end
+  end
+end
