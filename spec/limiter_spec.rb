@@ -109,6 +109,85 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
       expect(eventually { entries("retry").first }).to include("error_class" => "Sidekiq::Oxide::Limiter::OverLimit")
     end
 
+    it "shows a refusal only to handlers that name it, and counts it as no failure" do
+      app = <<~RUBY
+        #{jobs}
+        Limiter.configure { _1.errors << IOError }
+        FULL = Limiter.window("full", 1, :hour, wait_timeout: 0)
+        class Careless < ActiveJob::Base
+          def perform(error = nil) = error ? raise(IOError) : 2.times { FULL.within_limit {} }
+        end
+        class Retrying < Careless; retry_on(StandardError, attempts: 1) { note("handled", "retry_on") }; end
+        class Discarding < Careless; discard_on(Exception) { note("handled", "discard_on") }; after_discard { note("handled", "after") }; end
+        class Nesting < Retrying; def perform = Discarding.perform_now; end
+        class Naming < Careless
+          rescue_from(Limiter::OverLimit, IOError) { note("handled", _1.class.name) }
+          rescue_from(StandardError) { note("handled", "rescue_from") }
+        end
+        class Plain < Quick; def perform = Careless.new.perform; end
+        autoload :Lazy, #{write("lazy.rb", "class Lazy < Quick; sidekiq_limit rate: 1, per: 3600; end").inspect}
+        class Tracker
+          def call(*)
+            yield
+            note("returned")
+          rescue Limiter::OverLimit => e
+            note("named", e.limiter.name)
+            raise
+          rescue => e
+            note("handled", "middleware")
+            raise
+          end
+        end
+        config.server_middleware { _1.add(Tracker) }
+        config[:reloader] = ->(&job) { begin; job.call; rescue Exception; note("handled", "reloader"); raise; end }
+      RUBY
+      script("[Retrying, Discarding, Naming].each { |job| job.perform_later; job.perform_later(true) }; Nesting.perform_later; Plain.perform_async", setup: app)
+      push_many("Lazy", 1..2)
+      process = start_worker("-c", 1, setup: "#{app}Limiter.configure { _1.backoff = ->(*) { 3600 } }")
+      eventually { entries("schedule").size == 6 && redis.call("HGET", "oxide:v1:blocked-counts:default", "Lazy") }
+      process.stop
+      expect([ids("handled"), ids("named"), events("returned").size]).to eq [%w[Sidekiq::Oxide::Limiter::OverLimit IOError], ["full"] * 4, 3]
+      failures = redis.call("KEYS", "j|*").flat_map { redis.call("HKEYS", _1) }.grep(/\|f\z/)
+      expect([redis.call("GET", "stat:failed").to_i, failures, process.log.scan(/: fail|Error performing/), job_errors]).to eq [0, [], [], []]
+    end
+
+    it "counts refusals only while a job makes no progress, and never starts one with rerun: false again" do
+      app = <<~RUBY
+        #{jobs}
+        Limiter.configure { _1.backoff = ->(*) { 0 } }
+        def refuse = raise(Limiter::OverLimit.new(Limiter.window("a", 1, 1, reschedule: 2)))
+        class Walking
+          include Sidekiq::IterableJob
+          def build_enumerator(_stuck_at, cursor:) = array_enumerator([*1..6], cursor:)
+          def each_iteration(item, stuck_at) = @stepped || item == stuck_at ? refuse : @stepped = [note("step", [stuck_at, item])]
+        end
+        # Keeps its cursor as the job-iteration gem does.
+        class ActiveWalking < ActiveJob::Base
+          attr_accessor :cursor_position
+          def serialize = super.merge("cursor_position" => cursor_position)
+          def deserialize(data) = super.tap { self.cursor_position = data["cursor_position"] }
+          def perform = (self.cursor_position = cursor_position.to_i + 1) < 6 ? refuse : note("done")
+        end
+        class Charging < Quick
+          sidekiq_options rerun: false
+          def perform = [note("charged"), refuse]
+        end
+      RUBY
+      [[0], [3]].each { push("Walking", *_1, retry: 0) }
+      push("Charging", retry: 0)
+      script("ActiveWalking.perform_later.job_id", setup: app)
+      start_worker(setup: app)
+      eventually { entries("dead").size == 2 && ids("step").include?([0, 6]) && events("done").any? }
+      expect(entries("dead").map { _1.values_at("class", "args") }.sort).to eq [["Charging", []], ["Walking", [3]]]
+      expect([ids("step").sort, events("charged").size]).to eq [[0].product([*1..6]) + [[3, 1], [3, 2]], 1]
+    end
+
+    it "reschedules a job that a plugin's fetcher took" do
+      (1..3).each { push("Calling", _1, 3600) }
+      start_worker("-c", 1, setup: "#{jobs}require 'sidekiq/fetch'; config[:fetch_class] = Class.new(Sidekiq::BasicFetch)")
+      expect([eventually { entries("schedule").first }["args"].first, job_errors]).to eq [3, []]
+    end
+
     it "warns of a backoff that returns no seconds, and waits as if there were none" do
       4.times { push("Refused", _1) }
       process = start_worker("-c", 1, setup: <<~RUBY)

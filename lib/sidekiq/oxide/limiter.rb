@@ -2,7 +2,10 @@
 
 require "securerandom"
 
+require_relative "limiter/active_job_refusals"
+require_relative "limiter/wait"
 require_relative "limits/limiter_options"
+require_relative "limits/rescheduling"
 
 module Sidekiq
   module Oxide
@@ -22,6 +25,9 @@ module Sidekiq
         attr_reader :retry_in
         # @api private
         attr_reader :used
+
+        # In a server middleware, `rescue OverLimit` also catches the {Wait} that stands for one.
+        def self.===(error) = super(error.is_a?(Wait) ? error.refusal : error)
 
         def initialize(limiter = nil, retry_in: 0.0, used: 1)
           @limiter = limiter if limiter.is_a?(Limiter)

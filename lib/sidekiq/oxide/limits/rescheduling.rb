@@ -2,46 +2,80 @@
 
 module Sidekiq
   module Oxide
-    # Has a job that a Limiter refused run again later, under the same jid and without spending a retry.
-    module Rescheduling
+    # Has a job that a Limiter refused run again later, without spending a retry.
+    class Rescheduling
       # Sidekiq Enterprise's name for the count of refusals.
       COUNT = "overrated"
       LONGEST_BACKOFF = 300
 
       class << self
-        def wanted_for?(error) = error.is_a?(Limiter::OverLimit) || Limiter.settings.errors.any? { error.is_a?(_1) }
+        # The errors that make a job wait.
+        def refusals = [Limiter::OverLimit, *Limiter.settings.errors]
 
-        # False if the job has been refused too often, so that the error is an ordinary failure.
-        def call(execution, error)
-          limiter = error.limiter if error.is_a?(Limiter::OverLimit)
-          options = limiter ? limiter.options : LimiterOptions::DEFAULTS
-          # `perform` may have changed its arguments.
-          job = Sidekiq.load_json(execution.job)
-          return false if (job[COUNT] = job[COUNT].to_i + 1) > options[:reschedule]
+        def refusal?(error) = refusals.any? { error.is_a?(_1) }
 
-          backoff = options[:backoff] || Limiter.settings.backoff
-          wait = (seconds(backoff.call(limiter, job, error)) if backoff) || default_wait(limiter, job, error)
-          Report.info("the job runs again in #{wait.round(3)} s: #{error.message}")
-          execution.reschedule(Time.now.to_f + wait.clamp(0, JobOptions::LONGEST_LIFE), Sidekiq.dump_json(job))
-          true
+        # What the app's middleware gets for an error from `perform`.
+        def disguise(execution, error)
+          !error.is_a?(Limiter::Wait) && new(execution, error).allowed? ? Limiter::Wait.new(error) : error
         end
+      end
 
-        private
+      # A job that has `advanced` since its last refusal is not stuck, so its count begins anew.
+      def initialize(execution, error, advanced: false)
+        @execution = execution
+        @error = error.is_a?(Limiter::Wait) ? error.refusal : error
+        @limiter = (@error.limiter if @error.is_a?(Limiter::OverLimit))
+        @instance = execution.instance
+        @advanced = advanced || (@instance.respond_to?(:oxide_advanced?) && @instance.oxide_advanced?)
+      end
 
-        # Nil for a result that is no span of time.
-        def seconds(wait)
-          return wait.to_f if wait.is_a?(Numeric) && wait.to_f.abs < JobOptions::LONGEST_LIFE
+      # False if the error is an ordinary failure.
+      def allowed?
+        return false unless Rescheduling.refusal?(@error) && @execution.job && !@execution.outcome
+        return false if @execution.awaits_start? || count > options[:reschedule]
 
-          Report.warn("a limiter's backoff returned #{wait.inspect} and not seconds, so the default wait is used")
-          nil
-        end
+        job = @execution.job_hash
+        @instance.nil? || JobOptions.rerun?(JobOptions.class_of(@instance, job), job)
+      end
 
-        # Nothing says when a running block will end, or the app's own error will pass.
-        def default_wait(limiter, job, error)
-          return limiter.book(error) if limiter && limiter.type != :concurrent
+      # Ends the attempt, and schedules the job under its jid. With a block, that pushes the job for the given time.
+      def call
+        # `perform` may have changed its arguments.
+        job = Sidekiq.load_json(@execution.job).update(COUNT => count)
+        backoff = options[:backoff] || Limiter.settings.backoff
+        wait = (seconds(backoff.call(@limiter, job, @error)) if backoff) || default_wait
+        Report.info("the job runs again in #{wait.round(3)} s: #{@limiter ? @error.message : @error.class}")
+        time = Time.now + wait.clamp(0, JobOptions::LONGEST_LIFE)
+        block_given? ? yield(time) : schedule(time.to_f, Sidekiq.dump_json(job))
+      end
 
-          [2**(job[COUNT] - 1), LONGEST_BACKOFF].min * rand(0.5..1.0)
-        end
+      private
+
+      def options = @limiter ? @limiter.options : LimiterOptions::DEFAULTS
+
+      def count = @advanced ? 1 : @execution.job_hash[COUNT].to_i + 1
+
+      def schedule(at, entry)
+        return @execution.reschedule(at, [[:schedule, at, entry]]) if @execution.own_fetch?
+
+        # A plugin's fetcher acknowledges the job apart from this write, so the write must raise if it fails.
+        Sidekiq.redis { _1.zadd("schedule", at, entry) } unless @execution.cancelled?
+        @execution.reschedule(at, [])
+      end
+
+      # Nil for a result that is no span of time.
+      def seconds(wait)
+        return wait.to_f if wait.is_a?(Numeric) && wait.to_f.abs < JobOptions::LONGEST_LIFE
+
+        Report.warn("a limiter's backoff returned #{wait.inspect} and not seconds, so the default wait is used")
+        nil
+      end
+
+      # Nothing says when a running block will end, or the app's own error will pass.
+      def default_wait
+        return @limiter.book(@error) if @limiter && @limiter.type != :concurrent
+
+        [2**(count - 1), LONGEST_BACKOFF].min * rand(0.5..1.0)
       end
     end
     private_constant :Rescheduling

@@ -32,9 +32,7 @@ module Sidekiq
 
         # Sees what fails outside the middleware: the reloader, or finding the job's class.
         def watch_job(execution)
-          raise Sidekiq::JobRetry::Skip unless execution.dispatch
-
-          yield
+          yield if execution.dispatch
         rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
           execution.note_failure(e) unless e.is_a?(Sidekiq::JobRetry::Handled)
           raise

@@ -100,6 +100,7 @@ module Sidekiq
            [Sidekiq::Manager, Manager, %i[workers processor_result]],
            [Sidekiq::Processor, Processor, %i[process_one execute_job handle_exception thread]],
            [Sidekiq::JobRetry, JobRetry, %i[global redis]],
+           [Sidekiq::Job::Iterable, Iterable, []],
            [Scheduled::Poller, Poller, []]]
         end
 

@@ -31,7 +31,10 @@ module Sidekiq
         # Calls the job's `perform`. This is inside all middleware.
         def execute_job(instance, _arguments)
           execution = @oxide_execution or return super
-          execution.perform(instance) { super }
+          result = execution.perform(instance) { super }
+          execution.wait ? raise(execution.wait) : result
+        rescue *Rescheduling.refusals => e
+          raise execution ? Rescheduling.disguise(execution, e) : e
         end
       end
     end

@@ -48,12 +48,16 @@ module Sidekiq
       # The payload, under the name that Sidekiq gives it in a unit of work.
       attr_reader :job
       attr_reader :queue_name, :recoveries, :outcome, :failure
+      # The job's object, once `perform` has been called.
+      attr_reader :instance
+      # A Limiter::Wait that Active Job has been told is handled, and that is raised once it has returned.
+      attr_accessor :wait
 
       def initialize(server)
         @server = server
         # The core sets these two: the job's name in the working set, and its place in the native middleware chain.
         @token = @call = nil
-        @job = @queue_name = @job_hash = @outcome = @expected_outcome = @mark = @has_lock = nil
+        @job = @queue_name = @job_hash = @outcome = @expected_outcome = @mark = @has_lock = @wait = nil
         @recoveries = 0
         @dispatched = false
       end

@@ -4,7 +4,6 @@ require "sidekiq/job_retry"
 
 require_relative "expiry"
 require_relative "inline_execution"
-require_relative "../limits/rescheduling"
 
 module Sidekiq
   module Oxide
@@ -40,35 +39,40 @@ module Sidekiq
       # The reloader, or a job's `initialize`, may run another job inline. Only a processor gives its job a context.
       def inline?(instance) = instance.is_a?(Job) && instance._context.nil?
 
+      # An attempt that only waited, or was cancelled, returns. Sidekiq counts and logs any exception as a failure, even
+      # its own JobRetry::Skip, and Rails reports it.
       def run(execution, instance, job, &)
-        admit(execution, instance, job)
+        return unless admit(execution, instance, job)
+
         execution.tracing? ? Tracing.within(execution, &) : yield
       rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
+        return execution.note_cancellation(e) if execution.cancelled? && !e.is_a?(Sidekiq::Shutdown)
+
+        rescheduling = Rescheduling.new(execution, e)
+        return rescheduling.call if rescheduling.allowed?
+
         note_error(execution, job, e)
         raise
       end
 
       def note_error(execution, job, error)
-        if execution.cancelled? && !error.is_a?(Sidekiq::Shutdown)
-          execution.note_cancellation(error)
-          raise JobRetry::Skip
-        elsif error.is_a?(Job::Interrupted)
+        if error.is_a?(Job::Interrupted)
           # Sidekiq pushes this very hash again, and work that has started does not expire.
           Expiry.remove(job)
-        elsif execution.own_fetch? && Rescheduling.wanted_for?(error) && Rescheduling.call(execution, error)
-          raise JobRetry::Skip
         elsif !error.is_a?(JobRetry::Handled)
           execution.note_failure(error)
         end
       end
 
+      # False if the attempt has ended, as it has for a job that went back to wait.
       def admit(execution, instance, job)
         DecryptionMiddleware.prepare(instance, job) if job["encrypt"]
         if execution.start(job) && !Expiry.resumes_work?(instance, job)
           execution.expect(:skipped)
           Expiry.skip_perform(instance, job)
-        elsif !may_start?(execution, JobOptions.class_of(instance, job), job)
-          raise JobRetry::Skip
+          true
+        else
+          may_start?(execution, JobOptions.class_of(instance, job), job)
         end
       end
 

@@ -30,11 +30,11 @@ module Sidekiq
 
       def succeeded_by?(pushed) = @job_hash && !@outcome && same_job?(pushed)
 
-      # Ends the attempt, and has the job go on at that time, as this entry.
-      def reschedule(at, entry)
+      # Ends the attempt, and has the job go on at that time, by these effects.
+      def reschedule(at, effects)
         # Past the shutdown deadline it goes back to its queue instead.
         note_successor(at) unless @past_deadline
-        finish(:continued, [[:schedule, at, entry]])
+        finish(:continued, effects)
       end
 
       def active_job?(id) = !id.nil? && !@job_hash.nil? && id == ActiveJobSupport.id(@job_hash)
