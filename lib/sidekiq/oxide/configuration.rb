@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "encryption/keys"
+require_relative "job_context/names"
 require_relative "setting_readers"
 
 module Sidekiq
@@ -41,6 +42,8 @@ module Sidekiq
     #   @return [Hash{Integer => String}, nil] keys of 32 bytes by version, of which the highest encrypts
     # @!attribute reliable_push
     #   @return [Boolean, String] true keeps pushes that cannot reach Redis in memory; a folder keeps them on disk
+    # @!attribute context_fields
+    #   @return [Array<String>, nil] the fields of a job's context that tell unique jobs apart; nil means all
     # @!attribute log_args
     #   @return [Boolean] whether the start line carries the job's arguments
     class Configuration
@@ -71,6 +74,7 @@ module Sidekiq
         cron_file: [nil, "a file's path, or off", :path],
         encryption_keys: [nil, EncryptionKeys::ACCEPTED, :versioned_keys],
         reliable_push: [false, "true, false or a folder's path", :switch_or_path],
+        context_fields: [nil, JobContext::Names::ACCEPTED, :field_names],
         log_args: [false, BOOLEAN, :boolean]
       }.freeze
       private_constant :PREFIX, :BOOLEAN, :DAY, :TIME_SLICE, :WHEN_OFF, :SETTINGS

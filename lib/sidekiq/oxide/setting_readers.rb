@@ -40,6 +40,8 @@ module Sidekiq
 
       def versioned_keys(value) = EncryptionKeys.read(value)
 
+      def field_names(value) = JobContext::Names.read(value)
+
       def host(value) = (value.delete("[]") if value.is_a?(String) && value.match?(HOST))
 
       def switch_or_path(value) = BOOLEANS.fetch(value.to_s.downcase) { path(value) }
