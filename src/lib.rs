@@ -6,6 +6,7 @@
 pub mod admission;
 pub mod batch;
 pub mod encryption;
+pub mod ending;
 mod error;
 pub mod failures;
 pub mod fetch;

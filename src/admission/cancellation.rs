@@ -28,6 +28,7 @@ pub const SEARCH_SCRIPT: &str = wait_list_source!(
     "../batch/lua/batch.lua",
     "../batch/lua/events.lua",
     "../batch/lua/progress.lua",
+    "../ending/lua/end_job.lua",
     "lua/cancel.lua"
 );
 

@@ -34,9 +34,6 @@ pub const FILL_SCRIPT: &str = batch_source!(
 /// Any other change that the app makes. Ruby sends it in the same way.
 pub const EDIT_SCRIPT: &str = batch_source!("lua/edit.lua");
 
-/// What Sidekiq's API does in place of deleting a queue or a set whose jobs may have a batch or a unique lock.
-pub const CLEAR_SCRIPT: &str = batch_source!("../unique/lock.lua", "lua/clear.lua");
-
 static ADOPT_FILL: Script = script!(
     "lua/batch.lua",
     "lua/events.lua",

@@ -1,22 +1,24 @@
 //! The scripts that take entries out of a set. Each call's entries are of one set.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use redis::{RedisResult, ScriptInvocation};
 
 use super::Set;
 use super::entry::Entry;
-use crate::payload::Payload;
 use crate::push::{Pushes, Write};
 use crate::store::{Script, Socket, keys, script};
-use crate::waiter;
 
 static CLAIM: Script = script!("../schedule/claim_marks.lua", "lua/entries.lua", "lua/claim.lua");
 static RETRY: Script = script!(
     "../schedule/claim_marks.lua",
     "../unique/lock.lua",
+    "../batch/lua/batch.lua",
+    "../batch/lua/events.lua",
+    "../batch/lua/progress.lua",
+    "../ending/lua/end_job.lua",
     "../push/push.lua",
+    "../ending/lua/dropped.lua",
     "lua/entries.lua",
     "lua/retry.lua"
 );
@@ -26,14 +28,13 @@ static DISCARD: Script = script!(
     "../batch/lua/batch.lua",
     "../batch/lua/events.lua",
     "../batch/lua/progress.lua",
+    "../ending/lua/end_job.lua",
     "lua/entries.lua",
     "lua/discard.lua"
 );
 
 /// After a kill, the claimed entries of the retry set come due this much later.
 pub(super) const CLAIM_LIFE: Duration = Duration::from_secs(10);
-/// A batch costs a script some twenty commands, and each job may be of another.
-const BATCHES_PER_SCRIPT: usize = 25;
 
 /// What became of one entry.
 #[derive(PartialEq)]
@@ -75,44 +76,16 @@ pub(super) fn retry(
 /// Removes the entries, with all that waits for their jobs told so. It takes as many scripts as keep each one short.
 pub(super) fn discard(redis: &mut Socket, entries: &[Entry], claim: Option<f64>) -> RedisResult<Vec<Verdict>> {
     let mut all = Vec::new();
-    let mut rest = entries.iter().peekable();
-    while let Some(first) = rest.peek() {
-        let (mut script, mut batches) = (call(&DISCARD, first.set, claim), BTreeSet::new());
-        script.arg(waiter::LIFE.as_millis() as u64);
-        while let Some(entry) = rest.next_if(|_| batches.len() < BATCHES_PER_SCRIPT) {
-            let effects =
-                Payload::read(&entry.bytes).map(|job| effects_of_discard(&job, entry.set)).unwrap_or_default();
-            script.arg(&entry.bytes).arg(effects.len());
-            for (kind, target, value) in &effects {
-                script.arg(kind).arg(target).arg(value);
-                match *kind {
-                    "notice" => _ = script.key(target),
-                    "job" | "callback" => batches.extend(target.split(':').next().map(str::to_owned)),
-                    _ => {}
-                }
-            }
-        }
+    while let Some(rest @ [first, ..]) = entries.get(all.len()..) {
+        let mut script = call(&DISCARD, first.set, claim);
+        rest.iter().for_each(|entry| _ = script.arg(&entry.bytes));
         all.extend(verdicts(script.invoke(redis)?));
     }
     Ok(all)
 }
 
-/// Ending a lock or a member twice does no harm, and a stock worker buries a job without doing either. But a waiter
-/// must not hear of one death twice.
-fn effects_of_discard(job: &Payload, set: Set) -> Vec<(&'static str, String, String)> {
-    let mut effects = Vec::new();
-    effects.extend(job.get("oxide_lock").map(|lock| ("lock", lock, "0".to_owned())));
-    let kind = if job.span("oxide_callback").is_some() { "callback" } else { "job" };
-    effects.extend(job.get("oxide_batch").map(|member| (kind, member, "dead".to_owned())));
-    if let (Set::Retry, Some([jid, waiters @ ..])) = (set, job.get::<Vec<String>>("oxide_waiter").as_deref()) {
-        let waiters = waiters.iter().filter(|key| key.starts_with(waiter::KEY_PREFIX));
-        effects.extend(waiters.map(|key| ("notice", key.clone(), format!("f:{jid}"))));
-    }
-    effects
-}
-
 fn call(script: &Script, set: Set, claim: Option<f64>) -> ScriptInvocation<'_> {
-    let mut call = script.key(&[set.key(), keys::CLAIMS]);
+    let mut call = script.key(&[set.key(), keys::CLAIMS, keys::WITHDRAWN]);
     call.arg(claim.map(|score| score.to_string()).unwrap_or_default());
     call
 }

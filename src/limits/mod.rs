@@ -53,7 +53,14 @@ pub(crate) use wait_list_source;
 
 /// Returns a queue's waiting and held jobs to it, or deletes them. Ruby sends this on Sidekiq's own connection, as the
 /// API that clears a queue does.
-pub const RELEASE_SCRIPT: &str = wait_list_source!("lua/release.lua");
+pub const RELEASE_SCRIPT: &str = wait_list_source!(
+    "../unique/lock.lua",
+    "../batch/lua/batch.lua",
+    "../batch/lua/events.lua",
+    "../batch/lua/progress.lua",
+    "../ending/lua/end_job.lua",
+    "lua/release.lua"
+);
 /// Returns the held jobs of a class that has been resumed to their queue.
 pub const RESUME_SCRIPT: &str = wait_list_source!("lua/resume.lua");
 /// The first key of every script with a prelude.

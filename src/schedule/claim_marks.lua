@@ -17,3 +17,16 @@ local function marked_claims(claims)
   for _, score in ipairs(redis.call('ZRANGEBYSCORE', claims, now_ms() / 1000, '+inf')) do scores[tonumber(score)] = true end
   return scores
 end
+
+-- Client middleware may delete the entry that is passing it, so a claimed entry that is gone is pushed all the same.
+-- Whoever else removes one must therefore say so here.
+local WITHDRAWN, WITHDRAWN_SECONDS = 'oxide:v1:claims:withdrawn', 3600
+
+local function withdraw(entry)
+  redis.call('SADD', WITHDRAWN, redis.sha1hex(entry))
+  redis.call('EXPIRE', WITHDRAWN, WITHDRAWN_SECONDS)
+end
+
+local function was_withdrawn(entry)
+  return redis.call('SISMEMBER', WITHDRAWN, redis.sha1hex(entry)) == 1
+end

@@ -14,8 +14,18 @@ use crate::store::{Script, Socket, keys, script};
 
 static READ_DUE: Script = script!("claim_marks.lua", "read_due.lua");
 static RESCORE: Script = script!("claim_marks.lua", "rescore.lua");
-static MOVE: Script =
-    script!("../store/dead_set.lua", "../unique/lock.lua", "../push/push.lua", "claim_marks.lua", "move.lua");
+static MOVE: Script = script!(
+    "../store/dead_set.lua",
+    "../unique/lock.lua",
+    "../batch/lua/batch.lua",
+    "../batch/lua/events.lua",
+    "../batch/lua/progress.lua",
+    "../ending/lua/end_job.lua",
+    "../push/push.lua",
+    "../ending/lua/dropped.lua",
+    "claim_marks.lua",
+    "move.lua"
+);
 
 const BATCH_ENTRIES: usize = 200;
 const BATCH_BYTES: usize = 256 << 10;
@@ -70,7 +80,7 @@ impl DueSet {
         highest_score: f64,
         exclusive_until: Option<f64>,
     ) -> RedisResult<Option<String>> {
-        let (mut script, mut pushes) = (MOVE.key(&[self.key, keys::CLAIMS]), Pushes::default());
+        let (mut script, mut pushes) = (MOVE.key(&[self.key, keys::CLAIMS, keys::WITHDRAWN]), Pushes::default());
         script
             .arg(highest_score)
             .arg(exclusive_until.unwrap_or(0.0))

@@ -12,18 +12,20 @@ while i <= #ARGV do
   local entry = ARGV[i]
   -- Another poller may have taken or postponed it since it was read.
   local score = redis.call('ZSCORE', set, entry)
-  if (score and tonumber(score) <= highest_score) or (not score and is_exclusive) then
+  if (score and tonumber(score) <= highest_score) or (not score and is_exclusive and not was_withdrawn(entry)) then
     local refusal = apply_push(i + 1)
     if refusal then
       redis.call('ZADD', set, postponed_until, entry)
     elseif not (set == 'schedule' and scheduled[entry]) then
       -- Unless middleware has put the very same entry off until later.
       redis.call('ZREM', set, entry)
+      end_unless_pushed(entry, set, i + 1)
     end
     last_refusal = refusal or last_refusal
   end
   i = position_after_push(i + 1)
 end
+finish_batches()
 unmark_claim(KEYS[2], ARGV[1])
 if any_dead then trim_dead_set('dead', dead_since, dead_last_rank) end
 return last_refusal

@@ -17,6 +17,7 @@ pub const INCIDENTS: &str = own!("incidents");
 pub const INCIDENT_TOTALS: &str = own!("incidents:totals");
 pub const RECOVERED: &str = own!("incidents:recovered");
 pub const CLAIMS: &str = own!("claims");
+pub const WITHDRAWN: &str = own!("claims:withdrawn");
 pub const BACKLOG: &str = own!("backlog");
 pub const SAMPLER_ELECTION: &str = own!("seat:sampler");
 pub const SCHEDULER_ELECTION: &str = own!("seat:scheduler");

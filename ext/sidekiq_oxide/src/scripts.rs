@@ -2,7 +2,7 @@
 
 use magnus::{Error, Module, RModule};
 use oxide::admission::cancellation;
-use oxide::{batch, limits, queued, unique};
+use oxide::{batch, ending, limits, queued, unique};
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.const_set("BATCH_EDIT_SCRIPT", batch::EDIT_SCRIPT)?;
@@ -10,7 +10,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.const_set("CANCELLATION_LIFE", cancellation::LIFE.as_secs())?;
     native.const_set("CANCEL_RECORD_SCRIPT", cancellation::RECORD_SCRIPT)?;
     native.const_set("CANCEL_SEARCH_SCRIPT", cancellation::SEARCH_SCRIPT)?;
-    native.const_set("CLEAR_SCRIPT", batch::CLEAR_SCRIPT)?;
+    native.const_set("ENDING_SCRIPT", ending::API_SCRIPT)?;
     native.const_set("MOST_CANCELLATIONS", cancellation::MOST_REMEMBERED)?;
     native.const_set("NEVER_SET", limits::NEVER_SET)?;
     native.const_set("QUEUED_SCRIPT", queued::SCRIPT)?;

@@ -70,6 +70,9 @@ module Sidekiq
         QueuedJobs.pipelined(commands).flat_map { |payloads| oldest_first ? payloads.reverse : payloads }
       end
 
+      # The same as Sidekiq's `delete`, but the job ends in that step.
+      def remove_listed(payload) = request("remove", "queue", "", payload) == 1
+
       # Removes one job that is set aside, and says whether there was one. Its last known list spares the search.
       def remove(payload, last_list = nil)
         return true if last_list && remove_from(last_list, payload)

@@ -1,9 +1,9 @@
--- One step of the search for the job ARGV[1]. A job that it finds is removed and settled, unless a process has it.
--- ARGV[2] is a waiter's life in seconds. ARGV[5..] are the places to search, each a kind, a name and, for a wait list
--- or held jobs, a queue. In the first, it goes on from the cursor ARGV[3], and reads a page of ARGV[4] jobs.
+-- One step of the search for the job ARGV[1]. A job that it finds is removed and ended, unless a process has it.
+-- ARGV[4..] are the places to search, each a kind, a name and, for a wait list
+-- or held jobs, a queue. In the first, it goes on from the cursor ARGV[2], and reads a page of ARGV[3] jobs.
 -- Returns how many places it has finished, and the cursor and page size for the next step. If it has found the job, its
 -- jid follows, whether it was removed and, if so, its payload. One that a worker has may be what killed it.
-local id, waiter_life, cursor, page_size = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+local id, cursor, page_size = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local MOST_READ, MOST_BYTES_READ = 2000, 1048576
 -- LREM walks the list from one end.
 local DEEPEST_REMOVED = 100000
@@ -16,19 +16,6 @@ local function job_with_id(payload)
   if not is_json or type(job) ~= 'table' or job.class == STAND_IN then return end
   local active_job = job.wrapped and type(job.args) == 'table' and type(job.args[1]) == 'table' and job.args[1] or {}
   return (job.jid == id or active_job.job_id == id or active_job.provider_job_id == id) and job or nil
-end
-
-local function settle(job)
-  if type(job.oxide_lock) == 'string' then change_lock(job.oxide_lock, '0') end
-  if type(job.oxide_batch) == 'string' then note_progress(job.oxide_callback and 'callback' or 'job', job.oxide_batch, 'dead') end
-  finish_batches()
-  local waiters = type(job.oxide_waiter) == 'table' and job.oxide_waiter or {}
-  for i = 2, #waiters do
-    local key = tostring(waiters[i])
-    if key:find('^oxide:v1:waiter:[%x-]+$') and type(redis.pcall('LPUSH', key, 'f:' .. tostring(waiters[1]))) == 'number' then
-      redis.call('EXPIRE', key, waiter_life)
-    end
-  end
 end
 
 -- Far from both ends of a list, a job is overwritten with one that does nothing, which takes no walk. False if so.
@@ -74,20 +61,20 @@ local function read_page(kind, key)
   return payloads, reply[1] or '0'
 end
 
--- False if a process has the job. A claimed entry is pushed even if it is removed meanwhile, and a worker then drops it.
+-- False if a process has the job.
 local function remove(kind, key, index, payload, job, name, queue_name)
   if kind == KINDS.working then return false end
   if kind == KINDS.set then
-    local is_claimed = marked_claims(PREFIX .. 'claims')[tonumber(redis.call('ZSCORE', key, payload))]
-    return not is_claimed and redis.call('ZREM', key, payload) == 1
+    if marked_claims(PREFIX .. 'claims')[tonumber(redis.call('ZSCORE', key, payload))] then withdraw(payload) end
+    return redis.call('ZREM', key, payload) == 1
   end
   if remove_from_list(key, index, payload, job) and kind.removed then kind.removed(name, queue_name) end
   return true
 end
 
 local finished, read, bytes = 0, 0, 0
-while 5 + 3 * finished <= #ARGV and read < MOST_READ / 2 and bytes < MOST_BYTES_READ / 2 do
-  local kind_name, name, queue_name = unpack(ARGV, 5 + 3 * finished, 7 + 3 * finished)
+while 4 + 3 * finished <= #ARGV and read < MOST_READ / 2 and bytes < MOST_BYTES_READ / 2 do
+  local kind_name, name, queue_name = unpack(ARGV, 4 + 3 * finished, 6 + 3 * finished)
   local kind = KINDS[kind_name]
   local key, largest = kind.key(name, queue_name), 1
   local payloads, next_cursor = read_page(kind, key)
@@ -95,7 +82,8 @@ while 5 + 3 * finished <= #ARGV and read < MOST_READ / 2 and bytes < MOST_BYTES_
     local job = job_with_id(payload)
     if job then
       local is_removed = remove(kind, key, cursor + i - 1, payload, job, name, queue_name)
-      if is_removed then settle(job) end
+      if is_removed then end_job(payload) end
+      finish_batches()
       return {finished, '0', 1, tostring(job.jid), is_removed and 1 or 0, is_removed and payload}
     end
     bytes, largest = bytes + #payload, math.max(largest, #payload)

@@ -9,7 +9,7 @@ local function obstacle(entry)
   local score = tonumber(redis.call('ZSCORE', set, entry))
   if own_claim then
     -- Middleware that deletes a job's twins deletes its own entry too. While the claim stands, no poller has taken it.
-    return not (score == own_claim or (not score and claimed_scores[own_claim])) and 'gone'
+    return not (score == own_claim or (not score and claimed_scores[own_claim] and not was_withdrawn(entry))) and 'gone'
   end
   return (not score and 'gone') or (claimed_scores[score] and 'held')
 end

@@ -8,6 +8,7 @@ while i <= #ARGV do
     local refusal = apply_push(i + 2)
     if is_pushed and not refusal then
       redis.call('ZREM', set, entry)
+      end_unless_pushed(entry, set, i + 2)
     elseif own_claim then
       redis.call('ZADD', set, score, entry)
     end
@@ -16,6 +17,7 @@ while i <= #ARGV do
   verdicts[#verdicts + 1] = verdict
   i = position_after_push(i + 2)
 end
+finish_batches()
 -- So that this script, sent again after a lost reply, finds its entries gone.
 if own_claim then unmark_claim(claims, ARGV[1]) end
 return verdicts

@@ -1,8 +1,8 @@
--- Moves some of the waiting and held jobs of the queue ARGV[1] to its front or, with ARGV[2], deletes them.
--- Returns how many it moved, whether any are left, those of the deleted ones that contain the text ARGV[2], and, once all
--- are moved, whether a job that is running or awaits recovery could still go back to a wait list.
-local queue, wanted_text = open_queue(ARGV[1]), ARGV[2]
-local steps_left, bytes_left, moved, wanted = 500, 1048576, 0, {}
+-- Moves some of the waiting and held jobs of the queue ARGV[1] to its front or, with ARGV[2], deletes and ends them.
+-- Returns how many it moved, whether any are left and, once all are moved, whether a job that is running or awaits
+-- recovery could still go back to a wait list.
+local queue, is_deleting = open_queue(ARGV[1]), ARGV[2]
+local steps_left, bytes_left, moved = 500, 1048576, 0
 
 local function has_time()
   return steps_left > 0 and bytes_left > 0
@@ -12,10 +12,10 @@ end
 local function empty(key)
   local before = moved
   while has_time() do
-    local payload = wanted_text and redis.call('LPOP', key)
-    if not wanted_text then payload = redis.call('LMOVE', key, 'queue:' .. queue.name, 'LEFT', 'RIGHT') end
+    local payload = is_deleting and redis.call('LPOP', key)
+    if not is_deleting then payload = redis.call('LMOVE', key, 'queue:' .. queue.name, 'LEFT', 'RIGHT') end
     if not payload then break end
-    if wanted_text and payload:find(wanted_text, 1, true) then wanted[#wanted + 1] = payload end
+    if is_deleting and end_job(payload, key) then steps_left = steps_left - STEPS_OF_ENDING end
     moved, steps_left, bytes_left = moved + 1, steps_left - 1, bytes_left - #payload
   end
   return moved - before, redis.call('EXISTS', key) == 0
@@ -45,7 +45,7 @@ local function has_holder()
 end
 
 -- A script cannot undo a write, so a queue of another type must fail it before the first.
-if not wanted_text then redis.call('LLEN', 'queue:' .. queue.name) end
+if not is_deleting then redis.call('LLEN', 'queue:' .. queue.name) end
 redis.call('DEL', PREFIX .. 'classifier:' .. queue.name)
 for class in pairs(held_classes(queue.name)) do empty((select(2, held_keys(class, queue.name)))) end
 empty(unclassified_key(queue.name))
@@ -69,4 +69,5 @@ for class in pairs(held_classes(queue.name)) do
   empty((held_keys(class, queue.name)))
   if held_front(class, queue.name) then left = left + 1 end
 end
-return {moved, left, wanted, left == 0 and not wanted_text and queue.jobs > 0 and has_holder() and 1 or 0}
+finish_batches()
+return {moved, left, left == 0 and not is_deleting and queue.jobs > 0 and has_holder() and 1 or 0}

@@ -29,12 +29,15 @@ function requests.lists(queue_name, kind_name, cursor)
   return {next_cursor, lists}
 end
 
--- Returns 1 if the list had the job.
+-- Returns 1 if the list had the job, which then ends.
 function requests.remove(queue_name, kind_name, name, payload)
   local kind = LISTS[kind_name]
-  local count = redis.call('LREM', kind.key(queue_name, name), 1, payload)
-  if count == 1 then kind.removed(queue_name, name) end
-  return count
+  local key = kind.key(queue_name, name)
+  if redis.call('LREM', key, 1, payload) == 0 then return 0 end
+  kind.removed(queue_name, name)
+  end_job(payload, key)
+  finish_batches()
+  return 1
 end
 
 return requests[ARGV[1]](unpack(ARGV, 2))

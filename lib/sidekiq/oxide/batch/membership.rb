@@ -31,11 +31,6 @@ module Sidekiq
           [[:progress, *member(job), has_successor ? :retrying : state]]
         end
 
-        def note_gone(jobs)
-          progress = jobs.filter_map { |job| [*member(job), :dead] if job.key?(KEY) }
-          BatchStore.current.note_progress(progress) if progress.any?
-        end
-
         private
 
         def member(job) = [job.key?(CALLBACK) ? :callback : :job, job[KEY].to_s]

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     # Searches every key that can hold a job, in short scripts, so that Redis serves others in between.
-    # The script that finds the job also removes and settles it, unless a process has it.
+    # The script that finds the job also removes and ends it, unless a process has it.
     class JobSearch
       PLACES_A_SCRIPT = 200
       SEARCH = RedisScript.new(Native::CANCEL_SEARCH_SCRIPT)
@@ -40,7 +40,7 @@ module Sidekiq
 
       def step(places, *position)
         named = places.flat_map { |place| [place.kind, place.name, place.queue.to_s] }
-        SEARCH.call([@id, Native::WAITER_TTL, *position, *named], keys: [Native::NEVER_SET])
+        SEARCH.call([@id, *position, *named], keys: [Native::NEVER_SET])
       end
 
       def working_sets = redis("ZRANGE", WorkerFetches::LEASES, 0, -1).map { Place.new(:fetched, "working", _1) }

@@ -68,10 +68,13 @@ module Sidekiq
         note_dropped(job) unless pushed || raised
       end
 
-      # Sidekiq has taken a job out of its set before it pushes it again. A running job's end is told by its settlement.
+      # Another gem's poller has taken a job out of its set before it pushes it again. Ours ends it in the script that
+      # removes it, and a running job's end is told by its settlement.
       def note_dropped(job)
         execution = Execution.current
-        execution&.succeeded_by?(job) ? execution.note_dropped_successor : Push.release([job])
+        return execution.note_dropped_successor if execution&.succeeded_by?(job)
+
+        Ending.gone(Ending::Copies.ties_of(job), "retry") unless PushRecording.due?(job)
       end
     end
     private_constant :ClientMiddleware

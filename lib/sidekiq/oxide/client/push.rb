@@ -2,6 +2,7 @@
 
 require_relative "push_recording"
 require_relative "../batch/jobs_block"
+require_relative "../ending"
 require_relative "../job_waiter/tracking"
 require_relative "../reliable_push/push"
 require_relative "../unique/push"
@@ -11,7 +12,7 @@ module Sidekiq
     # The one path that jobs take from the client middleware to Redis, whoever pushes them.
     module Push
       # What a job's successor takes over from it.
-      PASSED_ON = [Tracking::KEY, UniqueLock::KEY, BatchMembership::KEY].freeze
+      PASSED_ON = [Tracking::KEY, UniqueLock::KEY, BatchMembership::KEY, Ending::Copies::KEY].freeze
 
       class << self
         # The block writes the jobs that it is given.
@@ -24,12 +25,13 @@ module Sidekiq
           trackers = Tracking.open_trackers
           # Sidekiq stamps each job as it writes it, after which a new job cannot be told from one that is pushed again.
           new_jobs = new_job?(jobs.first)
+          copies = Ending::Copies.among(jobs, pool, execution)
           jobs.product(PASSED_ON) { |job, key| execution.pass_on(job, key) } if execution
           Tracking.mark(jobs, trackers, pool) if trackers.any?
           block = JobsBlock.current
           return block.add(jobs, pool, trackers, &) if block && new_jobs && may_join?(jobs.first, execution)
 
-          written = write(jobs, &)
+          written = Ending::Copies.note(copies, pool) { write(jobs, &) }
           Tracking.follow(written, trackers)
           execution&.note_pushes(written)
           count(written) if new_jobs
@@ -40,12 +42,6 @@ module Sidekiq
 
         # Sidekiq pushes a job again when it comes due, is retried by hand or was interrupted.
         def new_job?(job) = !(job.nil? || job["enqueued_at"] || job["retry_count"] || PushRecording.due?(job))
-
-        # For jobs that will never run, and of which no settlement will tell.
-        def release(jobs)
-          UniqueLock.release(jobs)
-          BatchMembership.note_gone(jobs)
-        end
 
         # Counts new jobs of one class that have reached Redis. Middleware may have sent some to other queues.
         def count(jobs)

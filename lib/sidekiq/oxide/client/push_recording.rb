@@ -60,6 +60,9 @@ module Sidekiq
 
         def active?(pool) = Thread.current[:oxide_push_recording]&.pool.equal?(pool)
 
+        # Whether this thread is taking a due or retried job through the client middleware.
+        def due_push? = !Thread.current[:oxide_push_recording]&.due_jid.nil?
+
         def due?(job)
           due_jid = Thread.current[:oxide_push_recording]&.due_jid
           !due_jid.nil? && due_jid == job["jid"]

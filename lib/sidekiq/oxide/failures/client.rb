@@ -16,10 +16,7 @@ module Sidekiq
         def initialize(config)
           Patches.install_in_client
           @settings = JSON.generate(Scheduler.new(config).settings)
-          # Ours would end the lock of a job that is stopped before the script that removes it does. The copy that
-          # Client#middleware makes shares its entries with the app's chain, so it will not do.
-          chain = config.client_middleware.copy_for(config).tap { _1.remove(ClientMiddleware) }
-          @client = Sidekiq::Client.new(config:, chain:)
+          @client = Sidekiq::Client.new(config:)
         end
 
         # Empty if middleware stops the job. Nil leaves it in its set.
@@ -36,13 +33,9 @@ module Sidekiq
 
         private
 
-        # Middleware may push other jobs and still stop this one. The core then sees writes, and takes it for pushed.
         def record_push(job)
-          pushed = nil
           job["jid"] ||= SecureRandom.hex(12)
-          writes = PushRecording.record(@client.redis_pool, job["jid"]) { pushed = @client.push(job) }
-          Push.release([job]) if !pushed && writes.any?
-          writes
+          PushRecording.record(@client.redis_pool, job["jid"]) { @client.push(job) }
         end
 
         # Sidekiq's and JSON's messages quote the job, whose arguments may be secret.

@@ -14,9 +14,9 @@ module Sidekiq
         # slots could still go back to a wait list.
         def release(queue) = in_steps(queue)
 
-        # Yields, a part at a time, the payloads that contain the text.
-        def delete(queue, text, &)
-          in_steps(queue, text, &) if queues.include?(queue) || HeldJobs.queues.include?(queue)
+        # Deletes the jobs, and ends them in the same steps.
+        def delete(queue)
+          in_steps(queue, "delete") if queues.include?(queue) || HeldJobs.queues.include?(queue)
         end
 
         private
@@ -24,8 +24,7 @@ module Sidekiq
         def in_steps(*arguments)
           total = 0
           loop do
-            count, left, payloads, held = RELEASE.call(arguments, keys: [Native::NEVER_SET])
-            yield payloads if payloads.any?
+            count, left, held = RELEASE.call(arguments, keys: [Native::NEVER_SET])
             total += count
             return [total, held == 1] if left.zero?
           end

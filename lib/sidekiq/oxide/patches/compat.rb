@@ -31,9 +31,12 @@ module Sidekiq
 
         # Each definition of these methods that is not Sidekiq's own.
         def patches(owner, *names)
+          names.flat_map { |name| definitions(owner, name) }.reject { |method| sidekiqs_own?(method) }
+        end
+
+        def sidekiqs_own?(method)
           home = File.dirname(Object.const_source_location("Sidekiq::Config").first)
-          methods = names.flat_map { |name| definitions(owner, name) }
-          methods.reject { |method| method.source_location&.first&.start_with?("#{home}/") }
+          method.source_location&.first&.start_with?("#{home}/") || false
         end
 
         def milliseconds? = SIDEKIQ_8

@@ -5,6 +5,7 @@ require_relative "cli"
 require_relative "client"
 require_relative "later_changes"
 require_relative "queued_api"
+require_relative "removal"
 require_relative "shortcuts"
 require_relative "../plugins/hire_fire"
 require_relative "../plugins/unique_jobs"
@@ -47,6 +48,7 @@ module Sidekiq
         def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervision.prepare)
 
         def install_in_api
+          Removal.patches.each { |owner, patch| Beneath.apply(owner, patch) }
           [*QueuedApi.patches, *Api.patches].each { |owner, patch| apply(owner, patch) }
           Plugins::HireFire.install_once_loaded
         end

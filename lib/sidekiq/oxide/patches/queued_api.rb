@@ -13,7 +13,7 @@ module Sidekiq
       module QueuedApi
         class << self
           def patches
-            { Sidekiq::Queue => Queue, Sidekiq::Queue.singleton_class => QueueClass, Sidekiq::JobRecord => JobRecord,
+            { Sidekiq::Queue => Queue, Sidekiq::Queue.singleton_class => QueueClass,
               Sidekiq::Stats => Stats, Sidekiq::Paginator => Paginator }
           end
 
@@ -55,10 +55,6 @@ module Sidekiq
             end
             nil
           end
-        end
-
-        module JobRecord
-          def delete = super || QueuedApi.jobs_of(queue.to_s)&.remove(value, @oxide_list) || false
         end
 
         module Stats

@@ -1,0 +1,82 @@
+# frozen_string_literal: true
+
+require_relative "ending/copies"
+require_relative "ending/in_tests"
+
+module Sidekiq
+  module Oxide
+    # Removes jobs that no worker has, in the Redis that Sidekiq's API would use. The script that removes a job also
+    # ends its ties: its lock, its place in a batch, and its waiters. See `src/ending/`.
+    module Ending
+      API = RedisScript.new(Native::ENDING_SCRIPT)
+      # Exists for a week after a job was tracked. Locks and batches have such a key too.
+      ANY_TRACKED = "oxide:v1:any-tracked"
+      TRACKED_SECONDS = 7 * 86_400
+      KEYS = ["oxide:v1:claims", "oxide:v1:claims:withdrawn", "queues",
+              "oxide:v1:any-unique", "oxide:v1:batches:open", ANY_TRACKED].freeze
+      # Of those pushed during a `clear`, which a fast producer would otherwise keep going for ever.
+      MOST_LATE_JOBS = 50_000
+
+      class << self
+        def tied?(payload) = payload.b.include?('"oxide_')
+
+        # Returns how many entries went.
+        def remove_entry(set, entry) = call(set, "remove", entry, PushRecording.due_push? ? "debounce" : "end")
+
+        # Yields the entry once it has left the set, if it was there.
+        def take_entry(set, entry)
+          call(set, "remove", entry, "take") == 1 && hand_over(set, entry) { yield entry }
+        end
+
+        # Yields the first entry and its score once it has left the set, if there was one.
+        def pop_entry(set)
+          entry, score = call(set, "pop")
+          !entry.nil? && hand_over(set, entry) { yield entry, Float(score) }
+        end
+
+        def clear_queue(name)
+          began = Sidekiq.redis { _1.call("TIME") }.then { |seconds, micros| seconds.to_i + (micros.to_i / 1e6) }
+          clear("queue:#{name}", "clear_queue", began.to_s)
+        end
+
+        def clear_set(name) = clear(name, "clear_set")
+
+        # For a job that has left the key already. It goes on if it has been pushed again.
+        def gone(payload, from) = (call(from, "gone", payload) if tied?(payload))
+
+        def killed(payload) = (call("dead", "killed", payload) if tied?(payload))
+
+        def copied(payloads) = call("queues", "copied", *payloads)
+
+        # Clearing looks at each job only while there is a sign that one may have a tie.
+        def note_tracking
+          Sidekiq.redis { _1.call("SET", ANY_TRACKED, 1, "EX", TRACKED_SECONDS) }
+        rescue RedisClient::Error
+          # The pushes that follow raise this, unless they are kept.
+          nil
+        end
+
+        private
+
+        def hand_over(set, entry)
+          yield
+          true
+        ensure
+          gone(entry, set)
+        end
+
+        def clear(key, *action)
+          _, left = call(key, *action)
+          most = left + MOST_LATE_JOBS
+          while left.positive? && most.positive?
+            removed, left = call(key, *action)
+            most -= removed
+          end
+        end
+
+        def call(key, *arguments) = API.call(arguments, keys: [Native::NEVER_SET, key, *KEYS])
+      end
+    end
+    private_constant :Ending
+  end
+end

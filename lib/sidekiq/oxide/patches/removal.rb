@@ -1,0 +1,101 @@
+# frozen_string_literal: true
+
+require "sidekiq/api"
+
+require_relative "beneath"
+require_relative "../ending"
+require_relative "../limits/waiting_jobs"
+require_relative "../queued_jobs"
+
+module Sidekiq
+  module Oxide
+    module Patches
+      # Each way in which Sidekiq's API, and so its Web UI, removes a job goes through Ending. See Beneath.
+      module Removal
+        class << self
+          def patches
+            all = [[Sidekiq::Queue, Queue], [Sidekiq::JobRecord, JobRecord], [Sidekiq::JobSet, JobSet],
+                   [Sidekiq::DeadSet, DeadSet]]
+            all << [Sidekiq::JobSet, Popping] if Sidekiq::JobSet.method_defined?(:pop_each)
+            all << (Sidekiq::JobSet.method_defined?(:remove_job) ? [Sidekiq::JobSet, Taking] : [SortedEntry, OwnTaking])
+          end
+
+          # A record that was made from a hash has no payload to look for.
+          def handles?(payload) = ClientMiddleware.installed? && payload.is_a?(String)
+        end
+
+        module Queue
+          def clear
+            return super unless ClientMiddleware.installed?
+
+            Ending.clear_queue(name)
+            WaitingJobs.delete(name)
+            true
+          end
+        end
+
+        module JobRecord
+          def delete
+            return super unless Removal.handles?(value)
+
+            listed = Ending.tied?(value) ? QueuedJobs.new(queue.to_s).remove_listed(value) : super
+            listed || QueuedJobs.of(queue.to_s)&.remove(value, @oxide_list) || false
+          end
+        end
+
+        # Sidekiq's `each` goes by `@_size` to skip no entry while some are removed.
+        module JobSet
+          def clear
+            return super unless ClientMiddleware.installed?
+
+            Ending.clear_set(name)
+            true
+          end
+          alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
+
+          def delete_by_value(name, value)
+            Removal.handles?(value) ? Ending.remove_entry(name, value).tap { @_size -= 1 } : super
+          end
+
+          def delete_by_jid(score, jid)
+            value = fetch(score, jid).first&.value if jid
+            Removal.handles?(value) ? Ending.remove_entry(name, value).tap { @_size -= 1 } : super
+          end
+        end
+
+        module Popping
+          def pop_each(&)
+            return super unless ClientMiddleware.installed?
+
+            size.times { break unless Ending.pop_entry(name, &) }
+          end
+        end
+
+        # What `retry`, `add_to_queue` and `kill` begin with. Sidekiq's own removes all entries that have the same
+        # score, as a scheduler's claimed ones do, and then puts the others back.
+        module Taking
+          def remove_job(entry, &)
+            return super unless Removal.handles?(entry.value)
+
+            @_size -= 1 if Ending.take_entry(name, entry.value, &)
+          end
+        end
+
+        # The same, for a Sidekiq that has it on the entry.
+        module OwnTaking
+          private
+
+          def remove_job(&) = Removal.handles?(value) ? Ending.take_entry(parent.name, value, &) : super
+        end
+
+        module DeadSet
+          # First, since a death handler may push the job again.
+          def kill(message, *)
+            Ending.killed(message) if Removal.handles?(message)
+            super
+          end
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,85 @@
+# frozen_string_literal: true
+
+RSpec.describe "A job that is removed before it runs" do
+  include Batches
+
+  let(:helpers) { fixture("removal") }
+
+  it "loses its lock, its batch's wait and its waiter's, whichever way it goes" do
+    ways = client("WAYS.to_h { |name, (delay, way)| [name, tied_job(name, delay).tap(&way).ends] }", setup: helpers)
+    expect(ways).to eq(ways.transform_values { %w[lock batch waiter] }).and have_attributes(size: be >= 9)
+  end
+
+  it "ends in the one script that removes it" do
+    counts = client(<<~RUBY, setup: helpers)
+      { nil => -> { queued(_1).method(:delete) }, 60 => -> { scheduled(_1).method(:delete) } }.map do |delay, deletion|
+        Array.new(2) { |round| tied_job("\#{delay} \#{round}", delay) }.map { |job| requests_in(&deletion.call(job)) }.last
+      end
+    RUBY
+    expect(counts).to eq [1, 1]
+  end
+
+  it "tells a waiter of a clearing, where no job has a lock or a batch" do
+    failed = client(<<~RUBY)
+      tracker = Sidekiq::Oxide::JobWaiter.track { Quick.perform_bulk(Array.new(300) { [_1] }); Quick.perform_in(60, 1) }
+      [Sidekiq::Queue.new.💣, Sidekiq::ScheduledSet.new.💣, tracker.result(0).failed.size, Sidekiq::Queue.all]
+    RUBY
+    expect(failed).to eq [true, true, 301, []]
+  end
+
+  it "goes on if it was copied first, and ends with its copy" do
+    ends = client(<<~RUBY, setup: helpers)
+      MOVES.to_h do |name, (delay, move)|
+        job = tied_job(name, delay).tap(&move)
+        [name, [job.ends, Sidekiq::Queue.new("fast").clear && job.ends]]
+      end
+    RUBY
+    expect(ends).to eq(ends.transform_values { [[], %w[lock batch waiter]] })
+  end
+
+  it "succeeds in its batch after a move, with no death" do
+    client(<<~RUBY)
+      fill_batch { Quick.perform_async(1) }
+      Sidekiq::Queue.new.each { |job| Sidekiq::Client.push(job.item.merge("queue" => "fast")) && job.delete }
+    RUBY
+    worker("-q", "fast", "-q", "default")
+    expect([callbacks_until("b finish"), ids]).to eq [["b complete", "b success", "b finish"], [1]]
+  end
+
+  %i[wrapped aliased].product(%i[before after]) do |style, order|
+    it "is seen by another gem's patches, #{style} #{order} ours" do
+      other = "#{fixture("stand_ins/api_patches")}ApiPatches.#{style}\n"
+      loading = order == :before ? "#{other}require 'sidekiq/oxide'\n" : "require 'sidekiq/oxide'\n#{other}"
+      result = script(<<~RUBY, oxide: false, setup: loading + fixture("batches") + helpers)
+        WAYS.slice("delete", "clear", "delete an entry", "clear a set").map do |name, (delay, way)|
+          job = tied_job(name, delay).tap(&way)
+          [job.ends, ApiPatches::SEEN.include?(job.jid)]
+        end
+      RUBY
+      expect(result).to eq [[%w[lock batch waiter], true]] * 4
+    end
+  end
+
+  it "does not run if it goes while the scheduler has it in the client middleware" do
+    client("%w[delete kill cancel clear].each { Quick.perform_in(60, _1) }")
+    make_due("schedule")
+    worker(setup: "#{helpers}config.client_middleware.add(SlowForDueJobs)\n")
+    await_events("due")
+    result = client(<<~RUBY)
+      entries = Sidekiq::ScheduledSet.new.to_h { [_1.args.first, _1] }
+      [entries["delete"].delete, entries["kill"].kill && 1, Sidekiq::Oxide.cancel(entries["cancel"].jid), Sidekiq::ScheduledSet.new.clear]
+    RUBY
+    redis.call("ZADD", "schedule", 0, payload("Quick", "last"))
+    open_gate
+    await_events("done")
+    expect([result, ids, queued, entries("dead").size]).to eq [[1, 1, "scheduled", true], ["last"], [], 1]
+  end
+
+  it "ends if client middleware drops it as it comes due, though that pushes another job" do
+    worker("-q", "other", setup: "#{helpers}config.client_middleware.add(DropsDueJobs)\n")
+    job = start_client("job = tied_job('due', 60); note('pushed'); job.tracker.result(30); job.ends", setup: helpers)
+    await_events("pushed")
+    make_due("schedule")
+    expect([finish(job), queued("audit").size]).to eq [%w[lock batch waiter], 1]
+  end
+end
