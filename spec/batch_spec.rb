@@ -177,11 +177,10 @@ RSpec.describe "A batch" do
         jids = batch.jobs do
           [Quick.set(expires_in: 0.001).perform_async, Quick.perform_async("no"), Unique.perform_async(1), Unique.perform_bulk([[2], [2]])]
         end
-        jids.size == 2 ? batch.bid : jids
+        jids.size == 3 ? batch.bid : jids
       RUBY
       worker
-      expect([callbacks_until("b finish"), counts(bid)]).to eq [succeeded, [2, 0, 0]]
-      expect(own_keys.grep(/:unique:/).size).to eq 1
+      expect([callbacks_until("b finish"), counts(bid)]).to eq [succeeded, [3, 0, 0]]
     end
 
     it "counts a cancelled iterable job as a success" do

@@ -232,11 +232,11 @@ RSpec.describe "A unique job" do
       2.times { worker }
       await_events("start")
       expect(client("Array.new(2) { UniqueUntilStart.perform_async(1) }")).to match [String, nil]
-      eventually { own_keys.grep(/:wait-list:/).any? }
+      eventually { own_keys.grep(/:unique-line:/).any? }
       open_gate
       await_events("done", 2)
       expect(events.map { _1["kind"] } - ["boot"]).to eq %w[start done start done]
-      eventually { own_keys.grep(/:unique:|wait|slots|hold/).empty? }
+      eventually { own_keys.grep(/:unique(:|-turn)/).empty? }
     end
   end
 
@@ -275,7 +275,8 @@ RSpec.describe "A unique job" do
 
     it "is locked while it runs inline" do
       expect(test(<<~RUBY)).to all be_a String
-        class Again < Unique; def perform = note("pushed", Again.perform_async); end
+        class Again < Unique; def perform = Between.perform_async; end
+        class Between < Quick; def perform = note("pushed", Again.perform_async); end
         Sidekiq::Testing.inline! { Array.new(2) { Again.perform_async } }
       RUBY
       expect(ids("pushed")).to eq [nil, nil]

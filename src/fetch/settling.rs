@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::Fetcher;
 use super::state::State;
 use crate::admission::rerun;
-use crate::unique::Lock;
+use crate::unique::Turn;
 use crate::working_set::{Effects, Start};
 use crate::{Outcome, Waker};
 
@@ -19,6 +19,8 @@ pub enum Progress<'a> {
     StartingOnce,
     /// A job that did not come through this wait list needs its slots.
     TakingSlots(&'a str),
+    /// A unique job is about to run. Its lock and its turn are renewed until it is settled.
+    TakingTurn(&'a Turn),
 }
 
 impl Fetcher {
@@ -57,19 +59,6 @@ impl Fetcher {
         state.flush_by(now);
     }
 
-    /// Renews a unique job's lock until the job is settled. After a crash, it outlasts the wait for recovery.
-    /// One that lapsed while the job waited is taken again, unless a twin has it.
-    pub fn keep_lock(&self, token: u64, Lock { name, life }: Lock) {
-        let (lock, mut state) = (Lock { name, life: life + self.lease * 2 }, self.state.lock());
-        if let Some(ticket) = state.ledger.run_mut(token).map(|run| run.ticket) {
-            state.locks.insert(token, lock.clone());
-            state.post_effects(
-                Effects { lock: Some(lock), retakes_lock: Some(ticket), ..Effects::default() },
-                Instant::now(),
-            );
-        }
-    }
-
     /// Sends the step to Redis. [`Self::await_progress`] must follow.
     pub fn record_progress(&self, token: u64, progress: Progress) {
         let mut state = self.state.lock();
@@ -85,6 +74,13 @@ impl Fetcher {
                 start.wait_list = Some(list.to_owned());
                 // Before the reply, since the job may be interrupted first, and a plain ack frees no slot.
                 state.add_hold(start.ticket, list.to_owned());
+            }
+            Progress::TakingTurn(turn) => {
+                let mut turn = turn.clone();
+                // After a crash, the lock outlasts the wait for recovery.
+                turn.lock.life += self.lease * 2;
+                state.locks.insert(token, turn.lock.clone());
+                start.turn = Some(turn);
             }
         }
         state.post_start(start);

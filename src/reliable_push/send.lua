@@ -13,7 +13,7 @@ while at <= #ARGV do
   local after = position_after_push(at)
   if before + place >= sent then
     local known_duplicates = #duplicates
-    local refusal = apply_push(at)
+    local refusal = apply_push(at, true)
     -- A queue's key that holds something else would hold up every later job for good.
     if refusal and refusal:find('WRONGTYPE', 1, true) then
       refusal = write('dead', redis.call('TIME')[1], ARGV[after - 1])

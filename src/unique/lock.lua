@@ -1,7 +1,13 @@
 -- A job carries its lock as "digest:holder". The lock's key has the digest in its name, and the holder as its value.
+-- A holder is a jid, and then any terms of its push, each as ";name=value".
 local function lock_parts(lock)
   local digest, holder = lock:match('^(%x+):(.*)$')
   return 'oxide:v1:unique:' .. (digest or ''), holder
+end
+
+-- The digest's other keys: 'turn', 'line' and 'deadline'.
+local function beside_lock(lock, kind)
+  return 'oxide:v1:unique-' .. kind .. ':' .. (kind == 'deadline' and lock or lock:match('^%x*'))
 end
 
 -- This key outlives every lock. Without it, clearing a queue or a set need not look at its jobs.

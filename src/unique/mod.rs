@@ -2,6 +2,8 @@
 //!
 //! A job's lock is taken in the script that pushes it, and ends in the script that settles it. So there is never one
 //! without the other, and nothing needs reaping. Its expiry is for jobs that stock Sidekiq runs or deletes.
+//!
+//! The lock decides which pushes are dropped. Twins that exist all the same run one at a time, by `turn.lua`.
 
 use std::time::Duration;
 
@@ -12,6 +14,9 @@ pub const PUSH_SCRIPT: &str =
 
 /// Ends the locks of jobs that Sidekiq's API has deleted. Ruby sends it in the same way.
 pub const UNLOCK_SCRIPT: &str = concat!(include_str!("lock.lua"), include_str!("unlock.lua"));
+
+/// Changes the lock of a job that has been moved, or has expired. Ruby sends it in the same way.
+pub const EDIT_SCRIPT: &str = concat!(include_str!("lock.lua"), include_str!("edit.lua"));
 
 /// A job's lock, and how long it is to last from now. Zero ends it.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,4 +31,13 @@ impl Lock {
     pub(crate) fn milliseconds(&self) -> u64 {
         self.life.as_micros().div_ceil(1000) as u64
     }
+}
+
+/// A unique job's request to run, which Redis refuses while a twin does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Turn {
+    /// The job's lock. The turn lasts as long.
+    pub lock: Lock,
+    /// For `unique_until: :start`.
+    pub ends_lock: bool,
 }

@@ -28,6 +28,8 @@ pub enum Destination {
     QueueFrontWithStrike,
     /// The back of this wait list.
     WaitList(String),
+    /// The scheduled set, under this score, until the running twin of the job with this lock has ended.
+    BehindTwin(f64, String),
 }
 
 /// Applied together with the ack, or not at all. A plain job has none.
@@ -43,8 +45,6 @@ pub struct Effects {
     pub pill: Option<String>,
     /// What becomes of a unique job's lock.
     pub lock: Option<Lock>,
-    /// A job that is starting, and takes that lock again if it has lapsed and is free.
-    pub(crate) retakes_lock: Option<Ticket>,
     /// For a job that holds slots, how long it had its thread.
     pub(crate) thread_time: Option<Duration>,
     /// A job that holds a rate's slot, and has just started.
@@ -73,13 +73,12 @@ impl Effects {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { destination, notices, progress, pill, lock, retakes_lock, thread_time, started } = self;
+        let Self { destination, notices, progress, pill, lock, thread_time, started } = self;
         destination.is_none()
             && notices.is_empty()
             && progress.is_none()
             && pill.is_none()
             && lock.is_none()
-            && retakes_lock.is_none()
             && thread_time.is_none()
             && started.is_none()
     }

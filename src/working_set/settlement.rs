@@ -14,6 +14,7 @@ use crate::waiter;
 static SETTLE: Script = wait_list_script!(
     "../store/dead_set.lua",
     "../unique/lock.lua",
+    "../unique/turn.lua",
     "../batch/lua/batch.lua",
     "../batch/lua/events.lua",
     "../batch/lua/progress.lua",
@@ -47,7 +48,7 @@ pub(crate) struct Settled {
     pub errors: BTreeSet<String>,
     /// The queues whose wait lists may now have a job to give.
     pub changed_queues: Vec<QueueId>,
-    /// The queues that have got a batch's callback.
+    /// The queues that have got a batch's callback, or a unique job whose turn has come.
     pub callback_queues: Vec<QueueId>,
 }
 
@@ -123,11 +124,6 @@ impl WorkingSet {
         let others = [
             effects.progress.clone().map(|progress| (progress.kind, progress.member, progress.state.to_owned())),
             effects.pill.clone().map(|incident| ("pill", incident, String::new())),
-            effects
-                .lock
-                .as_ref()
-                .zip(effects.retakes_lock)
-                .map(|(lock, job)| ("retake", lock.name.clone(), field(job))),
             effects.lock.as_ref().map(|lock| ("lock", lock.name.clone(), lock.milliseconds().to_string())),
             effects.started.map(|ticket| ("started", field(ticket), String::new())),
         ];
@@ -176,6 +172,7 @@ fn arguments(destination: Option<&Destination>) -> (&'static str, f64, &[u8], &[
         Some(Destination::QueueBack) => ("back", 0.0, b"", b""),
         Some(Destination::QueueFrontWithStrike) => ("strike", 0.0, b"", b""),
         Some(Destination::WaitList(list)) => ("wait_list", 0.0, list.as_bytes(), b""),
+        Some(Destination::BehindTwin(at, lock)) => ("behind_twin", *at, lock.as_bytes(), b""),
         None => ("", 0.0, b"", b""),
     }
 }

@@ -8,8 +8,9 @@ use redis::RedisResult;
 use super::{Ticket, WorkingSet};
 use crate::limits::wait_list_script;
 use crate::store::{Script, Socket};
+use crate::unique::Turn;
 
-static START: Script = wait_list_script!("lua/start.lua");
+static START: Script = wait_list_script!("../unique/lock.lua", "../unique/turn.lua", "lua/start.lua");
 
 /// What the job's thread needs of its payload, which is not fetched with a struck job.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,15 +31,16 @@ pub(crate) struct Start {
     pub read: Read,
     /// The wait list whose slots it needs.
     pub wait_list: Option<String>,
+    pub turn: Option<Turn>,
 }
 
 impl Start {
     pub fn new(ticket: Ticket) -> Self {
-        Self { ticket, strikes_for_crash: None, replacement: None, read: Read::Nothing, wait_list: None }
+        Self { ticket, strikes_for_crash: None, replacement: None, read: Read::Nothing, wait_list: None, turn: None }
     }
 }
 
-/// What was read, or `None` if the job must not start: a peer has recovered it, or it cannot have its slots.
+/// What was read, or `None` if the job must not start: a peer has recovered it, or it cannot have its slots or turn.
 pub(crate) type StartReply = Option<Vec<u8>>;
 
 impl WorkingSet {
@@ -59,6 +61,9 @@ impl WorkingSet {
                 Read::Ends => "ends",
             });
             script.arg(start.wait_list.as_deref().unwrap_or_default());
+            let turn =
+                start.turn.as_ref().map(|Turn { lock, ends_lock }| (&*lock.name, lock.milliseconds(), *ends_lock));
+            script.arg(turn.unwrap_or_default());
         }
         script.invoke(redis)
     }

@@ -37,6 +37,7 @@ fn destination(ruby: &Ruby, kind: &str, item: RArray) -> Result<Destination, Err
         "schedule" => Destination::Schedule(item.entry(1)?, bytes(item.entry(2)?)),
         "dead" => Destination::Dead(item.entry(1)?, bytes(item.entry(2)?)),
         "dead_unread" => Destination::DeadUnread(item.entry(1)?, bytes(item.entry(2)?), bytes(item.entry(3)?)),
+        "behind_twin" => Destination::BehindTwin(item.entry(1)?, text(item.entry(2)?)),
         "queue_back" => Destination::QueueBack,
         "wait_list" => Destination::WaitList(text(item.entry(1)?)),
         _ => return Err(unknown(ruby, kind)),

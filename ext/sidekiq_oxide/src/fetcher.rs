@@ -7,7 +7,7 @@ use magnus::{Error, Module, Object, RArray, RModule, RObject, RString, Ruby, Sta
 use oxide::Worker;
 use oxide::admission::Verdict;
 use oxide::fetch::{Delivery, Next, Progress};
-use oxide::unique::Lock;
+use oxide::unique::{Lock, Turn};
 
 use crate::convert::{self, Raised};
 use crate::fork::Owned;
@@ -86,9 +86,17 @@ impl Fetcher {
         this.0.run(ruby, |worker| worker.fetcher().note_rate_start(token))
     }
 
-    fn keep_lock(ruby: &Ruby, this: &Self, token: u64, name: RString, life: f64) -> Result<(), Error> {
+    /// Asks Redis whether a unique job may run. It may not while a twin does.
+    fn take_turn(
+        ruby: &Ruby,
+        this: &Self,
+        token: u64,
+        name: RString,
+        life: f64,
+        ends_lock: bool,
+    ) -> Result<bool, Error> {
         let lock = Lock { name: convert::text(name), life: convert::duration(life) };
-        this.0.run(ruby, |worker| worker.fetcher().keep_lock(token, lock))
+        this.record(ruby, token, Progress::TakingTurn(&Turn { lock, ends_lock }))
     }
 
     fn set_rules(ruby: &Ruby, this: &Self, rules: String) -> Result<(), Error> {
@@ -132,7 +140,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("take_slots", method!(Fetcher::take_slots, 2))?;
     class.define_method("wait_list", method!(Fetcher::wait_list, 1))?;
     class.define_method("note_rate_start", method!(Fetcher::note_rate_start, 1))?;
-    class.define_method("keep_lock", method!(Fetcher::keep_lock, 3))?;
+    class.define_method("take_turn", method!(Fetcher::take_turn, 4))?;
     class.define_method("rules=", method!(Fetcher::set_rules, 1))?;
     class.define_method("avoid", method!(Fetcher::avoid, 2))
 }

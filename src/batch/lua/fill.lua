@@ -61,7 +61,7 @@ local function apply_part(id, part)
   if #openings > 0 then trim_index() end
   for _, opening in ipairs(openings) do open_batch(id, opening) end
   redis.call('EXPIRE', fill_key(id, ':opened'), OPEN_SECONDS)
-  for _, duplicate in ipairs(duplicates) do dropped[select(2, lock_parts(duplicate[1]))] = true end
+  for _, duplicate in ipairs(duplicates) do dropped[duplicate[1]] = true end
   for _, members in ipairs(cjson.decode(part[2])) do add_jobs(members[1], members[2], members[3], dropped) end
 end
 

@@ -1,5 +1,5 @@
 -- A request of the process that fills. ARGV[1] is JSON, and the rest is a part to stage, if there is one.
--- Returns whether there is more to do now, and {lock, holder} for each duplicate that was dropped.
+-- Returns whether there is more to do now, and {jid, the holder's jid} for each duplicate that was dropped.
 local request = cjson.decode(table.remove(ARGV, 1))
 local id, key = request.id, fill_key(request.id)
 local STAGED_SECONDS = 600

@@ -5,7 +5,7 @@
 -- KEYS[8..] are the queues and waiters.
 -- Returns nil in a closed epoch. Otherwise it returns {position, error} for each job that its destination refused,
 -- which stays in the working set; the error of a waiter's key that refused its notices; the queues whose wait lists have
--- changed; and those that have got a batch's callback.
+-- changed; and those that have got a batch's callback, or a unique job whose turn has come.
 local working, strikes_key, retry, dead, incidents, totals, schedule = unpack(KEYS, 1, 7)
 local epoch, dead_since, dead_last_rank, waiter_life, owner = unpack(ARGV, 1, 5)
 rules_json = ARGV[6]
@@ -23,6 +23,15 @@ local function move(field, list, destination, score, entry, entry_end)
     any_dead = any_dead or not refusal
     return refusal
   end
+  if destination == 'behind_twin' then
+    local payload, _, strikes, queue = redis.call('HGET', working, field), parse(field)
+    if turn_is_taken(beside_lock(entry, 'turn')) then
+      if strikes > 0 then remember_strikes(strikes_key, redis.sha1hex(payload), strikes) end
+      return wait_in_line(entry, queue, payload, score)
+    end
+    -- The twin has ended meanwhile.
+    callback_queues[#callback_queues + 1] = queue
+  end
   if destination == 'wait_list' then list = entry end
   local push = (destination == 'back' or destination == 'wait_list') and 'LPUSH' or 'RPUSH'
   return give_back(strikes_key, field, redis.call('HGET', working, field), list, push, destination == 'strike' and 1 or 0)
@@ -35,12 +44,9 @@ local function apply(kind, first, second)
     table.insert(notices[first], second)
   elseif kind == 'job' or kind == 'callback' then
     note_progress(kind, first, second)
-  elseif kind == 'retake' then
-    -- After a lost reply this comes again, when the job may have ended. The 'lock' that follows sets the real life.
-    local key, holder = lock_parts(first)
-    if holder and redis.call('HEXISTS', working, second) == 1 then redis.call('SET', key, holder, 'NX', 'PX', 1000) end
   elseif kind == 'lock' then
     change_lock(first, second)
+    callback_queues[#callback_queues + 1] = renew_or_pass_turn(first, second)
   elseif kind == 'started' then
     note_start(owner, first)
   elseif kind == 'pill' then

@@ -1,7 +1,8 @@
--- Records that jobs are about to start. ARGV[4..] are fives of field, the strikes that a crash now costs the job,
--- a payload to keep in place of its own, what to read ('payload', 'ends' or nothing), and a wait list whose slots it needs.
+-- Records that jobs are about to start. ARGV[4..] are eights of field, the strikes that a crash now costs the job,
+-- a payload to keep in place of its own, what to read ('payload', 'ends' or nothing), a wait list whose slots it needs,
+-- and for a unique job that needs the turn: its lock, that lock's life, and 1 if the lock ends with the start.
 -- Returns nil in a closed epoch. Otherwise it returns what was read for each job, or nil for one that must not start:
--- a peer has recovered it, or it cannot have the slots now.
+-- a peer has recovered it, or it cannot have the slots or the turn now.
 local working, owner = KEYS[1], ARGV[2]
 rules_json = ARGV[3]
 local END_BYTES = 4096
@@ -22,9 +23,10 @@ local function take_slots(field, list)
 end
 
 local replies = {}
-for i = 4, #ARGV, 5 do
-  local field, strikes, replacement, read, list = unpack(ARGV, i, i + 4)
-  local reply = redis.call('HEXISTS', working, field) == 1 and (list == '' or take_slots(field, list)) and ''
+for i = 4, #ARGV, 8 do
+  local field, strikes, replacement, read, list, lock, life, ends_lock = unpack(ARGV, i, i + 7)
+  local reply = redis.call('HEXISTS', working, field) == 1 and (list == '' or take_slots(field, list))
+    and (lock == '' or take_turn(working, field, lock, life, ends_lock == '1')) and ''
   if reply then
     if strikes ~= '' then redis.call('HSET', working, 'started:' .. field:match('^%d+'), strikes) end
     if replacement ~= '' then redis.call('HSET', working, field, replacement) end

@@ -70,7 +70,7 @@ module Sidekiq
         holders = {}
         loop do
           has_more, duplicates = reply
-          duplicates.each { |lock, holder| holders[lock.split(":", 2).last] = holder }
+          holders.update(duplicates.to_h)
           break if has_more.zero?
 
           reply = request

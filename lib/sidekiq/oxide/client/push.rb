@@ -64,6 +64,7 @@ module Sidekiq
 
           kept = Setup.testing? ? UniquePush.without_duplicates_in_tests(jobs) : jobs
           yield kept if kept.any?
+          jobs.each { |job| Unique::EnqueueStatus.note(job) }
           kept.select { |job| job["jid"] }
         end
       end

@@ -95,7 +95,7 @@ module Sidekiq
           job = found.new(*@arguments.for_active_job)
           job.queue_name = @queue.for_job(job) if @options["queue"] || @options["queue_name_prefix"]
           enqueued = job.enqueue
-          raise job.enqueue_error if job.enqueue_error
+          raise job.enqueue_error if job.enqueue_error && !Unique::EnqueueStatus.duplicate?(job)
 
           # Sidekiq's adapter reports success for a job that client middleware stopped, and leaves it without a jid.
           job.provider_job_id || (job.job_id if enqueued && job.class.queue_adapter_name != "sidekiq")

@@ -9,8 +9,6 @@ module Sidekiq
     class Rules
       # Stands for the keys of a job that the classifier could not find. The thread that takes it tries again.
       UNCLASSIFIED = "?"
-      # Keeps two copies of a job with `unique_until: :start` apart. A limit whose size nobody states has one slot.
-      ONE_COPY = "|(unique)/0/"
 
       attr_reader :limits, :fair_key
 
@@ -48,17 +46,17 @@ module Sidekiq
         arguments = KeyArguments.new(job, disposable:) if @fair_key || limits.any?(&:key)
         list = +key_text(@fair_key, arguments)
         limits.zip(prefixes) { |limit, prefix| list << prefix << (limit.key ? key_text(limit.key, arguments) : "") }
-        UniqueLock.until_start?(job) ? list << ONE_COPY << UniqueLock.digest_in(job) : list
+        list
       end
 
       # False if a limit was deployed after the job had joined this list.
-      def met_by?(list, job)
+      def met_by?(list)
         return false if list.nil? || list == UNCLASSIFIED
 
         @patterns ||= limits.zip(prefixes).map do |limit, prefix|
           /#{Regexp.escape(prefix)}#{"(\\||\\z)" unless limit.key}/
         end
-        @patterns.all? { _1.match?(list) } && (!UniqueLock.until_start?(job) || list.include?(ONE_COPY))
+        @patterns.all? { _1.match?(list) }
       end
 
       private

@@ -50,6 +50,7 @@ module Sidekiq
         def install_in_api
           Removal.patches.each { |owner, patch| Beneath.apply(owner, patch) }
           [*QueuedApi.patches, *Api.patches].each { |owner, patch| apply(owner, patch) }
+          apply(Sidekiq::SortedEntry, Unique::MovedEntry)
           Plugins::HireFire.install_once_loaded
         end
 

@@ -27,7 +27,9 @@ module Sidekiq
           return super unless job&.keys&.intersect?(Push::PASSED_ON)
 
           job = job.merge("queue" => target_queue.delete_prefix("queue:"))
-          work.finish(:continued, [[:schedule, Time.now.to_f + retry_in(work), Sidekiq.dump_json(job)]])
+          at = Time.now.to_f + retry_in(work)
+          lock = [[:lock, job[UniqueLock::KEY].to_s, UniqueLock.life_until_start(job, at)]] if job.key?(UniqueLock::KEY)
+          work.finish(:continued, [[:schedule, at, Sidekiq.dump_json(job)], *lock])
         end
       end
 

@@ -2,19 +2,31 @@
 
 module Sidekiq
   module Oxide
-    # The part of an Execution that keeps a unique job's lock while it runs, and says what becomes of it at the end.
+    # The part of an Execution that keeps a unique job apart from its twins, and says what becomes of its lock.
     module ExecutionLock
-      # Just before the job runs.
-      def use_lock
+      # False if a twin is running, and the job has gone to wait for it.
+      def take_turn
         lock = @job_hash[UniqueLock::KEY].to_s
-        if UniqueLock.until_start?(@job_hash)
-          fetcher.await_settlement(fetcher.settle(nil, nil, :succeeded, nil, [[:lock, lock, 0]]))
-        elsif own_fetch?
-          fetcher.keep_lock(@token, lock, UniqueLock.life(@job_hash))
-        end
+        return start_without_turn(lock) unless own_fetch?
+        return true if fetcher.take_turn(@token, lock, UniqueLock.life(@job_hash), UniqueLock.until_start?(@job_hash))
+
+        # It comes back sooner, unless the twin crashes.
+        finish(:returned, [[:behind_twin, Time.now.to_f + Setup.configuration.lease, lock]])
+        false
       end
 
+      # Nil once the attempt is over.
+      def carried_lock = (job_hash[UniqueLock::KEY]&.to_s if @job && !@outcome)
+
       private
+
+      # A turn needs a place in a working set, which a job from another gem's fetcher lacks.
+      def start_without_turn(lock)
+        return true unless UniqueLock.until_start?(@job_hash)
+
+        fetcher.await_settlement(fetcher.settle(nil, nil, :succeeded, nil, [[:lock, lock, 0]]))
+        true
+      end
 
       def locked? = (@job_hash || @burial&.job)&.key?(UniqueLock::KEY)
 
@@ -26,7 +38,7 @@ module Sidekiq
         # The retry was written apart from the ack, at a time that is not known here.
         return if outcome == :retried && !next_run && !successor?
 
-        life = successor? || next_run ? UniqueLock.life(job_hash, next_run) : 0
+        life = successor? || next_run ? UniqueLock.life_until_start(job_hash, next_run) : 0
         [[:lock, job_hash[UniqueLock::KEY].to_s, life]]
       end
     end

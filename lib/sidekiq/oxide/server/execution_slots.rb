@@ -12,10 +12,10 @@ module Sidekiq
         return true unless own_fetch?
 
         rules = @server.classifier.rules_of(job_class)
-        return true if rules.none? && !UniqueLock.until_start?(@job_hash)
+        return true if rules.none?
 
         @has_rate = rules.rate?
-        rules.met_by?(fetcher.wait_list(@token), @job_hash) || take_slots_or_wait(rules.wait_list(@job_hash))
+        rules.met_by?(fetcher.wait_list(@token)) || take_slots_or_wait(rules.wait_list(@job_hash))
       end
 
       # The last step before the app's middleware.

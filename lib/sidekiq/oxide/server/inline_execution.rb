@@ -47,7 +47,14 @@ module Sidekiq
         true
       end
 
-      def use_lock = nil
+      def take_turn = true
+
+      # In a worker, this job is a part of the one that runs it. Under `inline!` it stands for one in another process.
+      def carried_lock
+        return if @outcome
+
+        Setup.testing? ? @job_hash&.[](UniqueLock::KEY)&.to_s : @outer&.carried_lock
+      end
 
       # It is stopped with the job that runs it.
       def stop_requested? = @outer&.stop_requested? || false

@@ -67,7 +67,7 @@ module Sidekiq
       # False if the attempt has ended, as it has for a job that went back to wait.
       def admit(execution, instance, job)
         DecryptionMiddleware.prepare(instance, job) if job["encrypt"]
-        if execution.start(job) && !Expiry.resumes_work?(instance, job)
+        if execution.start(job) && !Expiry.resumes_work?(instance, job) && !UniqueLock.spares?(job)
           execution.expect(:skipped)
           Expiry.skip_perform(instance, job)
           true
@@ -77,13 +77,12 @@ module Sidekiq
       end
 
       def may_start?(execution, job_class, job)
-        locked = job.key?(UniqueLock::KEY)
-        may_be_limited = locked || RuleRegistry.any?
+        may_be_limited = RuleRegistry.any?
         return false if may_be_limited && !execution.take_slots(job_class)
+        return false if job.key?(UniqueLock::KEY) && !execution.take_turn
         return false unless JobOptions.rerun?(job_class, job) || execution.start_once
 
         execution.max_runtime = JobOptions.max_runtime(job_class, job)
-        execution.use_lock if locked
         execution.note_rate_start if may_be_limited
         true
       end

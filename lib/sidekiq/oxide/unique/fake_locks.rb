@@ -11,14 +11,12 @@ module Sidekiq
       @pushed = {}
 
       class << self
-        # The jid of the job that holds the lock, if any.
-        def holder(digest)
-          running = Execution.current.is_a?(InlineExecution) ? Execution.current.jobs_with_locks : []
-          [running, *(queues if @pushed.key?(digest))].each do |jobs|
-            found = jobs.find { |job| job[UniqueLock::KEY]&.start_with?(digest) && !lapsed?(job) }
-            return found["jid"] if found
-          end
-          nil
+        # The job for which this one is dropped, if any. `earlier` has its twins in the same push.
+        def stand_in(job, earlier)
+          terms = Unique::Terms.in_lock(job[UniqueLock::KEY])
+          twin = [*earlier, *holders(UniqueLock.digest_in(job))].find { terms.met_by?(_1[UniqueLock::KEY]) }
+          extend_deadline(twin, terms.deadline / 1000.0) if twin&.key?("expires_in") && terms.deadline
+          twin
         end
 
         # For jobs that are about to join their queues.
@@ -29,12 +27,23 @@ module Sidekiq
 
         private
 
+        def holders(digest)
+          running = Execution.current.is_a?(InlineExecution) ? Execution.current.jobs_with_locks : []
+          # Of twins that run inside one another, the innermost has taken the lock over.
+          [running.uniq { UniqueLock.digest_in(_1) }, *(queues if @pushed.key?(digest))].flat_map do |jobs|
+            jobs.select { |job| job[UniqueLock::KEY]&.start_with?(digest) && !lapsed?(job) }
+          end
+        end
+
         def queues = Sidekiq::Queues.jobs_by_queue.values
 
         def lapsed?(job)
           due = job["at"] || (Compat.milliseconds? ? job["created_at"] / 1000.0 : job["created_at"])
-          Time.now.to_f >= due + job["unique_for"].to_f
+          deadline = Unique::Terms.in_lock(job[UniqueLock::KEY]).deadline
+          Time.now.to_f >= [due + job["unique_for"].to_f, *deadline&.fdiv(1000)].min
         end
+
+        def extend_deadline(job, deadline) = job[Expiry::DEADLINE] = [*job[Expiry::DEADLINE], deadline].max
       end
     end
     private_constant :FakeLocks

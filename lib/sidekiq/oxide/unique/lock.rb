@@ -1,15 +1,17 @@
 # frozen_string_literal: true
 
 require_relative "fingerprint"
+require_relative "terms"
 
 module Sidekiq
   module Oxide
-    # The lock of a job with `unique_for`, which the job carries as "digest:jid".
+    # The lock of a job with `unique_for`, which the job carries as "digest:jid", with any Unique::Terms after that.
     module UniqueLock
       KEY = "oxide_lock"
       # Exists for as long as any lock does.
       ANY = "oxide:v1:any-unique"
       UNLOCK = RedisScript.new(Native::UNLOCK_SCRIPT)
+      SHORTEST_LIFE = 0.001
 
       class << self
         # Sidekiq Enterprise has an option of the same name.
@@ -18,11 +20,20 @@ module Sidekiq
         def wanted_by?(job) = job["unique_for"] && !displaced?
 
         # A job that Sidekiq pushes again has left its set, and must never be dropped. So it takes no lock.
+        #
+        # A plugin may push a copy of the running job's hash, under a new jid. That is a new job, whatever it carries.
         def needed_by?(job)
-          wanted_by?(job) && !job.key?(KEY) && Push.new_job?(job) && !Execution.current&.succeeded_by?(job)
+          execution = Execution.current
+          return false if !wanted_by?(job) || execution&.succeeded_by?(job)
+
+          job.key?(KEY) ? copy_of_running?(job, execution) : Push.new_job?(job)
         end
 
-        def name_for(job) = "#{Unique::Fingerprint.of(job)}:#{job["jid"]}"
+        def name_for(job)
+          digest = Unique::Fingerprint.of(job)
+          pusher = Execution.current&.carried_lock
+          "#{digest}:#{job["jid"]}#{Unique::Terms.for_push(job, (pusher if pusher&.start_with?("#{digest}:")))}"
+        end
 
         def digest_in(job) = job[KEY].to_s[/\A\h*/]
 
@@ -31,13 +42,41 @@ module Sidekiq
         # In seconds from now, for a job that is due at this time.
         def life(job, due = nil)
           span = job["unique_for"].is_a?(Numeric) ? job["unique_for"].to_f : 0
-          (span + [due.to_f - Time.now.to_f, 0].max).clamp(0.001, JobOptions::LONGEST_LIFE)
+          (span + [due.to_f - Time.now.to_f, 0].max).clamp(SHORTEST_LIFE, JobOptions::LONGEST_LIFE)
+        end
+
+        # The same for a job that has yet to start, and may expire first. Zero if it is sure to.
+        def life_until_start(job, due)
+          deadline = deadline(job) or return life(job, due)
+          now = Time.now.to_f
+          deadline > [due.to_f, now].max ? [life(job, due), deadline - now].min : 0
+        end
+
+        # Under Sidekiq::Testing no deadline is stamped on a job.
+        def deadline(job)
+          span, stamp, due = job.values_at("expires_in", Expiry::DEADLINE, "at")
+          return unless span.is_a?(Numeric)
+
+          stamp.is_a?(Numeric) ? stamp : (due || Time.now).to_f + span
+        end
+
+        # Whether a job that is past its deadline must run all the same, for a later push that was dropped in its
+        # favour.
+        def spares?(job)
+          job.key?(KEY) && !Setup.testing? &&
+            Sidekiq.redis { _1.get("oxide:v1:unique-deadline:#{job[KEY]}") }.to_f >= Time.now.to_f * 1000
         end
 
         # For jobs that Sidekiq's API has deleted.
         def release(jobs)
           locks = jobs.filter_map { |job| job[KEY]&.to_s }
           UNLOCK.call(locks) if locks.any?
+        end
+
+        private
+
+        def copy_of_running?(job, execution)
+          job[KEY] == execution&.carried_lock && job["jid"] != execution.job_hash["jid"]
         end
       end
     end

@@ -1,38 +1,41 @@
 # frozen_string_literal: true
 
+require_relative "enqueue_status"
 require_relative "fake_locks"
 require_relative "lock"
+require_relative "moved_entry"
 
 module Sidekiq
   module Oxide
     # Writes unique jobs together with their locks. A duplicate loses its jid, which is what Sidekiq's client returns.
     module UniquePush
       SCRIPT = RedisScript.new(Native::UNIQUE_PUSH_SCRIPT)
+      # Redis serves nobody else while a script runs, so a large push is several.
+      JOBS_PER_SCRIPT = 500
+      BYTES_PER_SCRIPT = 1_000_000
 
       class << self
-        # The block is Sidekiq's own write of jobs. One script, in the client's pipeline, takes its place.
+        # The block is Sidekiq's own write of jobs. Our script, on the client's connection, takes its place.
+        #
+        # After an error the same jobs may come again, with those that an earlier script has found to be duplicates.
         def write(connection, pool, jobs, &)
+          jobs = jobs.select { |job| job["jid"] }
           locks = jobs.map { |job| UniqueLock.name_for(job) if UniqueLock.needed_by?(job) }
-          return yield connection, jobs if locks.none?
-          return record(connection, jobs, locks, &) if connection.is_a?(PushRecording::Connection)
+          return jobs.empty? || yield(connection, jobs) if locks.none?
+          return jobs.zip(locks) { |job, lock| record(connection, job, lock, &) } if recording?(connection)
 
-          writes = []
-          record(PushRecording::Connection.new(connection, writes), jobs, locks, &)
-          SCRIPT.call_in(connection, pool, PushRecording.arguments(writes)) do |refused|
-            by_lock = locks.zip(jobs).to_h
-            refused.each { |lock, holder| drop(by_lock[lock], holder) }
-          end
+          send_in_scripts(connection, pool, jobs.zip(locks), &)
         end
 
         def without_duplicates_in_tests(jobs)
-          holders = {}
+          twins = Hash.new { |all, digest| all[digest] = [] }
           kept = jobs.select do |job|
             next true unless UniqueLock.needed_by?(job)
 
             job[UniqueLock::KEY] = UniqueLock.name_for(job)
-            digest = UniqueLock.digest_in(job)
-            holder = holders[digest] ||= FakeLocks.holder(digest) || job["jid"]
-            holder.equal?(job["jid"]) || drop(job, holder)
+            earlier = twins[UniqueLock.digest_in(job)]
+            twin = FakeLocks.stand_in(job, earlier)
+            twin ? drop(job, twin["jid"]) : earlier << job
           end
           kept.tap { FakeLocks.note(_1) }
         end
@@ -46,12 +49,32 @@ module Sidekiq
 
         private
 
-        # Sidekiq sends the same hashes again after a failover, when they must still look new. So it is given copies.
-        def record(recording, jobs, locks)
-          jobs.zip(locks) do |job, lock|
-            recording.lock(lock, UniqueLock.life(job, job["at"])) if lock
-            yield recording, [lock ? job.merge(UniqueLock::KEY => lock) : job]
+        def recording?(connection) = connection.is_a?(PushRecording::Connection)
+
+        def send_in_scripts(connection, pool, jobs_with_locks, &)
+          by_jid = jobs_with_locks.to_h { |job, _lock| [job["jid"].to_s, job] }
+          writes = jobs_with_locks.map do |job, lock|
+            [].tap { |own| record(PushRecording::Connection.new(connection, own), job, lock, &) }
           end
+          parts(writes).each do |part|
+            SCRIPT.call_in(connection, pool, PushRecording.arguments(part.flatten(1))) do |duplicates|
+              duplicates.each { |jid, holder| drop(by_jid[jid], holder) }
+            end
+          end
+        end
+
+        # Groups the jobs' writes by script.
+        def parts(writes)
+          writes.each_slice(JOBS_PER_SCRIPT).flat_map do |slice|
+            bytes = 0
+            slice.chunk { |own| (bytes += own.sum { _1.last.to_s.bytesize }) / BYTES_PER_SCRIPT }.map(&:last)
+          end
+        end
+
+        # Sidekiq sends the same hashes again after a failover, when they must still look new. So it is given copies.
+        def record(recording, job, lock)
+          recording.lock(lock, [UniqueLock.life_until_start(job, job["at"]), UniqueLock::SHORTEST_LIFE].max) if lock
+          yield recording, [lock ? job.merge(UniqueLock::KEY => lock) : job]
         end
       end
     end

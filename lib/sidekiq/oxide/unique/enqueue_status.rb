@@ -1,0 +1,43 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    module Unique
+      # Has an Active Job say whether its push was dropped. Sidekiq's adapters report any push that did not raise as a
+      # success, and tell the jobs of `perform_all_later` nothing.
+      #
+      # A push has only the job's data, but the id in there is the very string that the job holds.
+      module EnqueueStatus
+        # By that string, for as long as its job lives.
+        WRITTEN = ObjectSpace::WeakMap.new
+
+        class << self
+          # For a unique job that has been written, or has lost its jid as a duplicate.
+          def note(job)
+            id = ActiveJobSupport.id(job)
+            return unless id && defined?(::ActiveJob::Base)
+
+            ::ActiveJob::Base.prepend(self) unless ::ActiveJob::Base.include?(self)
+            WRITTEN[id] = !job["jid"].nil?
+          end
+
+          def duplicate?(active_job) = WRITTEN[active_job.job_id] == false
+        end
+
+        # Rails begins each enqueue with false.
+        def successfully_enqueued=(value)
+          WRITTEN[job_id] = nil if !value && WRITTEN.key?(job_id)
+          super
+        end
+
+        def successfully_enqueued? = WRITTEN[job_id].nil? ? super : WRITTEN[job_id]
+
+        def enqueue_error
+          return super unless EnqueueStatus.duplicate?(self)
+
+          ::ActiveJob::EnqueueError.new("an equal job holds its unique lock")
+        end
+      end
+    end
+  end
+end
