@@ -2,7 +2,7 @@
 
 require_relative "support/suite"
 
-# Jobs that wait beside jobs that compute, in one process.
+# Jobs that wait beside jobs that compute, in one process with time slices on.
 class TimeSlices < Suite
   JOBS = "require #{File.expand_path("support/time_slice_jobs", __dir__).inspect}".freeze
   REAL_APP = "require #{File.expand_path("support/real_app", __dir__).inspect}".freeze
@@ -20,7 +20,7 @@ class TimeSlices < Suite
   def computing_pays
     [1, 9].each do |threads|
       sides = pairs do |oxide|
-        worker(oxide, setup: JOBS)
+        worker(oxide, setup: JOBS, time_slice: true)
         push("Crowded", 500, threads)
         await_events("computed").first["id"]
       end
@@ -32,7 +32,7 @@ class TimeSlices < Suite
     sides = pairs do |oxide|
       # YJIT compiles a method only after 30 calls, so ten jobs alone would run compiled or not as boot had left it.
       fill(WARM_UP_JOBS, payload("Spanned", 1))
-      worker(oxide, setup: JOBS)
+      worker(oxide, setup: JOBS, time_slice: true)
       await_events("span", WARM_UP_JOBS)
       fill(10, payload("Spanned", 60))
       first, last = await_events("span", WARM_UP_JOBS + 10).last(10).flat_map { _1["id"] }.minmax
@@ -59,7 +59,7 @@ class TimeSlices < Suite
   def beside(computing, title)
     stock, oxide = pairs do |ours|
       computing.times { push("Endless") }
-      worker(ours, setup: JOBS)
+      worker(ours, setup: JOBS, time_slice: true)
       await_events("computing", computing)
       (1..(ours ? 15 : 3 / computing)).each { |count| push("Querying") && await_events("queried", count) }
       median(ids("queried")) * 1000
@@ -72,7 +72,7 @@ class TimeSlices < Suite
   def run_real_app(oxide, count)
     push_raw(*Array.new(WARM_UP_JOBS) { active_job(_1) })
     env = { "REDIS_URL" => distant_url, "BATCHES" => "#{WARM_UP_JOBS} #{count}" }
-    worker(oxide, log: "info", setup: REAL_APP, enabled: oxide, env:)
+    worker(oxide, log: "info", setup: REAL_APP, enabled: oxide, time_slice: true, env:)
     await_events("runs")
     yield
     await_events("runs", 2, 120).last["id"]

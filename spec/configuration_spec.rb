@@ -32,7 +32,7 @@ RSpec.describe "Configuration" do
   end
 
   it "reads a time slice as seconds or as a switch" do
-    expect(read("time_slice", 0.005, '"0.0005"', "nil", true, '"on"', false, '"off"', 0)).to eq %w[0.005 0.0005 0.001 0.001 0.001 false false false]
+    expect(read("time_slice", 0.005, '"0.0005"', "nil", true, '"on"', false, '"off"', 0)).to eq %w[0.005 0.0005 false 0.001 0.001 false false false]
     expect(read("time_slice", 1, 0.0001, -0.002, '"2ms"', "Float::NAN")).to all(eq("refused"))
   end
 

@@ -19,7 +19,7 @@ RSpec.describe "What each class costs" do
 
   describe "allocations" do
     it "are each job's own, with several threads at once" do
-      skip "time slices need Ruby 3.3.1" if Gem::Version.new(RUBY_VERSION) < Gem::Version.new("3.3.1")
+      skip "the GVL hooks need Ruby 3.3.1" if Gem::Version.new(RUBY_VERSION) < Gem::Version.new("3.3.1")
       worker("-c", 5, metrics_port: port)
       beside_a_sleeper do
         2.times { { "Small" => 50_000, "Large" => 500_000 }.each { |wrapped, count| push("Allocating", count, wrapped:) } }
@@ -28,8 +28,9 @@ RSpec.describe "What each class costs" do
       expect(%w[Small Large Sleeping].map { objects(_1) }).to match [be_between(100_000, 102_000), be_between(1_000_000, 1_002_000), be < 1000]
     end
 
-    it "are exact for a job that runs alone, and go by CPU time beside others, without time slices" do
-      worker("-c", 2, metrics_port: port, time_slice: false)
+    it "are exact for a job that runs alone, and go by CPU time beside others, on a Ruby without GVL hooks" do
+      skip "this Ruby has them" if Gem::Version.new(RUBY_VERSION) >= Gem::Version.new("3.3.1")
+      worker("-c", 2, metrics_port: port)
       push("Allocating", 100_000, wrapped: "Alone")
       await_runs("Alone")
       beside_a_sleeper { push("Allocating", 3_000_000).then { eventually { ids.size == 2 } } }

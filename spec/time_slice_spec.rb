@@ -4,7 +4,7 @@ RSpec.describe "Time slices" do
   jobs = "require #{File.join(Sandbox::ROOT, "spec/fixtures/time_slice_jobs").inspect}"
   supported = Gem::Version.new(RUBY_VERSION) >= Gem::Version.new("3.3.1")
 
-  define_method(:worker) { |*arguments, **settings| start_worker(*arguments, setup: jobs, **settings) }
+  define_method(:worker) { |*arguments, **settings| start_worker(*arguments, setup: jobs, time_slice: true, **settings) }
 
   it "are off on a Ruby that cannot do them safely, and boot says so", unless: supported do
     push("Quick")
@@ -13,23 +13,27 @@ RSpec.describe "Time slices" do
     expect([log, job_metric("job_gvl_wait_seconds_total", "Quick")]).to match [/is active: .*no time slices \(they need Ruby 3.3.1\+\)/, nil]
   end
 
-  it "leave no thread, word or metric when they are turned off" do
-    push("Quick")
-    process = worker(time_slice: false, metrics_port: port)
-    eventually { job_metric("jobs_success_total", "Quick") == 1 }
-    expect([process.log["slices"], timers(process), job_metric("job_gvl_wait_seconds_total", "Quick")]).to eq [nil, [], nil]
+  { "a lone worker" => {}, "a forked worker" => { max_memory: 1000 } }.each do |where, settings|
+    it "are off by default in #{where}, which still counts the wait for the GVL" do
+      push("Stopping")
+      process = launch(setup: jobs, metrics_port: port, **settings)
+      pid = await_events("done").first["pid"]
+      eventually { job_metric("jobs_success_total", "Stopping") == 1 }
+      expect([process.log["slices"], timers(pid), ids]).to eq [nil, [], [10]]
+      expect(job_metric("job_gvl_wait_seconds_total", "Stopping")).to supported ? be_positive : be_nil
+    end
   end
 
-  it "are on by default, and their thread sleeps while the worker is idle", if: supported do
+  it "are named at boot, and their thread sleeps while the worker is idle", if: supported do
     process = worker(lease: 1)
     expect(process.log).to match(/is active: .*time slices \(1 ms\)/)
-    eventually { timers(process).one? }
-    wake_ups = -> { File.read(File.join(timers(process).first, "status"))[/^voluntary_ctxt_switches:\s+(\d+)/, 1] }
+    eventually { timers(process.pid).one? }
+    wake_ups = -> { File.read(File.join(timers(process.pid).first, "status"))[/^voluntary_ctxt_switches:\s+(\d+)/, 1] }
     eventually { wake_ups.call.then { |before| await_leases(1, lease: 1) && wake_ups.call == before } }
   end
 
-  def timers(process)
-    Dir["/proc/#{process.pid}/task/*"].select do |task|
+  def timers(pid)
+    Dir["/proc/#{pid}/task/*"].select do |task|
       File.read("#{task}/comm") == "oxide-slice\n"
     rescue Errno::ENOENT, Errno::ESRCH
       false

@@ -25,7 +25,7 @@ impl NativeThread {
         LAST_GVL_HOLDER.store(Self::current().0, Ordering::Relaxed);
     }
 
-    /// Never true where time slices are off, since only their hooks hear of the GVL.
+    /// Never true on a Ruby without GVL hooks.
     pub fn was_last_to_acquire_gvl(self) -> bool {
         self.0 == LAST_GVL_HOLDER.load(Ordering::Relaxed)
     }

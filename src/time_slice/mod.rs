@@ -1,4 +1,5 @@
-//! Takes the GVL from a computing thread when another thread is back from I/O.
+//! Follows the GVL for `readings.rs`. With a slice, it also takes the GVL from a computing thread when another thread
+//! is back from I/O.
 //!
 //! The binding reports each thread's dealings with the GVL, and `policy.rs` turns them into a deadline. At the deadline
 //! a timer thread interrupts the holder, which then asks [`TimeSlices::must_hand_over`], releases the GVL, and calls
@@ -26,7 +27,8 @@ const UNTIL_WOKEN: Duration = Duration::from_secs(3600);
 /// One GVL's time slices. Ruby reports events with its scheduler locked, so no report blocks for long.
 pub struct TimeSlices {
     shared: Arc<Shared>,
-    timer: Service,
+    /// `None` where time slices are off.
+    timer: Option<Service>,
 }
 
 struct Shared {
@@ -52,23 +54,24 @@ struct Timer<F> {
 }
 
 impl TimeSlices {
-    /// `interrupt` asks the thread that holds the GVL to call [`Self::must_hand_over`]. It must not block, since it
-    /// runs with every report held back. So the holder stays the holder meanwhile.
-    pub fn start(process: &Process, slice: Duration, interrupt: impl Fn() + Send + 'static) -> Result<Self> {
+    /// `slicing` is the slice, and what asks the thread that holds the GVL to call [`Self::must_hand_over`]. That must
+    /// not block, since it runs with every report held back. So the holder stays the holder meanwhile.
+    pub fn start(process: &Process, slicing: Option<(Duration, impl Fn() + Send + 'static)>) -> Result<Self> {
         let state = Mutex::new(State {
-            policy: Some(Policy::new(slice)),
+            policy: Some(Policy::new(slicing.as_ref().map(|(slice, _)| *slice))),
             alarm: None,
             allocations: ThreadAllocations::default(),
         });
         let shared = Arc::new(Shared { state, acquired: Condvar::new(), alarm_changed: Condvar::new() });
-        let task = Timer { shared: Arc::clone(&shared), slice, interrupt };
-        let timer = Service::start("slice", &process.readings.diagnostics, Waker::default(), task)?;
+        let task = slicing.map(|(slice, interrupt)| Timer { shared: Arc::clone(&shared), slice, interrupt });
+        let start = |task| Service::start("slice", &process.readings.diagnostics, Waker::default(), task);
+        let timer = task.map(start).transpose()?;
         Ok(Self { shared, timer })
     }
 
     /// Once this returns, no thread is interrupted again.
     pub fn stop(&self) {
-        self.timer.interrupt();
+        self.timer.iter().for_each(Service::interrupt);
         self.shared.lock().policy = None;
         self.shared.alarm_changed.notify_one();
         readings::set_saturated_from(None);
@@ -173,7 +176,7 @@ mod tests {
         let settings = serde_json::from_str(settings).unwrap();
         let (interrupt, interrupts) = crossbeam_channel::unbounded();
         let interrupt = move || interrupt.send(()).unwrap();
-        let slices = TimeSlices::start(&Process::new(&settings), Duration::from_millis(1), interrupt).unwrap();
+        let slices = TimeSlices::start(&Process::new(&settings), Some((Duration::from_millis(1), interrupt))).unwrap();
         let (computing, querying) = (ThreadId(1), ThreadId(2));
         [computing, querying].into_iter().for_each(|thread| slices.watch(thread));
         assert_eq!((gvl_wait(), gvl_is_saturated()), (None, false));

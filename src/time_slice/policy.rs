@@ -1,7 +1,8 @@
 //! Decides when the thread that holds the GVL must hand it over. It reads no clock: every event brings its time.
 //!
 //! Ruby serves the threads that want the GVL in order of arrival, so the only thing to decide is when the holder's
-//! turn ends. It ends early when the holder is computing, has had its slice, and a thread that is back from I/O waits.
+//! turn ends. It ends early when the holder is computing, has had its slice and its share, and a thread that is back
+//! from I/O waits.
 
 use std::time::{Duration, Instant};
 
@@ -52,6 +53,8 @@ struct Thread {
     /// How long it has held the GVL since it last blocked, less the turn that it may be having.
     burst: Duration,
     waited: Duration,
+    /// [`Policy::time_after_io`] when it was cut off while computing, until its next turn.
+    cut_off_at: Option<Duration>,
 }
 
 #[derive(Clone, Copy)]
@@ -60,16 +63,19 @@ struct Holder {
     since: Instant,
     computing_from: Instant,
     is_back_from_io: bool,
+    /// How long threads that were back from I/O had the GVL while it waited. A computing thread gets one turn for a
+    /// turn of each of them, so only a turn as long as all of theirs keeps its share from shrinking with their number.
+    share: Duration,
 }
 
 pub(super) struct Policy {
-    slice: Duration,
+    /// `None` where time slices are off.
+    slice: Option<Duration>,
     threads: HashMap<ThreadId, Thread>,
     holder: Option<Holder>,
     turn: Turn,
-    /// How long the last thread that was back from I/O kept the GVL. Threads take turns, so a computing thread that is
-    /// allowed as long gets an even share beside threads that compute between their queries.
-    last_turn_after_io: Duration,
+    /// How long the threads that were back from I/O have held the GVL in all, before they counted as computing.
+    time_after_io: Duration,
     /// The waiting threads that are back from I/O, each with the time from which it may ask for the GVL.
     claims: Vec<(ThreadId, Instant)>,
     /// The waiting threads that were cut off while computing, each with the time of that.
@@ -77,13 +83,13 @@ pub(super) struct Policy {
 }
 
 impl Policy {
-    pub fn new(slice: Duration) -> Self {
+    pub fn new(slice: Option<Duration>) -> Self {
         Self {
             slice,
             threads: HashMap::default(),
             holder: None,
             turn: 0,
-            last_turn_after_io: Duration::ZERO,
+            time_after_io: Duration::ZERO,
             claims: Vec::new(),
             preempted: Vec::new(),
         }
@@ -110,7 +116,8 @@ impl Policy {
         let waited = thread.waited;
         let computing_from = now + COMPUTING_AFTER.saturating_sub(thread.burst);
         let is_back_from_io = self.claims.iter().any(|(claimant, _)| *claimant == id);
-        self.holder = Some(Holder { id, since: now, computing_from, is_back_from_io });
+        let share = thread.cut_off_at.take().map_or(Duration::ZERO, |before| self.time_after_io - before);
+        self.holder = Some(Holder { id, since: now, computing_from, is_back_from_io, share });
         self.turn += 1;
         self.stop_waiting(id);
         Some(waited)
@@ -122,7 +129,7 @@ impl Policy {
         let holder = self.holder.take_if(|holder| holder.id == id);
         let held = holder.map_or(Duration::ZERO, |holder| now - holder.since);
         if holder.is_some_and(|holder| holder.is_back_from_io) {
-            self.last_turn_after_io = held.min(COMPUTING_AFTER);
+            self.time_after_io += held.min(COMPUTING_AFTER);
         }
         thread.burst += held;
         thread.activity = Activity::Released { at: now, reason, turn: self.turn, held };
@@ -135,6 +142,7 @@ impl Policy {
         let thread = self.threads.get_mut(&id)?;
         let Activity::Released { at, turn, .. } = thread.activity else { return None };
         thread.activity = Activity::Waiting { since: at };
+        thread.cut_off_at = Some(self.time_after_io);
         self.preempted.push((id, at));
         Some(turn)
     }
@@ -157,15 +165,16 @@ impl Policy {
             thread.burst = Duration::ZERO;
             self.claims.push((id, from));
         } else if thread.burst >= COMPUTING_AFTER {
+            thread.cut_off_at = Some(self.time_after_io);
             self.preempted.push((id, now));
         }
     }
 
     /// When the holder must hand over, if nothing else happens first.
     pub fn deadline(&self) -> Option<Instant> {
-        let holder = self.holder?;
+        let (slice, holder) = (self.slice?, self.holder?);
         let first_claim = self.claims.iter().map(|(_, from)| *from).min()?;
-        Some(first_claim.max(holder.computing_from).max(holder.since + self.slice.max(self.last_turn_after_io)))
+        Some(first_claim.max(holder.computing_from).max(holder.since + slice.max(holder.share)))
     }
 
     pub fn must_hand_over(&self, id: ThreadId, now: Instant) -> bool {

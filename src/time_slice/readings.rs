@@ -16,13 +16,13 @@ thread_local! {
     static WAITED: Cell<Option<Duration>> = const { Cell::new(None) };
 }
 
-/// How long the calling Ruby thread has waited for the GVL in all. `None` where time slices are off.
+/// How long the calling Ruby thread has waited for the GVL in all. `None` where Ruby has no GVL hooks.
 pub fn gvl_wait() -> Option<Duration> {
     WAITED.get()
 }
 
 /// Whether a thread that has run for 5 ms without blocking holds the GVL or waits for it. A flood of short jobs counts
-/// too. Any thread may ask. False where time slices are off.
+/// too. Any thread may ask. False where Ruby has no GVL hooks.
 pub fn gvl_is_saturated() -> bool {
     let from = SATURATED_FROM.load(Ordering::Acquire);
     from != NEVER && from <= nanoseconds(Instant::now())

@@ -1,13 +1,13 @@
 //! Reports Ruby's GVL events to the core's time slices, and makes a thread hand the GVL over.
 //!
 //! The hooks are added once and never removed. Adding or removing one takes a lock that a forked child can inherit
-//! held. With no time slices running, each returns at once.
+//! held, so a supervisor adds them before it forks. Until a worker connects them, each returns at once.
 
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, null_mut};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Once, OnceLock};
 
 use oxide::time_slice::{self, Release, ThreadId, TimeSlices};
 use rb_sys::{
@@ -28,20 +28,23 @@ unsafe extern "C" {
     fn ruby_thread_has_gvl_p() -> c_int;
 }
 
+pub fn add(_: &magnus::Ruby) {
+    static ADDED: Once = Once::new();
+    // SAFETY: the caller holds the GVL, the callbacks ignore their data, and Ruby never unloads extensions.
+    ADDED.call_once(|| unsafe {
+        let events = READY | RESUMED | SUSPENDED | EXITED;
+        rb_sys::rb_internal_thread_add_event_hook(Some(on_gvl_event), events, null_mut());
+        rb_sys::rb_add_event_hook(Some(on_thread_begin), RUBY_EVENT_THREAD_BEGIN, rb_sys::Qnil.into());
+    });
+}
+
 /// Returns what interrupts the thread that holds the GVL, or `None` if other gems have taken all of Ruby's postponed
 /// jobs.
-pub fn install(_: &magnus::Ruby) -> Option<impl Fn() + Send + 'static> {
-    static HANDLE: OnceLock<Option<rb_postponed_job_handle_t>> = OnceLock::new();
-    // SAFETY: the caller holds the GVL, the callbacks ignore their data, and Ruby never unloads extensions.
-    let handle = (*HANDLE.get_or_init(|| unsafe {
-        let handle = rb_sys::rb_postponed_job_preregister(0, Some(on_interrupt), null_mut());
-        (handle != NO_HANDLE).then(|| {
-            let events = READY | RESUMED | SUSPENDED | EXITED;
-            rb_sys::rb_internal_thread_add_event_hook(Some(on_gvl_event), events, null_mut());
-            rb_sys::rb_add_event_hook(Some(on_thread_begin), RUBY_EVENT_THREAD_BEGIN, rb_sys::Qnil.into());
-            handle
-        })
-    }))?;
+pub fn interrupter(_: &magnus::Ruby) -> Option<impl Fn() + Send + 'static> {
+    static HANDLE: OnceLock<rb_postponed_job_handle_t> = OnceLock::new();
+    // SAFETY: as in `add`.
+    let register = || unsafe { rb_sys::rb_postponed_job_preregister(0, Some(on_interrupt), null_mut()) };
+    let handle = Some(*HANDLE.get_or_init(register)).filter(|handle| *handle != NO_HANDLE)?;
     // SAFETY: any thread may call this. It sets a flag in the running fiber, which `time_slice.rs` keeps from being
     // freed meanwhile, and it stops the timer before the VM is.
     Some(move || unsafe { rb_sys::rb_postponed_job_trigger(handle) })

@@ -16,12 +16,16 @@ use crate::process::Process;
 struct TimeSlices(&'static oxide::time_slice::TimeSlices);
 
 impl TimeSlices {
-    /// Nil if Ruby has no postponed job to spare.
-    fn start(ruby: &Ruby, process: &Process, slice: f64) -> Result<Option<Obj<Self>>, Error> {
-        let Some(interrupt) = gvl_hooks::install(ruby) else { return Ok(None) };
-        let started = process.0.with(ruby, |process| {
-            checked(ruby, oxide::time_slice::TimeSlices::start(process, duration(slice), interrupt)).map(Some)
-        })?;
+    /// Without a slice, it only follows the GVL. Nil if a slice needs a postponed job, and Ruby has none to spare.
+    fn start(ruby: &Ruby, process: &Process, slice: Option<f64>) -> Result<Option<Obj<Self>>, Error> {
+        let slicing = slice.and_then(|slice| Some((duration(slice), gvl_hooks::interrupter(ruby)?)));
+        if slice.is_some() && slicing.is_none() {
+            return Ok(None);
+        }
+        gvl_hooks::add(ruby);
+        let started = process
+            .0
+            .with(ruby, |process| checked(ruby, oxide::time_slice::TimeSlices::start(process, slicing)).map(Some))?;
         let Some(slices) = started else { return Ok(None) };
         let this = ruby.obj_wrap(Self(Box::leak(Box::new(slices))));
         ruby.gc_register_mark_object(this);
@@ -54,6 +58,7 @@ impl Drop for TimeSlices {
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("TimeSlices", ruby.class_object())?;
+    class.define_singleton_method("add_hooks", function!(gvl_hooks::add, 0))?;
     class.define_singleton_method("start", function!(TimeSlices::start, 2))?;
     class.define_method("stop", method!(TimeSlices::stop, 0))
 }

@@ -61,7 +61,7 @@ module Sidekiq
         lease: [30, "seconds from 1 to #{DAY}", :seconds, 1..DAY],
         max_recoveries: [3, "a whole number from 1 to 500", :whole, 1..500],
         idle_backoff: [0.04, "seconds from 0.002 to 1", :seconds, 0.002..1],
-        time_slice: [TIME_SLICE, "seconds from 0.0005 to 0.1, or false", :slice, 0.0005..0.1, TIME_SLICE],
+        time_slice: [false, "true, false or seconds from 0.0005 to 0.1", :slice, 0.0005..0.1, TIME_SLICE],
         processes: [1, "a whole number from 1 to 256, or auto", :whole_or_auto, 1..256],
         max_memory: [nil, "megabytes, as a whole number from 1 to 1048576, or off", :whole, 1..1_048_576],
         stuck_after: [300, "seconds from 0.1 to #{DAY * 365}, or off", :seconds, 0.1..(DAY * 365)],

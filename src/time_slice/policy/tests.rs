@@ -20,7 +20,7 @@ fn ms(milliseconds: u64) -> Duration {
 
 impl Scene {
     fn new() -> Self {
-        let mut policy = Policy::new(SLICE);
+        let mut policy = Policy::new(Some(SLICE));
         [PDF, CSV, QUERY].into_iter().for_each(|id| policy.watch(id));
         Self { policy, now: Instant::now() }
     }
@@ -104,6 +104,43 @@ fn a_computing_thread_gets_as_long_a_turn_as_one_that_computes_between_its_queri
 
     scene.run(PDF, Duration::ZERO);
     assert_eq!(scene.time_left(), Some(ms(3)));
+}
+
+#[test]
+fn a_computing_thread_keeps_a_third_of_the_gvl_however_many_threads_query() {
+    for (threads, turn) in [(1, ms(4)), (4, ms(1)), (19, ms(1)), (19, ms(4)), (100, Duration::from_micros(200))] {
+        let mut scene = Scene::computing();
+        let querying: Vec<_> = (10..10 + threads).map(ThreadId).collect();
+        for id in &querying {
+            scene.policy.watch(*id);
+            scene.ready(*id);
+        }
+        let (start, mut computed) = (scene.now, Duration::ZERO);
+        for _ in 0..20 {
+            scene.hand_over(PDF);
+            for id in &querying {
+                scene.run(*id, turn);
+                scene.block(*id);
+                scene.ready(*id);
+            }
+            scene.run(PDF, Duration::ZERO);
+            let own_turn = scene.time_left().unwrap();
+            (scene.now, computed) = (scene.now + own_turn, computed + own_turn);
+        }
+        let share = computed.div_duration_f64(scene.now - start);
+        assert!((1.0 / 3.0..=0.5).contains(&share), "{share} beside {threads} threads");
+    }
+}
+
+#[test]
+fn without_a_slice_no_thread_hands_over_and_the_readings_go_on() {
+    let mut scene = Scene::computing();
+    scene.policy.slice = None;
+    scene.ready(QUERY);
+    scene.now += ms(30);
+    assert_eq!((scene.time_left(), scene.is_saturated()), (None, true));
+    scene.pass(PDF);
+    assert_eq!(scene.run(QUERY, Duration::ZERO), Some(ms(30)));
 }
 
 #[test]

@@ -2,30 +2,34 @@
 
 module Sidekiq
   module Oxide
-    # Runs the native time slices for as long as a Server does, where this Ruby allows it.
+    # Has the core follow the GVL for as long as a Server runs, and cut time slices if the app has asked for them.
     class TimeSlice
       # On 3.2 only the thread with the GVL can safely ask for an interrupt, and 3.3.0 sends it to the wrong thread.
       FIRST_RUBY = Gem::Version.new("3.3.1")
 
-      # Words for the boot line; nil when the setting is off.
-      attr_reader :summary
+      def self.possible? = Gem::Version.new(RUBY_VERSION) >= FIRST_RUBY
+
+      # Adding a GVL hook takes a lock, which a worker can inherit held by a thread that it does not have.
+      def self.before_fork = (Native::TimeSlices.add_hooks if possible?)
 
       def initialize(process, seconds)
-        @summary = start(process, seconds) if seconds
+        @seconds = seconds
+        return unless TimeSlice.possible?
+
+        @slices = Native::TimeSlices.start(process, seconds.to_f) if seconds
+        @native = @slices || Native::TimeSlices.start(process, nil)
+      end
+
+      # Words for the boot line; nil when the setting is off.
+      def summary
+        return unless @seconds
+        return format("time slices (%g ms)", @seconds * 1000) if @slices
+
+        cause = TimeSlice.possible? ? "other gems use all of Ruby's postponed jobs" : "they need Ruby #{FIRST_RUBY}+"
+        "no time slices (#{cause})"
       end
 
       def stop = @native&.stop
-
-      private
-
-      def start(process, seconds)
-        return "no time slices (they need Ruby #{FIRST_RUBY}+)" if Gem::Version.new(RUBY_VERSION) < FIRST_RUBY
-
-        @native = Native::TimeSlices.start(process, seconds.to_f)
-        return "no time slices (other gems use all of Ruby's postponed jobs)" unless @native
-
-        format("time slices (%g ms)", seconds * 1000)
-      end
     end
     private_constant :TimeSlice
   end
