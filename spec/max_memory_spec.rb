@@ -53,22 +53,21 @@ RSpec.describe "max_memory" do
     expect(supervisor.await(/grew it most: Leaky.*\n/)).to match(/MB\), Leaking \((2[6-9]|3[0-2]) MB\)/)
   end
 
-  it "kills a worker that ignores the request, and returns its jobs" do
-    supervisor = start_limited("-t", 1, setup: "config.on(:startup) { trap('TSTP') {} }")
-    push("Gated", 1)
-    push("Leaky", 150)
+  it "lets jobs outlast stuck_after and the time for an exit, and keeps one worker taking jobs meanwhile" do
+    supervisor = start_limited("-t", 1, stuck_after: 0.1, lease: 2, setup: "config.on(:startup) { trap('TSTP') {} }")
+    push("Leaky", 150, "first")
     old, fresh = await_workers(2)
-    supervisor.await("Killing worker #{old}, which has not gone quiet")
-    expect(await_events("start", 2).last["pid"]).to eq fresh
-  end
+    push("Leaky", 150, "second")
+    supervisor.await("Worker #{fresh} goes on, though it uses")
+    await_leases(7)
+    push("Quick", 1)
+    expect(await_events("done")).to match [include("id" => 1, "pid" => fresh)]
 
-  it "kills a worker whose jobs outlast stuck_after" do
-    supervisor = start_limited("-t", 1, stuck_after: 1)
-    push("Gated", 1)
-    push("Leaky", 150)
-    old, fresh = await_workers(2)
-    supervisor.await("Killing worker #{old}, which has not finished its jobs")
-    expect(await_events("start", 2).last["pid"]).to eq fresh
+    open_gate("first")
+    await_workers(3)
+    open_gate("second")
+    [old, fresh].each { supervisor.await("Worker #{_1} exited with status 0") }
+    expect([pids("leak"), pids("done")]).to eq [[old, fresh], [fresh, old, fresh]]
   end
 
   it "is refused, and jobs run, if a new worker is above it already" do

@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require "digest"
-
 RSpec.describe "Poison pills" do
   # Starts one worker after another, as a supervisor would.
   def supervise(*, **)
@@ -11,13 +9,6 @@ RSpec.describe "Poison pills" do
       yield
     end
     worker
-  end
-
-  def push_struck(strikes, *)
-    job = payload(*)
-    redis.call("ZADD", "oxide:v1:strikes", (Time.now.to_i * 1000) + strikes, Digest::SHA1.hexdigest(job)) if strikes.positive?
-    push_raw(job)
-    JSON.parse(job)["jid"]
   end
 
   it "buries the one job that kills its process, and none that shared its crashes" do

@@ -77,14 +77,14 @@ RSpec.describe "The supervisor's signals" do
     end
   end
 
-  it "end with a kill, the jobs' return and an honest status, when a worker ignores TERM" do
+  it "end with a kill, the jobs' return without a strike and an honest status, when a worker ignores TERM" do
     supervisor = start_supervisor("-t", 1, lease: 3600)
     push("Gated", 1)
     frozen = await_events("start").first["pid"]
     Process.kill("STOP", frozen)
     expect(supervisor.stop.exitstatus).to eq 137
     expect(supervisor.log).to include "Killing worker #{frozen}, which has not exited"
-    expect(queued_ids).to eq [1]
+    expect([queued_ids, redis.call("ZCARD", "oxide:v1:strikes")]).to eq [[1], 0]
   end
 
   it "are not needed for the workers to drain when the supervisor dies, and its port is free at once" do

@@ -145,6 +145,40 @@ RSpec.describe "The supervisor" do
       expect(starts.last - starts.first).to be >= 0.75
     end
 
+    it "buries only the job that kills every worker at once, as running out of a container's memory does" do
+      setup = <<~'RUBY'
+        class Glutton < Quick
+          def perform
+            note("hog")
+            await_gate("hog")
+            File.read("/proc/#{Process.ppid}/task/#{Process.ppid}/children").split.map(&:to_i).sort_by { _1 == Process.pid ? 1 : 0 }.each { Process.kill("KILL", _1) }
+          end
+        end
+      RUBY
+      start_supervisor("-c", 1, processes: 3, lease: 3600, metrics_port: port, setup:)
+      push_struck(3, "Glutton")
+      await_events("hog")
+      [1, 2].each { push_struck(3, "Gated", _1) }
+      eventually { metrics["oxide_held_jobs"] == 2 }
+      expect(ids("start")).to be_empty
+
+      open_gate
+      open_gate("hog")
+      eventually { ids.uniq.size == 2 && entries("dead").any? }
+      expect(entries("dead").map { _1["class"] }).to eq %w[Glutton]
+    end
+
+    it "replaces a worker that hangs as it boots, and is not live until one has booted" do
+      supervisor = launch_supervisor("-t", 1, processes: 1, max_memory: 1000, metrics_port: port, setup: "config.on(:startup) { await_gate }")
+      supervisor.await(/Killing worker \d+, which has not booted after/)
+      eventually { get("/livez").body == "workers hang as they boot\n" }
+      open_gate
+      push("Quick", 1)
+      await_events("done")
+      eventually { get("/livez").code == "200" }
+      expect(metrics['oxide_supervised_worker_exits_total{cause="stuck"}']).to eq 1
+    end
+
     it "exits non-zero once no worker is left and none can boot" do
       supervisor = start_supervisor(processes: 1, max_memory: 1000, setup: "config.on(:startup) { exit 7 if gate_open?('broken') }")
       open_gate("broken")

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "digest"
 require "json"
 require "securerandom"
 require "tmpdir"
@@ -87,6 +88,13 @@ module Sandbox
   def push_raw(*payloads, queue: "default")
     redis.call("SADD", "queues", queue)
     redis.call("LPUSH", "queue:#{queue}", *payloads)
+  end
+
+  def push_struck(strikes, *)
+    job = payload(*)
+    redis.call("ZADD", "oxide:v1:strikes", (Time.now.to_i * 1000) + strikes, Digest::SHA1.hexdigest(job)) if strikes.positive?
+    push_raw(job)
+    JSON.parse(job)["jid"]
   end
 
   def push_many(job_class, ids, queue: "default") = ids.each_slice(1000) { |slice| push_raw(*slice.map { payload(job_class, _1, queue:) }, queue:) }

@@ -10,7 +10,7 @@ mod quarantine;
 pub(crate) mod rerun;
 
 pub(crate) use cancellation::Cancellations;
-pub(crate) use quarantine::Quarantine;
+pub(crate) use quarantine::{Neighbours, Quarantine, StruckJobs};
 
 use crate::working_set::{Read, Start, Ticket};
 

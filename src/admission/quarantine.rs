@@ -1,19 +1,40 @@
-//! Keeps a job on its last attempt apart from the other struck jobs. It does no I/O.
+//! Keeps a job on its last attempt apart from the other struck jobs. It never waits for I/O.
 //!
 //! A crash strikes every job that was running, so a pill's neighbours collect strikes with it. The pill has a strike
 //! for each crash that they shared. So a last attempt that runs beside no other struck job is not beside that pill, and
 //! only the pill gets the strike that buries. A waiting job holds no thread, so jobs without a strike go on starting.
+//!
+//! A supervisor's workers can all be killed for one's job, so the rules hold across them.
 //!
 //! The limit: a second pill has no strike before its first crash, so it can run beside a last attempt and bury it.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use crate::supervisor;
 use crate::working_set::Ticket;
 
 /// Past this, the process fetches no more until some have started. A waiting job costs its ticket only.
 const MOST_WAITING: usize = 10_000;
+/// Nothing announces the end of a neighbour's job.
+const NEIGHBOUR_POLL: Duration = Duration::from_millis(100);
 
+/// How many struck jobs are running. A job that is only being buried does not run, so it is not counted.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct StruckJobs {
+    pub last_attempts: usize,
+    pub others: usize,
+}
+
+/// The other processes that one job's crash can kill along with this one.
+pub(crate) trait Neighbours: Sync {
+    fn announce(&self, own: StruckJobs);
+
+    /// Each count is above zero if any of them has announced such a job.
+    fn running(&self) -> StruckJobs;
+}
+
+#[derive(Clone, Copy)]
 struct Waiting {
     ticket: Ticket,
     capsule: usize,
@@ -22,26 +43,25 @@ struct Waiting {
 
 pub(crate) struct Quarantine {
     max_recoveries: u32,
-    /// Two last attempts never share a process. For any other struck job, the wait ends after this long, so that a job
+    /// Two last attempts never run side by side. For any other struck job, the wait ends after this long, so that a job
     /// which never ends holds up no other. A job that still cannot start gets as long again before it goes back.
     longest_wait: Duration,
-    last_attempts_running: usize,
-    others_running: usize,
+    running: StruckJobs,
+    neighbours: Option<&'static dyn Neighbours>,
     waiting: VecDeque<Waiting>,
 }
 
 impl Quarantine {
     pub fn new(max_recoveries: u32, longest_wait: Duration) -> Self {
-        Self { max_recoveries, longest_wait, last_attempts_running: 0, others_running: 0, waiting: VecDeque::new() }
+        let (running, neighbours) = (StruckJobs::default(), supervisor::siblings());
+        Self { max_recoveries, longest_wait, running, neighbours, waiting: VecDeque::new() }
     }
 
     /// True if the job starts now. Otherwise it waits here.
     pub fn admit(&mut self, ticket: Ticket, capsule: usize, now: Instant) -> bool {
         let job = Waiting { ticket, capsule, since: now };
-        let starts = self.may_start(&job, now);
-        if starts {
-            self.note_start(ticket);
-        } else {
+        let starts = self.try_start(&job, now);
+        if !starts {
             self.waiting.push_back(job);
         }
         starts
@@ -53,15 +73,13 @@ impl Quarantine {
 
     /// Starts the capsule's job that has waited longest, among those that may start.
     pub fn take_ready(&mut self, capsule: usize, now: Instant) -> Option<Ticket> {
-        let ticket = self.waiting.remove(self.first_ready(capsule, now)?)?.ticket;
-        self.note_start(ticket);
-        Some(ticket)
+        let position = self.first_ready(capsule, now)?;
+        let job = self.waiting[position];
+        self.try_start(&job, now).then(|| self.waiting.remove(position))?.map(|job| job.ticket)
     }
 
     pub fn note_end(&mut self, ticket: Ticket) {
-        if let Some(running) = self.running_count(ticket) {
-            *running -= 1;
-        }
+        self.count(ticket, |running| running - 1);
     }
 
     /// Gives up the jobs that are unwanted, and those that have waited so long that another process should have a try.
@@ -76,7 +94,8 @@ impl Quarantine {
     /// When time alone next lets a job start or leave.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
         let changes = self.waiting.iter().flat_map(|job| [1, 2].map(|waits| job.since + self.longest_wait * waits));
-        changes.filter(|at| *at > now).min()
+        let poll = (self.neighbours.is_some() && !self.waiting.is_empty()).then(|| now + NEIGHBOUR_POLL);
+        changes.chain(poll).filter(|at| *at > now).min()
     }
 
     pub fn waiting(&self) -> usize {
@@ -88,36 +107,57 @@ impl Quarantine {
     }
 
     fn first_ready(&self, capsule: usize, now: Instant) -> Option<usize> {
-        self.waiting.iter().position(|job| job.capsule == capsule && self.may_start(job, now))
+        if self.waiting.is_empty() {
+            return None;
+        }
+        let running = self.with_neighbours(self.running);
+        self.waiting.iter().position(|job| job.capsule == capsule && self.may_start(job, running, now))
     }
 
-    fn may_start(&self, job: &Waiting, now: Instant) -> bool {
-        let waited_enough = || now - job.since >= self.longest_wait;
-        match job.ticket.strikes {
-            strikes if strikes == 0 || strikes > self.max_recoveries => true,
-            strikes if strikes < self.max_recoveries => self.last_attempts_running == 0 || waited_enough(),
-            _ => self.last_attempts_running == 0 && (self.others_running == 0 || waited_enough()),
+    /// The start is announced before the look at the neighbours, so that of two at once, at least one sees the other.
+    fn try_start(&mut self, job: &Waiting, now: Instant) -> bool {
+        let before = self.running;
+        if !self.count(job.ticket, |running| running + 1) {
+            return true;
+        }
+        let starts = self.may_start(job, self.with_neighbours(before), now);
+        if !starts {
+            self.note_end(job.ticket);
+        }
+        starts
+    }
+
+    fn may_start(&self, job: &Waiting, running: StruckJobs, now: Instant) -> bool {
+        let waited_enough = now - job.since >= self.longest_wait;
+        if job.ticket.strikes < self.max_recoveries {
+            running.last_attempts == 0 || waited_enough
+        } else {
+            running.last_attempts == 0 && (running.others == 0 || waited_enough)
         }
     }
 
-    fn note_start(&mut self, ticket: Ticket) {
-        if let Some(running) = self.running_count(ticket) {
-            *running += 1;
-        }
+    fn with_neighbours(&self, own: StruckJobs) -> StruckJobs {
+        let theirs = self.neighbours.map(Neighbours::running).unwrap_or_default();
+        StruckJobs { last_attempts: own.last_attempts + theirs.last_attempts, others: own.others + theirs.others }
     }
 
-    /// A job that is only being buried does not run, so it is not counted.
-    fn running_count(&mut self, ticket: Ticket) -> Option<&mut usize> {
-        match ticket.strikes {
-            strikes if strikes == 0 || strikes > self.max_recoveries => None,
-            strikes if strikes < self.max_recoveries => Some(&mut self.others_running),
-            _ => Some(&mut self.last_attempts_running),
-        }
+    /// False for a job that is not counted.
+    fn count(&mut self, ticket: Ticket, change: impl FnOnce(usize) -> usize) -> bool {
+        let running = match ticket.strikes {
+            strikes if strikes == 0 || strikes > self.max_recoveries => return false,
+            strikes if strikes < self.max_recoveries => &mut self.running.others,
+            _ => &mut self.running.last_attempts,
+        };
+        *running = change(*running);
+        self.neighbours.inspect(|neighbours| neighbours.announce(self.running));
+        true
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use parking_lot::Mutex;
+
     use super::*;
 
     const WAIT: Duration = Duration::from_secs(30);
@@ -147,6 +187,34 @@ mod tests {
             assert_eq!(quarantine.take_ready(0, now + WAIT / 2), None);
             assert_eq!(quarantine.take_ready(0, now + WAIT), Some(second));
         }
+    }
+
+    #[test]
+    fn a_last_attempt_waits_for_a_neighbours_and_announces_only_what_runs() {
+        #[derive(Default)]
+        struct Sibling {
+            runs: Mutex<StruckJobs>,
+            heard: Mutex<StruckJobs>,
+        }
+        impl Neighbours for Sibling {
+            fn announce(&self, own: StruckJobs) {
+                *self.heard.lock() = own;
+            }
+
+            fn running(&self) -> StruckJobs {
+                *self.runs.lock()
+            }
+        }
+        let (sibling, now): (&Sibling, _) = (Box::leak(Box::default()), Instant::now());
+        let mut quarantine = Quarantine { neighbours: Some(sibling), ..Quarantine::new(3, WAIT) };
+        sibling.runs.lock().last_attempts = 1;
+        assert_eq!([job(1, 3), job(2, 1), job(3, 0)].map(|job| quarantine.admit(job, 0, now)), [false, false, true]);
+        assert_eq!((quarantine.take_ready(0, now), sibling.heard.lock().last_attempts), (None, 0));
+        assert_eq!(quarantine.next_change(now), Some(now + NEIGHBOUR_POLL));
+
+        sibling.runs.lock().last_attempts = 0;
+        assert_eq!(quarantine.take_ready(0, now), Some(job(1, 3)));
+        assert_eq!(sibling.heard.lock().last_attempts, 1);
     }
 
     #[test]

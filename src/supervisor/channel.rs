@@ -17,6 +17,8 @@ pub(super) enum Request {
     /// It serves metrics at this address.
     Listening(String),
     Scrape,
+    /// Start no more jobs. Unlike TSTP, this needs neither the GVL nor Sidekiq's signal handler.
+    Quiet,
 }
 
 /// From a worker.

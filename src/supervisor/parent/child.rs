@@ -16,24 +16,16 @@ use crate::supervisor::channel::{self, Bloat, Inbox, Registration, Report, Reque
 const SILENCE_UNTIL_NOT_READY: Duration = Duration::from_secs(10);
 const SILENCE_UNTIL_NOT_LIVE: Duration = Duration::from_secs(60);
 
-/// How long a worker has, before it is killed.
-#[derive(Clone, Copy)]
-pub(super) struct Deadlines {
-    /// To exit after TERM, or to go quiet after TSTP.
-    pub exit: Duration,
-    /// To finish its jobs, once it has passed `max_memory`.
-    pub drain: Option<Duration>,
-}
-
-/// Each time is when the phase began.
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Working,
-    /// It was sent TSTP, and gets TERM once its jobs have ended.
-    Draining(Instant),
-    /// It was sent TERM.
+    /// It was sent TSTP, and gets TERM once its jobs have ended, however long they take.
+    Draining,
+    /// It was sent TERM at this time.
     Stopping(Instant),
     Killed,
+    /// It was killed for not booting in time, and keeps its slot until it has ended.
+    HungAtBoot,
 }
 
 pub(super) struct Child {
@@ -48,7 +40,11 @@ pub(super) struct Child {
     phase: Phase,
     status: Status,
     last_heard: Option<Instant>,
+    forked: Instant,
+    /// How long it may take to boot.
+    boot_time: Duration,
     booted: Option<Instant>,
+    has_waited_for_room: bool,
     registration: Option<Registration>,
     has_stopped: bool,
     /// Ruby may drop a signal that reaches a child while it is still tidying up after the fork. So these wait for the
@@ -57,7 +53,7 @@ pub(super) struct Child {
 }
 
 impl Child {
-    pub fn new(pid: Pid, slot: usize, socket: UnixStream) -> Self {
+    pub fn new(pid: Pid, slot: usize, socket: UnixStream, boot_time: Duration) -> Self {
         Self {
             pid,
             slot,
@@ -68,7 +64,10 @@ impl Child {
             phase: Phase::Working,
             status: Status::default(),
             last_heard: None,
+            forked: Instant::now(),
+            boot_time,
             booted: None,
+            has_waited_for_room: false,
             registration: None,
             has_stopped: false,
             unsent_signals: Vec::new(),
@@ -77,7 +76,24 @@ impl Child {
 
     /// False once it has been told to end.
     pub fn is_working(&self) -> bool {
-        self.phase == Phase::Working
+        matches!(self.phase, Phase::Working | Phase::HungAtBoot)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.phase == Phase::Draining
+    }
+
+    pub fn hung_at_boot(&self) -> bool {
+        self.phase == Phase::HungAtBoot
+    }
+
+    /// Whether the supervisor killed it, so that its jobs are not why it ended.
+    pub fn was_killed(&self) -> bool {
+        matches!(self.phase, Phase::Killed | Phase::HungAtBoot)
+    }
+
+    pub fn time_to_boot(&self) -> Option<Duration> {
+        self.booted.map(|booted| booted - self.forked)
     }
 
     pub fn life_after_boot(&self) -> Option<Duration> {
@@ -115,35 +131,41 @@ impl Child {
     }
 
     pub fn stop(&mut self) {
-        if matches!(self.phase, Phase::Working | Phase::Draining(_)) {
+        if matches!(self.phase, Phase::Working | Phase::Draining) {
             self.phase = Phase::Stopping(Instant::now());
             self.signal(Signal::TERM);
         }
     }
 
-    /// Acts on its last status, and on the time.
-    pub fn advance(&mut self, deadlines: Deadlines, diagnostics: &Diagnostics) {
+    /// Acts on its last status, and on the time. It `is_needed` while no other worker takes jobs, and none can be forked.
+    pub fn advance(&mut self, exit_time: Duration, is_needed: bool, diagnostics: &Diagnostics) {
         let (pid, is_quiet, is_idle) = (self.pid.as_raw_pid(), self.status.is_quiet, self.status.is_idle);
         let announce = |reason: &str| diagnostics.report(Event::Warn(format!("Replacing worker {pid}: {reason}")));
         match (self.phase, &self.status.broken, &self.status.bloat) {
-            (Phase::Working | Phase::Draining(_), Some(reason), _) => {
+            (Phase::Working | Phase::Draining, Some(reason), _) => {
                 announce(reason);
                 self.stop();
+            }
+            (Phase::Working, ..) if self.booted.is_none() && self.forked.elapsed() >= self.boot_time => {
+                self.kill("booted", self.forked, diagnostics);
+                self.phase = Phase::HungAtBoot;
+            }
+            // A job may never end. With one in this worker too, draining it would leave nobody to take jobs.
+            (Phase::Working, None, Some(bloat)) if is_needed && !is_idle && !is_quiet => {
+                if !std::mem::replace(&mut self.has_waited_for_room, true) {
+                    let wait = "It is replaced once it is idle, or an older worker has finished its jobs";
+                    diagnostics.report(Event::Warn(format!("Worker {pid} goes on, though {}. {wait}", bloat.size)));
+                }
             }
             // A worker that an operator has quieted must not be followed by one that takes jobs.
             (Phase::Working, None, Some(bloat)) if !is_quiet => {
                 announce(&format!("{}{}", bloat.size, growth(bloat)));
-                self.phase = Phase::Draining(Instant::now());
+                self.phase = Phase::Draining;
                 self.signal(Signal::TSTP);
+                self.send(&Request::Quiet);
             }
-            (Phase::Draining(_), ..) if is_quiet && is_idle => self.stop(),
-            (Phase::Draining(since), ..) if !is_quiet && since.elapsed() >= deadlines.exit => {
-                self.kill("gone quiet", since, diagnostics);
-            }
-            (Phase::Draining(since), ..) if deadlines.drain.is_some_and(|drain| since.elapsed() >= drain) => {
-                self.kill("finished its jobs", since, diagnostics);
-            }
-            (Phase::Stopping(since), ..) if since.elapsed() >= deadlines.exit => {
+            (Phase::Draining, ..) if is_quiet && is_idle => self.stop(),
+            (Phase::Stopping(since), ..) if since.elapsed() >= exit_time => {
                 self.kill("exited", since, diagnostics);
             }
             _ => {}
@@ -167,6 +189,7 @@ impl Child {
     /// Why it ended, as a label.
     pub fn cause(&self, ending: Ending) -> &'static str {
         match self.status {
+            _ if self.hung_at_boot() => "stuck",
             Status { broken: Some(_), .. } if !self.is_working() => "stuck",
             Status { bloat: Some(_), .. } if !self.is_working() => "memory",
             _ if ending.is_success() => "stopped",
@@ -177,7 +200,7 @@ impl Child {
     /// The log line for its end.
     pub fn obituary(&self, ending: Ending) -> String {
         let when = if self.booted.is_some() { "" } else { " before it had booted" };
-        let is_mystery = ending.is_by_sigkill() && self.phase != Phase::Killed;
+        let is_mystery = ending.is_by_sigkill() && !self.was_killed();
         let hint = if is_mystery { ", which the kernel sends when memory runs out" } else { "" };
         let growth = self.status.bloat.as_ref().map(growth).unwrap_or_default();
         format!("Worker {} {ending}{hint}{when}{growth}", self.pid.as_raw_pid())

@@ -1,11 +1,12 @@
 //! The workers that have not ended, and what the probes and metrics say of them together.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions, getpid, wait, waitpid};
 
-use super::child::{Child, Deadlines};
+use super::child::Child;
 use super::ending::Ending;
 use super::totals::{Totals, WorkerMetrics};
 use crate::runtime::diagnostics::{Diagnostics, Tally};
@@ -18,6 +19,9 @@ pub(super) struct Children {
     totals: Totals,
     exits: Tally,
     is_quiet: bool,
+    slowest_boot: Duration,
+    /// From a boot that has hung until some worker takes jobs.
+    cannot_boot: bool,
     diagnostics: Arc<Diagnostics>,
 }
 
@@ -31,6 +35,8 @@ impl Children {
             totals: Totals::default(),
             exits,
             is_quiet: false,
+            slowest_boot: Duration::ZERO,
+            cannot_boot: false,
             diagnostics: Arc::clone(diagnostics),
         }
     }
@@ -52,6 +58,10 @@ impl Children {
         self.working().filter_map(Child::life_after_boot).count()
     }
 
+    pub fn slowest_boot(&self) -> Duration {
+        self.slowest_boot
+    }
+
     pub fn add(&mut self, child: Child, metrics_address: Option<&str>) {
         if let Some(address) = metrics_address {
             child.send(&Request::Listening(address.to_owned()));
@@ -63,8 +73,14 @@ impl Children {
         self.all.iter_mut().for_each(Child::receive);
     }
 
-    pub fn advance(&mut self, deadlines: Deadlines) {
-        self.all.iter_mut().for_each(|child| child.advance(deadlines, &self.diagnostics));
+    /// `has_room` says whether another worker could be forked.
+    pub fn advance(&mut self, exit_time: Duration, has_room: bool) {
+        for index in 0..self.all.len() {
+            let is_needed = !has_room && self.working().count() == 1;
+            self.all[index].advance(exit_time, is_needed, &self.diagnostics);
+        }
+        self.slowest_boot = self.all.iter().filter_map(Child::time_to_boot).fold(self.slowest_boot, Duration::max);
+        self.cannot_boot = self.booted() == 0 && (self.cannot_boot || self.all.iter().any(Child::hung_at_boot));
     }
 
     pub fn signal(&mut self, signal: Signal) {
@@ -141,9 +157,13 @@ impl Pages for Children {
         self.totals.render(self.all.iter().map(|child| &child.metrics).chain([&self.own_metrics()]))
     }
 
-    /// A worker that was told to end does not count, since a deadline will end it.
+    /// A worker that was sent TERM does not count, since a deadline will end it.
     fn not_live(&self) -> Option<String> {
-        self.working().find_map(|child| Some(about(child, &child.not_live()?)))
+        if self.cannot_boot && !self.all.iter().any(Child::is_draining) {
+            return Some("workers hang as they boot".to_owned());
+        }
+        let mut lasting = self.all.iter().filter(|child| child.is_working() || child.is_draining());
+        lasting.find_map(|child| Some(about(child, &child.not_live()?)))
     }
 
     /// One worker that takes jobs is enough.

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use child::{Child, Deadlines};
+use child::Child;
 use children::Children;
 use ending::Ending;
 use port::Port;
@@ -28,6 +28,7 @@ use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 use slot::Slot;
 
+use super::siblings::Siblings;
 use super::{EXIT_GRACE, worker};
 use crate::runtime::diagnostics::Diagnostics;
 use crate::telemetry::endpoint::Address;
@@ -63,7 +64,6 @@ pub struct SupervisorSettings {
     max_memory: Option<u64>,
     /// Sidekiq's shutdown timeout.
     timeout: Seconds,
-    stuck_after: Option<Seconds>,
     endpoint: Option<Address>,
 }
 
@@ -105,14 +105,16 @@ pub struct Supervisor {
     announcements: VecDeque<Step>,
     exit_status: i32,
     max_memory: Option<u64>,
-    deadlines: Deadlines,
+    /// How long a worker has to exit after TERM, and at least to boot, before it is killed.
+    exit_time: Duration,
+    siblings: Option<Siblings>,
     diagnostics: Arc<Diagnostics>,
 }
 
 impl Supervisor {
     /// Forks nothing yet.
     pub fn new(settings: SupervisorSettings) -> Self {
-        let (diagnostics, exit) = (Arc::<Diagnostics>::default(), settings.timeout.0 + EXIT_GRACE);
+        let diagnostics = Arc::<Diagnostics>::default();
         Self {
             mode: Mode::Booting,
             slots: (0..settings.processes).map(|_| Slot::new()).collect(),
@@ -123,7 +125,8 @@ impl Supervisor {
             announcements: VecDeque::new(),
             exit_status: 0,
             max_memory: settings.max_memory,
-            deadlines: Deadlines { exit, drain: settings.stuck_after.map(|stuck_after| stuck_after.0.max(exit)) },
+            exit_time: settings.timeout.0 + EXIT_GRACE,
+            siblings: Siblings::open(),
             diagnostics,
         }
     }
@@ -141,7 +144,7 @@ impl Supervisor {
         for (child, ending) in self.children.reap() {
             self.bury(child, ending);
         }
-        self.children.advance(self.deadlines);
+        self.children.advance(self.exit_time, self.has_room());
         self.update_mode();
         self.recovery.run();
         if let Some(port) = &mut self.port {
@@ -154,7 +157,10 @@ impl Supervisor {
     pub fn forked(&mut self, outcome: Result<i32, String>) {
         let Some((slot, socket, _)) = self.forking.take() else { return };
         match outcome.and_then(|pid| Pid::from_raw(pid).ok_or_else(|| format!("{pid} is not a pid"))) {
-            Ok(pid) => self.children.add(Child::new(pid, slot, socket), self.port.as_ref().and_then(Port::address)),
+            Ok(pid) => {
+                let boot_time = self.slots[slot].boot_time(self.exit_time, self.children.slowest_boot());
+                self.children.add(Child::new(pid, slot, socket, boot_time), self.port.as_ref().and_then(Port::address));
+            }
             Err(cause) => self.fork_failed(slot, &cause),
         }
     }
@@ -162,7 +168,7 @@ impl Supervisor {
     /// In the child, after [`Step::Fork`]. Closes its copies of the port and of the other workers' sockets.
     pub fn become_worker(mut self) -> Result<()> {
         let (.., socket) = self.forking.take().ok_or_else(|| Error::Setting("no worker is being forked".to_owned()))?;
-        worker::start(socket, self.max_memory, self.deadlines.exit)
+        worker::start(socket, self.siblings.take(), self.max_memory, self.exit_time)
     }
 
     /// Shuts every worker down, and then exits.
@@ -195,8 +201,7 @@ impl Supervisor {
     }
 
     fn next_fork(&mut self) -> Option<Step> {
-        // Workers that are being replaced still use memory, so there are never more of them than there are slots.
-        if !self.replaces_workers() || self.children.iter().count() >= self.slots.len() * 2 {
+        if !self.replaces_workers() || !self.has_room() {
             return None;
         }
         let now = Instant::now();
@@ -206,6 +211,11 @@ impl Supervisor {
             Err(error) => self.fork_failed(slot, &error.to_string()),
         }
         self.forking.is_some().then_some(Step::Fork(slot))
+    }
+
+    /// Workers that are being replaced still use memory, so there are never more of them than there are slots.
+    fn has_room(&self) -> bool {
+        self.children.iter().count() < self.slots.len() * 2
     }
 
     fn replaces_workers(&self) -> bool {
@@ -229,7 +239,7 @@ impl Supervisor {
     }
 
     fn bury(&mut self, mut child: Child, ending: Ending) {
-        self.recovery.add(child.take_unfinished_registration());
+        self.recovery.add(child.take_unfinished_registration(), !child.was_killed());
         let mut message = child.obituary(ending);
         let needs_successor = self.replaces_workers() && child.is_working();
         if needs_successor {
@@ -242,20 +252,21 @@ impl Supervisor {
         }
         self.diagnostics.report(if ending.is_success() { Event::Info(message) } else { Event::Error(message) });
         if needs_successor && child.life_after_boot().is_none() {
-            self.give_up_if_hopeless(child.slot, ending.exit_status());
+            self.give_up_if_hopeless(child.slot, ending.exit_status(), child.hung_at_boot());
         }
     }
 
     fn fork_failed(&mut self, slot: usize, cause: &str) {
         self.diagnostics.report(Event::Error(format!("Cannot fork a worker: {cause}")));
         self.slots[slot].vacate(None);
-        self.give_up_if_hopeless(slot, 1);
+        self.give_up_if_hopeless(slot, 1, false);
     }
 
-    /// After a failed boot. While some worker runs, the cause may pass, as an outage of Redis does.
-    fn give_up_if_hopeless(&mut self, slot: usize, exit_status: i32) {
+    /// After a failed boot. While some worker runs, the cause may pass, as an outage of Redis does. A boot that
+    /// `hung` may only have needed more time.
+    fn give_up_if_hopeless(&mut self, slot: usize, exit_status: i32, hung: bool) {
         let keeps_failing = self.slots[slot].failed_boots() >= MOST_FAILED_BOOTS && self.children.booted() == 0;
-        if self.mode == Mode::Booting || keeps_failing {
+        if (self.mode == Mode::Booting && !hung) || keeps_failing {
             self.diagnostics.report(Event::Error("Workers cannot boot, so the supervisor exits".to_owned()));
             self.exit_status = exit_status.max(1);
             self.stop();

@@ -24,9 +24,15 @@ const MOST_ATTEMPTS: u32 = 5;
 /// Any lease ends before this.
 const END_OF_TIME: u64 = u64::MAX;
 
+struct DeadWorker {
+    registration: Registration,
+    /// False if the supervisor killed it. Then only the jobs that it had marked as hung get a strike.
+    crashed: bool,
+}
+
 pub(super) struct Recovery {
     /// Each dead worker, with the attempts that have failed.
-    pending: VecDeque<(Registration, u32)>,
+    pending: VecDeque<(DeadWorker, u32)>,
     next_attempt: Instant,
     exit_deadline: Option<Instant>,
     diagnostics: Arc<Diagnostics>,
@@ -42,8 +48,8 @@ impl Recovery {
         }
     }
 
-    pub fn add(&mut self, worker: Option<Registration>) {
-        self.pending.extend(worker.map(|worker| (worker, 0)));
+    pub fn add(&mut self, worker: Option<Registration>, crashed: bool) {
+        self.pending.extend(worker.map(|registration| (DeadWorker { registration, crashed }, 0)));
     }
 
     /// Stops at the first failure.
@@ -56,7 +62,7 @@ impl Recovery {
             if failures + 1 < MOST_ATTEMPTS {
                 self.pending.push_back((worker, failures + 1));
             } else {
-                self.leave_to_lease(&worker, &error.to_string());
+                self.leave_to_lease(&worker.registration, &error.to_string());
             }
             return;
         }
@@ -67,7 +73,7 @@ impl Recovery {
         let has_pending = !self.pending.is_empty();
         if *self.exit_deadline.get_or_insert_with(|| Instant::now() + EXIT_WAIT) <= Instant::now() {
             for (worker, _) in std::mem::take(&mut self.pending) {
-                self.leave_to_lease(&worker, "Redis did not take them before the supervisor's exit");
+                self.leave_to_lease(&worker.registration, "Redis did not take them before the supervisor's exit");
             }
         }
         has_pending
@@ -79,17 +85,17 @@ impl Recovery {
     }
 
     /// The connection is closed again, so that no worker inherits it.
-    fn recover(&self, worker: &Registration) -> Result<()> {
+    fn recover(&self, DeadWorker { registration: worker, crashed }: &DeadWorker) -> Result<()> {
         let settings = serde_json::from_str(&worker.redis).map_err(|error| Error::Setting(error.to_string()))?;
         let store = Store::new(settings, &self.diagnostics);
         let mut connection = Connection::new(None, &store).with_longest_timeout(REDIS_TIMEOUT);
-        let obstacle = connection.run(|redis| self.return_jobs(redis, &worker.identity))?;
+        let obstacle = connection.run(|redis| self.return_jobs(redis, &worker.identity, *crashed))?;
         obstacle.map_or(Ok(()), |obstacle| Err(Error::Redis(obstacle)))
     }
 
     /// Returns why some jobs are left, if any are.
-    fn return_jobs(&self, redis: &mut Socket, identity: &str) -> RedisResult<Option<String>> {
-        let cause = Cause::Lapse { before: END_OF_TIME, crashed: true };
+    fn return_jobs(&self, redis: &mut Socket, identity: &str, crashed: bool) -> RedisResult<Option<String>> {
+        let cause = Cause::Lapse { before: END_OF_TIME, crashed };
         let released = orphans::recover(redis, identity, cause, Some(&self.diagnostics), || true)?;
         for role in [keys::SCHEDULER_ELECTION, keys::SAMPLER_ELECTION, keys::LEADER_ELECTION] {
             Election::vacate(redis, role, identity)?;

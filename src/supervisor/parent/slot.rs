@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 const STABLE_LIFE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MOST_BOOT_TIME_DOUBLINGS: u32 = 4;
 
 pub(super) struct Slot {
     next_fork: Instant,
@@ -28,6 +29,11 @@ impl Slot {
         self.failed_boots
     }
 
+    /// How long its next worker may take to boot. A slow boot looks like one that hangs, so each failure doubles it.
+    pub fn boot_time(&self, least: Duration, slowest_boot: Duration) -> Duration {
+        (least * (1 << self.failed_boots.min(MOST_BOOT_TIME_DOUBLINGS))).max(slowest_boot * 2)
+    }
+
     /// Its worker has ended unasked, this long after its boot if it got that far. Returns the pause before the next.
     pub fn vacate(&mut self, life: Option<Duration>) -> Duration {
         self.failed_boots = if life.is_some() { 0 } else { self.failed_boots.saturating_add(1) };
@@ -41,6 +47,20 @@ impl Slot {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_app_that_boots_slowly_gets_the_time_that_it_needs() {
+        let (mut slot, seconds) = (Slot::new(), Duration::from_secs);
+        let mut times = Vec::new();
+        for _ in 0..6 {
+            times.push(slot.boot_time(seconds(35), Duration::ZERO).as_secs());
+            slot.vacate(None);
+        }
+        assert_eq!(times, [35, 70, 140, 280, 560, 560]);
+
+        slot.vacate(Some(STABLE_LIFE));
+        assert_eq!([1, 100].map(|slowest| slot.boot_time(seconds(35), seconds(slowest)).as_secs()), [35, 200]);
+    }
 
     #[test]
     fn the_pause_doubles_to_a_limit_and_ends_with_a_worker_that_lasts() {

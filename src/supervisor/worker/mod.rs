@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use reporter::Reporter;
 
 use super::channel::{self, Metrics, Registration, Report};
+use super::siblings::Siblings;
+use crate::admission::Neighbours;
 use crate::health::Health;
 use crate::runtime::service::Service;
 use crate::{Result, Waker};
@@ -21,6 +23,7 @@ struct SupervisedWorker {
     /// Tells the worker from a process that one of its jobs forks.
     pid: u32,
     socket: UnixStream,
+    siblings: Option<Siblings>,
     /// Keeps the messages of several threads apart.
     sending: Mutex<()>,
     reporter: OnceLock<Service>,
@@ -51,10 +54,16 @@ impl SupervisedWorker {
 }
 
 /// Right after the fork. `max_memory` is in megabytes, and `exit_time` is how long a shutdown may take.
-pub(super) fn start(socket: UnixStream, max_memory: Option<u64>, exit_time: Duration) -> Result<()> {
+pub(super) fn start(
+    socket: UnixStream,
+    siblings: Option<Siblings>,
+    max_memory: Option<u64>,
+    exit_time: Duration,
+) -> Result<()> {
     let worker = WORKER.get_or_init(|| SupervisedWorker {
         pid: std::process::id(),
         socket,
+        siblings,
         sending: Mutex::default(),
         reporter: OnceLock::new(),
         health: OnceLock::new(),
@@ -84,6 +93,11 @@ pub fn register(identity: String, redis: String) {
     if let Some(worker) = SupervisedWorker::current() {
         worker.send(|| Report::Registration(Registration { identity, redis }));
     }
+}
+
+/// The other workers of this one's supervisor.
+pub(crate) fn siblings() -> Option<&'static dyn Neighbours> {
+    Some(SupervisedWorker::current()?.siblings.as_ref()?)
 }
 
 /// Where the supervisor serves this worker's metrics, once it does.

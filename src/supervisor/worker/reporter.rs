@@ -76,6 +76,7 @@ impl Task for Reporter {
                 for request in requests {
                     match request {
                         Request::Listening(address) => _ = self.worker.metrics_address.set(address),
+                        Request::Quiet => _ = self.worker.health.get().inspect(|health| health.fetcher.quiet()),
                         Request::Scrape => self.worker.send_metrics(),
                     }
                 }

@@ -4,6 +4,7 @@ require "sidekiq/sd_notify"
 
 require_relative "forked_worker"
 require_relative "signals"
+require_relative "../server/time_slice"
 
 module Sidekiq
   module Oxide
@@ -19,6 +20,7 @@ module Sidekiq
       def run
         Setup.apply_configuration
         ForkHooks::BEFORE.each(&:call)
+        TimeSlice.before_fork
         ::Process.warmup if ::Process.respond_to?(:warmup) && ENV["RUBY_DISABLE_WARMUP"] != "1"
         @signals = Signals.new
         @native = Native::Supervisor.new(native_settings)
@@ -35,7 +37,7 @@ module Sidekiq
 
       def native_settings
         JSON.generate(processes: @processes, max_memory: settings.max_memory, timeout: @config[:timeout].to_f,
-                      stuck_after: settings.stuck_after || nil, endpoint: settings.endpoint)
+                      endpoint: settings.endpoint)
       end
 
       def summary
