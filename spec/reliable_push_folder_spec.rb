@@ -28,6 +28,46 @@ RSpec.describe "reliable_push with a folder" do
     expect(queued_ids).to eq [*0..4]
   end
 
+  it "sends more files than it has descriptors, and only then its own first push" do
+    orphan("Quick.perform_async(0)")
+    path = files.first
+    (1..1100).each { FileUtils.cp(path, File.join(File.dirname(path), format("1700000000000-%016x-0000000001.jobs", _1))) }
+    successor("Quick.perform_async(1)", setup: "Process.setrlimit(:NOFILE, 1024)")
+    eventually { files.empty? }
+    await_queued(1102)
+    expect([queued_ids, events("error")]).to eq [([0] * 1101) + [1], []]
+  end
+
+  it "keeps the pushes of more short-lived processes than one has descriptors" do
+    orphan("Process.setrlimit(:NOFILE, 64); 70.times { |id| Process.wait(fork { Quick.perform_async(id) && exit! }) }")
+    successor(setup: "Process.setrlimit(:NOFILE, 64)")
+    await_queued(70)
+    expect(queued_ids.sort).to eq [*0...70]
+  end
+
+  it "tries a file again that it could not open for lack of descriptors" do
+    orphan("20.times { Quick.perform_async(_1, 'x' * 1_100_000) }")
+    redis.call("CLIENT", "PAUSE", 600_000, "WRITE")
+    # It has listed the folder, and holds only the first files. Their descriptors are of no use once the limit is below them.
+    heir = client(<<~RUBY, keep: folder, setup: "config.redis = { timeout: 60 }")
+      await_gate("connected")
+      limits = Process.getrlimit(:NOFILE)
+      Process.setrlimit(:NOFILE, 3, limits.last)
+      puts "starved"
+      await_gate("fed")
+      Process.setrlimit(:NOFILE, *limits)
+      await_gate
+    RUBY
+    eventually { redis.info("clients")["blocked_clients"] == "1" }
+    open_gate("connected")
+    heir.await("starved")
+    redis.call("CLIENT", "UNPAUSE")
+    heir.await("cannot be read, and is tried again: Too many open files")
+    open_gate("fed")
+    await_queued(20)
+    expect(queued_ids).to eq [*0...20]
+  end
+
   it "gives a large push a file of its own, so that every file is within the bound" do
     orphan("Quick.perform_async(1); Quick.perform_async(2, 'x' * 2_000_000); Quick.perform_async(3)")
     expect(files.map { File.readlines(_1).size - 1 }).to eq [1, 1, 1]

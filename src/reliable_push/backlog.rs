@@ -24,6 +24,10 @@ const SEGMENT_BYTES: usize = 1 << 20;
 /// One script holds Redis up for no more than these.
 const MOST_JOBS_AT_ONCE: usize = 500;
 const MOST_BYTES_AT_ONCE: usize = 1 << 20;
+/// A file stays open until it is sent, and dead processes can leave any number. Those that are taken over at a time
+/// must leave descriptors for the app and the sender, and room for this process's own pushes.
+const MOST_ADOPTED_FILES: usize = 16;
+const ENOUGH_ADOPTED_BYTES: usize = 8 << 20;
 
 /// One job's write, after its lock if it is unique.
 #[derive(Clone)]
@@ -91,6 +95,8 @@ pub(super) struct Backlog {
     pub refusal: Mutex<Option<String>>,
     /// The sender's word that Redis took its last try, and that it is still at work.
     pub is_draining: AtomicBool,
+    /// The folder may have more orphans than those that are open.
+    has_unseen_files: AtomicBool,
     /// Begins with the time, so that files sort by age.
     writer: String,
     /// Held while a file is written.
@@ -109,6 +115,7 @@ impl Backlog {
             address,
             refusal: Mutex::default(),
             is_draining: AtomicBool::new(false),
+            has_unseen_files: AtomicBool::new(false),
             writer: format!("{:013.0}-{unique:016x}", clock::now() * 1000.0),
             state: Mutex::new(State { segments: VecDeque::new(), segments_made: 0, spool }),
             added: AtomicU64::new(0),
@@ -123,7 +130,9 @@ impl Backlog {
 
     pub fn is_nearly_sent(&self) -> bool {
         let all_but_one_script = self.added.load(Ordering::SeqCst).saturating_sub(MOST_JOBS_AT_ONCE as u64);
-        self.is_draining.load(Ordering::SeqCst) && self.has_sent(all_but_one_script)
+        self.is_draining.load(Ordering::SeqCst)
+            && !self.has_unseen_files.load(Ordering::SeqCst)
+            && self.has_sent(all_but_one_script)
     }
 
     pub fn has_sent(&self, mark: u64) -> bool {
@@ -149,18 +158,28 @@ impl Backlog {
         Ok(self.count_added(count))
     }
 
-    /// Takes over the files that no live process holds, as far as there is room.
+    /// Looks for files that no live process holds, and takes over the first few.
     pub fn adopt_orphans(&self) {
-        let State { segments, spool: Some(spool), .. } = &mut *self.state.lock() else { return };
-        let held: Vec<String> = segments.iter().map(|segment| segment.name.clone()).collect();
-        spool.each_orphan(&held, |name, file, jobs| {
-            let fits = self.totals.reserve(jobs.len(), bytes_of(&jobs));
-            if fits {
-                self.count_added(jobs.len());
-                segments.push_back(Segment { name, jobs: jobs.into(), sent: 0, room: 0, file: Some(file) });
-            }
-            fits
-        });
+        let mut state = self.state.lock();
+        state.spool.iter_mut().for_each(Spool::look);
+        self.adopt_more(&mut state);
+    }
+
+    /// They go ahead of this process's own jobs, so that those wait for the orphans that are not open yet too.
+    fn adopt_more(&self, state: &mut State) {
+        let State { segments, spool: Some(spool), .. } = state else { return };
+        let mut adopted = segments.iter().take_while(|segment| !segment.name.starts_with(&self.writer)).count();
+        let mut bytes = bytes_of(segments.iter().take(adopted).flat_map(|segment| &segment.jobs));
+        while adopted < MOST_ADOPTED_FILES && bytes < ENOUGH_ADOPTED_BYTES {
+            let is_held = |name: &str| segments.iter().any(|segment| segment.name == name);
+            let has_room = |jobs: &[UnsentJob]| self.totals.reserve(jobs.len(), bytes_of(jobs));
+            let Some((name, file, jobs)) = spool.next_orphan(is_held, has_room) else { break };
+            self.count_added(jobs.len());
+            bytes += bytes_of(&jobs);
+            segments.insert(adopted, Segment { name, jobs: jobs.into(), sent: 0, room: 0, file: Some(file) });
+            adopted += 1;
+        }
+        self.has_unseen_files.store(spool.has_unseen(), Ordering::SeqCst);
     }
 
     pub fn oldest(&self) -> Option<Oldest> {
@@ -180,7 +199,8 @@ impl Backlog {
 
     /// Forgets the oldest jobs, which Redis now has. True if their segment is gone with them, and its file too.
     pub fn confirm(&self, sent: &[UnsentJob]) -> bool {
-        let State { segments, spool, .. } = &mut *self.state.lock();
+        let mut state = self.state.lock();
+        let State { segments, spool, .. } = &mut *state;
         let Some(segment) = segments.front_mut() else { return false };
         segment.jobs.drain(..sent.len());
         segment.sent += sent.len();
@@ -189,6 +209,8 @@ impl Backlog {
             spool.as_mut().zip(segment.file).is_none_or(|(spool, file)| spool.remove(&segment.name, file))
         });
         self.totals.release(sent.len(), bytes_of(sent));
+        // Before these count as sent, or a new push could find nothing to wait for.
+        self.adopt_more(&mut state);
         self.sent.fetch_add(sent.len() as u64, Ordering::SeqCst);
         is_gone
     }

@@ -4,7 +4,7 @@
 //! not inherit them, so they end exactly when their process does. They also end when that process closes any descriptor
 //! of the file, so it must never open one of its own files again.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -46,6 +46,10 @@ pub(super) struct Spool {
     folder: PathBuf,
     /// Files that must not be taken up again.
     left_alone: HashSet<String>,
+    /// Files that could not be read and have been reported. They are tried again at each look.
+    failing: HashSet<String>,
+    /// What is left of the look through the folder that is under way, oldest first.
+    unseen: VecDeque<String>,
     /// A folder that stays unreadable is reported once.
     is_unreadable: bool,
     diagnostics: Arc<Diagnostics>,
@@ -53,7 +57,14 @@ pub(super) struct Spool {
 
 impl Spool {
     pub fn new(folder: PathBuf, diagnostics: &Arc<Diagnostics>) -> Self {
-        Self { folder, left_alone: HashSet::new(), is_unreadable: false, diagnostics: Arc::clone(diagnostics) }
+        Self {
+            folder,
+            left_alone: HashSet::new(),
+            failing: HashSet::new(),
+            unseen: VecDeque::new(),
+            is_unreadable: false,
+            diagnostics: Arc::clone(diagnostics),
+        }
     }
 
     /// The file gets its name only once it is locked, so no other process can take it for an orphan.
@@ -83,26 +94,64 @@ impl Spool {
         failure.inspect(|error| self.leave_alone(name, &format!("is sent, but cannot be removed: {error}"))).is_none()
     }
 
-    /// Offers each file that no process holds, oldest first, until `take` refuses one.
-    pub fn each_orphan(&mut self, held: &[String], mut take: impl FnMut(String, SpoolFile, Vec<UnsentJob>) -> bool) {
-        // One writer's files go to one process, which keeps them in order.
-        let mut busy_writer = None;
-        for name in self.names() {
-            let writer = name.rsplit_once('-').map(|(writer, _)| writer.to_owned());
-            if held.contains(&name) || self.left_alone.contains(&name) || (writer.is_some() && writer == busy_writer) {
+    /// Starts a look through the folder, unless one is under way.
+    pub fn look(&mut self) {
+        if self.unseen.is_empty() {
+            self.unseen = self.names().into();
+        }
+    }
+
+    pub fn has_unseen(&self) -> bool {
+        !self.unseen.is_empty()
+    }
+
+    /// Goes on to the next file that no process holds. The look ends at one whose jobs `has_room` refuses.
+    pub fn next_orphan(
+        &mut self,
+        is_held: impl Fn(&str) -> bool,
+        has_room: impl FnOnce(&[UnsentJob]) -> bool,
+    ) -> Option<(String, SpoolFile, Vec<UnsentJob>)> {
+        while let Some(name) = self.unseen.pop_front() {
+            if is_held(&name) || self.left_alone.contains(&name) {
                 continue;
             }
             match self.claim(&name) {
-                Ok(None) => busy_writer = writer,
+                // One writer's files go to one process, which keeps them in order.
+                Ok(None) => self.skip_writer_of(&name),
                 Ok(Some((file, contents))) => {
-                    let news = self.news_of(&name, &contents);
-                    if !take(name, file, contents.jobs) {
-                        return;
+                    if !has_room(&contents.jobs) {
+                        break;
                     }
-                    self.diagnostics.report(news);
+                    self.failing.remove(&name);
+                    self.diagnostics.report(self.news_of(&name, &contents));
+                    return Some((name, file, contents.jobs));
                 }
-                Err(error) => self.leave_alone(&name, &format!("is left as it is: {error}")),
+                Err(error) => self.note_unreadable(name, &error),
             }
+        }
+        self.unseen.clear();
+        None
+    }
+
+    fn skip_writer_of(&mut self, name: &str) {
+        let Some((writer, _)) = name.rsplit_once('-') else { return };
+        while self.unseen.front().and_then(|next| next.rsplit_once('-')).is_some_and(|(next, _)| next == writer) {
+            self.unseen.pop_front();
+        }
+    }
+
+    /// What is wrong with a file's contents stays so, but the system's errors can pass.
+    fn note_unreadable(&mut self, name: String, error: &io::Error) {
+        let Some(errno) = Errno::from_io_error(error) else {
+            return self.leave_alone(&name, &format!("is left as it is: {error}"));
+        };
+        if [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::NOLCK].contains(&errno) {
+            // The process lacks something, so every later file would fail too, or get ahead of this one.
+            self.unseen.clear();
+        }
+        let message = format!("{} cannot be read, and is tried again: {error}", self.path(&name).display());
+        if self.failing.insert(name) {
+            self.diagnostics.report(Event::Error(message));
         }
     }
 
