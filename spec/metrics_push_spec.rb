@@ -35,6 +35,13 @@ RSpec.describe "Metrics over OTLP" do
     expect(process.log).to include("metrics pushed over OTLP")
   end
 
+  it "start the fleet's counters at their first report, so that old crashes are no news" do
+    redis.call("HSET", "oxide:v1:incidents:totals", "crashes", 7)
+    worker
+    first, second = eventually { points("oxide_fleet_crashes_total").then { _1 if _1.size > 1 } }
+    expect([first, second].map { [_1.value, _1.raw["startTimeUnixNano"]] }).to eq [[7, first.raw.fetch("timeUnixNano")]] * 2
+  end
+
   it "are off unless asked for" do
     variants = [{ metrics_exporter: "" }, { metrics_exporter: "prometheus" }, { sdk_disabled: "true" }].map { env(**_1) }
     variants << env.merge("SIDEKIQ_OXIDE_ENABLED" => "false")

@@ -28,9 +28,10 @@ pub(super) fn request(report: &Report, resource: &Resource) -> ExportMetricsServ
 
 /// It has no unit: its name has that already, and a collector that writes to Prometheus might add it again.
 fn metric(family: &Family, report: &Report) -> Metric {
-    let (start_time_unix_nano, time_unix_nano) = (nanoseconds(report.since), nanoseconds(report.until));
+    let time_unix_nano = nanoseconds(report.until);
     let (mut numbers, mut histograms) = (Vec::new(), Vec::new());
     for (labels, value) in &family.points {
+        let start_time_unix_nano = nanoseconds(report.start_of(&family.name, labels));
         match value {
             Value::Gauge(number) | Value::Counter(number) => numbers.push(NumberDataPoint {
                 attributes: attributes(labels),
