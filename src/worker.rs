@@ -1,9 +1,12 @@
 //! A Sidekiq server's threads: their start, and their order of stopping.
 
+pub(crate) mod upkeep;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use upkeep::{Cue, Upkeep};
 
 use crate::fetch::{self, FetchSettings, Fetcher};
 use crate::health::Health;
@@ -11,7 +14,7 @@ use crate::leader::Candidate;
 use crate::limits::Classifier;
 use crate::middleware::Ending;
 use crate::process::ServerChain;
-use crate::recovery::lease::Lease;
+use crate::recovery::lease::{Lease, RENEWALS_PER_LEASE};
 use crate::running::{Timer, Watchdog};
 use crate::runtime::service::Service;
 use crate::schedule::cron::{Cron, Schedule};
@@ -47,6 +50,7 @@ pub struct Worker {
     handoff: Arc<RubyHandoff>,
     fetch: fetch::FetchThread,
     lease: Service,
+    upkeep: Service,
     timer: Service,
     scheduler: Option<Service>,
     endpoint: Option<Service>,
@@ -63,12 +67,11 @@ impl Worker {
         let cron =
             settings.cron.map(|schedule| Cron::start(schedule, identity, &store, now)).transpose()?.map(Arc::new);
         let fetch = fetch::start(&fetcher, &store, identity, dead_set)?;
-        let renewer = Service::start(
-            "lease",
-            diagnostics,
-            Waker::default(),
-            Lease::new(identity, lease, &fetcher, &store, process.cost_writer()),
-        )?;
+        let cue = Arc::<Cue>::default();
+        let renewer = Lease::new(identity, lease, &fetcher, &store, &cue);
+        let renewer = Service::start("lease", diagnostics, Waker::default(), renewer)?;
+        let upkeep = Upkeep::new(&cue, lease / RENEWALS_PER_LEASE, &store, process.cost_writer());
+        let upkeep = Service::start("upkeep", diagnostics, cue.waker.clone(), upkeep)?;
 
         let watchdog = Watchdog::new(&fetcher, settings.stuck_after.map(|seconds| seconds.0));
         let timer = Timer::start(&watchdog, identity, &store)?;
@@ -93,7 +96,7 @@ impl Worker {
         }
         supervisor::report_boot(&health);
         let chain = Arc::clone(&process.server);
-        Ok(Self { address, health, chain, handoff, fetch, lease: renewer, timer, scheduler, endpoint })
+        Ok(Self { address, health, chain, handoff, fetch, lease: renewer, upkeep, timer, scheduler, endpoint })
     }
 
     /// Ends an attempt: closes its `call` of the middleware chain, and settles its `token`. It has no call if it never
@@ -190,7 +193,8 @@ impl Worker {
                 "Redis did not answer in time; unfinished jobs stay there until another process recovers them";
             self.health.store.diagnostics.report(Event::Warn(message.to_owned()));
         }
-        for service in [&self.lease, &self.timer].into_iter().chain(&self.scheduler).chain(&self.endpoint) {
+        for service in [&self.lease, &self.timer, &self.upkeep].into_iter().chain(&self.scheduler).chain(&self.endpoint)
+        {
             service.stop(deadline);
         }
         process.stop_sampler(deadline);

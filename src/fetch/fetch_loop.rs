@@ -46,7 +46,8 @@ pub(crate) fn start(
         resend_held_at: None,
         reported_refusals: BTreeSet::new(),
     };
-    let mut fetch_loop = FetchLoop { connection: Connection::new(Some("fetch"), store), session };
+    let mut fetch_loop =
+        FetchLoop { connection: Connection::new(Some("fetch"), store), store: Arc::clone(store), session };
     fetch_loop.connection.run(|redis| fetch_loop.session.register(redis))?;
     let has_client_tracking = !fetch_loop.session.watch.is_polling();
     let service = Service::start("fetch", &store.diagnostics, fetcher.fetch_loop.clone(), fetch_loop)?;
@@ -55,6 +56,7 @@ pub(crate) fn start(
 
 struct FetchLoop {
     connection: Connection,
+    store: Arc<Store>,
     session: Session,
 }
 
@@ -67,6 +69,7 @@ impl Task for FetchLoop {
             }
             self.session.run_once(redis, waker)
         });
+        self.store.saves_commands.store(self.session.watch.saves_commands(), Ordering::Relaxed);
         if round.is_err() {
             waker.pause(self.connection.backoff());
         }
@@ -109,7 +112,7 @@ impl Session {
             self.register(redis)?;
         }
         self.watch.run_once(redis, &self.fetcher)?;
-        self.fetcher.requests.follow(redis, self.watch.is_polling())?;
+        self.fetcher.requests.follow(redis, self.watch.is_polling() && !self.watch.saves_commands())?;
         self.update_groups(redis)?;
         let conditions = self.conditions();
         let step = {

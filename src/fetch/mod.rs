@@ -10,6 +10,7 @@ mod delivery;
 mod exchange;
 mod fetch_loop;
 mod idle_threads;
+mod idleness;
 mod order;
 mod pace;
 mod peers;

@@ -8,34 +8,43 @@ use std::time::{Duration, Instant};
 use redis::{PushKind, RedisResult, Value};
 
 use super::Fetcher;
+use super::idleness::Idleness;
 use super::restrictions::Restrictions;
 use crate::store::{Socket, keys};
+use crate::working_set::QueueId;
 
 /// The poll that catches a lost wake-up and a dead connection.
 const SAFETY_POLL: Duration = Duration::from_secs(1);
-/// The polls that stand in for tracking.
-const UNTRACKED_POLL: Duration = Duration::from_millis(40);
+/// Without tracking, restrictions are read this often, and whenever a poll finds a job.
 const UNTRACKED_RESTRICTIONS_POLL: Duration = Duration::from_millis(250);
+/// A worker that saves commands has no job to restrict, and reads them only to see a pause end.
+const IDLE_RESTRICTIONS_POLL: Duration = Duration::from_secs(2);
 
 /// Keeps the fetcher's knowledge of which queues are empty, and what must not run, up to date.
 pub(super) struct Watch {
     /// False where Redis refuses tracking, or a proxy accepts it and passes no announcement on.
     is_tracking: bool,
     polled: Instant,
+    idleness: Idleness,
     restrictions: Restrictions,
 }
 
 impl Watch {
     pub fn new(now: Instant) -> Self {
-        Self { is_tracking: false, polled: now, restrictions: Restrictions::new(now) }
+        Self { is_tracking: false, polled: now, idleness: Idleness::new(now), restrictions: Restrictions::new(now) }
     }
 
     pub fn is_polling(&self) -> bool {
         !self.is_tracking
     }
 
+    /// Whether it polls, and has been idle for long enough that every other poll should slow down too.
+    pub fn saves_commands(&self) -> bool {
+        !self.is_tracking && self.idleness.is_long(self.polled)
+    }
+
     pub fn next_poll(&self) -> Instant {
-        self.polled + if self.is_tracking { SAFETY_POLL } else { UNTRACKED_POLL }
+        self.polled + if self.is_tracking { SAFETY_POLL } else { self.idleness.poll_interval(self.polled) }
     }
 
     /// Turns tracking on for a new connection.
@@ -109,11 +118,11 @@ impl Watch {
 
     fn poll(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
         self.polled = Instant::now();
-        if self.is_tracking || self.restrictions.age() >= UNTRACKED_RESTRICTIONS_POLL {
-            self.restrictions.read(redis, fetcher)?;
-        }
-        let empty: Vec<_> = {
+        let (empty, will_fetch): (Vec<_>, _) = {
             let mut state = fetcher.state.lock();
+            let last_start = state.capsules.iter().map(|capsule| capsule.threads.last_start()).max();
+            let last_work = if state.ledger.running() > 0 { Some(self.polled) } else { last_start };
+            last_work.inspect(|at| self.idleness.note_work(*at));
             let unreadable: Vec<_> =
                 fetcher.queues.ids().filter(|queue| state.queue_states[*queue].unreadable).collect();
             state.mark_non_empty(unreadable, self.polled);
@@ -121,17 +130,28 @@ impl Watch {
             if !self.is_tracking && state.wait_lists.in_use {
                 state.mark_non_empty(fetcher.queues.ids(), self.polled);
             }
-            fetcher.queues.ids().filter(|queue| !state.quiet && !state.queue_states[*queue].maybe_non_empty).collect()
+            let is_empty = |queue: &QueueId| !state.quiet && !state.queue_states[*queue].maybe_non_empty;
+            (fetcher.queues.ids().filter(is_empty).collect(), state.wait_lists.in_use)
         };
-        let keys: Vec<_> = empty.iter().map(|queue| fetcher.queues.key(*queue)).collect();
+        let mut keys: Vec<&str> = empty.iter().map(|queue| fetcher.queues.key(*queue)).collect();
+        // Requests have no poll of their own meanwhile.
+        keys.extend(self.saves_commands().then_some(keys::REQUESTS));
         // An announcement of what the poll finds comes before the poll's reply.
         if !keys.is_empty()
             && redis::cmd("EXISTS").arg(keys).query::<usize>(redis)? > 0
             && !self.hear(redis, fetcher)?
         {
             self.is_tracking = false;
+            self.idleness.note_work(self.polled);
             fetcher.state.lock().mark_non_empty(empty, Instant::now());
+            return self.restrictions.read(redis, fetcher);
         }
-        Ok(())
+        let is_idle = self.saves_commands() && !will_fetch;
+        let interval = if is_idle { IDLE_RESTRICTIONS_POLL } else { UNTRACKED_RESTRICTIONS_POLL };
+        if self.is_tracking || self.restrictions.age() >= interval {
+            self.restrictions.read(redis, fetcher)
+        } else {
+            Ok(())
+        }
     }
 }

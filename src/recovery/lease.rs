@@ -1,4 +1,5 @@
-//! The lease thread: keeps this process alive in Redis, and recovers the peers that are not.
+//! The lease thread: keeps this process alive in Redis. It does nothing else, since a late renewal has peers run this
+//! process's jobs again.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -7,95 +8,77 @@ use std::time::{Duration, Instant};
 use redis::RedisResult;
 use serde_json::json;
 
-use super::orphans;
+use crate::Waker;
 use crate::fetch::{Fetcher, Load};
-use crate::runtime::diagnostics::Event;
-use crate::runtime::reminder::Reminder;
 use crate::runtime::service::Task;
 use crate::store::{Connection, Script, Socket, Store, keys, script};
-use crate::telemetry::costs::fleet::CostWriter;
-use crate::working_set::Cause;
-use crate::{Waker, batch};
+use crate::worker::upkeep::Cue;
 
-static RENEW: Script = script!("renew.lua");
+static RENEW: Script = script!(declared: "renew.lua");
 
-const RENEWALS_PER_LEASE: u32 = 6;
+pub(crate) const RENEWALS_PER_LEASE: u32 = 6;
 /// A timeout and a backoff together must fit in the grace that renew.lua gives after an outage.
 const TIMEOUTS_PER_LEASE: u32 = 4;
-const REFUSAL_REMINDER: Duration = Duration::from_secs(600);
 
 pub(crate) struct Lease {
     connection: Connection,
     holder: Holder,
-    costs: CostWriter,
+    upkeep: Arc<Cue>,
 }
 
 struct Holder {
     owner: String,
     lease: Duration,
     fetcher: Arc<Fetcher>,
-    store: Arc<Store>,
     /// Redis's time at the last renewal, in milliseconds.
     renewed: u64,
     /// A lease that ends in here was silenced by an outage, so its jobs earn no strike.
     excused: Option<RangeInclusive<u64>>,
     failures: u32,
-    refusal_reminder: Reminder,
 }
 
-/// What a renewal has found to look after.
-#[derive(Default)]
-struct Findings {
-    /// Each lapsed lease, with its deadline.
-    lapsed: Vec<(String, u64)>,
-    has_batch_fills: bool,
+/// What a renewal has found for the upkeep thread.
+pub(crate) struct Renewal {
+    /// Redis's time, in milliseconds.
+    pub at: u64,
+    pub lapsed: Vec<LapsedPeer>,
+    pub has_batch_fills: bool,
+}
+
+pub(crate) struct LapsedPeer {
+    pub owner: String,
+    /// False if an outage silenced it.
+    pub has_crashed: bool,
 }
 
 impl Lease {
-    pub fn new(owner: &str, lease: Duration, fetcher: &Arc<Fetcher>, store: &Arc<Store>, costs: CostWriter) -> Self {
-        let holder = Holder {
-            owner: owner.to_owned(),
-            lease,
-            fetcher: Arc::clone(fetcher),
-            store: Arc::clone(store),
-            renewed: 0,
-            excused: None,
-            failures: 0,
-            refusal_reminder: Reminder::every(REFUSAL_REMINDER),
-        };
+    pub fn new(owner: &str, lease: Duration, fetcher: &Arc<Fetcher>, store: &Arc<Store>, upkeep: &Arc<Cue>) -> Self {
+        let (owner, fetcher) = (owner.to_owned(), Arc::clone(fetcher));
         Self {
             connection: Connection::new(Some("lease"), store).with_longest_timeout(lease / TIMEOUTS_PER_LEASE),
-            holder,
-            costs,
+            holder: Holder { owner, lease, fetcher, renewed: 0, excused: None, failures: 0 },
+            upkeep: Arc::clone(upkeep),
         }
     }
 }
 
 impl Task for Lease {
     fn run_once(&mut self, _: &Waker) -> Duration {
-        let (began, lease) = (Instant::now(), self.holder.lease);
-        let Ok(Findings { lapsed, has_batch_fills }) = self.connection.run(|redis| self.holder.renew(redis)) else {
+        let next = Instant::now() + self.holder.lease / RENEWALS_PER_LEASE;
+        let Ok(renewal) = self.connection.run(|redis| self.holder.renew(redis)) else {
             self.holder.failures += 1;
             return self.connection.backoff();
         };
-        let next = began + lease / RENEWALS_PER_LEASE;
-        // These are tried again next round, and none may keep the renewal waiting for long.
-        let _ = self.connection.run(|redis| self.holder.sweep(redis, &lapsed, next));
-        if has_batch_fills {
-            let _ = self.connection.run(|redis| batch::adopt_fills(redis, next));
+        if let Some(renewal) = renewal {
+            self.upkeep.give(renewal);
         }
-        self.costs.write_if_due(&mut self.connection, self.holder.renewed);
-        self.holder.store.check_sentinels(lease / RENEWALS_PER_LEASE / 4);
         next.saturating_duration_since(Instant::now())
-    }
-
-    fn finish(&mut self) {
-        self.costs.write(&mut self.connection, self.holder.renewed);
     }
 }
 
 impl Holder {
-    fn renew(&mut self, redis: &mut Socket) -> RedisResult<Findings> {
+    /// `None` if the lease is gone.
+    fn renew(&mut self, redis: &mut Socket) -> RedisResult<Option<Renewal>> {
         let (asked, lease) = (Instant::now(), self.lease.as_millis() as u64);
         let Load { running, buffered, .. } = self.fetcher.load();
         let (quiet, diverts) = (self.fetcher.is_quiet(), self.fetcher.diverts_jobs());
@@ -105,11 +88,11 @@ impl Holder {
         });
         let mut script =
             RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE, keys::WAITING_QUEUES, keys::BATCH_FILLS]);
-        let Some((now, lapsed, waiting_queues, has_batch_fills)): Option<(_, _, Vec<Vec<u8>>, _)> =
+        let Some((now, lapsed, waiting_queues, has_batch_fills)): Option<(_, Vec<_>, Vec<Vec<u8>>, _)> =
             script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)?
         else {
             self.fetcher.lease_lost();
-            return Ok(Findings::default());
+            return Ok(None);
         };
         self.fetcher.lease_renewed(asked);
         if !waiting_queues.is_empty() {
@@ -119,28 +102,10 @@ impl Holder {
             self.excused = Some(self.renewed + lease / 2..=now + lease);
         }
         self.renewed = now;
-        Ok(Findings { lapsed, has_batch_fills })
-    }
-
-    /// Whatever is left at `until` waits for the next round, so that this process's own lease is renewed in time.
-    fn sweep(&mut self, redis: &mut Socket, lapsed: &[(String, u64)], until: Instant) -> RedisResult<()> {
-        let has_time = || Instant::now() < until;
-        for (owner, deadline) in lapsed {
-            let crashed = !self.excused.as_ref().is_some_and(|excused| excused.contains(deadline));
-            let cause = Cause::Lapse { before: self.renewed, crashed };
-            // One owner whose keys Redis refuses must not strand those after it.
-            let refusal = match orphans::recover(redis, owner, cause, Some(&self.store.diagnostics), has_time) {
-                Ok(released) => released.refusal,
-                Err(error) if error.code().is_some() => Some(error.to_string()),
-                Err(error) => return Err(error),
-            };
-            if let Some(error) = refusal.filter(|_| self.refusal_reminder.take_if_due()) {
-                self.store.diagnostics.report(Event::Error(format!("Cannot recover the jobs of {owner} yet: {error}")));
-            }
-            if !has_time() {
-                break;
-            }
-        }
-        Ok(())
+        let lapsed = lapsed.into_iter().map(|(owner, deadline): (String, u64)| LapsedPeer {
+            owner,
+            has_crashed: self.excused.as_ref().is_none_or(|excused| !excused.contains(&deadline)),
+        });
+        Ok(Some(Renewal { at: now, lapsed: lapsed.collect(), has_batch_fills }))
     }
 }

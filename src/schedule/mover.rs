@@ -1,6 +1,7 @@
 //! The scheduler thread. One elected process moves due jobs; a second mover, stock or not, does no harm.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use redis::{RedisResult, Value, from_redis_value};
@@ -11,13 +12,15 @@ use super::due_set::{DueSet, Entry};
 use super::{RubyHandoff, SchedulerSettings};
 use crate::Waker;
 use crate::runtime::clock;
-use crate::runtime::diagnostics::{Diagnostics, Event};
+use crate::runtime::diagnostics::Event;
 use crate::runtime::service::Task;
 use crate::store::dead_set::DeadSetLimits;
 use crate::store::{Connection, Election, Socket, Store, keys};
 
 /// Each poll looks this far ahead, so a job scheduled any earlier than that starts on time.
 const POLL: Duration = Duration::from_millis(150);
+/// Stands in for both polls while the process [saves commands](Store::saves_commands).
+const IDLE_POLL: Duration = Duration::from_secs(1);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(2);
 const FOLLOWER_POLL: Duration = Duration::from_millis(600);
 const LONGEST_TERM: Duration = Duration::from_secs(3);
@@ -38,7 +41,7 @@ struct Rounds {
     /// The last batch was full, so more is due.
     has_backlog: bool,
     refusal_reported: Option<Instant>,
-    diagnostics: Arc<Diagnostics>,
+    store: Arc<Store>,
 }
 
 impl Mover {
@@ -59,7 +62,7 @@ impl Mover {
             claims: Claims::new(handoff, lease),
             has_backlog: false,
             refusal_reported: None,
-            diagnostics: Arc::clone(&store.diagnostics),
+            store: Arc::clone(store),
         };
         Self { connection: Connection::new(Some("scheduler"), store), rounds }
     }
@@ -69,7 +72,7 @@ impl Task for Mover {
     fn run_once(&mut self, waker: &Waker) -> Duration {
         let rounds = &mut self.rounds;
         let round = if rounds.claims.is_empty() || (rounds.has_backlog && rounds.claims.has_room()) {
-            self.connection.run(|redis| rounds.poll(redis)).inspect(|_| rounds.diagnostics.scheduler_poll.beat())
+            self.connection.run(|redis| rounds.poll(redis)).inspect(|_| rounds.store.diagnostics.scheduler_poll.beat())
         } else {
             // Only a poll renews the elected role. It lapses meanwhile, so a stalled Ruby holds up only the batches that it has.
             rounds.claims.await_reply(waker);
@@ -80,7 +83,7 @@ impl Task for Mover {
     }
 
     fn finish(&mut self) {
-        self.rounds.diagnostics.scheduler_poll.stop();
+        self.rounds.store.diagnostics.scheduler_poll.stop();
         // Both the claims and the role lapse by themselves if this fails.
         let _ = self.connection.run(|redis| {
             self.rounds.election.leave(redis)?;
@@ -93,12 +96,13 @@ impl Rounds {
     /// Moves one batch from each set. Returns how long they can be left alone.
     fn poll(&mut self, redis: &mut Socket) -> RedisResult<Duration> {
         self.has_backlog = false;
-        let mut sleep = POLL;
-        if self.clock_skew.is_skewed(redis, &self.diagnostics)? {
+        let is_idle = self.store.saves_commands.load(Ordering::Relaxed);
+        let (mut sleep, follower_poll) = if is_idle { (IDLE_POLL, IDLE_POLL) } else { (POLL, FOLLOWER_POLL) };
+        if self.clock_skew.is_skewed(redis, &self.store.diagnostics)? {
             self.election.leave(redis)?;
-            sleep = FOLLOWER_POLL;
+            sleep = follower_poll;
         } else if !self.election.acquire(redis)? {
-            return Ok(if self.claims.is_empty() { FOLLOWER_POLL } else { Duration::ZERO });
+            return Ok(if self.claims.is_empty() { follower_poll } else { Duration::ZERO });
         }
 
         self.sets.reverse();
@@ -167,7 +171,7 @@ impl Rounds {
         {
             self.refusal_reported = Some(Instant::now());
             let message = format!("Redis refuses to move some due jobs, which stay and are tried again: {error}");
-            self.diagnostics.report(Event::Error(message));
+            self.store.diagnostics.report(Event::Error(message));
         }
     }
 }

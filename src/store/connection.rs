@@ -48,6 +48,10 @@ impl Connection {
         self.open = None;
     }
 
+    pub fn close_if_idle(&mut self, longest: Duration) {
+        self.open.take_if(|(socket, _)| socket.idle_for() >= longest);
+    }
+
     /// Any failure closes the connection: a late reply on it would be taken for the next one's.
     pub fn run<T>(&mut self, call: impl FnOnce(&mut Socket) -> RedisResult<T>) -> Result<T> {
         let reusable = self.is_open();

@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use redis::{ErrorKind, RedisResult, Value};
 
 use super::Socket;
+use super::resolver::Resolver;
 use super::sentinels::Sentinels;
-use super::settings::{Address, RedisSettings, Timeouts};
+use super::settings::{Address, RedisSettings, Server, Timeouts};
 use crate::runtime::diagnostics::{Diagnostics, Event};
 
 pub(super) struct Master {
@@ -20,6 +21,7 @@ pub(super) struct Master {
     /// Rises when the master moves, which retires every connection. It changes under the lock above.
     generation: AtomicU64,
     sentinels: Sentinels,
+    resolver: Arc<Resolver>,
     diagnostics: Arc<Diagnostics>,
 }
 
@@ -35,11 +37,12 @@ struct Current {
 }
 
 impl Master {
-    pub fn new(diagnostics: &Arc<Diagnostics>) -> Self {
+    pub fn new(resolver: &Arc<Resolver>, diagnostics: &Arc<Diagnostics>) -> Self {
         Self {
             current: Mutex::default(),
             generation: AtomicU64::new(0),
-            sentinels: Sentinels::new(diagnostics),
+            sentinels: Sentinels::new(resolver, diagnostics),
+            resolver: Arc::clone(resolver),
             diagnostics: Arc::clone(diagnostics),
         }
     }
@@ -100,7 +103,7 @@ impl Master {
 
     fn open(&self, settings: &RedisSettings, address: &Address, timeouts: Timeouts) -> RedisResult<Socket> {
         self.current.lock().tried = Some(address.clone());
-        open_master(settings, address, timeouts)
+        open_master(&settings.master.at(address.clone()), timeouts, &self.resolver)
     }
 
     /// `None` if another thread has moved elsewhere since `asked_in`, on word that may be newer.
@@ -119,9 +122,8 @@ impl Master {
     }
 }
 
-fn open_master(settings: &RedisSettings, address: &Address, timeouts: Timeouts) -> RedisResult<Socket> {
-    let server = settings.master.at(address.clone());
-    let mut socket = Socket::open(&server, timeouts)?;
+fn open_master(server: &Server, timeouts: Timeouts, resolver: &Resolver) -> RedisResult<Socket> {
+    let mut socket = Socket::open(server, timeouts, resolver)?;
     let role: Vec<Value> = redis::cmd("ROLE").query(&mut socket)?;
     match role.first() {
         Some(Value::BulkString(role)) if role == b"master" => Ok(socket),

@@ -5,12 +5,14 @@ mod connection;
 pub(crate) mod dead_set;
 mod election;
 pub(crate) mod error_code;
+pub(crate) mod evictions;
 pub(crate) mod history;
 pub(crate) mod keys;
 mod master;
 mod outage;
 pub(crate) mod paused;
 mod pool;
+mod resolver;
 mod script;
 mod sentinels;
 mod settings;
@@ -19,6 +21,7 @@ mod stream;
 mod tls;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -29,6 +32,7 @@ pub(crate) use election::Election;
 use master::Master;
 use outage::Outage;
 pub use pool::Pool;
+use resolver::Resolver;
 pub(crate) use script::{Script, script};
 pub use settings::RedisSettings;
 pub(crate) use socket::Socket;
@@ -40,15 +44,21 @@ pub(crate) struct Store {
     settings: Mutex<Arc<RedisSettings>>,
     /// Of use only under Sentinel.
     master: Master,
+    resolver: Arc<Resolver>,
+    /// The fetch thread's word that it polls for lack of client tracking, and has been idle for a while.
+    pub saves_commands: AtomicBool,
     pub outage: Outage,
     pub diagnostics: Arc<Diagnostics>,
 }
 
 impl Store {
     pub fn new(settings: RedisSettings, diagnostics: &Arc<Diagnostics>) -> Arc<Self> {
+        let resolver = Arc::default();
         Arc::new(Self {
             settings: Mutex::new(Arc::new(settings)),
-            master: Master::new(diagnostics),
+            master: Master::new(&resolver, diagnostics),
+            resolver,
+            saves_commands: AtomicBool::new(false),
             outage: Outage::new(diagnostics),
             diagnostics: Arc::clone(diagnostics),
         })
@@ -81,7 +91,7 @@ impl Store {
         let settings = self.settings();
         let timeouts = settings.timeouts(longest_timeout);
         if settings.sentinels.is_empty() {
-            Ok((Socket::open(&settings.master, timeouts)?, self.master_generation()))
+            Ok((Socket::open(&settings.master, timeouts, &self.resolver)?, self.master_generation()))
         } else {
             self.master.connect(&settings, timeouts)
         }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use redis::{ErrorKind, RedisResult};
 
 use super::Socket;
+use super::resolver::Resolver;
 use super::settings::{Address, RedisSettings, Server, Timeouts};
 use crate::runtime::diagnostics::{Diagnostics, Event};
 
@@ -14,6 +15,7 @@ const MOST_DISCOVERED: usize = 16;
 
 pub(super) struct Sentinels {
     known: Mutex<Known>,
+    resolver: Arc<Resolver>,
     diagnostics: Arc<Diagnostics>,
 }
 
@@ -29,15 +31,15 @@ struct Known {
 }
 
 impl Sentinels {
-    pub fn new(diagnostics: &Arc<Diagnostics>) -> Self {
-        Self { known: Mutex::default(), diagnostics: Arc::clone(diagnostics) }
+    pub fn new(resolver: &Arc<Resolver>, diagnostics: &Arc<Diagnostics>) -> Self {
+        Self { known: Mutex::default(), resolver: Arc::clone(resolver), diagnostics: Arc::clone(diagnostics) }
     }
 
     /// The first answer. Without any, the error gives each sentinel's cause.
     pub fn locate_master(&self, settings: &RedisSettings, timeouts: Timeouts) -> RedisResult<Address> {
         let mut causes = Vec::new();
         for sentinel in self.in_order(settings) {
-            match ask(&sentinel, &settings.master.host, timeouts) {
+            match ask(&sentinel, &settings.master.host, timeouts, &self.resolver) {
                 Ok((master, peers)) => {
                     self.answered(&sentinel, peers);
                     return Ok(master);
@@ -80,8 +82,13 @@ impl Sentinels {
 }
 
 /// The addresses of the master and of the other sentinels, or why this one cannot give them.
-fn ask(sentinel: &Server, name: &str, timeouts: Timeouts) -> Result<(Address, Vec<Address>), String> {
-    let mut socket = Socket::open(sentinel, timeouts).map_err(|error| error.to_string())?;
+fn ask(
+    sentinel: &Server,
+    name: &str,
+    timeouts: Timeouts,
+    resolver: &Resolver,
+) -> Result<(Address, Vec<Address>), String> {
+    let mut socket = Socket::open(sentinel, timeouts, resolver).map_err(|error| error.to_string())?;
     let master: Option<Address> = redis::cmd("SENTINEL")
         .arg("get-master-addr-by-name")
         .arg(name)

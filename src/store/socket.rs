@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use redis::{ConnectionLike, Parser, RedisResult, Value};
 
+use super::resolver::Resolver;
 use super::settings::{Server, Timeouts};
 use super::stream::{Arrived, Stream};
 use crate::Waker;
@@ -26,8 +27,8 @@ pub(crate) struct Socket {
 
 impl Socket {
     /// Connects and logs in, with the commands that redis-client uses, so that an ACL that suits one suits both.
-    pub(super) fn open(server: &Server, timeouts: Timeouts) -> RedisResult<Self> {
-        let stream = Stream::connect(server, timeouts.connect)?;
+    pub(super) fn open(server: &Server, timeouts: Timeouts, resolver: &Resolver) -> RedisResult<Self> {
+        let stream = Stream::connect(server, timeouts.connect, resolver)?;
         let mut socket = Self {
             stream,
             parser: Parser::new(),

@@ -1,12 +1,13 @@
 //! The bytes under a socket: TCP, TLS or a unix socket.
 
 use std::io::{self, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use redis::io::tcp::socket2::{SockRef, TcpKeepalive};
 
+use super::resolver::Resolver;
 use super::settings::Server;
 use super::tls::TlsStream;
 
@@ -20,10 +21,10 @@ pub(super) enum Stream {
 
 impl Stream {
     /// The timeout holds for each step of connecting, and for reads and writes until it is changed.
-    pub fn connect(server: &Server, timeout: Duration) -> io::Result<Self> {
+    pub fn connect(server: &Server, timeout: Duration, resolver: &Resolver) -> io::Result<Self> {
         let plain = match &server.path {
             Some(path) => Self::Unix(UnixStream::connect(path)?),
-            None => Self::Tcp(connect_tcp(server, timeout)?),
+            None => Self::Tcp(connect_tcp(server, timeout, resolver)?),
         };
         plain.options().set_read_timeout(Some(timeout))?;
         plain.options().set_write_timeout(Some(timeout))?;
@@ -43,9 +44,10 @@ impl Stream {
 }
 
 /// Tries each of the host's addresses in turn.
-fn connect_tcp(server: &Server, timeout: Duration) -> io::Result<TcpStream> {
+fn connect_tcp(server: &Server, timeout: Duration, resolver: &Resolver) -> io::Result<TcpStream> {
     let mut failure = io::Error::other(format!("{} has no address", server.host));
-    for address in (server.host.as_str(), server.port).to_socket_addrs()? {
+    for mut address in resolver.addresses(&server.host, timeout)? {
+        address.set_port(server.port);
         match TcpStream::connect_timeout(&address, timeout) {
             Ok(tcp) => {
                 tcp.set_nodelay(true)?;

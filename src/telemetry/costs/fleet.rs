@@ -79,7 +79,7 @@ fn summed(periods: Vec<redis::Value>) -> Vec<ClassCost> {
     described.collect()
 }
 
-/// Adds this process's figures to the fleet's. It borrows the lease thread, which spares each worker a connection.
+/// Adds this process's figures to the fleet's. It borrows the upkeep thread, which spares each worker a connection.
 pub(crate) struct CostWriter {
     jobs: Arc<JobMetrics>,
     interval: Duration,
@@ -126,7 +126,7 @@ impl CostWriter {
 fn add(redis: &mut Socket, period: u64, gains: &[(&str, String)]) -> RedisResult<()> {
     let mut script = ADD.key(keys::costs(period));
     match script.arg(PERIODS * PERIOD_SECONDS).arg(MOST_CLASSES).arg(OVERFLOW).arg(gains).invoke(redis) {
-        // A refusal, as from a full Redis, is no reason to close the lease's connection.
+        // A refusal, as from a full Redis, is no reason to close the connection.
         Err(error) if error.code().is_some() => Ok(()),
         result => result,
     }
