@@ -1,12 +1,9 @@
 # frozen_string_literal: true
 
-# Ruby's OpenTelemetry gems are not in the bundle, so these run on a stand-in. To run them on the real gems, set
-# OPENTELEMETRY_LIBS to the lib folders of opentelemetry-sdk, opentelemetry-instrumentation-sidekiq and their
-# dependencies, joined by colons. Do that after any change to the stand-in or the bridge.
+# These run on the real gems where those are installed. Run them so after any change to the stand-in or the bridge.
 RSpec.describe "Tracing beside Ruby's OpenTelemetry" do
   let(:collector) { own(Collector.new) }
-  let(:libs) { ENV.fetch("OPENTELEMETRY_LIBS") { File.join(Sandbox::ROOT, "spec/fixtures/opentelemetry_stand_in") } }
-  let(:app) { "$LOAD_PATH.unshift(*#{libs.split(":")})\nrequire #{File.join(Sandbox::ROOT, "spec/fixtures/opentelemetry_app").inspect}" }
+  let(:app) { stand_in_folder("opentelemetry/instrumentation/sidekiq", "opentelemetry_stand_in") + fixture("opentelemetry_app") }
   let(:instrumentation) { 'require "opentelemetry/instrumentation/sidekiq"' }
   let(:trace_id) { SecureRandom.hex(16) }
   let(:traceparent) { "00-#{trace_id}-00f067aa0ba902b7-01" }

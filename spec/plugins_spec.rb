@@ -25,15 +25,16 @@ RSpec.describe "Plugins" do
       end
 
       it "throttle through the reliable fetch, and a throttled job is neither lost nor doubled by a kill" do
+        throttling = real_gem?("sidekiq/throttled") ? "#{plugin("throttled")}throttle_until_the_gate_opens" : "StandIns.throttling"
         push("Quick", "limited")
         push("Quick", "free")
-        worker = worker_with("StandIns.throttling", first:, lease: 1)
+        worker = worker_with(throttling, first:, lease: 1)
         await_events("throttled", 50)
         await_events("done")
         expect([ids, worker.log]).to match [["free"], /reliable fetch/]
         worker.kill
         open_gate
-        worker_with("StandIns.throttling", first:, lease: 1)
+        worker_with(throttling, first:, lease: 1)
         eventually { ids.include?("limited") && jobs_in_working_sets.zero? }
         expect([ids.count("limited"), queued]).to eq [1, []]
       end
@@ -72,7 +73,7 @@ RSpec.describe "Plugins" do
   end
 
   describe "like activejob-uniqueness" do
-    let(:setup) { fixture("stand_ins/active_job_uniqueness") }
+    let(:setup) { plugin("active_job_uniqueness") }
 
     def locks = redis.call("KEYS", "lock:*")
 
@@ -156,7 +157,7 @@ RSpec.describe "Plugins" do
   end
 
   describe "like sidekiq-batch" do
-    let(:setup) { fixture("stand_ins/sidekiq_batch") }
+    let(:setup) { plugin("sidekiq_batch") }
 
     before { redis.call("HSET", "BID-b", "pending", 2) }
 
@@ -192,6 +193,12 @@ RSpec.describe "Plugins" do
       crash_at("after_count")
       File.delete(mended)
       expect([pending_after_repeat, entries("retry").size, ids("batch_failure")]).to eq ["1", 1, []]
+    end
+
+    it "count an expired job as failed" do
+      jid = push("Quick", 1, bid: "b", expires_in: 1, oxide_expires_at: 1)
+      start_worker(setup:)
+      expect([await_events("batch_failure").map { _1["id"] }, redis.call("HGET", "BID-b", "pending")]).to eq [[jid], "2"]
     end
 
     it "count a buried job as failed" do

@@ -37,6 +37,25 @@ jobs:
       # The specs that need Valkey or Prometheus run in the job below.
       - run: env -u CI bin/test
 
+  plugins:
+    strategy:
+      fail-fast: false
+      matrix:
+        sidekiq: ["~> 7.3.0", "~> 8.1.0"]
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    env:
+      SIDEKIQ_VERSION: ${{ matrix.sidekiq }}
+      PLUGINS: "1" # The Gemfile then has the real gems, and a spec fails if one is missing.
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ruby/setup-ruby@v1
+        with:
+          ruby-version: "3.4"
+      - uses: Swatinem/rust-cache@v2
+      - run: sudo apt-get update && sudo apt-get install -y redis-server libclang-dev
+      - run: bin/test spec/{plugins,plugin_features,real_plugins,scalers,opentelemetry}_spec.rb
+
   checks:
     runs-on: ubuntu-latest
     container: rust:1-bookworm

@@ -7,8 +7,7 @@ require_relative "later_changes"
 require_relative "queued_api"
 require_relative "removal"
 require_relative "shortcuts"
-require_relative "../plugins/hire_fire"
-require_relative "../plugins/unique_jobs"
+require_relative "../plugins/list"
 
 module Sidekiq
   module Oxide
@@ -39,7 +38,6 @@ module Sidekiq
           return if Sidekiq::Client < Client
 
           apply(Sidekiq::Client, Client)
-          UniqueJobs::Replace.install
           chain = Sidekiq.default_configuration.client_middleware
           apply_to_chain(chain, Shortcuts::ClientChain)
         end
@@ -51,7 +49,7 @@ module Sidekiq
           Removal.patches.each { |owner, patch| Beneath.apply(owner, patch) }
           [*QueuedApi.patches, *Api.patches].each { |owner, patch| apply(owner, patch) }
           apply(Sidekiq::SortedEntry, Unique::MovedEntry)
-          Plugins::HireFire.install_once_loaded
+          Plugins.install_in_any_process
         end
 
         # Sidekiq::Testing replaces the client's push without calling on. If it was loaded after a first push, it hides

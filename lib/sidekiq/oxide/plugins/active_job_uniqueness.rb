@@ -25,6 +25,19 @@ module Sidekiq
         end
       end
 
+      # Its patch of Sidekiq names the lock of a deleted or dead job by the stored arguments, which may be encrypted.
+      module PlainArguments
+        def self.install
+          ::ActiveJob::Uniqueness.singleton_class.prepend(self) if defined?(::ActiveJob::Uniqueness)
+        end
+
+        def unlock_sidekiq_job!(job)
+          super(job["encrypt"] ? job.merge("args" => Encryption.decrypted_args(job)) : job)
+        rescue DecryptionError => e
+          Report.warn("activejob-uniqueness keeps any lock of job #{job["jid"]} until it expires (#{e.class})")
+        end
+      end
+
       class << self
         def loaded? = defined?(::ActiveJob::Uniqueness::Strategies)
 

@@ -7,15 +7,11 @@ module Sidekiq
     module Plugins
       # HireFire's macros read `queue:<name>` themselves, and not through Sidekiq's API, as Judoscale does.
       module HireFire
-        GEM = "hirefire-resource"
-
         class << self
-          # It runs in web processes, which have no event after the last gem has loaded. So this watches for its module.
-          def install_once_loaded
-            return if install || @watch || !available?
-
-            @watch = TracePoint.new(:end) { @watch.disable if install }
-            @watch.enable
+          # Versions before 1.0 have other macros, which use Sidekiq's API.
+          def install
+            macros = ::HireFire::Macro::Sidekiq if defined?(::HireFire::Macro::Sidekiq)
+            macros.singleton_class.prepend(self) if macros.respond_to?(:job_queue_size)
           end
 
           # No name means every queue.
@@ -23,16 +19,6 @@ module Sidekiq
             names = queues.flatten.map { _1.to_s.strip }
             Patches::QueuedApi.all.select { |jobs| names.empty? || names.include?(jobs.name) }
           end
-
-          private
-
-          # Versions before 1.0 have other macros, which use Sidekiq's API.
-          def install
-            macros = ::HireFire::Macro::Sidekiq if defined?(::HireFire::Macro::Sidekiq)
-            macros.singleton_class.prepend(self) if macros.respond_to?(:job_queue_size)
-          end
-
-          def available? = $LOAD_PATH.resolve_feature_path(GEM) || Gem::Specification.find_all_by_name(GEM).any?
         end
 
         def job_queue_size(*queues, **) = super + HireFire.jobs_of(queues).sum(&:set_aside_size)

@@ -2,15 +2,25 @@
 
 require_relative "active_job_uniqueness"
 require_relative "appsignal"
+require_relative "hire_fire"
+require_relative "once_loaded"
 require_relative "sidekiq_batch"
+require_relative "sidekiq_status"
 require_relative "throttling"
 require_relative "unique_jobs"
 
 module Sidekiq
   module Oxide
-    # The other gems that a worker adapts to, each only if the app has loaded it.
+    # The other gems that this one adapts to, each only if the app has loaded it.
     module Plugins
       class << self
+        # These read or delete jobs in a web process or a console too.
+        def install_in_any_process
+          OnceLoaded.call("activejob/uniqueness") { ActiveJobUniqueness::PlainArguments.install }
+          OnceLoaded.call("hirefire-resource") { HireFire.install }
+          OnceLoaded.call("sidekiq-unique-jobs") { UniqueJobs::Replace.install }
+        end
+
         # The reaper of sidekiq-unique-jobs makes its first pass from a startup hook, before `install` is called.
         def install_at_startup = UniqueJobs::Reaper.install
 
@@ -18,6 +28,7 @@ module Sidekiq
         def install(config, own_fetch:)
           UniqueJobs::Reaper.install
           AppsignalSupport.install if AppsignalSupport.loaded?
+          SidekiqStatus.install(config) if SidekiqStatus.loaded?
           # Without our fetch, nothing is recovered or buried here.
           return unless own_fetch
 

@@ -76,6 +76,9 @@ module Sidekiq
       end
 
       def process_successful_job(bid, jid)
+        # Its middleware returns for an expired job too, whose work was never done.
+        return process_failed_job(bid, jid) if Execution.current&.expired?
+
         already_counted = SidekiqBatch.run(BEGIN_COUNT, bid, jid)
         return if already_counted
 

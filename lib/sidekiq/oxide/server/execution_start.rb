@@ -24,6 +24,9 @@ module Sidekiq
 
       def awaits_dispatch? = !(@dispatched || @outcome || @expected_outcome)
 
+      # Whether `perform` is skipped, since the job is past its deadline.
+      def expired? = @expected_outcome == :skipped
+
       # False if the job must not start, because another process has recovered it meanwhile.
       def dispatch
         @dispatched = true
