@@ -29,7 +29,7 @@ module Sidekiq
 
         def store_status(jid, status, *)
           execution = Execution.current
-          has_raised = status in :failed | :retrying
+          has_raised = %i[failed retrying].include?(status)
           status = :queued if has_raised && $!.is_a?(Limiter::Wait) # rubocop:disable Style/SpecialGlobalVars
           status = :stopped if has_raised ? execution&.cancelled? : execution&.expired?
           super
