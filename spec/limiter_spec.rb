@@ -52,6 +52,16 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
     expect(client("[3, 3, 2].map { attempt(Limiter.window('b', 5, :day), used: _1) }")).to match [true, Float, true]
   end
 
+  it "keeps a bounded record of a rate, however much is used, and counts what version 0.2.0 has charged" do
+    lapse = (Time.now.to_f + 600) * 1000
+    redis.call("ZADD", "oxide:v1:limiter:slots:window/86400000/a", lapse, "old:1", lapse, "old:2")
+    expect(client(<<~RUBY)).to match [[true], be_within(300).of(600), be_within(300).of(86_400), true, Float]
+      limiter = Limiter.window("a", 1_000_000, :day, wait_timeout: 0)
+      [Array.new(2500) { attempt(limiter, used: 399) }.uniq, *[2499, 2501, 2498, 1].map { attempt(limiter, used: _1) }]
+    RUBY
+    expect(redis.call("ZCARD", "oxide:v1:limiter:charges:window/86400000/a")).to be_between(1000, 1003)
+  end
+
   it "needs no Redis to be made, when it is unlimited or under Sidekiq::Testing" do
     expect(client(<<~RUBY, env: { "REDIS_URL" => "redis://127.0.0.1:#{port}" })).to eq [1, [true, true]]
       limiter = Limiter.bucket("a", 1, :minute)
@@ -93,6 +103,24 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
       waits = redis.call("ZRANGE", "schedule", 0, -1, "WITHSCORES").map { _1.last - Time.now.to_f }
       expect(waits).to match([3600, 5400, 7200, 9000].map { be_within(300).of(_1) })
       expect([entries("schedule").map { _1.values_at("jid", "overrated") }, events("error"), events("death")]).to eq [jids.drop(2).product([1]), [], []]
+    end
+
+    it "gives the times of deleted jobs to the next that are refused" do
+      hours = -> { redis.call("ZRANGE", "schedule", 0, -1, "WITHSCORES").map { ((_1.last - Time.now.to_f) / 3600).round } }
+      refuse = lambda do |count|
+        expected = entries("schedule").size + count
+        count.times { push("Calling", _1, 7200) }
+        eventually { entries("schedule").size == expected && redis.call("ZRANGE", own_keys.grep(/bookings/).first, 0, -1).grep(/pending/).empty? }
+        hours.call
+      end
+      2.times { push("Calling", _1, 7200) }
+      start_worker(setup: jobs)
+      await_events("done", 2)
+      expect(refuse.call(12)).to eq [*2..13]
+      redis.call("ZREMRANGEBYRANK", "schedule", 2, 8)
+      expect(refuse.call(2)).to eq [2, 3, 4, 5, 11, 12, 13]
+      redis.call("DEL", "schedule")
+      expect(refuse.call(3)).to eq [2, 3, 4]
     end
 
     it "runs them all in the end, Active Jobs too, and a waiter waits for that" do

@@ -8,8 +8,10 @@ use crate::store::{Script, keys, script};
 use crate::{Pool, Result, Seconds, Waker};
 
 static ACQUIRE: Script = script!("lua/slots.lua", "lua/limiter.lua");
+static CHARGE: Script = script!("lua/slots.lua", "lua/limiter_rate.lua");
 static RELEASE: Script = script!("lua/limiter_release.lua");
-static BOOK: Script = script!("lua/limiter_booking.lua");
+static BOOK: Script = script!("lua/slots.lua", "lua/limiter_booking.lua");
+static CONFIRM: Script = script!("lua/limiter_confirmation.lua");
 
 /// A blocked read cannot be interrupted, so it is kept short.
 const BLOCK: Duration = Duration::from_millis(100);
@@ -20,7 +22,7 @@ const POLL: Duration = Duration::from_millis(10);
 /// What a limiter allows.
 #[derive(Deserialize)]
 pub struct Limiter {
-    /// `concurrent`, `window`, `bucket` or `leaky`, as `limiter.lua` reads it.
+    /// `concurrent`, `window`, `bucket` or `leaky`, as `limiter_rate.lua` reads it.
     kind: String,
     name: String,
     size: u32,
@@ -39,8 +41,9 @@ impl Limiter {
         timeout: Duration,
         waker: &Waker,
     ) -> Result<Option<Duration>> {
-        let (began, key) = (Instant::now(), self.key("slots"));
-        let mut script = ACQUIRE.key(&key);
+        let began = Instant::now();
+        let mut script = if self.is_concurrent() { &ACQUIRE } else { &CHARGE }.key(self.key("slots"));
+        script.key(self.key("charges"));
         script.arg(&self.kind).arg(self.size).arg(milliseconds(self.span.0)).arg(used).arg(token);
         loop {
             let room_in = Duration::from_millis(pool.run(|redis| script.invoke(redis))?);
@@ -67,12 +70,18 @@ impl Limiter {
         pool.run(|redis| RELEASE.key(&[self.key("slots"), self.key("freed")]).arg(token).invoke(redis))
     }
 
-    /// When a job that a rate has refused should come back, so that each finds room.
-    pub fn book(&self, pool: &Pool, used: u32, room_in: Duration) -> Result<Duration> {
-        let spacing = self.span.0.mul_f64(f64::from(used) / f64::from(self.size.max(1)));
-        let mut script = BOOK.key(self.key("booked"));
-        script.arg(milliseconds(room_in)).arg(milliseconds(spacing));
-        pool.run(|redis| script.invoke(redis)).map(Duration::from_millis)
+    /// When a job that a rate has refused should come back, so that each finds room, and the booking to confirm.
+    pub fn book(&self, pool: &Pool, used: u32, room_in: Duration) -> Result<(Duration, String)> {
+        let length = self.span.0.mul_f64(f64::from(used) / f64::from(self.size.max(1)));
+        let mut script = BOOK.key(self.key("bookings"));
+        script.key(keys::SCHEDULE).arg(milliseconds(room_in)).arg(milliseconds(length)).arg(rand::random::<u64>());
+        let (wait, booking) = pool.run(|redis| script.invoke(redis))?;
+        Ok((Duration::from_millis(wait), booking))
+    }
+
+    /// From now on the booking lasts as long as `schedule` has a job with this score.
+    pub fn confirm_booking(&self, pool: &Pool, booking: &str, score: f64) -> Result<()> {
+        pool.run(|redis| CONFIRM.key(self.key("bookings")).arg(booking).arg(score).invoke(redis))
     }
 
     fn is_concurrent(&self) -> bool {

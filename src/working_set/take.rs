@@ -9,8 +9,12 @@ use crate::limits::wait_list_script;
 use crate::store::{Script, keys, script};
 
 static TAKE: Script = script!("lua/take.lua", "lua/take_plain.lua");
-static TAKE_WITH_WAIT_LISTS: Script =
-    wait_list_script!("../limits/lua/divert.lua", "lua/take.lua", "../limits/lua/take.lua");
+static TAKE_WITH_WAIT_LISTS: Script = wait_list_script!(
+    "../limits/lua/divert.lua",
+    "../limits/lua/shared_limits.lua",
+    "lua/take.lua",
+    "../limits/lua/take.lua"
+);
 
 /// What to ask of the queues in one script call.
 pub(crate) struct Request {

@@ -74,9 +74,15 @@ impl Pool {
         this.call(ruby, |pool, _| limiter.release(pool, &token))
     }
 
-    fn book(ruby: &Ruby, this: &Self, limiter: String, used: u32, room_in: f64) -> Result<f64, Error> {
+    fn book(ruby: &Ruby, this: &Self, limiter: String, used: u32, room_in: f64) -> Result<(f64, String), Error> {
         let limiter: Limiter = from_json(ruby, &limiter)?;
-        this.call(ruby, |pool, _| limiter.book(pool, used, duration(room_in))).map(|wait| wait.as_secs_f64())
+        let (wait, booking) = this.call(ruby, |pool, _| limiter.book(pool, used, duration(room_in)))?;
+        Ok((wait.as_secs_f64(), booking))
+    }
+
+    fn confirm_booking(ruby: &Ruby, this: &Self, limiter: String, booking: String, score: f64) -> Result<(), Error> {
+        let limiter: Limiter = from_json(ruby, &limiter)?;
+        this.call(ruby, |pool, _| limiter.confirm_booking(pool, &booking, score))
     }
 
     fn costs(ruby: &Ruby, this: &Self) -> Result<String, Error> {
@@ -133,6 +139,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("acquire", method!(Pool::acquire, 4))?;
     class.define_method("release", method!(Pool::release, 2))?;
     class.define_method("book", method!(Pool::book, 3))?;
+    class.define_method("confirm_booking", method!(Pool::confirm_booking, 3))?;
     class.define_method("costs", method!(Pool::costs, 0))?;
     class.define_method("status", method!(Pool::status, 0))?;
     class.define_method("recover", method!(Pool::recover, 0))?;

@@ -110,10 +110,15 @@ module Sidekiq
         release(token) if token && type == :concurrent
       end
 
-      # Books a time at which a refused job will find room, and returns the seconds until then.
+      # Books a time at which a refused job will find room, and returns the seconds until then, and the booking.
       #
       # @api private
       def book(error) = Instance.current.with_pool { _1.book(@settings, error.used, error.retry_in) }
+
+      # Ties a booking to the job that is scheduled for this time, so that it ends if the job is deleted.
+      #
+      # @api private
+      def confirm(booking, at) = Instance.current.with_pool { _1.confirm_booking(@settings, booking, at) }
 
       # @return [String]
       def inspect = "#<#{self.class} #{type} #{name} #{size}>"

@@ -1,20 +1,23 @@
 -- Only Ruby can tell a job's keys. So a job whose class has a limit or a fair key is first diverted to its queue's list
 -- of unclassified jobs. That is one step for the whole fleet, which keeps the jobs in order.
-local MOST_READ, MOST_BYTES_READ = 1000, 1048576
+local MOST_READ = 1000
+-- What this script may still read in search of such jobs, over all its lists.
+local unread = {jobs = MOST_READ, bytes = 1048576}
 
--- Gives `visit` the jobs at the front of a list, in turn, until it returns false or a script's work is done.
+local function may_read()
+  return unread.jobs > 0 and unread.bytes > 0
+end
+
+-- Gives `visit` the jobs at the front of a list, in turn, until it returns false or the script's work is done.
+-- Only reading a payload tells its size, so they are read one at a time.
 local function each_from_front(key, visit)
-  local count, bytes, step = 0, 0, 1
-  repeat
-    local found, largest = redis.pcall('LRANGE', key, -count - step, -count - 1), 1
-    for i = #found, 1, -1 do
-      if not visit(found[i]) then return end
-      count, bytes, largest = count + 1, bytes + #found[i], math.max(largest, #found[i])
-    end
-    local is_at_end = #found < step
-    -- The payloads so far show how many of their size fit.
-    step = math.min(step * 8, 250, MOST_READ - count, math.ceil((MOST_BYTES_READ - bytes) / largest))
-  until is_at_end or step <= 0
+  local position = -1
+  while may_read() do
+    local payload = redis.pcall('LINDEX', key, position)
+    if type(payload) ~= 'string' then return end
+    position, unread.jobs, unread.bytes = position - 1, unread.jobs - 1, unread.bytes - #payload
+    if not visit(payload) then return end
+  end
 end
 
 -- Moves jobs from the front of a list to the back of those that `destination_of` names for them, until `wanted` others

@@ -13,9 +13,14 @@ local function now()
   return script_time
 end
 
+-- A limit can have a million slots, which lapse together. A script tidies only so many, and later ones do the rest.
+local slots_to_tidy = 2500
+
 local function count_slots(key)
-  redis.call('ZREMRANGEBYSCORE', key, '-inf', integer(now()))
-  return redis.call('ZCARD', key)
+  local count, lapsed = redis.call('ZCARD', key), redis.call('ZCOUNT', key, '-inf', integer(now()))
+  local dropped = math.min(lapsed, slots_to_tidy)
+  if dropped > 0 then slots_to_tidy = slots_to_tidy - redis.call('ZREMRANGEBYRANK', key, 0, dropped - 1) end
+  return count - lapsed
 end
 
 -- When the slot of this rank lapses, or nil if it never does. No slot is taken for longer than `longest`, so one that
@@ -25,8 +30,9 @@ local function lapse_of(key, rank, longest)
   if not lapse or lapse >= NEVER then return end
   local latest = now() + longest
   if lapse <= latest then return lapse end
-  for _, slot in ipairs(redis.call('ZRANGEBYSCORE', key, '(' .. integer(latest), '(' .. integer(NEVER), 'LIMIT', 0, 500)) do
+  for _, slot in ipairs(redis.call('ZRANGEBYSCORE', key, '(' .. integer(latest), '(' .. integer(NEVER), 'LIMIT', 0, slots_to_tidy)) do
     redis.call('ZADD', key, integer(latest), slot)
+    slots_to_tidy = slots_to_tidy - 1
   end
   return latest
 end

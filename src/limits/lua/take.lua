@@ -16,7 +16,7 @@ local function wake_due(queue)
   if #due > 0 then redis.call('ZREM', key, unpack(due)) end
   for _, id in ipairs(due) do
     local semaphore = open_semaphore(id)
-    if free_slots(queue, semaphore) > 0 then
+    if slots_in_turn(queue, semaphore) > 0 then
       wake_next(queue, semaphore)
     elseif redis.call('EXISTS', blocked_key(queue, semaphore)) == 1 then
       make_due_at_lapse(queue.name, semaphore)
@@ -34,7 +34,7 @@ local function hold_paused(queue, fair, key, most)
   return others
 end
 
-local function serve_next_list(queue, fair, most, jobs, lists)
+local function serve_next_list(queue, fair, most, jobs, lists, served)
   local list = redis.call('LPOP', fair.ready_key)
   if not list then
     -- Someone has deleted the key. A score that no key has makes `update_turn` remove this one.
@@ -43,9 +43,9 @@ local function serve_next_list(queue, fair, most, jobs, lists)
   end
   local key, needed = list_key(queue, list), semaphores_of(list)
   most = hold_paused(queue, fair, key, queue.has_one_fair_key and fair.ready_lists == 1 and most or 1)
-  local length, free, fullest = redis.call('LLEN', key), room_in(queue, needed)
+  local length, free, fullest = redis.call('LLEN', key), room_in(queue, needed, slots_in_turn)
   for _, semaphore in ipairs(needed) do
-    if free_slots(queue, semaphore) > math.min(free, length, 1) then wake_next(queue, semaphore) end
+    if slots_in_turn(queue, semaphore) > math.min(free, length, 1) then wake_next(queue, semaphore) end
   end
 
   local count = math.min(length, free, most)
@@ -57,6 +57,7 @@ local function serve_next_list(queue, fair, most, jobs, lists)
       begin_hold(owner, fields[2 * i - 1], queue, list, needed)
       lists[first + i] = list
     end
+    for _, semaphore in ipairs(needed) do served[semaphore] = true end
     queue.clock = math.max(queue.clock, fair.used)
     fair.used, queue.ready, length = queue.clock, queue.ready - count, length - count
   end
@@ -67,7 +68,7 @@ local function serve_next_list(queue, fair, most, jobs, lists)
 end
 
 local function take_from_wait_lists(queue, most, jobs, lists)
-  local before = #jobs
+  local before, served = #jobs, {}
   local last = before + math.min(most, wait_list_room, room)
   local function goes_on() return #jobs < last and budget > 0 and lists_to_serve > 0 end
   while queue.ready > 0 and goes_on() do
@@ -79,16 +80,17 @@ local function take_from_wait_lists(queue, most, jobs, lists)
     local fair = open_fair_key(queue, next_two[1])
     queue.has_one_fair_key = #next_two == 1
     repeat
-      serve_next_list(queue, fair, last - #jobs, jobs, lists)
+      serve_next_list(queue, fair, last - #jobs, jobs, lists, served)
       lists_to_serve = lists_to_serve - 1
     until not (queue.has_one_fair_key and fair.ready_lists > 0 and goes_on())
     update_turn(queue, fair)
   end
+  for semaphore in pairs(served) do note_served(queue, semaphore) end
   room, wait_list_room = room - (#jobs - before), wait_list_room - (#jobs - before)
 end
 
 local function take_from_queue_and_wait_lists(key, quota, for_wait_lists)
-  if quota > 0 and (room == 0 or budget <= 0) then return {-1, {}} end
+  if quota > 0 and (room == 0 or budget <= 0 or not may_read()) then return {-1, {}} end
   local queue, jobs, lists = open_queue(key:sub(#'queue:' + 1)), {}, {}
   quota = math.min(quota, room)
   if queue.jobs > 0 and quota > 0 then wake_due(queue) end

@@ -42,11 +42,11 @@ local function free_slots(queue, semaphore)
   return queue.sizes[limit] - semaphore.taken
 end
 
--- How many jobs the semaphores allow, and the one that allows the fewest.
-local function room_in(queue, needed)
+-- How many jobs the semaphores allow, and the one that allows the fewest. `count` can stand in for `free_slots`.
+local function room_in(queue, needed, count)
   local fewest, fullest = math.huge, nil
   for _, semaphore in ipairs(needed) do
-    local free = free_slots(queue, semaphore)
+    local free = (count or free_slots)(queue, semaphore)
     if free < fewest then fewest, fullest = free, semaphore end
   end
   return math.max(fewest, 0), fullest

@@ -67,7 +67,7 @@ end
 
 local function save_queue(queue)
   if queue.jobs <= 0 then
-    redis.call('DEL', queue.key, queue.turns, due_key(queue.name), blocked_counts_key(queue.name))
+    redis.call('UNLINK', queue.key, queue.turns, due_key(queue.name), blocked_counts_key(queue.name))
     return unlist_if_empty(queue)
   end
   local fields = {'jobs', integer(queue.jobs), 'ready', integer(math.max(queue.ready, 0)), 'clock', integer(queue.clock)}

@@ -39,14 +39,21 @@ local function store(payloads, queue, jobs)
   return fields
 end
 
+-- Only reading a payload tells its size. Those so far show how many fit the budget, but the next may be far larger.
+local MOST_READ_AT_ONCE, largest = 8, nil
+
 -- Reads jobs from the front of the queue, up to and including the one that passes the byte budget.
 local function read_front(key, count)
-  local found, payloads, largest = redis.call('LRANGE', key, -count, -1), {}, 1
-  for i = #found, 1, -1 do
-    if budget <= 0 then break end
-    payloads[#payloads + 1], budget, largest = found[i], budget - #found[i], math.max(largest, #found[i])
+  local payloads = {}
+  while #payloads < count and budget > 0 do
+    local step = math.min(count - #payloads, MOST_READ_AT_ONCE, largest and math.ceil(budget / largest) or 1)
+    local found = redis.call('LRANGE', key, -#payloads - step, -#payloads - 1)
+    for i = #found, 1, -1 do
+      if budget <= 0 then break end
+      payloads[#payloads + 1], budget, largest = found[i], budget - #found[i], math.max(largest or 1, #found[i])
+    end
   end
-  return payloads, largest
+  return payloads
 end
 
 local function take_from(key, quota, queue)
@@ -56,13 +63,10 @@ local function take_from(key, quota, queue)
   if type(length) == 'table' then return {length.err, jobs} end
 
   local wanted = math.min(quota, room, half and math.ceil(length / 2) or length)
-  -- The first payload shows how many of its size fit the byte budget.
-  local step = 1
   while #jobs < wanted and budget > 0 do
-    local payloads, largest = read_front(key, math.min(step, wanted - #jobs))
+    local payloads = read_front(key, math.min(256, wanted - #jobs))
     store(payloads, queue, jobs)
     redis.call('LTRIM', key, 0, -#payloads - 1)
-    step = math.min(64, math.ceil(budget / largest))
   end
   -- What was left for the peers must not be overtaken by jobs of a later queue.
   room = half and #jobs < math.min(quota, length) and 0 or room - #jobs

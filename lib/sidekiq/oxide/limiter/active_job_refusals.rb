@@ -20,7 +20,7 @@ module Sidekiq
             ActiveSupport.on_load(:action_mailer) { prepend Mailer }
             ActiveSupport.on_load(:active_job) do
               prepend ActiveJobRefusals
-              ActiveJob::Continuable.prepend(Continuation) if defined?(ActiveJob::Continuable)
+              ::ActiveJob::Continuable.prepend(Continuation) if defined?(::ActiveJob::Continuable)
             end
           end
 
@@ -77,7 +77,7 @@ module Sidekiq
 
         # For Rails' continuations and the job-iteration gem.
         def oxide_advanced?(execution)
-          return continuation.advanced? if defined?(ActiveJob::Continuable) && is_a?(ActiveJob::Continuable)
+          return continuation.advanced? if defined?(::ActiveJob::Continuable) && is_a?(::ActiveJob::Continuable)
 
           respond_to?(:cursor_position) &&
             cursor_position != ActiveJobSupport.data(execution.job_hash)["cursor_position"]

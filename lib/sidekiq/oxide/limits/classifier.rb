@@ -2,6 +2,8 @@
 
 require "timeout"
 
+require_relative "wait_list_review"
+
 module Sidekiq
   module Oxide
     # Runs the key blocks of jobs before they have a thread, so that each can wait in Redis with those of its key.
@@ -23,7 +25,9 @@ module Sidekiq
 
       def start(worker)
         core = worker.classifier
+        review = WaitListReview.new(@config)
         Service.new(:classifier) do
+          review.call
           batch = core.next_batch
           core.commit(wait_lists(batch)) if batch.any?
         end

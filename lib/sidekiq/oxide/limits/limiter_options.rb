@@ -7,8 +7,6 @@ module Sidekiq
     # Checks what a Limiter is made and configured with.
     module LimiterOptions
       SPANS = { second: 1, minute: 60, hour: 3600, day: 86_400 }.freeze
-      # One script writes an entry for each.
-      MOST_USED = 10_000
       # Sidekiq Enterprise's keys need a `ttl`. Ours end with their last slot, so it is accepted and has no effect.
       DEFAULTS = { wait_timeout: 5, lock_timeout: 30, policy: :raise, reschedule: 20, backoff: nil, ttl: nil }.freeze
       ACCEPTED = {
@@ -42,7 +40,7 @@ module Sidekiq
         end
 
         def check_used(limiter, used)
-          most = limiter.type == :concurrent ? 1 : [limiter.size, MOST_USED].min
+          most = limiter.type == :concurrent ? 1 : limiter.size
           refuse(limiter.name, :used, used, "a whole number from 1 to #{most}") unless count?(used, 1..most)
         end
 

@@ -47,6 +47,7 @@ module Sidekiq
         Report.info("the job runs again in #{wait.round(3)} s: #{@limiter ? @error.message : @error.class}")
         time = Time.now + wait.clamp(0, JobOptions::LONGEST_LIFE)
         block_given? ? yield(time) : schedule(time.to_f, Sidekiq.dump_json(job))
+        confirm_booking(time.to_f) if @booking
       end
 
       private
@@ -73,9 +74,21 @@ module Sidekiq
 
       # Nothing says when a running block will end, or the app's own error will pass.
       def default_wait
-        return @limiter.book(@error) if @limiter && @limiter.type != :concurrent
+        (book if @limiter && @limiter.type != :concurrent) || ([2**(count - 1), LONGEST_BACKOFF].min * rand(0.5..1.0))
+      end
 
-        [2**(count - 1), LONGEST_BACKOFF].min * rand(0.5..1.0)
+      def book
+        wait, @booking = @limiter.book(@error)
+        wait
+      rescue RedisError
+        nil
+      end
+
+      def confirm_booking(at)
+        @execution.await_settlement if @execution.outcome
+        @limiter.confirm(@booking, at)
+      rescue RedisError
+        # The booking lapses. At worst two jobs come back together, and one waits again.
       end
     end
     private_constant :Rescheduling
