@@ -166,7 +166,7 @@ RSpec.describe "A unique job" do
 
   describe "gives its lock up" do
     { "at success" => "Quick.set(unique_for: 600)", "in the dead set" => "UniqueFailing.set(retry: 0)",
-      "when it is discarded" => "UniqueFailing.set(retry: false)", "when it has expired" => "Unique.set(expires_in: 0.001)" }.each do |moment, job|
+      "when it is discarded" => "UniqueFailing.set(retry: false)" }.each do |moment, job|
       it moment do
         client("#{job}.perform_async(1)")
         expect(locks.size).to eq 1
@@ -240,10 +240,13 @@ RSpec.describe "A unique job" do
     end
   end
 
-  it "is not pushed by cron while the last occurrence is still there" do
-    worker(cron_file: write("cron.yml", "once: { cron: '* * * * * *', class: Unique, args: [1] }\ntick: { cron: '* * * * * *', class: Quick }"))
+  it "is not pushed by cron while the last occurrence is still there, which is logged and counted" do
+    cron_file = write("cron.yml", "once: { cron: '* * * * * *', class: Unique, args: [1] }\ntick: { cron: '* * * * * *', class: Quick }")
+    process = worker(metrics_port: port, cron_file:)
     await_events("done", 4)
     expect([ids("start"), queued]).to eq [[1], []]
+    process.await(%(Cron entry "once" is not pushed, because job #{events("start").first["jid"]} holds its unique lock))
+    expect(job_metric("oxide_jobs_duplicate_total", "Unique")).to be_positive
   end
 
   describe "under Sidekiq::Testing, without Redis" do

@@ -78,15 +78,25 @@ RSpec.describe "A unique job's push is dropped only for a twin that will do the 
       tracker = Sidekiq::Oxide::JobWaiter.track { 2.times { Unique.perform_async(3) } }
       note("kept")
       await_sent
-      note("sent")
+      note("sent", Sidekiq::Oxide::MetricsApp.call({}).last.first[/jobs_duplicate_total.*} ([0-9]+)/, 1].to_i)
       tracker.result(30).complete?
     RUBY
     await_events("kept")
     redis.start
-    await_events("sent")
-    expect(queued_ids).to eq [1, 3, 3]
+    expect([await_events("sent").first["id"], queued_ids]).to eq [2, [1, 3, 3]]
     running.signal("CONT")
     expect([finish(pusher), await_events("done", 4).map { _1["id"] }.sort]).to eq [true, [1, 1, 3, 3]]
+  end
+
+  it "A push runs after a twin that has been cancelled, and is not yet gone" do
+    setup = "class ActiveGated < ActiveJob::Base; sidekiq_options unique_for: 600; def perform = Gated.new.perform(2); end\n"
+    running = worker(setup:)
+    both = "[Unique.perform_async(1), ActiveGated.perform_later.then { _1 && _1.job_id }]"
+    cancelled = client(setup + both)
+    await_events("start", 2)
+    running.signal("STOP")
+    cancelled.each { redis.call("ZADD", "oxide:v1:cancelled", (Time.now.to_f * 1e6).to_i, _1) }
+    expect(client("#{setup}[#{both}, #{both}]")).to match [[String, String], [nil, false]]
   end
 
   it "A batch or a waiter gets a job of its own beside a twin that is not, and so hears how that work ends" do
@@ -137,11 +147,62 @@ RSpec.describe "A unique job's push is dropped only for a twin that will do the 
     end
   end
 
+  it "An Active Job says whether it was dropped, with either adapter" do
+    adapters = [Gem::Specification.find_by_name("activejob"), Gem::Specification.find_by_name("sidekiq")]
+               .map { File.join(_1.gem_dir, "lib/active_job/queue_adapters/sidekiq_adapter.rb") }.select { File.exist?(_1) }
+    adapters.each do |adapter|
+      redis.call("FLUSHALL")
+      setup = "require 'stringio'; require 'active_job'; require 'active_record'; require #{adapter.inspect}\n#{<<~RUBY}"
+        ActiveJob::Base.include(Sidekiq::Job::Options, ActiveJob::EnqueueAfterTransactionCommit)
+        ActiveJob::Base.queue_adapter = :sidekiq
+        ActiveJob::Base.logger = Logger.new($log = StringIO.new)
+        ActiveRecord::Base.establish_connection(adapter: "sqlite3", database: ":memory:")
+        class Refresh < ActiveJob::Base
+          self.enqueue_after_transaction_commit = :always
+          sidekiq_options unique_for: 600
+        end
+      RUBY
+      script("Refresh.perform_later(1) && nil", setup:)
+      expect(script(<<~RUBY, setup:)).to eq [false, 1, [false, true, false], [true, false], [true, true], [false, true]]
+        first = Refresh.new(1)
+        results = [first.enqueue, $log.string.scan(/Failed enqueuing Refresh.*unique lock/).size]
+        results << [1, 2, 2].map { Refresh.new(_1) }.tap { ActiveJob.perform_all_later(_1) }.map(&:successfully_enqueued?)
+        results << ActiveRecord::Base.transaction { Array.new(2) { Refresh.perform_later(3) } }.map(&:successfully_enqueued?)
+        Sidekiq::Queue.new.clear
+        results << [first.enqueue.equal?(first), first.enqueue_error.nil?]
+        require "sidekiq/testing"
+        results << Array.new(2) { !Refresh.perform_later(4) }
+      RUBY
+    end
+  end
+
   it "A large bulk push is many short scripts" do
     jids = client("Unique.perform_bulk([*1..3000, 1].zip, batch_size: 10_000)")
     expect([jids.compact.size, jids.last, queued_ids == [*1..3000], redis.command_counts["evalsha"]]).to eq [3000, nil, true, 7]
     client("Unique.perform_bulk((1..8).map { [_1, 'x' * 400_000] })")
     expect(redis.command_counts["evalsha"]).to eq 11
+  end
+
+  it "A lock follows a job that is rescheduled" do
+    client("[Unique, Perishable].each { _1.perform_in(60, 1) }; Sidekiq::ScheduledSet.new.to_a.each { _1.reschedule(Time.now + 7200) }")
+    expect(entries("schedule").to_h { [_1["class"], life_of(_1)] }).to match("Unique" => be > 7700, "Perishable" => -2)
+  end
+
+  it "A lock follows a job that sidekiq-throttled reschedules" do
+    client("Unique.perform_async('limited')")
+    worker(setup: fixture("stand_ins") + <<~RUBY)
+      StandIns.throttling(requeue: :reschedule_throttled)
+      Sidekiq::Throttled::Strategy.define_method(:retry_in) { |_| 7200 }
+    RUBY
+    expect(life_of(eventually { entries("schedule").first })).to be > 7700
+  end
+
+  it "Under another gem's fetcher, a chain goes on, and :start ends the lock" do
+    client("Chained.perform_async('async'); UniqueUntilStart.perform_async(1)")
+    worker(setup: "#{fixture("stand_ins")}StandIns.fetch_class")
+    await_events("link", 3)
+    await_events("start")
+    eventually { own_keys.grep(/:unique[:-]/).empty? }
   end
 
   it "The same holds under Sidekiq::Testing" do

@@ -64,8 +64,11 @@ impl Worker {
         let store = Store::new(settings.redis, diagnostics);
         let fetcher = Arc::new(Fetcher::new(&settings.fetch, diagnostics));
         fetcher.set_rules(&settings.fetch.rules);
-        let cron =
-            settings.cron.map(|schedule| Cron::start(schedule, identity, &store, now)).transpose()?.map(Arc::new);
+        let cron = settings
+            .cron
+            .map(|schedule| Cron::start(schedule, identity, &store, &process.readings, now))
+            .transpose()?
+            .map(Arc::new);
         let fetch = fetch::start(&fetcher, &store, identity, dead_set)?;
         let cue = Arc::<Cue>::default();
         let renewer = Lease::new(identity, lease, &fetcher, &store, &cue);

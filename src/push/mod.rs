@@ -22,6 +22,16 @@ pub enum Write {
     Lock(Lock),
 }
 
+impl Write {
+    /// `None` for a lock.
+    pub(crate) fn payload(&self) -> Option<&[u8]> {
+        match self {
+            Self::Queue(_, payload) | Self::Schedule(_, payload) | Self::Dead(_, payload) => Some(payload),
+            Self::Lock(_) => None,
+        }
+    }
+}
+
 /// Adds pushes to the call of a script that includes `push.lua`.
 #[derive(Default)]
 pub(crate) struct Pushes<'a> {

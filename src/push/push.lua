@@ -49,6 +49,9 @@ local function stands_in(holder, lock, own_name, is_late)
   -- A batch or a waiter hears only of its own jobs. A waiter has already counted a late one.
   local scope = term_of(own_name, 'for')
   if scope and (is_late or scope ~= term_of(holder, 'for')) then return false end
+  -- A cancelled job keeps its lock until a worker has dropped it. An Active Job may be cancelled by its own id.
+  local cancelled = redis.call('ZMSCORE', 'oxide:v1:cancelled', jid_of(holder), term_of(holder, 'id') or jid_of(holder))
+  if cancelled[1] or cancelled[2] then return false end
   -- A holder that has started may have ended before the push was made, with its ack held up by the same outage.
   if is_late and redis.call('HGET', beside_lock(lock, 'turn'), 'holder') == holder then return false end
 

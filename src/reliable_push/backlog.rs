@@ -47,10 +47,7 @@ impl UnsentJob {
     }
 
     pub fn payload(&self) -> &[u8] {
-        match self.0.last() {
-            Some(Write::Queue(_, payload) | Write::Schedule(_, payload) | Write::Dead(_, payload)) => payload,
-            _ => &[],
-        }
+        self.0.last().and_then(Write::payload).unwrap_or_default()
     }
 
     /// For the log, where arguments must not go.

@@ -8,7 +8,7 @@ mod sender;
 mod spool;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use backlog::{Backlog, UnsentJob};
@@ -21,15 +21,20 @@ use crate::push::Write;
 use crate::runtime::diagnostics::Diagnostics;
 use crate::runtime::service::Service;
 use crate::store::Store;
+use crate::telemetry::readings::Readings;
 use crate::telemetry::unsent::UnsentTotals;
 use crate::{Event, Process, RedisSettings, Result, Waker};
 
 const WAIT_STEP: Duration = Duration::from_millis(10);
 
+/// The metrics of the process as it is now.
+type CurrentReadings = Arc<Mutex<Weak<Readings>>>;
+
 /// What a process's buffers share. It is no part of [`Process`], which a change of settings replaces.
 #[derive(Default)]
 pub struct ReliablePush {
     totals: Arc<UnsentTotals>,
+    readings: CurrentReadings,
     diagnostics: Arc<Diagnostics>,
 }
 
@@ -37,6 +42,7 @@ impl ReliablePush {
     /// Has the process's metrics show what is unsent.
     pub fn show_in(&self, process: &Process) {
         *process.readings.unsent.lock() = Arc::clone(&self.totals);
+        *self.readings.lock() = Arc::downgrade(&process.readings);
     }
 
     /// Waits for the next message to log.
@@ -51,7 +57,12 @@ impl ReliablePush {
         let spool = folder.map(|folder| Spool::new(folder, &self.diagnostics));
         let backlog = Arc::new(Backlog::new(address, spool, &self.totals));
         backlog.adopt_orphans();
-        let buffer = PushBuffer { backlog, store: Store::new(redis, &self.diagnostics), sender: Mutex::default() };
+        let buffer = PushBuffer {
+            backlog,
+            store: Store::new(redis, &self.diagnostics),
+            readings: Arc::clone(&self.readings),
+            sender: Mutex::default(),
+        };
         buffer.running_sender()?;
         Ok(buffer)
     }
@@ -61,6 +72,7 @@ impl ReliablePush {
 pub struct PushBuffer {
     backlog: Arc<Backlog>,
     store: Arc<Store>,
+    readings: CurrentReadings,
     /// `None` while it is suspended.
     sender: Mutex<Option<(Service, Waker)>>,
 }
@@ -130,7 +142,7 @@ impl PushBuffer {
         if let Some((_, waker)) = &*sender {
             return Ok(waker.clone());
         }
-        let (waker, task) = (Waker::default(), Sender::new(&self.backlog, &self.store));
+        let (waker, task) = (Waker::default(), Sender::new(&self.backlog, &self.store, &self.readings));
         *sender = Some((Service::start("push", &self.store.diagnostics, waker.clone(), task)?, waker.clone()));
         Ok(waker)
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use redis::{RedisError, Script};
 
+use super::CurrentReadings;
 use super::backlog::{Backlog, Oldest, UnsentJob};
 use crate::push::Pushes;
 use crate::runtime::clock;
@@ -13,7 +14,7 @@ use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::runtime::service::Task;
 use crate::store::error_code::has_code;
 use crate::store::{Connection, Store, keys};
-use crate::{Result, Waker};
+use crate::{Result, Waker, unique};
 
 /// It has no prelude, so a full Redis refuses it as it does any push.
 static SEND: LazyLock<Script> = LazyLock::new(|| {
@@ -35,6 +36,7 @@ pub(super) struct Sender {
     backlog: Arc<Backlog>,
     connection: Connection,
     diagnostics: Arc<Diagnostics>,
+    readings: CurrentReadings,
     failures: u32,
     /// Since the backlog was last empty.
     sent: usize,
@@ -42,11 +44,12 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub fn new(backlog: &Arc<Backlog>, store: &Arc<Store>) -> Self {
+    pub fn new(backlog: &Arc<Backlog>, store: &Arc<Store>, readings: &CurrentReadings) -> Self {
         Self {
             backlog: Arc::clone(backlog),
             connection: Connection::new(None, store),
             diagnostics: Arc::clone(&store.diagnostics),
+            readings: Arc::clone(readings),
             failures: 0,
             sent: 0,
             looked_for_orphans: Instant::now(),
@@ -74,6 +77,10 @@ impl Sender {
         let (duplicates, buried) = reply?;
 
         self.report_each(jobs, &duplicates, Event::Info, "is dropped, because another job holds its unique lock");
+        if let Some(readings) = self.readings.lock().upgrade() {
+            let dropped = duplicates.iter().filter_map(|&place| jobs.get(place));
+            dropped.for_each(|job| unique::count_duplicate(&readings, job.payload()));
+        }
         self.report_each(jobs, &buried, Event::Error, "is in the dead set: the key that it was for has another type");
         self.sent += jobs.len();
         if self.backlog.confirm(jobs) {

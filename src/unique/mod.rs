@@ -7,15 +7,15 @@
 
 use std::time::Duration;
 
+use crate::payload::Payload;
+use crate::telemetry::readings::Readings;
+
 /// A push with locks, as `src/push/push.lua` reads it. Ruby sends this on Sidekiq's own connection, to whichever Redis
 /// that is. It has no prelude, so a full Redis refuses it as it does any push.
 pub const PUSH_SCRIPT: &str =
     concat!(include_str!("lock.lua"), include_str!("../push/push.lua"), include_str!("push.lua"));
 
-/// Ends the locks of jobs that Sidekiq's API has deleted. Ruby sends it in the same way.
-pub const UNLOCK_SCRIPT: &str = concat!(include_str!("lock.lua"), include_str!("unlock.lua"));
-
-/// Changes the lock of a job that has been moved, or has expired. Ruby sends it in the same way.
+/// Changes the lock of a job that is in no working set. Ruby sends it in the same way.
 pub const EDIT_SCRIPT: &str = concat!(include_str!("lock.lua"), include_str!("edit.lua"));
 
 /// A job's lock, and how long it is to last from now. Zero ends it.
@@ -40,4 +40,11 @@ pub struct Turn {
     pub lock: Lock,
     /// For `unique_until: :start`.
     pub ends_lock: bool,
+}
+
+/// Counts a job that was dropped after its push had returned, where Ruby does not hear of it.
+pub(crate) fn count_duplicate(readings: &Readings, payload: &[u8]) {
+    let Some(job) = Payload::read(payload) else { return };
+    let class = job.get::<String>("wrapped").or_else(|| job.get("class")).unwrap_or_default();
+    readings.jobs.count_duplicate(&job.get::<String>("queue").unwrap_or_default(), &class);
 }

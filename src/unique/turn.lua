@@ -37,12 +37,11 @@ end
 -- Has a turn that goes on last for `life` ms at least. One that is over passes to a job in line, whose queue is returned.
 local function renew_or_pass_turn(lock, life)
   local turn, line = beside_lock(lock, 'turn'), beside_lock(lock, 'line')
-  local is_taken, working = turn_is_taken(turn)
-  if is_taken then
+  if turn_is_taken(turn) then
     if redis.call('PTTL', turn) < tonumber(life) then redis.call('PEXPIRE', turn, life) end
     return
   end
-  if working then redis.call('DEL', turn) end
+  redis.call('DEL', turn)
   -- Some may have been deleted, or have come due.
   for _ = 1, 10 do
     local name, payload = unpack(redis.call('HRANDFIELD', line, 1, 'WITHVALUES'))

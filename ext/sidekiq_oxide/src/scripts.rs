@@ -17,6 +17,5 @@ pub fn define(native: RModule) -> Result<(), Error> {
     native.const_set("RELEASE_SCRIPT", limits::RELEASE_SCRIPT)?;
     native.const_set("RESUME_SCRIPT", limits::RESUME_SCRIPT)?;
     native.const_set("UNIQUE_EDIT_SCRIPT", unique::EDIT_SCRIPT)?;
-    native.const_set("UNIQUE_PUSH_SCRIPT", unique::PUSH_SCRIPT)?;
-    native.const_set("UNLOCK_SCRIPT", unique::UNLOCK_SCRIPT)
+    native.const_set("UNIQUE_PUSH_SCRIPT", unique::PUSH_SCRIPT)
 }

@@ -28,6 +28,7 @@ use serde::{Deserialize, Serialize};
 use crate::push::Write;
 use crate::runtime::clock;
 use crate::store::{Connection, Script, Store, keys};
+use crate::telemetry::readings::Readings;
 use crate::{Error, Result, Waker};
 use line::Line;
 use poller::Poller;
@@ -106,8 +107,14 @@ pub struct Cron {
 }
 
 impl Cron {
-    pub(crate) fn start(schedule: Schedule, owner: &str, store: &Arc<Store>, now: f64) -> Result<Self> {
-        let mut poller = Poller::new(schedule, owner, &store.diagnostics)?;
+    pub(crate) fn start(
+        schedule: Schedule,
+        owner: &str,
+        store: &Arc<Store>,
+        readings: &Arc<Readings>,
+        now: f64,
+    ) -> Result<Self> {
+        let mut poller = Poller::new(schedule, owner, readings)?;
         let mut connection = Connection::new(Some("cron"), store);
         connection.run(|redis| poller.boot(redis, now))?;
         store.diagnostics.cron_poll.beat();

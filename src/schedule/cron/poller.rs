@@ -13,9 +13,12 @@ use super::slot::Slot;
 use super::status::parse_run;
 use super::{Push, Run, Schedule, prepare_script};
 use crate::Result;
-use crate::push::Pushes;
+use crate::payload::Payload;
+use crate::push::{Pushes, Write};
 use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::store::{Script, Socket, keys, script};
+use crate::telemetry::readings::Readings;
+use crate::unique;
 
 static REGISTER: Script = script!("entries.lua", "register.lua");
 static TICK: Script = script!("entries.lua", "tick.lua");
@@ -59,10 +62,11 @@ pub(super) struct Poller {
     /// The entries whose last push Redis refused, which has been reported.
     refused: BTreeSet<String>,
     diagnostics: Arc<Diagnostics>,
+    readings: Arc<Readings>,
 }
 
 impl Poller {
-    pub fn new(schedule: Schedule, owner: &str, diagnostics: &Arc<Diagnostics>) -> Result<Self> {
+    pub fn new(schedule: Schedule, owner: &str, readings: &Arc<Readings>) -> Result<Self> {
         let Schedule { digest, zone, entries, classes, monitor } = schedule;
         let slots = entries.into_iter().map(|entry| Slot::new(entry, zone.as_deref())).collect::<Result<_>>()?;
         let app = if monitor { App::default() } else { App { zone: Some(zone.clone()), classes } };
@@ -82,7 +86,8 @@ impl Poller {
             unrecorded: VecDeque::new(),
             disabled: BTreeSet::new(),
             refused: BTreeSet::new(),
-            diagnostics: Arc::clone(diagnostics),
+            diagnostics: Arc::clone(&readings.diagnostics),
+            readings: Arc::clone(readings),
         })
     }
 
@@ -153,7 +158,11 @@ impl Poller {
             }
             pushes.declare_keys(&mut script);
 
-            match script.invoke::<Option<String>>(redis)? {
+            let (refusal, duplicates): (Option<String>, Vec<(String, String)>) = script.invoke(redis)?;
+            if let Push::Made(writes) = push {
+                duplicates.iter().for_each(|(jid, holder)| self.report_duplicate(name, writes, jid, holder));
+            }
+            match refusal {
                 Some(error) if self.refused.insert(name.clone()) => {
                     let message =
                         format!("Redis refuses the job of cron entry {name:?}, which is tried again: {error}");
@@ -168,6 +177,15 @@ impl Poller {
             self.unrecorded.pop_front();
         }
         Ok(())
+    }
+
+    fn report_duplicate(&self, name: &str, writes: &[Write], jid: &str, holder: &str) {
+        let has_jid =
+            |payload: &&[u8]| Payload::read(payload).and_then(|job| job.get::<String>("jid")).as_deref() == Some(jid);
+        let payloads = writes.iter().filter_map(Write::payload);
+        payloads.filter(has_jid).for_each(|payload| unique::count_duplicate(&self.readings, payload));
+        let message = format!("Cron entry {name:?} is not pushed, because job {holder} holds its unique lock");
+        self.diagnostics.report(Event::Info(message));
     }
 
     /// By the host's clock.

@@ -1,10 +1,11 @@
 -- Closes the run ARGV[4] in one step with its push, which begins at ARGV[7]. A run that a peer has closed meanwhile is
 -- not pushed again. If its push raised the error ARGV[6], or a key refuses it, it frees the caller's claim until the
--- time ARGV[5]. With neither a push nor an error, the app has stopped the job. Returns Redis's error for a refused push.
+-- time ARGV[5]. With neither a push nor an error, the app has stopped the job. Returns Redis's error for a refused push,
+-- and {jid, the holder's jid} for each duplicate that was dropped.
 local owner, run, next_try, has_push = ARGV[3], ARGV[4], ARGV[5], ARGV[7] ~= nil
 local raised = ARGV[6] ~= '' and ARGV[6]
 
-if not redis.call('ZSCORE', pending, run) then return false end
+if not redis.call('ZSCORE', pending, run) then return {false, {}} end
 local name = run:match('^%d+:(.*)$')
 local stored = load(name)
 local entry = stored or {}
@@ -25,4 +26,4 @@ else
   drop_run(entry, run)
 end
 if stored then save(name, entry) end
-return refusal
+return {refusal, duplicates}

@@ -6,8 +6,9 @@ module Sidekiq
     module ExecutionLock
       # False if a twin is running, and the job has gone to wait for it.
       def take_turn
+        return start_without_turn unless own_fetch?
+
         lock = @job_hash[UniqueLock::KEY].to_s
-        return start_without_turn(lock) unless own_fetch?
         return true if fetcher.take_turn(@token, lock, UniqueLock.life(@job_hash), UniqueLock.until_start?(@job_hash))
 
         # It comes back sooner, unless the twin crashes.
@@ -21,10 +22,8 @@ module Sidekiq
       private
 
       # A turn needs a place in a working set, which a job from another gem's fetcher lacks.
-      def start_without_turn(lock)
-        return true unless UniqueLock.until_start?(@job_hash)
-
-        fetcher.await_settlement(fetcher.settle(nil, nil, :succeeded, nil, [[:lock, lock, 0]]))
+      def start_without_turn
+        UniqueLock.note_start(@job_hash)
         true
       end
 

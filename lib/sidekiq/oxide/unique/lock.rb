@@ -8,9 +8,7 @@ module Sidekiq
     # The lock of a job with `unique_for`, which the job carries as "digest:jid", with any Unique::Terms after that.
     module UniqueLock
       KEY = "oxide_lock"
-      # Exists for as long as any lock does.
-      ANY = "oxide:v1:any-unique"
-      UNLOCK = RedisScript.new(Native::UNLOCK_SCRIPT)
+      EDIT = RedisScript.new(Native::UNIQUE_EDIT_SCRIPT)
       SHORTEST_LIFE = 0.001
 
       class << self
@@ -60,20 +58,19 @@ module Sidekiq
           stamp.is_a?(Numeric) ? stamp : (due || Time.now).to_f + span
         end
 
-        # Whether a job that is past its deadline must run all the same, for a later push that was dropped in its
-        # favour.
-        def spares?(job)
-          job.key?(KEY) && !Setup.testing? &&
-            Sidekiq.redis { _1.get("oxide:v1:unique-deadline:#{job[KEY]}") }.to_f >= Time.now.to_f * 1000
-        end
+        # For a job that is now due at another time.
+        def move(job, due) = edit("change", job, life_until_start(job, due))
 
-        # For jobs that Sidekiq's API has deleted.
-        def release(jobs)
-          locks = jobs.filter_map { |job| job[KEY]&.to_s }
-          UNLOCK.call(locks) if locks.any?
-        end
+        # Whether a job that is past its deadline must run all the same, for a later push that was dropped in its
+        # favour. If not, its lock ends here.
+        def spares?(job) = job.key?(KEY) && !Setup.testing? && edit("expire", job, 0, Time.now.to_f * 1000) == 1
+
+        # For a job that another gem's fetcher took.
+        def note_start(job) = edit("start", job, life(job), until_start?(job) ? 1 : 0)
 
         private
+
+        def edit(action, job, life, detail = 0) = EDIT.call([action, job[KEY].to_s, (life * 1000).ceil, detail])
 
         def copy_of_running?(job, execution)
           job[KEY] == execution&.carried_lock && job["jid"] != execution.job_hash["jid"]

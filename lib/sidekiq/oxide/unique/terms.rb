@@ -8,6 +8,11 @@ module Sidekiq
       # What a twin must meet for a push to be dropped in its favour. The terms follow the jid in a lock's name, so they
       # reach Redis by every way that a push can take, and stay there for the next push to be compared with.
       #
+      #   after   The jid of the equal job that makes the push, and hands its lock over
+      #   for     A digest of the batch and the waiters that must hear how the work ends
+      #   id      An Active Job's own id, by which it can be cancelled
+      #   until   The deadline of `expires_in`
+      #
       # `stands_in` in `src/push/push.lua` is the judge. `met_by?` is its double for Sidekiq::Testing.
       class Terms
         TERM = /;([a-z]+)=([^;]*)/
@@ -18,7 +23,8 @@ module Sidekiq
           # `pusher` is the lock of the job that makes the push, if the two are equal.
           def for_push(job, pusher)
             deadline = UniqueLock.deadline(job)
-            new("after" => pusher && jid_in(pusher), "for" => scope(job), "until" => deadline && (deadline * 1000).ceil)
+            new("after" => pusher && jid_in(pusher), "for" => scope(job), "id" => ActiveJobSupport.id(job),
+                "until" => deadline && (deadline * 1000).ceil)
           end
 
           def in_lock(lock) = new(lock.scan(TERM).to_h)
