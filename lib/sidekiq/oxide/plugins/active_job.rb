@@ -10,6 +10,7 @@ module Sidekiq
 
           @installed = true
           ActiveSupport.on_load(:active_job) { prepend Stoppable::ActiveJobPerform } if defined?(ActiveSupport.on_load)
+          Resumable.install if defined?(ActiveSupport.on_load)
           Limiter::ActiveJobRefusals.install if defined?(ActiveSupport.on_load)
           on("discard") { |execution, error| execution.expect(:discarded, error) }
           on("retry_stopped") { |execution, error| execution.expect(:discarded, error) }

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "resumable"
+
 module Sidekiq
   module Oxide
     # What lets the two kinds of job that have a `perform` of Sidekiq's or Rails' own stop as a plain one does.
@@ -16,7 +18,15 @@ module Sidekiq
 
         def _perform_job
           execution = Execution.current
-          execution&.performs_active_job?(job_id) ? execution.stoppable { super } : super
+          return super unless execution&.performs_active_job?(job_id)
+
+          has_returned = false
+          begin
+            execution.stoppable { super.tap { has_returned = true } }
+          rescue MaxRuntimeExceeded => e
+            # A step that the job has left by itself counts as done in its progress, though it is not.
+            raise if has_returned || execution.cut_short_by_choice? || !Resumable.resume(self, e)
+          end
         end
       end
     end

@@ -68,6 +68,15 @@ module Sidekiq
         true
       end
 
+      # Stops the job here, if it must stop.
+      def checkpoint
+        @cut_short_by_choice = @cut_short
+        raise Interruption if stop_requested?
+      end
+
+      # Whether the job had seen the request, or swallowed an interruption, before it was stopped.
+      def cut_short_by_choice? = @cut_short_by_choice == true
+
       def cooperates? = @cooperates || @instance.is_a?(Job::Iterable)
 
       # The core knows before the watchdog's thread has had its turn. A job that simply succeeds never asks this.
