@@ -96,10 +96,10 @@ module Sidekiq
       #
       # @return [Array<String>, nil] their jids; nil with {#autoflush=}, where the list would have no bound
       # @raise [Immutable]
-      def jobs(&)
-        raise ArgumentError, "jobs needs a block that pushes jobs" unless block_given?
+      def jobs(&block)
+        raise ArgumentError, "jobs needs a block that pushes jobs" unless block
 
-        JobsBlock.new(@definition, autoflush).run(&)
+        PushScope.around(JobsBlock::METHOD) { JobsBlock.new(@definition, autoflush).run(&block) }
       end
 
       # @return [Status]

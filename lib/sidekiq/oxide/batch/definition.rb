@@ -56,6 +56,12 @@ module Sidekiq
         @depth = parent ? parent.depth + 1 : 0
       end
 
+      # It was made on a thread that has turned out not to be the parent's own.
+      def leave_parent
+        @parent_bid = nil
+        place_under(nil)
+      end
+
       # That block was given up before anything was stored.
       def take_out
         @fill = nil

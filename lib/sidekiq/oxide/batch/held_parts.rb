@@ -9,6 +9,12 @@ module Sidekiq
       # Each takes about 600 bytes and its arguments.
       MOST_JOBS = 2_000_000
 
+      def self.refuse_too_many(bid, jobs)
+        return if jobs <= MOST_JOBS
+
+        raise Error, "A jobs block holds at most #{MOST_JOBS} jobs. Set autoflush on batch #{bid} to add more"
+      end
+
       def initialize(definition, autoflush)
         @bid = definition.bid
         @autoflush = autoflush
@@ -19,15 +25,14 @@ module Sidekiq
       # Takes all of them or none, since the app may rescue the error and go on.
       def add(parts)
         jobs = @jobs + parts.sum(&:size)
-        if jobs > MOST_JOBS && !due_for_flush?(jobs)
-          raise Error, "A jobs block holds at most #{MOST_JOBS} jobs. Set autoflush on batch #{@bid} to add more"
-        end
-
+        HeldParts.refuse_too_many(@bid, jobs) unless due_for_flush?(jobs)
         parts.each { |part| @parts.last&.room? ? @parts.last.absorb(part) : @parts << part }
         @jobs = jobs
       end
 
       def due_for_flush?(jobs = @jobs) = @autoflush ? jobs >= @autoflush : false
+
+      def any? = @parts.any?
 
       def take
         @jobs = 0

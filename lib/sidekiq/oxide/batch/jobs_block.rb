@@ -1,8 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "additions"
 require_relative "early_exit"
 require_relative "held_parts"
 require_relative "membership"
+require_relative "other_threads"
+require_relative "../inheritance"
 
 module Sidekiq
   module Oxide
@@ -15,22 +18,19 @@ module Sidekiq
       def self.current = Fiber[:oxide_jobs_block]&.innermost_open
 
       # For jobs that run inside a block under Sidekiq::Testing.inline!, as they would in another process.
-      def self.outside
-        block = Fiber[:oxide_jobs_block]
-        Fiber[:oxide_jobs_block] = nil
-        yield
-      ensure
-        Fiber[:oxide_jobs_block] = block
-      end
+      def self.outside(&) = Inheritance.with(Inheritance.current.except(:oxide_jobs_block), &)
+
+      attr_reader :definition, :fill, :jids, :placed
 
       def initialize(definition, autoflush)
-        PushScope.prepare(METHOD)
         @definition = definition
         @around = JobsBlock.current
         join_fill
         @autoflush = autoflush || @outer&.autoflush
         @jids = [] unless @autoflush
         @held = HeldParts.new(definition, @autoflush)
+        @other_threads = OtherThreads.new(bid)
+        @thread = Thread.current
         @pid = ::Process.pid
       end
 
@@ -49,16 +49,16 @@ module Sidekiq
       def innermost_open = @closed ? @around&.innermost_open : self
 
       # Takes new jobs in place of Redis. The block is Sidekiq's own write of them.
-      def add(jobs, pool, trackers, &)
-        exclusively do
-          raise Error, "The jobs block of batch #{bid} has ended, and this push came too late" if @closed
+      def add(jobs, pool, trackers, &) = accept(Additions::Jobs.new(jobs, pool, trackers, &)).then { true }
 
-          note_queue(jobs.first["queue"].to_s)
-          jobs.each { |job| BatchMembership.mark(job, bid) }
-          hold(jobs.each_slice(FillPart::SLICE).map { |slice| @fill.part_for(bid, slice, pool, trackers, &) })
-          @jids&.concat(jobs.map { _1["jid"] })
+      def accept(addition)
+        is_open = exclusively do
+          next false if @closed
+
+          addition.thread.equal?(@thread) ? addition.join(self) : keep_apart(addition)
+          true
         end
-        true
+        (@around ? @around.accept(addition) : addition.leave) unless is_open
       end
 
       # Notes an Active Job that went to another adapter than Sidekiq's.
@@ -66,10 +66,6 @@ module Sidekiq
         Report.warn("batch #{bid} does not wait for the Active Jobs that went to #{adapter}") unless @missed
         @missed = true
       end
-
-      protected
-
-      attr_reader :definition, :fill, :autoflush, :placed
 
       def note_queue(queue)
         @definition.note_queue(queue)
@@ -80,6 +76,10 @@ module Sidekiq
         @held.add(parts)
         flush if @held.due_for_flush?
       end
+
+      protected
+
+      attr_reader :autoflush
 
       # A child is stored after its parent, so the blocks around this one go first.
       def flush
@@ -98,7 +98,8 @@ module Sidekiq
         @outer = @around if is_in_same_fill || !@definition.stored?
         # The batches that this block, or one that has ended inside it, has given their parents.
         @placed = is_in_same_fill || @definition.stored? ? [] : [@definition]
-        @definition.place_under(@outer&.definition) if @placed.any?
+        @is_new = @placed.any?
+        @definition.place_under(@outer&.definition) if @is_new
         @definition.fill = @fill = @outer&.fill || BatchStore.current.new_fill(@definition)
       end
 
@@ -109,13 +110,29 @@ module Sidekiq
         @fill.lock.synchronize(&)
       end
 
+      # A streaming batch cannot wait for its end to know whose the threads are. Their jobs start, so none is dropped.
+      def keep_apart(addition)
+        @other_threads.add(addition)
+        return unless @autoflush && @other_threads.size >= @autoflush
+
+        @other_threads.take.each { _1.join(self) }
+        flush if @held.any?
+      end
+
       def close
         @closed = :cut_short
-        refuse_ended_outer
+        @other_threads.sort_out(@around).each { _1.join(self) }
         @definition.make_callback_jobs unless @definition.stored?
-        @outer ? @outer.hold(@held.take) : JobsBlock.outside { @fill.finish(@held.take) }
-        @outer&.placed&.concat(@placed)
+        @outer ? hand_to_outer : JobsBlock.outside { @fill.finish(@held.take) }
         @closed = :whole
+      end
+
+      def hand_to_outer
+        return @outer.accept(Additions::Child.new(@placed, @held.take)) if @is_new && !@definition.stored?
+
+        refuse_ended_outer
+        @outer.hold(@held.take)
+        @outer.placed.concat(@placed)
       end
 
       # Only a thread's block can outlive the one around it.
@@ -125,6 +142,7 @@ module Sidekiq
 
       def give_up
         @closed = :cut_short
+        @other_threads.sort_out(@around).each(&:drop)
         @held.take
         @placed.reject(&:stored?).each(&:take_out)
         return JobsBlock.outside { @fill.abandon } unless @outer

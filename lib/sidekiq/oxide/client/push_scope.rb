@@ -1,20 +1,31 @@
 # frozen_string_literal: true
 
 require_relative "other_adapters"
+require_relative "transactions"
+require_relative "../plugins/concurrent_ruby"
 
 module Sidekiq
   module Oxide
     # What `JobWaiter.track` and `Batch#jobs` share: each must see every push that its block makes.
     module PushScope
+      # Seconds for a thread that has done its work, and said so, to end.
+      THREAD_END_WAIT = 0.1
+
       class << self
         # `name` is the method that takes the block.
-        def prepare(name)
-          raise Error, "#{name} needs sidekiq-oxide to be enabled" unless Setup.configuration.enabled
+        def around(name)
+          prepare(name)
+          Transactions.ignoring(Transactions.open & callers_transactions) do
+            refuse_transaction(name)
+            yield
+          end
+        end
 
-          refuse_transaction(name)
-          OtherAdapters.watch
-          Patches.install_in_client
-          install_for_testing if Setup.testing?
+        # As a block ends. A thread that it has started and that lives on is not its own, but perhaps a pool's.
+        def still_alive(threads)
+          deadline = Clock.monotonic + THREAD_END_WAIT
+          sleep 0.001 while threads.any? { _1.status == "run" } && Clock.monotonic < deadline
+          threads.select(&:alive?)
         end
 
         # `own` is the pool of the Redis that the jobs will report to.
@@ -26,6 +37,21 @@ module Sidekiq
 
         private
 
+        def prepare(name)
+          raise Error, "#{name} needs sidekiq-oxide to be enabled" unless Setup.configuration.enabled
+
+          OtherAdapters.watch
+          Plugins::ConcurrentRuby.install
+          Patches.install_in_client
+          install_for_testing if Setup.testing?
+        end
+
+        # A job that a test runs inside a transaction would be in none on a worker.
+        def callers_transactions
+          execution = Execution.current
+          execution.respond_to?(:callers_transactions) ? execution.callers_transactions : []
+        end
+
         def install_for_testing
           Patches.install_over_testing
           ActiveJobSupport.install
@@ -33,16 +59,10 @@ module Sidekiq
         end
 
         def refuse_transaction(name)
-          return unless in_transaction?
+          return if Transactions.open.empty?
 
           raise Error, "#{name} cannot run inside a database transaction, where a push may be put off " \
                        "until the commit. Open the transaction inside the block instead"
-        end
-
-        def in_transaction?
-          return ActiveRecord.all_open_transactions.any? if defined?(ActiveRecord.all_open_transactions)
-
-          defined?(AfterCommitEverywhere) && AfterCommitEverywhere.in_transaction?
         end
       end
     end

@@ -5,6 +5,16 @@ module Sidekiq
     class JobWaiter
       # The jobs that were pushed in one {JobWaiter.track} block.
       class Tracker
+        # The tracker for another thread than its block's. A batch may add that thread's jobs later, from its own.
+        OtherThread = Struct.new(:tracker, :jids, :is_foreign) do
+          def key = tracker.key
+
+          def add(jid) = (jids.push(jid) && tracker.add(jid) unless is_foreign)
+
+          def miss(job_id, adapter) = tracker.miss(job_id, adapter)
+        end
+        private_constant :OtherThread
+
         # @return [String] the Redis key that their outcomes go to
         attr_reader :key
 
@@ -17,6 +27,8 @@ module Sidekiq
           @succeeded = []
           @failed = []
           @missed = {}
+          @thread = Thread.current
+          @other_threads = {}.compare_by_identity
           @closed = false
         end
 
@@ -37,9 +49,20 @@ module Sidekiq
           @pending[jid] = true
         end
 
+        # @api private
+        def for_this_thread
+          Thread.current.equal?(@thread) ? self : @other_threads[Thread.current] ||= OtherThread.new(self, [], false)
+        end
+
         # Its block has ended.
         # @api private
-        def close = @closed = true
+        def close
+          alive = PushScope.still_alive(@other_threads.keys)
+          @closed = true
+          foreign = @other_threads.values_at(*alive).each { _1.is_foreign = true }
+          forget(foreign.flat_map(&:jids))
+          @other_threads.clear
+        end
 
         # @api private
         def closed? = @closed
@@ -60,6 +83,15 @@ module Sidekiq
         def inspect = "#<#{self.class} key=#{key} pending=#{@pending.size}>"
 
         private
+
+        def forget(jids)
+          return if jids.empty?
+
+          @jids -= jids
+          jids.each { |jid| @pending.delete(jid) }
+          Report.warn("JobWaiter.track does not follow #{Readable.count(jids.size, "job")} from a thread that " \
+                      "outlived its block, as a pool's does")
+        end
 
         # Of two copies of a job, the first to finish counts.
         def record(entry)

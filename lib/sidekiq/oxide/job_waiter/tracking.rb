@@ -19,17 +19,16 @@ module Sidekiq
 
       class << self
         # Fiber storage reaches the threads that the block starts. They may outlive it, so its tracker is closed.
-        def around(tracker)
+        def around(tracker, &)
           outer = Fiber[:oxide_trackers]
-          PushScope.prepare(METHOD)
-          Fiber[:oxide_trackers] = [*open_trackers, tracker]
-          yield
+          Fiber[:oxide_trackers] = [*outer&.reject(&:closed?), tracker]
+          PushScope.around(METHOD, &)
         ensure
           tracker.close
           Fiber[:oxide_trackers] = outer
         end
 
-        def open_trackers = Fiber[:oxide_trackers]&.reject(&:closed?) || NONE
+        def open_trackers = Fiber[:oxide_trackers]&.reject(&:closed?)&.map(&:for_this_thread) || NONE
 
         # Before the jobs are written. A job that is pushed again keeps its earlier waiters.
         def mark(jobs, trackers, pool)

@@ -28,6 +28,7 @@ module Sidekiq
           Slots.new(config).claim
           Patches.install_in_worker(config)
           ActiveJobSupport.install
+          Plugins::ConcurrentRuby.install
         end
 
         # No two workers may share a working set, though a fork or a second launch inherits Sidekiq's identity.
