@@ -51,7 +51,7 @@ RSpec.describe "Cron and the app" do
   end
 
   describe "natural language" do
-    let(:fugit) { "$LOAD_PATH.unshift #{File.join(Sandbox::ROOT, "spec/fixtures/fugit_stand_in").inspect}" }
+    let(:fugit) { stand_in_folder("fugit", "fugit_stand_in") }
 
     def phrases(*texts) = JSON.generate(texts.map { { name: _1, cron: _1, class: "Quick" } })
 

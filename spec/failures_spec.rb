@@ -222,7 +222,7 @@ RSpec.describe "Failed jobs" do
   end
 
   it "frees activejob-uniqueness's lock of a discarded job, but not the one that a dead job's twin may hold" do
-    setup = fixture("jobs") + fixture("stand_ins/active_job_uniqueness")
+    setup = fixture("jobs") + plugin("active_job_uniqueness")
     script("%w[retry dead].each { UniqueActiveJob.perform_later(_1) }", setup:)
     %w[retry dead].each { add(_1, redis.call("RPOP", "queue:default")) }
     output("discard", "--class", "UniqueActiveJob", "--yes", "-r", write("app.rb", setup))

@@ -99,6 +99,19 @@ RSpec.describe "Sidekiq's API, with jobs set aside" do
     expect(redis.info("commandstats").keys.grep(/eval/)).to eq []
   end
 
+  it "can be stubbed by an app's tests, and wrapped by an alias chain, in either load order" do
+    redis.call("SADD", "oxide:v1:held-lists", "Quick@default")
+    redis.call("LPUSH", "oxide:v1:held:Quick@default", payload("Quick"))
+    chain = "class Sidekiq::Queue; alias_method :their_size, :size; def size = their_size + 10; end"
+    expect(RealGems::ORDERS.map { script(<<~RUBY, oxide: false, setup: in_order(_1, chain)) }).to all eq [11, 5, { "a" => 1 }, []]
+      require "rspec/mocks/standalone"
+      allow_any_instance_of(Sidekiq::Queue).to receive(:latency).and_return(5)
+      allow_any_instance_of(Sidekiq::Stats).to receive(:queues).and_return("a" => 1)
+      allow(Sidekiq::Queue).to receive(:all).and_return([])
+      [Sidekiq::Queue.new.size, Sidekiq::Queue.new.latency, Sidekiq::Stats.new.queues, Sidekiq::Queue.all]
+    RUBY
+  end
+
   it "has a worker with the gem off name the jobs that it will not run, until they are freed" do
     push_numbered("OneAtATime", 1..5)
     holder = worker.tap { await_events("start") && await_waiting(4) }

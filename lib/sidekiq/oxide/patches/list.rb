@@ -46,8 +46,8 @@ module Sidekiq
         def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervision.prepare)
 
         def install_in_api
-          Removal.patches.each { |owner, patch| Beneath.apply(owner, patch) }
-          [*QueuedApi.patches, *Api.patches].each { |owner, patch| apply(owner, patch) }
+          [*Removal.patches, *QueuedApi.patches].each { |owner, patch| Beneath.apply(owner, patch) }
+          Api.patches.each { |owner, patch| apply(owner, patch) }
           apply(Sidekiq::SortedEntry, Unique::MovedEntry)
           Plugins.install_in_any_process
         end

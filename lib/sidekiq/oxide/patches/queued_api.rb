@@ -9,7 +9,8 @@ module Sidekiq
   module Oxide
     module Patches
       # Sidekiq's API, and so its pages and most scalers, read `queue:<name>`. These add the jobs that are set aside.
-      # Each asks Sidekiq first, and keeps that answer for a queue that has none.
+      # Each asks Sidekiq first, and keeps that answer for a queue that has none. They lie beneath other patches, since
+      # apps' tests stub these methods with RSpec's `any_instance`, which refuses a prepended one.
       module QueuedApi
         class << self
           def patches
