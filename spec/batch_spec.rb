@@ -169,7 +169,7 @@ RSpec.describe "A batch" do
   describe "with a job that is gone" do
     let(:died) { match_array(deaths_of("b")) }
 
-    it "counts an expired job as a success, and leaves out what was never pushed" do
+    it "counts an expired job as dead, and leaves out what was never pushed" do
       open_gate
       bid = client(<<~RUBY, setup: "config.client_middleware { _1.add(Class.new { def call(_, job, *) = (yield unless job['args'] == ['no']) }) }")
         Unique.perform_in(3600, 1)
@@ -180,7 +180,7 @@ RSpec.describe "A batch" do
         jids.size == 3 ? batch.bid : jids
       RUBY
       worker
-      expect([callbacks_until("b finish"), counts(bid)]).to eq [succeeded, [3, 0, 0]]
+      expect([callbacks_until("b finish"), counts(bid)]).to match [died, [3, 1, 1]]
     end
 
     it "counts a cancelled iterable job as a success" do

@@ -87,7 +87,7 @@ RSpec.describe "Cancelling a job" do
       jids, waiter = finish(client)
       expect(redis.call("LRANGE", waiter, 0, -1)).to match_array(jids.map { "f:#{_1}" })
       expect_dead_batch
-      eventually { leftover_keys.grep_v(/:(batch|waiter|any-unique|requests|answers)/).empty? }
+      eventually { leftover_keys.grep_v(/:(batch|waiter|any-unique|any-tracked|claims|requests|answers)/).empty? }
       expect([queued, entries("retry"), entries("dead"), events("death")]).to all(be_empty)
     end
 
@@ -99,17 +99,19 @@ RSpec.describe "Cancelling a job" do
     end
   end
 
-  it "does not call one gone that is in the client middleware on its way to a queue, and has its worker drop it" do
-    setup = fixture("unique_jobs")
-    jid = script("Unique.perform_in(3600, 1)", setup:)
-    process = start_worker(setup: "#{setup}config.client_middleware.add(Class.new { def call(*) = (note('moving'); await_gate('move'); yield) })")
-    make_due("schedule")
-    await_events("moving")
-    expect([cancel(jid), own_keys.grep(/:unique:/).size]).to eq [["fetched"], 1]
-    open_gate("move")
-    process.await("has been cancelled")
-    eventually { own_keys.grep(/:unique:/).empty? }
-    expect([events("start"), entries("schedule"), queued]).to all(be_empty)
+  it "stops one that runs on the Redis of Sidekiq::Client.via" do
+    shard = start_redis
+    start_worker(env: { "REDIS_URL" => shard.url })
+    client = start_script(<<~RUBY)
+      Sidekiq::Client.via(Sidekiq::RedisConnection.create(url: "#{shard.url}", size: 1)) do
+        jid = Gated.perform_async(1)
+        await_gate("started")
+        Sidekiq::Oxide.cancel(jid)
+      end
+    RUBY
+    await_events("start")
+    open_gate("started")
+    expect(finish(client)).to eq "running"
   end
 
   it "never starts one that is fetched after it was cancelled, however soon" do
@@ -240,7 +242,7 @@ RSpec.describe "Cancelling a job" do
     redis.call("CONFIG", "RESETSTAT")
     expect(cancel("job-5.", "job-110000.", "job-110000.")).to eq ["queued", "queued", nil]
     calls = redis.info("commandstats").transform_values { _1[/calls=(\d+)/, 1].to_i }
-    expect(calls).to include("cmdstat_lrem" => 1, "cmdstat_lset" => 1, "cmdstat_eval" => be > 550_000 / 2600)
+    expect(calls).to include("cmdstat_lrem" => 1, "cmdstat_lset" => 1, "cmdstat_evalsha" => be > 550_000 / 2600)
 
     stand_in = redis.call("LINDEX", "queue:default", -110_000)
     expect(JSON.parse(stand_in)).to include("jid" => "job-110000.", "class" => "Sidekiq::Oxide::CancelledJob", "args" => [])

@@ -60,6 +60,16 @@ RSpec.describe "A job that is removed before it runs" do
     end
   end
 
+  it "is seen by another gem's patches as the command discards it" do
+    jids = client("[tied_job(1, 60), tied_job(2, 60)].map(&:jid)", setup: helpers)
+    %w[retry dead].each { redis.call("ZADD", _1, 1e10, redis.call("ZPOPMIN", "schedule").flatten.first) }
+    redis.call("ZADD", "dead", 1, "not JSON")
+    app = "#{fixture("jobs")}#{fixture("stand_ins/api_patches")}ApiPatches.wrapped; at_exit { note('seen', ApiPatches::SEEN) }"
+    discard = command("discard", "--all", "--yes", "-r", write("app.rb", app)).tap(&:wait)
+    expect(discard.log).to include "Discarded 2 jobs", "1 job that could not be", "raised JSON::ParserError"
+    expect([ids("seen").flatten.sort, own_keys.grep(/:unique:|batches:open/)]).to eq [jids.sort, []]
+  end
+
   it "does not run if it goes while the scheduler has it in the client middleware" do
     client("%w[delete kill cancel clear].each { Quick.perform_in(60, _1) }")
     make_due("schedule")

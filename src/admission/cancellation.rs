@@ -32,6 +32,9 @@ pub const SEARCH_SCRIPT: &str = wait_list_source!(
     "lua/cancel.lua"
 );
 
+/// An operator who retries a job overrules the cancellations up to the time in this field.
+const UNCANCELLED: &str = "oxide_uncancelled";
+
 /// How each key that can hold one of a job's ids ends.
 const ID_KEY_END: &[u8] = b"id\":";
 
@@ -76,7 +79,10 @@ impl Cancellations {
     pub fn include(&self, payload: &[u8]) -> bool {
         !self.times.is_empty()
             && texts_like_ids(payload).any(|text| self.times.contains_key(text))
-            && ids(payload).iter().any(|id| self.times.contains_key(id.as_bytes()))
+            && Payload::read(payload).is_some_and(|job| {
+                let overruled = job.get(UNCANCELLED).unwrap_or(0);
+                ids(&job).iter().filter_map(|id| self.times.get(id.as_bytes())).any(|at| *at > overruled)
+            })
     }
 }
 
@@ -89,8 +95,7 @@ fn texts_like_ids(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// The same ones as in `lua/cancel.lua`, which says why a job has several.
-fn ids(payload: &[u8]) -> Vec<String> {
-    let Some(job) = Payload::read(payload) else { return Vec::new() };
+fn ids(job: &Payload) -> Vec<String> {
     let wrapped = job.get::<IgnoredAny>("wrapped").and_then(|_| job.get::<(ActiveJob,)>("args"));
     let of_active_job = wrapped.into_iter().flat_map(|(job,)| [job.job_id, job.provider_job_id]);
     [job.get("jid")].into_iter().chain(of_active_job).flatten().collect()
@@ -121,6 +126,16 @@ mod tests {
         ] {
             assert_eq!(cancellations.include(payload.as_bytes()), is_cancelled, "{payload}");
         }
+    }
+
+    #[test]
+    fn a_retry_by_hand_overrules_only_earlier_cancellations() {
+        let applies = |at| {
+            let mut cancellations = Cancellations::default();
+            cancellations.add(b"x".to_vec(), at);
+            cancellations.include(br#"{"jid":"x","oxide_uncancelled":5}"#)
+        };
+        assert_eq!([4, 5, 6].map(applies), [false, false, true]);
     }
 
     #[test]

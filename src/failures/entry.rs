@@ -34,9 +34,11 @@ impl Entry {
         (times.clone().reduce(f64::min), times.reduce(f64::max))
     }
 
-    /// Sidekiq takes one off the count, so that a retry by hand uses up none of the job's own.
+    /// Sidekiq takes one off the count, so that a retry by hand uses up none of the job's own. `None` if Ruby must
+    /// push it, as for a job whose deadline is to be lifted.
     pub fn with_retry_given_back(&self) -> Option<Vec<u8>> {
-        let (job, mut bytes) = (Payload::read(&self.bytes)?, self.bytes.clone());
+        let (job, mut bytes) =
+            (Payload::read(&self.bytes).filter(|job| job.span("expires_in").is_none())?, self.bytes.clone());
         if let Some(span) = job.span("retry_count") {
             bytes.splice(span, job.get::<i64>("retry_count")?.checked_sub(1)?.to_string().into_bytes());
         }

@@ -112,6 +112,11 @@ impl Selection {
         Ok(discarded.into_iter().filter(|entry| entry.set == Set::Retry).map(|entry| entry.bytes).collect())
     }
 
+    /// The next page, as each entry's set and bytes, for a caller that removes them itself.
+    pub fn read_next(&mut self, pool: &Pool, waker: &Waker) -> Result<Vec<(&'static str, Vec<u8>)>> {
+        Ok(self.next_page(pool, waker)?.into_iter().map(|entry| (entry.set.key(), entry.bytes)).collect())
+    }
+
     /// Retries the next page. Returns the entries that Sidekiq's client must push, claimed for [`Self::commit`].
     pub fn retry_next(&mut self, pool: &Pool, settings: &SchedulerSettings, waker: &Waker) -> Result<Vec<Vec<u8>>> {
         if self.for_ruby.is_empty() {

@@ -46,6 +46,11 @@ impl Fetcher {
         answered.then(|| state.ledger.has_confirmed(mark))
     }
 
+    /// After [`Self::await_settlement`], whether Redis has refused the job's destination. It is sent again later.
+    pub fn is_unsettled(&self, token: u64) -> bool {
+        self.state.lock().ledger.is_unsettled(token)
+    }
+
     /// The wait list whose slots the job holds.
     pub fn wait_list(&self, token: u64) -> Option<String> {
         self.state.lock().wait_lists.of_job(token).map(Into::into)

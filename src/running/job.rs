@@ -58,7 +58,7 @@ impl RunningJob {
     /// Whether it goes by this id, in any of the ways that a cancellation names a job.
     pub(super) fn has_id(&self, id: &str) -> bool {
         let mut only_this = Cancellations::default();
-        only_this.add(id.into(), 0);
+        only_this.add(id.into(), u64::MAX);
         self.is_among(&only_this)
     }
 

@@ -111,6 +111,11 @@ impl Ledger {
         self.confirmed >= mark
     }
 
+    /// Whether the job has ended here, and Redis has yet to accept that.
+    pub fn is_unsettled(&self, token: u64) -> bool {
+        self.outbox.iter().chain(&self.held).any(|settlement| settlement.token() == Some(token))
+    }
+
     pub fn resend_held(&mut self) {
         self.resent += self.held.len();
         self.outbox.append(&mut self.held);

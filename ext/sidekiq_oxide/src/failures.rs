@@ -32,6 +32,11 @@ impl Selection {
         ruby.ary_try_from_iter(discarded.iter().map(|entry| convert::payload(ruby, entry)))
     }
 
+    fn read_next(ruby: &Ruby, this: &Self, pool: &Pool) -> Result<RArray, Error> {
+        let page = this.step(ruby, pool, failures::Selection::read_next)?;
+        ruby.ary_try_from_iter(page.iter().map(|(set, entry)| Ok((*set, convert::payload(ruby, entry)?))))
+    }
+
     fn retry_next(ruby: &Ruby, this: &Self, pool: &Pool, settings: String) -> Result<RArray, Error> {
         let settings: SchedulerSettings = from_json(ruby, &settings)?;
         let claimed = this.step(ruby, pool, |selection, pool, waker| selection.retry_next(pool, &settings, waker))?;
@@ -69,6 +74,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("find", function!(Selection::find, 2))?;
     class.define_method("tally", method!(Selection::tally, 0))?;
     class.define_method("discard_next", method!(Selection::discard_next, 1))?;
+    class.define_method("read_next", method!(Selection::read_next, 1))?;
     class.define_method("retry_next", method!(Selection::retry_next, 2))?;
     class.define_method("commit", method!(Selection::commit, 2))
 }

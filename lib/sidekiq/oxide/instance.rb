@@ -74,6 +74,16 @@ module Sidekiq
         Offload.call { yield pool }
       end
 
+      # The same, on the Redis that Sidekiq's API would use: inside `Sidekiq::Client.via`, that pool's.
+      def with_pool_via(&)
+        via = Thread.current[:sidekiq_redis_pool] or return with_pool(&)
+        settings = RedisSettings.new(redis: via.with(&:config))
+        dump = settings.dump
+        pool = @lock.synchronize { (@via_pools ||= {})[settings.address] ||= Native::Pool.new(process, dump) }
+        pool.update(dump)
+        Offload.call { yield pool }
+      end
+
       def status = JSON.parse(with_pool(&:status))
 
       # Logs what the core has to say. A worker has a thread for that; any other process does it in passing.

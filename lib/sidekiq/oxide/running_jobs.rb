@@ -19,7 +19,7 @@ module Sidekiq
         end
 
         # Whether a running job was found. It ends a little later; see `src/running/escalation.rs`.
-        def cancel(jid) = !Setup.testing? && Instance.current.with_pool { |pool| pool.cancel_running_job(jid) }
+        def cancel(jid) = !Setup.testing? && Instance.current.with_pool_via { |pool| pool.cancel_running_job(jid) }
       end
     end
     private_constant :RunningJobs

@@ -1,5 +1,5 @@
 -- Removes the entries in ARGV[2..], and ends their jobs. It stops early to stay short, and gives no verdict for the rest.
-local steps_left = 500
+local steps_left = 1000
 for i = 2, #ARGV do
   local entry = ARGV[i]
   local verdict = obstacle(entry)

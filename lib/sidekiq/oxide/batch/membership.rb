@@ -7,8 +7,8 @@ module Sidekiq
       KEY = "oxide_batch"
       CALLBACK = "oxide_callback"
       # A job with any other outcome has not had its attempt.
-      STATES = { succeeded: :succeeded, continued: :succeeded, skipped: :succeeded,
-                 retried: :retrying, dead: :dead, discarded: :dead, cancelled: :dead }.freeze
+      STATES = { succeeded: :succeeded, continued: :succeeded, retried: :retrying,
+                 skipped: :dead, dead: :dead, discarded: :dead, cancelled: :dead }.freeze
 
       class << self
         # Sidekiq logs "bid" with each job. Another gem's batches would take it for one of their own.

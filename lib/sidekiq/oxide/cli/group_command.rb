@@ -63,13 +63,17 @@ module Sidekiq
           raise
         end
 
+        def why_kept(result)
+          "that could not be #{verb == "retry" ? "pushed" : "deleted"}: #{printable(result.problem)}"
+        end
+
         def report(result)
           puts "#{past_tense} #{jobs(result.done)}"
           puts "Stopped by client middleware, and so deleted: #{jobs(result.dropped)}" if result.dropped.positive?
           puts "Had left the set meanwhile: #{jobs(result.gone)}" if result.gone.positive?
           left = []
           left << "#{jobs(result.held)} that another process is about to push" if result.held.positive?
-          left << "#{jobs(result.kept)} that could not be pushed: #{printable(result.problem)}" if result.kept.positive?
+          left << "#{jobs(result.kept)} #{why_kept(result)}" if result.kept.positive?
           raise Error, "left in place: #{left.join(", and ")}" if left.any?
         end
       end

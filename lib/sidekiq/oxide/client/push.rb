@@ -4,6 +4,7 @@ require_relative "push_recording"
 require_relative "../batch/jobs_block"
 require_relative "../ending"
 require_relative "../job_waiter/tracking"
+require_relative "../operator_retry"
 require_relative "../reliable_push/push"
 require_relative "../unique/push"
 
@@ -12,7 +13,7 @@ module Sidekiq
     # The one path that jobs take from the client middleware to Redis, whoever pushes them.
     module Push
       # What a job's successor takes over from it.
-      PASSED_ON = [Tracking::KEY, UniqueLock::KEY, BatchMembership::KEY, Ending::Copies::KEY].freeze
+      PASSED_ON = [Tracking::KEY, UniqueLock::KEY, BatchMembership::KEY, Ending::Copies::KEY, OperatorRetry::KEY].freeze
 
       class << self
         # The block writes the jobs that it is given.

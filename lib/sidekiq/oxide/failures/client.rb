@@ -15,7 +15,9 @@ module Sidekiq
 
         def initialize(config)
           Patches.install_in_client
-          @settings = JSON.generate(Scheduler.new(config).settings)
+          @retry = OperatorRetry.new
+          settings = Scheduler.new(config).settings
+          @settings = JSON.generate(@retry.changes_every_job? ? settings.merge(through_ruby: true) : settings)
           @client = Sidekiq::Client.new(config:)
         end
 
@@ -24,8 +26,7 @@ module Sidekiq
           job = Sidekiq.load_json(entry)
           raise ArgumentError, "it is not a job" unless job.is_a?(Hash)
 
-          job["retry_count"] -= 1 if job["retry_count"]
-          record_push(job)
+          record_push(@retry.retried(job))
         rescue StandardError => e
           @problem ||= describe(e)
           nil

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "api_discard"
 require_relative "client"
 require_relative "../plugins/removed_jobs"
 
@@ -8,7 +9,7 @@ module Sidekiq
     module Failures
       # What became of a selection's jobs. `done` were retried or discarded, `dropped` were stopped by client
       # middleware, and `gone` had left their set. Still there are `held`, which another process has claimed, and
-      # `kept`, which could not be pushed, one of them for the reason in `problem`.
+      # `kept`, which could not be pushed or deleted, one of them for the reason in `problem`.
       Result = Data.define(:done, :dropped, :gone, :held, :kept, :problem)
 
       # The entries that matched a filter at one moment. It is retried or discarded once.
@@ -39,10 +40,22 @@ module Sidekiq
         end
 
         def discard(&progress)
+          return discard_through_api(&progress) if ApiDiscard.wanted?
+
           in_steps(progress) { RemovedJobs.settle_payloads(Instance.current.with_pool { @native.discard_next(_1) }) }
         end
 
         private
+
+        def discard_through_api
+          api = ApiDiscard.new
+          until tally["finished"]
+            yield api.done + api.kept if block_given?
+            RemovedJobs.settle_payloads(api.call(Instance.current.with_pool { @native.read_next(_1) }))
+          end
+          gone = size - api.done - api.kept
+          Result.new(done: api.done, dropped: 0, gone:, held: 0, kept: api.kept, problem: api.problem)
+        end
 
         def tally = JSON.parse(@native.tally)
 

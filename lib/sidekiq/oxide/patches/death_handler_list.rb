@@ -26,9 +26,9 @@ module Sidekiq
 
           execution.finish(:discarded)
           # Past the shutdown deadline the job goes back to its queue, and has not died as Sidekiq thinks.
-          return if !execution.await_settlement || execution.outcome == :returned || execution.buried?
+          return if execution.outcome == :returned || execution.buried?
 
-          DeathHandlers.call(handler, job, error, Sidekiq.default_configuration)
+          execution.once_settled { DeathHandlers.call(handler, job, error, Sidekiq.default_configuration) }
         end
       end
     end

@@ -5,6 +5,7 @@ require "sidekiq/api"
 require_relative "beneath"
 require_relative "../ending"
 require_relative "../limits/waiting_jobs"
+require_relative "../operator_retry"
 require_relative "../queued_jobs"
 
 module Sidekiq
@@ -15,13 +16,15 @@ module Sidekiq
         class << self
           def patches
             all = [[Sidekiq::Queue, Queue], [Sidekiq::JobRecord, JobRecord], [Sidekiq::JobSet, JobSet],
-                   [Sidekiq::DeadSet, DeadSet]]
+                   [Sidekiq::DeadSet, DeadSet], [SortedEntry, Retrying]]
             all << [Sidekiq::JobSet, Popping] if Sidekiq::JobSet.method_defined?(:pop_each)
             all << (Sidekiq::JobSet.method_defined?(:remove_job) ? [Sidekiq::JobSet, Taking] : [SortedEntry, OwnTaking])
           end
 
           # A record that was made from a hash has no payload to look for.
           def handles?(payload) = ClientMiddleware.installed? && payload.is_a?(String)
+
+          def failed_jobs?(set) = ClientMiddleware.installed? && %w[retry dead].include?(set.name)
         end
 
         module Queue
@@ -53,6 +56,12 @@ module Sidekiq
           end
           alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
 
+          def schedule(timestamp, job)
+            is_ours = ClientMiddleware.installed? && job.is_a?(Hash)
+            copies = Ending::Copies.among([job.dup], Sidekiq.redis_pool, Execution.current) if is_ours
+            Ending::Copies.note(copies, Sidekiq.redis_pool) { super(timestamp, copies&.first || job) }
+          end
+
           def delete_by_value(name, value)
             Removal.handles?(value) ? Ending.remove_entry(name, value).tap { @_size -= 1 } : super
           end
@@ -68,6 +77,27 @@ module Sidekiq
             return super unless ClientMiddleware.installed?
 
             size.times { break unless Ending.pop_entry(name, &) }
+          end
+
+          def retry_all
+            return super unless Removal.failed_jobs?(self)
+
+            operator = OperatorRetry.new
+            client = Sidekiq::Client.new
+            pop_each { |entry, _score| client.push(operator.retried(Sidekiq.load_json(entry))) }
+          end
+        end
+
+        module Retrying
+          def retry = Removal.failed_jobs?(parent) ? oxide_push_as(:retried) : super
+
+          def add_to_queue = Removal.failed_jobs?(parent) ? oxide_push_as(:overruled) : super
+
+          private
+
+          def oxide_push_as(change)
+            operator = OperatorRetry.new
+            remove_job { |entry| Sidekiq::Client.push(operator.public_send(change, Sidekiq.load_json(entry))) }
           end
         end
 

@@ -74,7 +74,7 @@ module Sidekiq
       ensure
         # The thread's next job may push a twin of this one.
         await_settlement if @has_lock
-        @burial.call_handlers(@server.config) if @burial && await_settlement
+        once_settled { @burial.call_handlers(@server.config) } if @burial
         tell_other_gems if @outcome == :cancelled
         # An execution that has waited for its job is old to the GC, and would keep a large payload until a major run.
         @job = @job_hash = @instance = nil
@@ -111,6 +111,9 @@ module Sidekiq
       # A handler may be slow or kill the process, so each is called only after this. False if the process has stopped
       # first: the job is then back in its queue, or will be recovered.
       def await_settlement = fetcher.await_settlement(@mark)
+
+      # The same, for a death handler. It is called later if Redis has refused the dead entry.
+      def once_settled(&) = (@server.refused_deaths.once_accepted(@token, &) if await_settlement)
 
       def queue = "queue:#{queue_name}"
 

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "burial"
+require_relative "refused_deaths"
 require_relative "scheduler"
 require_relative "service"
 require_relative "time_slice"
@@ -16,7 +17,7 @@ module Sidekiq
       WATCH_INTERVAL = 1
       REDIS_SETTINGS_LIFE = 10
 
-      attr_reader :config, :process, :worker, :fetcher, :classifier, :watchdog, :candidacy
+      attr_reader :config, :process, :worker, :fetcher, :classifier, :watchdog, :candidacy, :refused_deaths
 
       def initialize(config, identity:, fetchers:, scheduler:, cron:)
         @config = config
@@ -69,6 +70,7 @@ module Sidekiq
         @pollers.each(&:join) unless @worker.cut_off?
         @worker.stop(@process)
         @watch.tap(&:stop).join
+        @refused_deaths.catch_up
         @watchdog.stop
         @time_slice.stop
         Instance.current.server = nil
@@ -82,6 +84,7 @@ module Sidekiq
       def start(identity)
         @worker = start_worker(identity)
         @fetcher = @worker.fetcher
+        @refused_deaths = RefusedDeaths.new(@fetcher)
         @watchdog = Watchdog.new(@worker.watchdog) { @managers }
         @fetchers.each_with_index { |fetch, position| fetch.attach(@fetcher, position) }
         @classifier = Classifier.new(config, @fetcher) if @fetchers.any?
@@ -92,8 +95,7 @@ module Sidekiq
       end
 
       def start_worker(identity)
-        @redis = Instance.current.redis_settings.to_h
-        @redis_read = Clock.monotonic
+        @redis = read_redis_settings
         json = JSON.generate(identity:, redis: @redis, fetch: fetch_settings, dead_set: dead_set_limits,
                              scheduler: @scheduler&.settings, cron: @cron&.settings, endpoint: settings.endpoint,
                              stuck_after: settings.stuck_after || nil)
@@ -118,6 +120,7 @@ module Sidekiq
         Report.events(@process, WATCH_INTERVAL)
         Instance.current.redis_pools&.follow(@worker.master_generation)
         replace_dead_processors
+        @refused_deaths.catch_up
         @worker.count_restart(:cron) if @cron.respond_to?(:revive) && @cron.revive
         settings_life = @worker.cut_off? ? WATCH_INTERVAL : REDIS_SETTINGS_LIFE
         refresh_redis_settings if Clock.monotonic - @redis_read >= settings_life
@@ -130,10 +133,11 @@ module Sidekiq
         @worker.processors_failing = "a capsule has lost threads, and cannot start new ones (#{e.message})"
       end
 
+      def read_redis_settings = Instance.current.redis_settings.tap { @redis_read = Clock.monotonic }.to_h
+
       # A callable password or a certificate may have changed.
       def refresh_redis_settings
-        @redis_read = Clock.monotonic
-        fresh = Instance.current.redis_settings.to_h
+        fresh = read_redis_settings
         @worker.update_redis(JSON.generate(@redis = fresh)) unless fresh == @redis
       end
     end
