@@ -168,14 +168,12 @@ RSpec.describe "The supervisor" do
       expect(entries("dead").map { _1["class"] }).to eq %w[Glutton]
     end
 
-    it "replaces a worker that hangs as it boots, and is not live until one has booted" do
+    it "replaces a worker that hangs as it boots" do
       supervisor = launch_supervisor("-t", 1, processes: 1, max_memory: 1000, metrics_port: port, setup: "config.on(:startup) { await_gate }")
       supervisor.await(/Killing worker \d+, which has not booted after/)
-      eventually { get("/livez").body == "workers hang as they boot\n" }
       open_gate
       push("Quick", 1)
       await_events("done")
-      eventually { get("/livez").code == "200" }
       expect(metrics['oxide_supervised_worker_exits_total{cause="stuck"}']).to eq 1
     end
 

@@ -31,6 +31,8 @@ enum Phase {
 pub(super) struct Child {
     pub pid: Pid,
     pub slot: usize,
+    /// How long it may take to boot.
+    pub boot_time: Duration,
     pub metrics: WorkerMetrics,
     /// Whether it has yet to answer a request for its metrics.
     pub owes_metrics: bool,
@@ -41,8 +43,6 @@ pub(super) struct Child {
     status: Status,
     last_heard: Option<Instant>,
     forked: Instant,
-    /// How long it may take to boot.
-    boot_time: Duration,
     booted: Option<Instant>,
     has_waited_for_room: bool,
     registration: Option<Registration>,

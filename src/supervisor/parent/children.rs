@@ -20,7 +20,7 @@ pub(super) struct Children {
     exits: Tally,
     is_quiet: bool,
     slowest_boot: Duration,
-    /// From a boot that has hung until some worker takes jobs.
+    /// From a boot that has hung though it had extra time, until some worker takes jobs.
     cannot_boot: bool,
     diagnostics: Arc<Diagnostics>,
 }
@@ -80,7 +80,9 @@ impl Children {
             self.all[index].advance(exit_time, is_needed, &self.diagnostics);
         }
         self.slowest_boot = self.all.iter().filter_map(Child::time_to_boot).fold(self.slowest_boot, Duration::max);
-        self.cannot_boot = self.booted() == 0 && (self.cannot_boot || self.all.iter().any(Child::hung_at_boot));
+        // A restart at the first hang would take the next try, with its longer time, from an app that boots slowly.
+        let hung_again = |child: &Child| child.hung_at_boot() && child.boot_time > exit_time;
+        self.cannot_boot = self.booted() == 0 && (self.cannot_boot || self.all.iter().any(hung_again));
     }
 
     pub fn signal(&mut self, signal: Signal) {
@@ -179,4 +181,29 @@ impl Pages for Children {
 
 fn about(child: &Child, problem: &str) -> String {
     format!("worker {}: {problem}", child.pid.as_raw_pid())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+    use std::process::Command;
+
+    use rustix::process::Pid;
+
+    use super::*;
+
+    #[test]
+    fn a_boot_that_hangs_is_killed_and_fails_the_probe_only_after_extra_time() {
+        let (mut children, exit_time) = (Children::new(&Arc::default()), Duration::from_nanos(1));
+        for (boot_time, is_live) in [(exit_time, true), (exit_time * 2, false)] {
+            let mut process = Command::new("sleep").arg("60").spawn().unwrap();
+            let (socket, _theirs) = UnixStream::pair().unwrap();
+            children.add(Child::new(Pid::from_child(&process), 0, socket, boot_time), None);
+            while !children.iter().all(Child::hung_at_boot) {
+                children.advance(exit_time, true);
+            }
+            assert!(!process.wait().unwrap().success());
+            assert_eq!(children.not_live().is_none(), is_live);
+        }
+    }
 }
