@@ -24,12 +24,42 @@ RSpec.describe "A job with encrypt: true" do
     @resources.grep(Child).each { expect(_1.log).not_to include("973108642597", keys[1]) }
   end
 
-  it "is stored in clear by stock, and by the gem without keys, which warns once for each class" do
-    pushes = "class Plain; include Sidekiq::Job; sidekiq_options encrypt: true; end; 3.times { Plain.perform_async(1, 'card') }"
-    script(pushes, oxide: false)
-    log = start_script(pushes).tap { finish(_1) }.log
-    expect(queued.map { _1.except("jid", "created_at", "enqueued_at") }).to have_attributes(size: 6, uniq: have_attributes(size: 1))
-    expect(log.scan("Plain has encrypt: true, but encryption_keys is not set").size).to eq 1
+  { "on" => {}, "off" => { "SIDEKIQ_OXIDE_ENABLED" => "false" } }.each do |state, env|
+    it "is refused without keys, unless it is stored already, with the gem #{state}" do
+      script("Quick.set(encrypt: true).perform_in(600, 'stored')", oxide: false)
+      script("Sidekiq::ScheduledSet.new.each(&:add_to_queue); nil", env:)
+      errors = client(<<~RUBY, versions: [], env:)
+        [-> { Secretive.perform_async(1, SECRET) }, -> { Secretive.perform_bulk([[1, SECRET]]) }, -> { ActiveConsuming.perform_later(SECRET) },
+         -> { Sidekiq::Client.push("class" => "Secretive", "args" => [1, SECRET]) }].map { _1.call rescue $!.inspect }
+      RUBY
+      expect(errors).to all(match(/ConfigurationError: .* has encrypt: true, but encryption_keys is not set/))
+      expect(queued_ids).to eq ["stored"]
+    end
+  end
+
+  it "is refused without keys as a process's first push" do
+    expect(script("Quick.set(encrypt: true).perform_async(1) rescue $!.class.name")).to eq "Sidekiq::Oxide::ConfigurationError"
+  end
+
+  it "goes through retry_on on a worker without keys, if it was stored in clear" do
+    script("ActiveSecretive.perform_later('a', pin: 1) && nil", setup: "def (Object).sidekiq_limit(**) = nil\n#{setup}", oxide: false)
+    worker(versions: [])
+    await_events("start", 2)
+  end
+
+  it "has its own argument encrypted wherever client middleware moves it" do
+    stored = client(<<~RUBY)
+      config.client_middleware.prepend(Class.new { def call(_, job, *) = $change.call(job) && yield })
+      [->(job) { job["args"].unshift("t") }, ->(job) { job["args"] = JSON.parse(JSON.generate(job["args"] + ["t"])) },
+       ->(job) { job["copy"] = job["args"] }].each { ($change = _1) && Secretive.perform_async(1, SECRET) }
+      $change = ->(job) { job["args"] << "t" }
+      Secretive.perform_async
+      $change = ->(job) { job["args"] = [job["args"].last.to_a, "t", "t"] }
+      Secretive.perform_async(SECRET) rescue [*Sidekiq::Queue.new.map { Sidekiq::Oxide.decrypted_args(_1.item) }.reverse, $!.message]
+    RUBY
+    expect(stored).to match [["t", 1, secret], [1, secret, "t"], [1, secret], ["t"], /not known which one to encrypt/]
+    expect(queued_ids.last).to eq "t"
+    expect(queued.to_json).not_to include "973108642597"
   end
 
   it "reaches perform by every kind of push, and Redis by none" do
@@ -50,10 +80,10 @@ RSpec.describe "A job with encrypt: true" do
 
   it "keeps its secret out of retries, the dead set, logs, spans and handlers, and is encrypted once" do
     monitor = watch_redis
-    process = worker("-v", log_args: true, env: { "OTEL_TRACES_EXPORTER" => "console" })
+    process = worker("-v", log_args: true, env: { "OTEL_TRACES_EXPORTER" => "console", "SIDEKIQ_OXIDE_TRACING" => "true" })
     client("Secretive.set(retry: 1, backtrace: true).perform_async('fail', SECRET)")
     first = eventually { entries("retry").first }
-    expect(first).to include("error_class" => "KeyError", "error_message" => 'refused "[encrypted data]"')
+    expect(first).to include("error_class" => "KeyError", "error_message" => start_with("oxide:encrypted:v1:1:"))
     make_due("retry")
     expect(await_events("exhausted").first["id"]).to eq ["fail", secret]
     expect(eventually { entries("dead").first }["args"]).to eq first["args"]
@@ -131,11 +161,16 @@ RSpec.describe "A job with encrypt: true" do
     end
   end
 
-  it "goes to the dead set for a missing key also when a plugin's fetcher took it" do
-    jid = client("Secretive.set(retry: false).perform_async(1, SECRET)")
-    start_worker(setup: "#{setup}#{fixture("stand_ins")}StandIns.fetch_class")
-    await_events("death")
-    expect([events("their_fetch").size, entries("dead")]).to match [1, [include("jid" => jid, "error_class" => "Sidekiq::Oxide::DecryptionError")]]
+  { "under a plugin's fetcher" => ["StandIns.fetch_class", {}], "with the gem off" => ["", { enabled: false }] }.each do |where, (plugin, settings)|
+    it "goes to the dead set for a missing key #{where}, once Redis takes it" do
+      jids = client("[{ retry: false }, { retry: 0, dead: false }].map { Secretive.set(_1).perform_async(1, SECRET) } << Discarding.perform_async(1, SECRET)")
+      redis.call("SET", "dead", "of the wrong type")
+      start_worker("-c", 1, setup: "#{setup}#{fixture("stand_ins")}#{plugin}", **settings).await("waits for Redis to bury it")
+      redis.call("DEL", "dead")
+      await_events("death", 3)
+      expect(entries("dead").map { _1.values_at("jid", "error_class") }).to match_array(jids.product(["Sidekiq::Oxide::DecryptionError"]))
+      expect([events("their_fetch").size, events("start")]).to eq [plugin.empty? ? 0 : 3, []]
+    end
   end
 
   it "is kept, and does not run, with a changed ciphertext or on a worker without keys" do
@@ -174,14 +209,6 @@ RSpec.describe "A job with encrypt: true" do
     expect(queued.to_json).not_to include card.to_json
   end
 
-  it "masks a value that the job has taken out of its hash" do
-    monitor = watch_redis
-    client("Consuming.perform_async(SECRET); ActiveConsuming.perform_later(SECRET) && nil")
-    worker.tap { eventually { entries("retry").size == 2 } }.stop
-    expect(entries("retry").map { _1["error_message"] }).to all(end_with('"[encrypted data]"'))
-    expect_no_secret(monitor)
-  end
-
   it "stays out of Active Job's log when encrypting is the default of all jobs" do
     default = "Sidekiq.default_job_options = { encrypt: true }; class ByDefault < ActiveJob::Base; def perform(card) = Integer(card); end"
     monitor = watch_redis
@@ -190,7 +217,7 @@ RSpec.describe "A job with encrypt: true" do
     expect_no_secret(monitor)
   end
 
-  it "is masked in the error of a push that strict_args refuses" do
+  it "is encrypted in the error of a push that strict_args refuses" do
     messages = client(<<~RUBY)
       [Class.new(Hash).new.update(SECRET), Struct.new(:card).new(SECRET["card"])].flat_map do |unsafe|
         [-> { Secretive.perform_async(1, unsafe) }, -> { Secretive.perform_bulk([[1, unsafe]]) }].map do |push|

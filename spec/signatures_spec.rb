@@ -24,6 +24,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
         tracker = use_waiters
         [use_limiters, use_pauses, use_job_options]
         Secretive.jobs.each { Oxide.decrypted_args(_1) }
+        Oxide.decrypted_message("plain")
         drain
         [read_batches(*batches), misuse_batches(batches.first), read_result(tracker)]
         Oxide.configure { _1.enabled = false }

@@ -77,6 +77,13 @@ module Sidekiq
       # @return [Array]
       def decrypted_args(job) = Encryption.decrypted_args(job)
 
+      # The text with each encrypted error message in it opened. Other text is left as it is.
+      #
+      # @param text [String] a job's `"error_message"`, an error's `message`, or a line of a log
+      # @raise [DecryptionError]
+      # @return [String]
+      def decrypted_message(text) = Encryption.decrypted_message(text)
+
       # Registers, adds and controls cron entries.
       #
       # @yieldparam cron [CronManager]

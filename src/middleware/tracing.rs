@@ -6,6 +6,7 @@ use opentelemetry::KeyValue;
 use opentelemetry::trace::{Link as SpanLink, Span as _, SpanContext, SpanKind, Status};
 
 use super::{Ending, Exception, Link, PushResult};
+use crate::encryption;
 use crate::job::{Edits, Field, Job};
 use crate::runtime::clock;
 use crate::telemetry::traces::{Span, Traces, context, shortened};
@@ -22,6 +23,8 @@ const CALLBACK: &str = "oxide_callback";
 const LONGEST_TRACE_IN_WINDOWS: f64 = 10.0;
 const LONGEST_NAME: usize = 256;
 const LONGEST_MESSAGE: usize = 1024;
+/// An encrypted message that is cut cannot be opened, so its plain text was cut to fit in this.
+const LONGEST_CIPHERTEXT: usize = 8192;
 const LONGEST_BACKTRACE: usize = 8192;
 const LONGEST_BAGGAGE: usize = 8192;
 
@@ -160,7 +163,8 @@ fn carrier(
 }
 
 fn record(span: &mut Span, exception: &Exception) {
-    let (class, message) = (shortened(&exception.class, LONGEST_NAME), shortened(&exception.message, LONGEST_MESSAGE));
+    let longest = if exception.message.starts_with(encryption::PREFIX) { LONGEST_CIPHERTEXT } else { LONGEST_MESSAGE };
+    let (class, message) = (shortened(&exception.class, LONGEST_NAME), shortened(&exception.message, longest));
     span.set_attribute(KeyValue::new("error.type", class.clone()));
     span.set_status(Status::error(message.clone()));
     let details = vec![

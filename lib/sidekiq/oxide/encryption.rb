@@ -2,91 +2,120 @@
 
 require_relative "encryption/active_job"
 require_relative "encryption/arguments"
-require_relative "encryption/masking"
+require_relative "encryption/cron_entry"
+require_relative "encryption/hooks"
 require_relative "encryption/middleware"
+require_relative "encryption/push_step"
+require_relative "encryption/sealed_error"
 
 module Sidekiq
   module Oxide
-    # `sidekiq_options encrypt: true`. It is the last step of a push, so that a unique lock is named by the plain text.
+    # `sidekiq_options encrypt: true`. This holds the keys. What to encrypt, and when, is in encryption/.
     module Encryption
-      MOST_WARNINGS = 1000
+      # Finds one inside other text.
+      CIPHERTEXT = %r{#{Native::Keyring::PREFIX}v\d+:\d+:[A-Za-z0-9+/]+={0,2}}
 
-      @keyring = nil
-      @warned = {}
+      @keyring = @oldest_key = @declared = nil
 
       class << self
         # Keys apply with `enabled` false too: that switch must not store a secret or give `perform` a ciphertext.
         def configure(keys, enabled:)
           @keyring = (Native::Keyring.new(keys) if keys&.any?)
+          @oldest_key = (Native::Keyring.new(keys.slice(keys.keys.min)) if @keyring)
           chain = Sidekiq.default_configuration.server_middleware
-          @keyring && !enabled ? chain.prepend(DecryptionMiddleware) : chain.remove(DecryptionMiddleware)
+          (@keyring || @declared) && !enabled ? chain.prepend(DecryptionMiddleware) : chain.remove(DecryptionMiddleware)
           return unless @keyring
 
           Patches.install_in_client
-          EncryptedActiveJob.install
+          Hooks.install_in_gems
+        end
+
+        # A class has the option, so even a process with the gem off and no keys must fail closed.
+        def note_declaration
+          @declared = true
+          Hooks.install_in_client
         end
 
         # Sidekiq Enterprise has an option of the same name.
         def displaced? = defined?(Sidekiq::Enterprise)
 
+        # Under Sidekiq::Testing nothing is stored or reported, and a test must see its own values and errors.
+        def active? = !@keyring.nil? && !Setup.testing?
+
         def wanted_by?(job) = job["encrypt"] && !displaced?
+
+        # `get_sidekiq_options` would fix the defaults as the class's own, though the app may not have set them yet.
+        def wanted_by_class?(job_class)
+          job_class.respond_to?(:sidekiq_options_hash) &&
+            wanted_by?(job_class.sidekiq_options_hash || Sidekiq.default_job_options)
+        end
+
+        # A class that this process cannot load is the worker's concern.
+        def wanted_by_name?(name)
+          Object.const_defined?(name) && wanted_by_class?(Object.const_get(name))
+        rescue StandardError, ScriptError
+          false
+        end
 
         def applies_to?(job) = @keyring && wanted_by?(job)
 
-        def ciphertext(job) = (EncryptedArguments.ciphertext(job) if wanted_by?(job))
-
-        # The jobs as they are to be stored. One that is encrypted is a copy.
-        def encrypt(jobs)
-          return jobs if Setup.testing? || jobs.none? { |job| job["encrypt"] }
-
-          jobs.map { |job| in_clear?(job) ? encrypt_job(job) : job }
+        # Whether this code runs inside an encrypted job, or on a thread that one has started.
+        def inside_job?
+          execution = Execution.current
+          !execution.nil? && !execution.outcome && wanted_by?(execution.job_hash)
         end
 
-        def decrypt(job, ciphertext)
+        # The owner names what has the option.
+        def require_keys(owner)
+          return if @keyring
+
+          raise ConfigurationError, "sidekiq-oxide: #{owner} has encrypt: true, but encryption_keys is not set in " \
+                                    "this process, so its arguments cannot be stored"
+        end
+
+        def encrypt(value) = @keyring.encrypt(Sidekiq.dump_json([value]))
+
+        # The subject names it in an error.
+        def decrypt(ciphertext, subject)
           Sidekiq.load_json((@keyring || Native::Keyring.new({})).decrypt(ciphertext)).first
         rescue DecryptionError => e
-          name = "#{job["wrapped"] || job["class"]} job #{job["jid"]}"
-          raise DecryptionError, "#{name} cannot be decrypted, because #{e.message}", cause: nil
+          raise DecryptionError, "#{subject} cannot be decrypted, because #{e.message}", cause: nil
         end
+
+        def name_of(job) = "#{job["wrapped"] || job["class"]} job #{job["jid"]}"
+
+        def ciphertext(job) = (EncryptedArguments.ciphertext(job) if wanted_by?(job))
 
         def decrypted_args(job)
           ciphertext = ciphertext(job) or return job["args"]
 
-          EncryptedArguments.with_secret(job["args"], ciphertext, decrypt(job, ciphertext))
+          EncryptedArguments.decrypted(job["args"], ciphertext, name_of(job))
         end
+
+        # Middleware may have quoted one encrypted message in another.
+        def decrypted_message(text)
+          text.scrub.gsub(CIPHERTEXT) do |ciphertext|
+            value = decrypt(ciphertext, "the message")
+            value.is_a?(String) ? decrypted_message(value) : Sidekiq.dump_json(value)
+          end
+        end
+
+        # For a page, where a ciphertext would be cut short and tell nothing.
+        def shown_message(text)
+          text.is_a?(String) && text.b.start_with?(Native::Keyring::PREFIX) ? EncryptedArguments::PLACEHOLDER : text
+        end
+
+        # The error as it may be logged or traced for this job.
+        def sealed(job, error) = wanted_by?(job) ? SealedError.of(error) : error
 
         # Nil unless the job will be encrypted.
         def keyed_digest(job, text) = (@keyring.digest(text).unpack1("H*") if applies_to?(job))
 
-        private
-
-        # A job has its ciphertext if Sidekiq or the app pushes a stored one again, and this process may lack its key.
-        # But a new job's last argument may also be a user's text that only begins like one.
-        def in_clear?(job)
-          return false if !wanted_by?(job) || job["args"].empty?
-
-          ciphertext = EncryptedArguments.ciphertext(job) or return true
-          @keyring && Push.new_job?(job) && !ActiveJobSupport.data(job) && !Native::Keyring.well_formed?(ciphertext)
-        end
-
-        def encrypt_job(job)
-          return job.tap { warn_of_clear_text((job["wrapped"] || job["class"]).to_s) } unless @keyring
-
-          # Outside Rails, Active Job may have been loaded after the keys were set.
-          EncryptedActiveJob.install if job["wrapped"]
-          ciphertext = @keyring.encrypt(Sidekiq.dump_json([EncryptedArguments.secret(job)]))
-          job.merge("args" => EncryptedArguments.with_ciphertext(job, ciphertext))
-        end
-
-        def warn_of_clear_text(job_class)
-          return if @warned.key?(job_class) || @warned.size >= MOST_WARNINGS
-
-          @warned[job_class] = true
-          Report.warn("#{job_class} has encrypt: true, but encryption_keys is not set, so its arguments are stored " \
-                      "in clear")
-        end
+        # The same, but it does not change when a key is added.
+        def lasting_digest(job, text) = (@oldest_key.digest(text).unpack1("H*") if applies_to?(job))
       end
     end
+    Encryption::Hooks.install
     private_constant :Encryption
   end
 end

@@ -12,7 +12,11 @@ module Sidekiq
         # "groups", largest first, and how many jobs are "ungrouped" for lack of room. A group has "class", "error",
         # "count", "retry", "dead", "first_at", "last_at", and an "example" with "set", "score", "jid", "queue" and
         # "message".
-        def summary = until_answered { |pool| JSON.parse(pool.failures) }
+        def summary
+          until_answered { |pool| JSON.parse(pool.failures) }.tap do |summary|
+            summary["groups"].each { _1["example"]["message"] = Encryption.shown_message(_1["example"]["message"]) }
+          end
+        end
 
         # The jobs that match now. Names are a group's own, and nil matches any. With an earlier selection's
         # `last_failed_at` as `failed_until`, the jobs that have failed since are left out.

@@ -26,6 +26,7 @@ module Sidekiq
           return ClientMiddleware.uninstall unless configuration.enabled
 
           ClientMiddleware.install
+          Encryption::Hooks.install_in_client
           Tracing.displace_instrumentation if configuration.tracing
           Instance.current.follow_settings
         end

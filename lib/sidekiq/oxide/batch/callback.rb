@@ -15,7 +15,7 @@ module Sidekiq
         UNWANTED_OPTIONS = %w[unique_for unique_until expires_in].freeze
 
         # A callback whose queue may not be known yet.
-        Description = Data.define(:event, :target, :options) do
+        Description = Data.define(:event, :target, :options, :secret) do
           # As `add_callback` in `src/batch/lua/events.lua` takes it. Nil if client middleware drops the job.
           def entry(bid, queue)
             client = Sidekiq::Client.new
@@ -24,6 +24,7 @@ module Sidekiq
             return unless job
 
             job[BatchMembership::KEY] = "#{bid}:#{job["jid"]}"
+            job, = Encryption::PushStep.call([job])
             [event, [job["jid"], job["queue"], Sidekiq.dump_json(job), Compat.milliseconds?]]
           end
 
@@ -31,7 +32,7 @@ module Sidekiq
 
           def item(bid, queue)
             { "class" => Callback, "args" => [bid, event, target, options], "queue" => queue, "display_class" => target,
-              BatchMembership::CALLBACK => true, **trace_headers }
+              BatchMembership::CALLBACK => true, **trace_headers, **(secret ? { "encrypt" => true } : {}) }
           end
 
           # These make the callback's span link to the one that is open here.
@@ -48,10 +49,16 @@ module Sidekiq
           def describe(event, target, options)
             refuse "event", event, ":complete, :success, :death or :finish" unless EVENTS.include?(event.to_s)
             refuse "options", options.class, "a Hash" unless options.is_a?(Hash)
-            Description.new(event.to_s, target_name(target, "on_#{event}"), JSON.parse(JSON.generate(options)))
+            name = target_name(target, "on_#{event}")
+            Description.new(event.to_s, name, JSON.parse(JSON.generate(options)), secret?(name, options))
           end
 
           private
+
+          # An encrypted job may well pass its secret on in the options.
+          def secret?(name, options)
+            Encryption.wanted_by_name?(name[/[^#]+/]) || (options.any? && Encryption.active? && Encryption.inside_job?)
+          end
 
           def target_name(target, method)
             name = target.is_a?(Class) ? target.name : target

@@ -59,7 +59,7 @@ module Sidekiq
       def push(process, call, job, queue)
         pushed = yield
       rescue Exception => e # rubocop:disable Lint/RescueException -- The span must end, and it is raised on.
-        raised = Tracing.describe(e)
+        raised = Tracing.describe(Encryption.sealed(job, e))
         raise
       ensure
         rerouted_to = job["queue"].to_s unless job["queue"] == queue

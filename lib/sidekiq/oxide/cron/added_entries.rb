@@ -15,9 +15,10 @@ module Sidekiq
 
             entry = Entry.new(fields, name, sees_classes: true).tap(&:check)
             json = JSON.generate(fields)
-            return store(entry, json, names_queue: fields.key?("queue")) unless Setup.testing?
+            return (@in_tests[entry.name] != json).tap { @in_tests[entry.name] = json } if Setup.testing?
 
-            (@in_tests[entry.name] != json).tap { @in_tests[entry.name] = json }
+            stored = Encryption::CronEntry.stored(JSON.parse(json)) { as_stored[entry.name] }
+            store(entry, JSON.generate(stored), names_queue: fields.key?("queue"))
           rescue ConfigurationError, JSON::JSONError, EncodingError => e
             raise ConfigurationError, "cannot add cron entry #{name[0, Entry::LONGEST_NAME].inspect}: #{e.message}"
           end
@@ -28,12 +29,14 @@ module Sidekiq
             Instance.current.with_pool { |pool| pool.remove_cron_entry(name) }
           end
 
-          def all
+          def all = as_stored.to_h { |name, fields| [name, Encryption::CronEntry.listed(fields, name)] }
+
+          private
+
+          def as_stored
             listed = Setup.testing? ? @in_tests : Instance.current.with_pool(&:added_cron_entries)
             listed.to_h.transform_values { |json| JSON.parse(json) }
           end
-
-          private
 
           def store(entry, fields, names_queue:)
             # Within a request, Time.zone may be the user's own.

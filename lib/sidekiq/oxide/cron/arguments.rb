@@ -24,6 +24,9 @@ module Sidekiq
           list
         end
 
+        # Of the last argument that the entry itself gives, before the date and the metadata.
+        def last_position = JSON.parse(@json).size.then { _1 - 1 if _1.positive? }
+
         def records? = replace_records(JSON.parse(@json)) { nil } != JSON.parse(@json)
 
         # For an Active Job's class, which serializes them itself.

@@ -27,6 +27,7 @@ module Sidekiq
 
         def check
           found = job_class
+          Encryption::CronEntry.check(found) if @options["encrypt"] && active_job?(found)
           return if found ? active_job?(found) || found.respond_to?(:perform_async) : @options["queue"]
           raise ConfigurationError, "#{class_name} is neither a Sidekiq::Job nor an Active Job" if found
 
@@ -68,13 +69,18 @@ module Sidekiq
         def push(registered = nil, due: Time.now)
           @arguments.due = due
           found = job_class
-          return Sidekiq::Client.push(registered ? registered_payload(registered) : payload_by_name) unless found
-          return push_active_job(found) if active_job?(found)
-
-          found.set(overrides).perform_async(*arguments)
+          options = { **registered.to_h.fetch("options", {}), **overrides }
+          Encryption::CronEntry.push(found, options, @arguments) { push_with(found, registered, _1) }
         end
 
         private
+
+        def push_with(found, registered, options)
+          return push_active_job(found) if active_job?(found)
+          return found.set(overrides.merge(options)).perform_async(*arguments) if found
+
+          Sidekiq::Client.push((registered ? registered_payload(registered) : payload_by_name).merge(options))
+        end
 
         # Looked up each time, since Rails may have reloaded it.
         def job_class
@@ -121,7 +127,7 @@ module Sidekiq
         end
 
         def unused_warning
-          unused = overrides.keys - ["queue"]
+          unused = overrides.keys - %w[queue encrypt]
           "an Active Job takes only queue, so set #{unused.join(" and ")} in its class" if unused.any?
         end
 

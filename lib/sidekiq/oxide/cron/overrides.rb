@@ -7,11 +7,12 @@ module Sidekiq
       module Overrides
         COUNT = ["true, false or a whole number", ->(value) { value in true | false | Integer }].freeze
         NAME = ["a name", ->(value) { value.is_a?(String) && !value.empty? }].freeze
+        SWITCH = ["true or false", ->(value) { value in true | false }].freeze
         SECONDS = ["seconds", ->(value) { value.is_a?(Numeric) && value.finite? && value.positive? }].freeze
         # What each must be, and the test of that.
         KINDS = {
           "queue" => NAME, "retry" => COUNT, "retry_queue" => NAME, "retry_for" => SECONDS, "backtrace" => COUNT,
-          "dead" => ["true or false", ->(value) { value in true | false }],
+          "dead" => SWITCH, "encrypt" => SWITCH,
           "tags" => ["a list", ->(value) { value.is_a?(Array) }],
           "expires_in" => SECONDS, "unique_for" => SECONDS
         }.freeze

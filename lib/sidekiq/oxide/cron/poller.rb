@@ -79,7 +79,8 @@ module Sidekiq
 
         # The process that added it may have a class that this one lacks.
         def added_job(name, fields)
-          job = Entry.new(JSON.parse(fields), name, sees_classes: !@monitor).job
+          fields = Encryption::CronEntry.to_push(JSON.parse(fields), name, sees_classes: !@monitor)
+          job = Entry.new(fields, name, sees_classes: !@monitor).job
           job.tap { @config[:reloader].call { job.check } }
         end
 

@@ -1,52 +1,76 @@
 # frozen_string_literal: true
 
+require_relative "active_job_data"
+
 module Sidekiq
   module Oxide
-    # Where a job's arguments hold their ciphertext: in place of the last one or, for an Active Job, under a key of its
-    # own. Each method takes the job and leaves it unchanged.
+    # Where a job's arguments hold their ciphertext: in place of the job's own last one or, for an Active Job, in its
+    # data. No method changes what it is given.
     module EncryptedArguments
-      KEY = "oxide_encrypted"
       # What Sidekiq's Web UI shows for an encrypted argument.
       PLACEHOLDER = "[encrypted data]"
+      # A field of the job, where its secret is not its last argument: the secret's index, or false for none. Only
+      # false is stored, since a ciphertext can be found without it.
+      POSITION = "oxide_secret"
 
       class << self
+        def ciphertext?(value) = value.is_a?(String) && value.b.start_with?(Native::Keyring::PREFIX)
+
         # Nil if the arguments are in clear.
         def ciphertext(job)
-          data = active_job_data(job)
-          value = data ? data[KEY] : Array.try_convert(job["args"])&.last
-          value if value.is_a?(String) && value.b.start_with?(Native::Keyring::PREFIX)
+          data = Encryption::ActiveJobData.of(job)
+          return Encryption::ActiveJobData.ciphertext(data) if data
+
+          ciphertext_position(job)&.then { job["args"][_1] }
+        end
+
+        # Middleware may have appended arguments to the encrypted one.
+        def ciphertext_position(job)
+          arguments = Array.try_convert(job["args"]) or return
+          return arguments.size - 1 if ciphertext?(arguments.last)
+
+          arguments.rindex { |value| ciphertext?(value) && Native::Keyring.well_formed?(value) }
+        end
+
+        # Of the argument that is to be encrypted, if there is one.
+        def position(job)
+          position = job.fetch(POSITION, job["args"].size - 1)
+          position if position.is_a?(Integer) && position.between?(0, job["args"].size - 1)
         end
 
         # What is to be encrypted.
-        def secret(job) = active_job_data(job)&.[]("arguments") || job["args"].last
+        def secret(job) = Encryption::ActiveJobData.of(job)&.[]("arguments") || position(job)&.then { job["args"][_1] }
 
-        def with_ciphertext(job, ciphertext)
-          data = active_job_data(job) or return [*job["args"][...-1], ciphertext]
+        def encrypted(job)
+          data = Encryption::ActiveJobData.of(job)
+          return replace(job, 0, Encryption::ActiveJobData.encrypted(data, job["wrapped"])) if data
 
-          hidden = data.merge("arguments" => placeholders(job["wrapped"], data["arguments"]), KEY => ciphertext)
-          [hidden, *job["args"].drop(1)]
+          replace(job, position(job), Encryption.encrypt(secret(job)))
         end
 
-        # Middleware may have added arguments or moved them, so each is known by its value.
-        def with_secret(arguments, ciphertext, secret)
+        # Middleware may have added arguments or moved them, so the ciphertext is known by its value.
+        def decrypted(arguments, ciphertext, subject)
           arguments.map do |value|
-            next value.except(KEY).merge("arguments" => secret) if value.is_a?(Hash) && value[KEY] == ciphertext
-
-            value == ciphertext ? secret : value
+            if value.is_a?(Hash) && Encryption::ActiveJobData.ciphertext(value) == ciphertext
+              Encryption::ActiveJobData.decrypted(value, subject)
+            else
+              value == ciphertext ? Encryption.decrypt(ciphertext, subject) : value
+            end
           end
+        end
+
+        # With a placeholder for the secret, whether that is encrypted yet or not.
+        def shown(job)
+          data = Encryption::ActiveJobData.of(job)
+          return replace(job, 0, Encryption::ActiveJobData.shown(data, job["wrapped"])) if data
+
+          secrets = [position(job), ciphertext_position(job)]
+          job["args"].map.with_index { |value, index| secrets.include?(index) ? PLACEHOLDER : value }
         end
 
         private
 
-        # Other gems also name a wrapped class, and may give it a hash of their own.
-        def active_job_data(job) = ActiveJobSupport.data(job)&.then { |data| data if data["arguments"].is_a?(Array) }
-
-        # Sidekiq's pages name a mail by its mailer and action, and raise if its arguments have another shape.
-        def placeholders(job_class, arguments)
-          return [PLACEHOLDER] unless job_class.to_s == "ActionMailer::MailDeliveryJob"
-
-          [*arguments.first(3), { "args" => [PLACEHOLDER] }]
-        end
+        def replace(job, index, value) = job["args"].dup.tap { _1[index] = value }
       end
     end
     private_constant :EncryptedArguments

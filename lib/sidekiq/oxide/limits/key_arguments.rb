@@ -26,7 +26,6 @@ module Sidekiq
       def key_from(block)
         block.call(*@values)
       rescue StandardError => e
-        Masking.apply(e, @secret) if @secret
         raise unless @not_found
 
         record = @secret ? "a record" : @not_found

@@ -6,14 +6,6 @@ module Sidekiq
       # Client middleware cannot tell whether a job reaches Redis: it may yet be cancelled, refused or run inline.
       # These methods come after it, for single and bulk pushes alike.
       module Client
-        # Sidekiq's error quotes the value that is not JSON, which may be the whole secret.
-        def verify_json(job)
-          super
-        rescue ArgumentError => e
-          Masking.apply(e, EncryptedArguments.secret(job)) if Encryption.applies_to?(job)
-          raise
-        end
-
         private
 
         def raw_push(jobs)
@@ -26,9 +18,9 @@ module Sidekiq
 
         def atomic_push(pipeline, jobs)
           connection = PushRecording.connection(pipeline, redis_pool)
-          return super(connection, Encryption.encrypt(jobs)) if !Push.any_unique?(jobs) || Setup.testing?
+          return super(connection, Encryption::PushStep.call(jobs)) if !Push.any_unique?(jobs) || Setup.testing?
 
-          UniquePush.write(connection, redis_pool, jobs) { |writes, part| super(writes, Encryption.encrypt(part)) }
+          UniquePush.write(connection, redis_pool, jobs) { |writes, part| super(writes, Encryption::PushStep.call(part)) }
         end
       end
     end

@@ -32,6 +32,9 @@ module Sidekiq
 
       def taken? = true
 
+      # The caller gets the real error, and the span must not.
+      def note_failure(error) = super(@job_hash ? Encryption.sealed(@job_hash, error) : error)
+
       def start(job_hash)
         return super if process
 

@@ -41,10 +41,10 @@ module Sidekiq
 
       # An attempt that only waited, or was cancelled, returns. Sidekiq counts and logs any exception as a failure, even
       # its own JobRetry::Skip, and Rails reports it.
-      def run(execution, instance, job, &)
-        return unless admit(execution, instance, job)
+      def run(execution, instance, job, &rest)
+        return proceed(execution, instance, job, &rest) unless job["encrypt"]
 
-        execution.tracing? ? Tracing.within(execution, &) : yield
+        DecryptionMiddleware.new.call(instance, job, execution.queue_name) { proceed(execution, instance, job, &rest) }
       rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
         return execution.note_cancellation(e) if execution.cancelled? && !e.is_a?(Sidekiq::Shutdown)
 
@@ -53,6 +53,12 @@ module Sidekiq
 
         note_error(execution, job, e)
         raise
+      end
+
+      def proceed(execution, instance, job, &)
+        return unless admit(execution, instance, job)
+
+        execution.tracing? ? Tracing.within(execution, &) : yield
       end
 
       def note_error(execution, job, error)
@@ -66,7 +72,6 @@ module Sidekiq
 
       # False if the attempt has ended, as it has for a job that went back to wait.
       def admit(execution, instance, job)
-        DecryptionMiddleware.prepare(instance, job) if job["encrypt"]
         if execution.start(job) && !Expiry.resumes_work?(instance, job) && !UniqueLock.spares?(job)
           execution.expect(:skipped)
           Expiry.skip_perform(instance, job)

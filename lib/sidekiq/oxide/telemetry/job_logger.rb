@@ -40,7 +40,7 @@ module Sidekiq
 
           arguments = arguments.first.fetch("arguments", arguments)
         elsif job["encrypt"]
-          arguments = [*arguments[...-1], EncryptedArguments::PLACEHOLDER]
+          arguments = EncryptedArguments.shown(job)
         end
         text = (@filter ? @filter.filter("" => arguments)[""] : arguments).inspect
         text.size > LONGEST_ARGUMENTS ? "#{text[0, LONGEST_ARGUMENTS]}..." : text
