@@ -29,6 +29,7 @@ pub const SEARCH_SCRIPT: &str = wait_list_source!(
     "../batch/lua/events.lua",
     "../batch/lua/progress.lua",
     "../ending/lua/end_job.lua",
+    "../queued/lua/lists.lua",
     "lua/cancel.lua"
 );
 

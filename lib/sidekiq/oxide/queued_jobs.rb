@@ -52,6 +52,18 @@ module Sidekiq
         times.empty? ? 0.0 : [Time.now.to_f - times.min, 0.0].max
       end
 
+      # Those that have jobs. They are looked up only when their turn has come, since a job may just have moved there.
+      def lists(kind)
+        Enumerator.new do |lists|
+          cursor = "0"
+          loop do
+            cursor, found = request("lists", kind, cursor)
+            found.each { |list| lists << List.new(kind, *list) }
+            break if cursor == "0"
+          end
+        end
+      end
+
       # Yields each job of these kinds of list, as its payload and its list.
       def each(kinds = KINDS, walk = Walk.new, &)
         kinds.each { |kind| walk.call(lists(kind), &) }
@@ -86,18 +98,6 @@ module Sidekiq
       end
 
       private
-
-      # Those that have jobs. They are looked up only when their turn has come, since a job may just have moved there.
-      def lists(kind)
-        Enumerator.new do |lists|
-          cursor = "0"
-          loop do
-            cursor, found = request("lists", kind, cursor)
-            found.each { |list| lists << List.new(kind, *list) }
-            break if cursor == "0"
-          end
-        end
-      end
 
       def remove_from(list, payload) = request("remove", list.kind, list.name, payload) == 1
 

@@ -1,6 +1,6 @@
 -- One step of the search for the job ARGV[1]. A job that it finds is removed and ended, unless a process has it.
--- ARGV[4..] are the places to search, each a kind, a name and, for a wait list
--- or held jobs, a queue. In the first, it goes on from the cursor ARGV[2], and reads a page of ARGV[3] jobs.
+-- ARGV[4..] are the places to search, each a kind, a name and, for a list, its queue.
+-- In the first, it goes on from the cursor ARGV[2], and reads a page of ARGV[3] jobs.
 -- Returns how many places it has finished, and the cursor and page size for the next step. If it has found the job, its
 -- jid follows, whether it was removed and, if so, its payload. One that a worker has may be what killed it.
 local id, cursor, page_size = ARGV[1], ARGV[2], tonumber(ARGV[3])
@@ -31,23 +31,12 @@ local function remove_from_list(key, index, payload, job)
   return false
 end
 
--- For each kind of place: its key, the command that scans it if it is no list, and what follows a removal.
+-- The places that are no list of a queue have a command that scans them.
 local KINDS = {
-  working = {scan = 'HSCAN', key = function(owner) return PREFIX .. 'working:' .. owner end},
-  set = {scan = 'ZSCAN', key = function(name) return name end},
-  queue = {key = function(name) return 'queue:' .. name end},
-  unclassified = {key = unclassified_key, removed = function(name)
-    -- A classifier commits by position, so it must read the jobs again.
-    redis.call('DEL', PREFIX .. 'classifier:' .. name)
-    unlist_if_empty(open_queue(name))
-  end},
-  wait_list = {key = function(list, name) return list_key({name = name}, list) end, removed = function(list, name)
-    note_removal_from_wait_list(open_queue(name), list)
-    save_wait_state()
-  end},
-  held_first = {key = function(class, name) return (held_keys(class, name)) end, removed = held_front},
-  held = {key = function(class, name) return (select(2, held_keys(class, name))) end, removed = held_front},
+  working = {scan = 'HSCAN', key = function(_, owner) return PREFIX .. 'working:' .. owner end},
+  set = {scan = 'ZSCAN', key = function(_, name) return name end},
 }
+for name, kind in pairs(LISTS) do KINDS[name] = kind end
 
 -- Returns payloads, and the cursor after them, which is '0' at the end. A key of another type has no jobs.
 local function read_page(kind, key)
@@ -68,7 +57,7 @@ local function remove(kind, key, index, payload, job, name, queue_name)
     if marked_claims(PREFIX .. 'claims')[tonumber(redis.call('ZSCORE', key, payload))] then withdraw(payload) end
     return redis.call('ZREM', key, payload) == 1
   end
-  if remove_from_list(key, index, payload, job) and kind.removed then kind.removed(name, queue_name) end
+  if remove_from_list(key, index, payload, job) then kind.removed(queue_name, name) end
   return true
 end
 
@@ -76,7 +65,7 @@ local finished, read, bytes = 0, 0, 0
 while 4 + 3 * finished <= #ARGV and read < MOST_READ / 2 and bytes < MOST_BYTES_READ / 2 do
   local kind_name, name, queue_name = unpack(ARGV, 4 + 3 * finished, 6 + 3 * finished)
   local kind = KINDS[kind_name]
-  local key, largest = kind.key(name, queue_name), 1
+  local key, largest = kind.key(queue_name, name), 1
   local payloads, next_cursor = read_page(kind, key)
   for i, payload in ipairs(payloads) do
     local job = job_with_id(payload)

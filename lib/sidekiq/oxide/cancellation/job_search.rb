@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../queued_jobs"
+
 module Sidekiq
   module Oxide
     # Searches every key that can hold a job, in short scripts, so that Redis serves others in between.
@@ -20,8 +22,9 @@ module Sidekiq
       # A running job is the urgent case, so workers come first. The rest is in the order in which a job moves, and each
       # group is listed only when its turn has come.
       def call
-        %i[working_sets sorted_sets queues unclassified wait_lists held_lists working_sets].each do |group|
-          send(group).each_slice(PLACES_A_SCRIPT) { |places| search(places)&.then { |found| return found } }
+        set_aside = QueuedJobs::SET_ASIDE.map { |kind| [:lists, kind] }
+        [:working_sets, :sorted_sets, :queues, *set_aside, :working_sets].each do |group|
+          send(*group).each_slice(PLACES_A_SCRIPT) { |places| search(places)&.then { |found| return found } }
         end
         nil
       end
@@ -47,19 +50,12 @@ module Sidekiq
 
       def sorted_sets = [Place.new(:scheduled, "set", "schedule"), Place.new(:retrying, "set", "retry")]
 
-      def queues = members("queues").map { Place.new(:queued, "queue", _1) }
+      def queues = Sidekiq.redis { _1.sscan("queues", count: 1000).to_a }.map { Place.new(:queued, "queue", "", _1) }
 
-      def unclassified = WaitingJobs.queues.map { Place.new(:waiting, "unclassified", _1) }
-
-      def wait_lists
-        WaitingJobs.queues.flat_map do |queue|
-          members("oxide:v1:wait-lists:#{queue}").map { Place.new(:waiting, "wait_list", _1, queue) }
-        end
+      def lists(kind)
+        state = kind.start_with?("held") ? :held : :waiting
+        QueuedJobs.all.flat_map { |jobs| jobs.lists(kind).map { Place.new(state, kind, _1.name, jobs.name) } }
       end
-
-      def held_lists = HeldJobs.lists.product(%w[held_first held]).map { |list, kind| Place.new(:held, kind, *list) }
-
-      def members(key) = Sidekiq.redis { _1.sscan(key, count: 1000).to_a }
 
       def redis(*command) = Sidekiq.redis { _1.call(*command) }
     end
