@@ -96,4 +96,24 @@ RSpec.describe "What a thread inherits" do
     push("AskingOnPool", "second")
     expect(await_events("asked", 2).map { _1["id"] }).to eq [["first", 2], ["second", 0]]
   end
+
+  it "is not its caller's transaction, for a job that a test runs" do
+    expect(script(<<~RUBY, setup: "#{prelude}#{fixture("transactions")}require 'sidekiq/testing'")).to match [[2, 2, "caller's", 2, 2], /cannot run inside/]
+      class NullAdapter; def create_savepoint(*) = nil; def release_savepoint(*) = nil; end
+      SEEN = []
+      class Deferred; def perform(text = nil) = (SEEN << text if text); end
+      class Splitting < Deferred
+        def perform
+          work = -> { Deferred.perform_async && ActiveRecord::Base.transaction { Deferred.perform_async } }
+          SEEN << Batch.new.jobs(&work).size << Waiter.track(&work).result(0).total
+        end
+      end
+      class InOwnTransaction < Splitting; def perform = ActiveRecord::Base.transaction { super }; end
+      push = ->(job_class) { Sidekiq::Client.new.push("class" => job_class, "args" => []) }
+      Sidekiq::Testing.inline! { ActiveRecord::Base.transaction { Deferred.perform_async("caller's") && push.(Splitting) } }
+      push.(Splitting)
+      ActiveRecord::Base.transaction { Splitting.drain }
+      [SEEN, (Sidekiq::Testing.inline! { push.(InOwnTransaction) } rescue $!.message)]
+    RUBY
+  end
 end

@@ -53,7 +53,8 @@ module Sidekiq
 
       def prepare_tests(job)
         Patches.install_over_testing if job["unique_for"]
-        ServerMiddleware.install_for_testing if job["expires_in"] || job["unique_for"] || RuleRegistry.any?
+        needs_execution = job["expires_in"] || job["unique_for"] || RuleRegistry.any? || Transactions.possible?
+        ServerMiddleware.install_for_testing if needs_execution
       end
 
       def push(process, call, job, queue)

@@ -49,7 +49,7 @@ module Sidekiq
         # A job that a test runs inside a transaction would be in none on a worker.
         def callers_transactions
           execution = Execution.current
-          execution.respond_to?(:callers_transactions) ? execution.callers_transactions : []
+          execution.is_a?(InlineExecution) ? execution.callers_transactions : []
         end
 
         def install_for_testing

@@ -1,18 +1,23 @@
 # frozen_string_literal: true
 
 require_relative "execution"
+require_relative "../client/transactions"
 
 module Sidekiq
   module Oxide
     # An attempt that no processor runs: `perform_inline` in a worker, or a job under Sidekiq::Testing.
     # Nothing is fetched, so nothing is settled in Redis, and a job that raises is not retried.
     class InlineExecution < Execution
+      # The database transactions that were open when a test started the job.
+      attr_reader :callers_transactions
+
       # There is no native process under Sidekiq::Testing.
       def initialize(process, queue_name)
         super(nil)
         @process = process
         @queue_name = queue_name
         @dispatched = true
+        @callers_transactions = process ? [] : Transactions.open
       end
 
       # The job keeps its caller's interrupt mask, with which an app may be shielding it from Sidekiq::Shutdown.
