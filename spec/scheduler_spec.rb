@@ -174,6 +174,21 @@ RSpec.describe "The scheduler" do
     expect(await_events("done").first["id"]).to eq "due"
   end
 
+  { "in Rust" => false, "through Ruby" => true }.each do |way, through_ruby|
+    it "leaves another's claim alone on a host whose clock is fast, and moves what lies beyond it #{way}" do
+      start_worker(setup: middleware)
+      schedule(payload("Quick", "slow"))
+      await_events("pushing")
+      start_worker(setup: through_ruby ? middleware : "",
+                   env: { "LD_PRELOAD" => faketime, "FAKETIME" => "+600", "FAKETIME_DONT_FAKE_MONOTONIC" => "1", "FAKETIME_FORCE_MONOTONIC_FIX" => "0" })
+      schedule(payload("Quick", "early"), at: Time.now.to_f + 300)
+      expect([await_events("done").map { _1["id"] }, entries("schedule").size]).to eq [["early"], 1]
+      open_gate
+      eventually { entries("schedule").empty? && queued.empty? && jobs_in_working_sets.zero? }
+      expect([ids, events("pushing").size]).to eq [%w[early slow], 1]
+    end
+  end
+
   it "has a heartbeat that climbs without Redis, and ends at quiet" do
     worker = start_worker(metrics_port: port)
     redis.kill

@@ -1,15 +1,18 @@
 -- An entry is claimed by giving it a score in the future, which by itself looks like any other. So the scores of open
 -- claims are listed, and an operator's retry or discard leaves alone the entries that are about to be pushed.
-local function mark_claim(claims, score)
-  local life = math.ceil(tonumber(score) * 1000 - now_ms())
+-- So does a poller to which they look due, because its clock is ahead of the claimant's. A mark therefore lapses by
+-- Redis's clock, after `life` ms.
+local function mark_claim(claims, score, life)
+  life = tonumber(life)
   if life <= 0 then return end
-  redis.call('ZADD', claims, score, score)
-  redis.call('ZREMRANGEBYSCORE', claims, '-inf', math.floor(now_ms() / 1000))
+  local now = now_ms()
+  redis.call('ZADD', claims, string.format('%.3f', (now + life) / 1000), string.format('%.17g', tonumber(score)))
+  redis.call('ZREMRANGEBYSCORE', claims, '-inf', math.floor(now / 1000))
   if redis.call('PTTL', claims) < life then redis.call('PEXPIRE', claims, life) end
 end
 
 local function unmark_claim(claims, score)
-  redis.call('ZREMRANGEBYSCORE', claims, score, score)
+  redis.call('ZREM', claims, string.format('%.17g', tonumber(score)))
 end
 
 local function marked_claims(claims)

@@ -12,8 +12,8 @@ use crate::runtime::clock;
 use crate::store::dead_set::DeadSetLimits;
 use crate::store::{Script, Socket, keys, script};
 
-static READ_DUE: Script = script!("claim_marks.lua", "read_due.lua");
-static RESCORE: Script = script!("claim_marks.lua", "rescore.lua");
+static READ_DUE: Script = script!(declared: "claim_marks.lua", "read_due.lua");
+static RESCORE: Script = script!(declared: "claim_marks.lua", "rescore.lua");
 static MOVE: Script = script!(
     "../store/dead_set.lua",
     "../unique/lock.lua",
@@ -48,10 +48,11 @@ impl DueSet {
 
     /// Whether more may be due, and one batch of due entries. With a score, it claims them too.
     pub fn read(&self, redis: &mut Socket, now: f64, claim: Option<f64>) -> RedisResult<(bool, Vec<Entry>)> {
+        let claim = claim.map(|score| (score, self.postponement.as_millis() as u64));
         READ_DUE.key(&[self.key, keys::CLAIMS]).arg(now).arg(BATCH_ENTRIES).arg(BATCH_BYTES).arg(claim).invoke(redis)
     }
 
-    /// Gives `score` to the entries that still have one within `expected`, and returns those.
+    /// Gives `score` to the entries that still have one within `expected`, and returns those. A later one claims them.
     pub fn rescore(
         &self,
         redis: &mut Socket,
@@ -67,6 +68,7 @@ impl DueSet {
             .arg(expected.start())
             .arg(expected.end())
             .arg(score)
+            .arg(if score > clock::now() { self.postponement.as_millis() as u64 } else { 0 })
             .arg(entries)
             .invoke(redis)
     }

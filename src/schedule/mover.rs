@@ -110,8 +110,10 @@ impl Rounds {
         for (set, first_due) in self.sets.into_iter().zip(self.first_scores(redis, now + sleep.as_secs_f64())?) {
             match first_due {
                 Some(at) if at <= now => {
-                    self.has_backlog |= self.move_batch(redis, set, now)?;
-                    sleep = Duration::ZERO;
+                    if let Some(has_more) = self.move_batch(redis, set, now)? {
+                        self.has_backlog |= has_more;
+                        sleep = Duration::ZERO;
+                    }
                 }
                 Some(at) => sleep = sleep.min(Duration::from_secs_f64(at - now).max(SHORTEST_SLEEP)),
                 None => {}
@@ -135,19 +137,21 @@ impl Rounds {
         scores.collect()
     }
 
-    /// Says whether more is due.
-    fn move_batch(&mut self, redis: &mut Socket, set: DueSet, now: f64) -> RedisResult<bool> {
+    /// Says whether more is due. `None` if others have taken or claimed all that was.
+    fn move_batch(&mut self, redis: &mut Socket, set: DueSet, now: f64) -> RedisResult<Option<bool>> {
         let claim_score = set.claim_score();
         if self.settings.through_ruby() {
             if !self.claims.has_room() {
-                return Ok(true);
+                return Ok(Some(true));
             }
             let (has_more, entries) = set.read(redis, now, Some(claim_score))?;
+            let outcome = (!entries.is_empty()).then_some(has_more);
             self.claims.add(set, entries, claim_score);
-            return Ok(has_more);
+            return Ok(outcome);
         }
 
         let (has_more, entries) = set.read(redis, now, None)?;
+        let outcome = (!entries.is_empty()).then_some(has_more);
         let (mut ordinary, mut for_ruby) = (Vec::new(), Vec::new());
         for entry in entries {
             match self.settings.prepare(&entry, now) {
@@ -163,7 +167,7 @@ impl Rounds {
             let claimed = set.rescore(redis, &for_ruby, f64::NEG_INFINITY..=now, claim_score)?;
             self.claims.add(set, claimed, claim_score);
         }
-        Ok(has_more)
+        Ok(outcome)
     }
 
     fn report(&mut self, refusal: Option<String>) {

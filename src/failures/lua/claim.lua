@@ -8,5 +8,5 @@ for i = 3, #ARGV do
   verdicts[#verdicts + 1] = verdict or 'done'
 end
 if #scored > 0 then redis.call('ZADD', set, unpack(scored)) end
-mark_claim(claims, score)
+mark_claim(claims, score, ARGV[2])
 return {verdicts, score}
