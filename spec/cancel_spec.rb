@@ -260,7 +260,7 @@ RSpec.describe "Cancelling a job" do
     expect(redis.call("ZRANGE", record, 0, -1)).to eq ["first"]
     redis.call("ZADD", record, *(1..9999).flat_map { [now + 3_600_000_000 + _1, "ahead-#{_1}"] })
     cancel("last")
-    expect([redis.call("ZRANGE", record, 0, -1).values_at(0, -1), redis.call("TTL", record)]).to match [%w[ahead-1 last], be_between(86_000, 86_400)]
+    expect([redis.call("ZRANGE", record, 0, -1).values_at(0, -1), redis.call("TTL", record)]).to eq [%w[ahead-1 last], -1]
   end
 
   it "refuses what is no job's id" do

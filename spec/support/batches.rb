@@ -18,5 +18,13 @@ module Batches
 
   def counts(bid) = client("Batch::Status.new(#{bid.inspect}).then { [_1.total, _1.pending, _1.failures] }")
 
-  def keys_without_expiry = own_keys.grep(/batch/).select { redis.call("TTL", _1) == -1 }
+  # The keys of batches and fills that neither Redis nor a worker would ever remove.
+  def keys_without_expiry
+    lasting, *indexed = redis.call("EVAL", <<~LUA, 0)
+      local lasting = {}
+      for _, key in ipairs(redis.call('KEYS', 'oxide:v1:batch*:*')) do lasting[#lasting + 1] = redis.call('TTL', key) == -1 and key or nil end
+      return {lasting, redis.call('ZRANGE', 'oxide:v1:batches:expiries', 0, -1), redis.call('ZRANGE', 'oxide:v1:batch-fills', 0, -1)}
+    LUA
+    lasting.grep(/:batch(-fill)?:/).reject { |key| indexed.flatten.include?(key.split(":")[3]) }
+  end
 end

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use redis::RedisResult;
 
+use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::store::{Script, Socket, keys, script};
 
 /// Joins the files that keep a batch, and then the named ones.
@@ -32,7 +33,7 @@ pub const FILL_SCRIPT: &str = batch_source!(
 );
 
 /// Any other change that the app makes. Ruby sends it in the same way.
-pub const EDIT_SCRIPT: &str = batch_source!("lua/edit.lua");
+pub const EDIT_SCRIPT: &str = batch_source!("lua/removal.lua", "lua/edit.lua");
 
 static ADOPT_FILL: Script = script!(
     "lua/batch.lua",
@@ -44,6 +45,8 @@ static ADOPT_FILL: Script = script!(
     "lua/fill.lua",
     "lua/adopt_fill.lua"
 );
+static EXPIRE: Script =
+    script!("lua/batch.lua", "lua/events.lua", "lua/progress.lua", "lua/removal.lua", "lua/expire.lua");
 static CENSUS: Script = script!("lua/batch.lua", "lua/events.lua", "lua/census.lua");
 
 /// What the end of an attempt tells a batch.
@@ -76,6 +79,22 @@ pub(crate) fn census(redis: &mut Socket) -> RedisResult<Census> {
     let (open, oldest_age, totals): (_, _, [Option<u64>; 2]) = CENSUS.key(&keys::BATCH_SUMMARIES).invoke(redis)?;
     let [succeeded, failed] = totals.map(Option::unwrap_or_default);
     Ok(Census { open, oldest_age, succeeded, failed })
+}
+
+/// Removes the batches whose time is up. What is left at `until` waits for the next call.
+pub(crate) fn expire(redis: &mut Socket, until: Instant, diagnostics: &Diagnostics) -> RedisResult<()> {
+    loop {
+        let (has_more, unfinished): (bool, Vec<String>) = EXPIRE.key(&keys::BATCH_EXPIRIES).invoke(redis)?;
+        if !unfinished.is_empty() {
+            diagnostics.report(Event::Warn(format!(
+                "Over 1,000 unfinished batches have made no progress for 30 days, so the oldest are removed: {}",
+                unfinished.join(", ")
+            )));
+        }
+        if !has_more || Instant::now() >= until {
+            return Ok(());
+        }
+    }
 }
 
 /// Carries on the fills of processes that have died. What is left at `until` waits for the next call.

@@ -13,8 +13,8 @@ use super::Fetcher;
 use super::peers::GroupStep;
 use crate::store::{Script, Socket, keys, script};
 
-static STANDBY: Script = script!("standby.lua");
-static WAKE: Script = script!("wake.lua");
+static STANDBY: Script = script!(declared: "standby.lua");
+static WAKE: Script = script!(declared: "wake.lua");
 
 /// One capsule's place in its group.
 pub(super) struct Membership {

@@ -6,7 +6,7 @@ use redis::RedisResult;
 
 use super::{Script, Socket, script};
 
-static SET_TERM: Script = script!("election.lua");
+static SET_TERM: Script = script!(declared: "election.lua");
 
 pub(crate) struct Election {
     key: &'static str,

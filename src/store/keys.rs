@@ -38,6 +38,7 @@ pub const HELD_LISTS: &str = own!("held-lists");
 pub const WAITING_INDEXES: [&str; 3] = [WAITING_QUEUES, PAUSED_CLASSES, HELD_LISTS];
 pub const CANCELLED: &str = own!("cancelled");
 pub const BATCH_FILLS: &str = own!("batch-fills");
+pub const BATCH_EXPIRIES: [&str; 2] = [own!("batches:expiries"), own!("batches:overdue")];
 pub const BATCH_SUMMARIES: [&str; 2] = [own!("batches:open"), own!("batches:totals")];
 pub const LIMITER_PREFIX: &str = own!("limiter:");
 pub const SENT_PREFIX: &str = own!("sent:");
@@ -60,6 +61,11 @@ pub fn answers(request: &str) -> String {
 
 pub fn working(owner: &str) -> String {
     format!("{}{owner}", own!("working:"))
+}
+
+/// What a script looks at to learn whether an owner's jobs have slots, or belong to a paused class.
+pub fn signs_of_waiting(owner: &str) -> [String; 3] {
+    [format!("{}{owner}", own!("holds:")), PAUSED_CLASSES.to_owned(), HELD_LISTS.to_owned()]
 }
 
 /// The keys by which the idle capsules that serve one set of queues share the listening.

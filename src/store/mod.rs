@@ -1,5 +1,6 @@
 //! Redis: settings, connections, key names and outages.
 
+pub(crate) mod ageing;
 pub(crate) mod census;
 mod connection;
 pub(crate) mod dead_set;

@@ -14,11 +14,13 @@ use crate::runtime::diagnostics::Event;
 use crate::runtime::reminder::Reminder;
 use crate::runtime::service::Task;
 use crate::store::evictions::Evictions;
-use crate::store::{Connection, Socket, Store};
+use crate::store::{Connection, Socket, Store, ageing};
 use crate::telemetry::costs::fleet::CostWriter;
 use crate::working_set::Cause;
 use crate::{Waker, batch};
 
+/// Nothing is urgent about removing what is old.
+const ROUNDS_PER_TIDYING: u32 = 12;
 const REFUSAL_REMINDER: Duration = Duration::from_secs(600);
 
 /// Where the lease thread leaves its latest renewal, without ever waiting for the upkeep thread.
@@ -45,6 +47,7 @@ pub(crate) struct Upkeep {
     evictions: Evictions,
     /// Redis's time at the last renewal, in milliseconds.
     renewed: u64,
+    tidying: Reminder,
     refusal_reminder: Reminder,
 }
 
@@ -59,6 +62,7 @@ impl Upkeep {
             costs,
             evictions: Evictions::default(),
             renewed: 0,
+            tidying: Reminder::every(interval * ROUNDS_PER_TIDYING),
             refusal_reminder: Reminder::every(REFUSAL_REMINDER),
         }
     }
@@ -79,6 +83,9 @@ impl Task for Upkeep {
             let _ = connection.run(|redis| batch::adopt_fills(redis, until));
         }
         self.costs.write_if_due(connection, self.renewed);
+        if self.tidying.take_if_due() {
+            let _ = connection.run(|redis| tidy(redis, &renewal, Instant::now() + self.interval, store));
+        }
         store.check_sentinels(self.interval / 4);
         Duration::ZERO
     }
@@ -90,6 +97,11 @@ impl Task for Upkeep {
     fn finish(&mut self) {
         self.costs.write(&mut self.connection, self.renewed);
     }
+}
+
+fn tidy(redis: &mut Socket, renewal: &Renewal, until: Instant, store: &Store) -> RedisResult<()> {
+    ageing::trim_records(redis, Duration::from_millis(renewal.at))?;
+    batch::expire(redis, until, &store.diagnostics)
 }
 
 fn recover_peers(

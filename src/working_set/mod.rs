@@ -31,8 +31,8 @@ use crate::limits::Rules;
 use crate::store::dead_set::DeadSetLimits;
 use crate::store::{Script, Socket, keys, script};
 
-static REGISTER: Script = script!("lua/register.lua");
-static RESTORE: Script = script!("lua/restore.lua");
+static REGISTER: Script = script!(declared: "lua/register.lua");
+static RESTORE: Script = script!(declared: "lua/restore.lua");
 
 pub(crate) struct WorkingSet {
     owner: String,

@@ -114,7 +114,7 @@ impl WorkingSet {
             other_keys.extend(effects.notices.iter().map(|notice| notice.key.as_str()));
             other_keys.extend(settlement.requeued().map(|ticket| self.queues.key(ticket.queue)));
         }
-        script.key(other_keys).invoke(redis)
+        script.key(other_keys).key(&keys::signs_of_waiting(&self.owner)).invoke(redis)
     }
 
     /// Each as `apply` in `settle.lua` reads it.

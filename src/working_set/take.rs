@@ -8,7 +8,7 @@ use super::{QueueId, Ticket, WorkingSet};
 use crate::limits::wait_list_script;
 use crate::store::{Script, keys, script};
 
-static TAKE: Script = script!("lua/take.lua", "lua/take_plain.lua");
+static TAKE: Script = script!(declared: "lua/take.lua", "lua/take_plain.lua");
 static TAKE_WITH_WAIT_LISTS: Script = wait_list_script!(
     "../limits/lua/divert.lua",
     "../limits/lua/shared_limits.lua",

@@ -7,9 +7,12 @@ module Sidekiq
     # A Lua script that Ruby sends on Sidekiq's own connection. Only its digest travels, unless Redis does not know it,
     # as after a restart, a failover or `SCRIPT FLUSH`. Redis has then run nothing, so sending the text is safe.
     class RedisScript
+      # Without this, Dragonfly fails a script that touches a key outside `KEYS`. Redis reads it as a comment.
+      FIRST_LINE = "--!df flags=allow-undeclared-keys\n"
+
       def initialize(source)
-        @source = source
-        @digest = Digest::SHA1.hexdigest(source)
+        @source = FIRST_LINE + source
+        @digest = Digest::SHA1.hexdigest(@source)
       end
 
       # On the Redis that Sidekiq's API would use, which follows `Sidekiq::Client.via`.

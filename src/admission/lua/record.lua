@@ -1,4 +1,4 @@
--- Records that the job ARGV[1] is cancelled. The record lasts ARGV[2] seconds, and keeps the newest ARGV[3] ids.
+-- Records that the job ARGV[1] is cancelled. An id lasts ARGV[2] seconds, and the record keeps the newest ARGV[3].
 local record, id, life, most = 'oxide:v1:cancelled', ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 
 local time = redis.call('TIME')
@@ -8,4 +8,5 @@ local newest = tonumber(redis.call('ZRANGE', record, -1, -1, 'WITHSCORES')[2]) o
 redis.call('ZADD', record, string.format('%d', math.max(now, newest + 1)), id)
 redis.call('ZREMRANGEBYSCORE', record, '-inf', string.format('%d', now - life * 1e6))
 redis.call('ZREMRANGEBYRANK', record, 0, -most - 1)
-redis.call('EXPIRE', record, life)
+-- Version 0.2.0 gave it a TTL, under which it could be evicted.
+redis.call('PERSIST', record)

@@ -1,5 +1,6 @@
 -- A batch's keys, and how long they last. A script reads each batch once, and ends with `save_batches`.
 local BATCH_INDEX, DEAD_BATCH_INDEX = 'oxide:v1:batches:open', 'oxide:v1:batches:dead'
+local BATCH_EXPIRIES, OVERDUE_BATCHES = 'oxide:v1:batches:expiries', 'oxide:v1:batches:overdue'
 local BATCH_KEY_ENDINGS = {'', ':unrun', ':failed', ':steps', ':callbacks', ':invalid'}
 local DAY = 86400
 local OPEN_SECONDS, DEAD_SECONDS = 30 * DAY, 180 * DAY
@@ -55,10 +56,6 @@ local function has_lost_members(batch)
   return members < batch.members
 end
 
-local function keep_key_until(key, at)
-  if redis.call('TTL', key) < at - batch_now() then redis.call('EXPIREAT', key, whole(at)) end
-end
-
 -- Until it succeeds, a parent lasts as long as any open child. The extra day spares most calls the walk.
 local function keep_batch_until(batch, at)
   while batch and batch.expires_at < at do
@@ -67,15 +64,25 @@ local function keep_batch_until(batch, at)
   end
 end
 
+-- Under a `volatile-*` policy, Redis evicts the keys that have a TTL. So a batch gets one only when nothing is left to
+-- happen. Until then its time is kept in an index, for `expire.lua`.
+local function save_expiry(batch)
+  local at, is_over = whole(batch.expires_at), batch.success_at and redis.call('EXISTS', batch_key(batch.bid, ':callbacks')) == 0
+  if is_over then
+    for _, ending in ipairs(BATCH_KEY_ENDINGS) do redis.call('EXPIREAT', batch_key(batch.bid, ending), at) end
+    redis.call('ZREM', BATCH_EXPIRIES, batch.bid)
+  elseif redis.call('PERSIST', batch.key) == 1 or batch.expiry_changed then
+    for i = 2, #BATCH_KEY_ENDINGS do redis.call('PERSIST', batch_key(batch.bid, BATCH_KEY_ENDINGS[i])) end
+    redis.call('PERSIST', BATCH_INDEX)
+    redis.call('ZADD', BATCH_EXPIRIES, at, batch.bid)
+  end
+  if batch.expiry_changed then redis.call('ZREM', OVERDUE_BATCHES, batch.bid) end
+end
+
 local function save_batches()
-  for bid, batch in pairs(read_batches) do
+  for _, batch in pairs(read_batches) do
     if batch and batch.members_changed then redis.call('HSET', batch.key, 'members', batch.members) end
-    if batch and batch.expiry_changed then
-      redis.call('HSET', batch.key, 'expires_at', whole(batch.expires_at))
-      if not batch.finish_at then keep_key_until(BATCH_INDEX, batch.expires_at) end
-    end
-    if batch and (batch.expiry_changed or batch.has_new_keys) then
-      for _, ending in ipairs(BATCH_KEY_ENDINGS) do redis.call('EXPIREAT', batch_key(bid, ending), whole(batch.expires_at)) end
-    end
+    if batch and batch.expiry_changed then redis.call('HSET', batch.key, 'expires_at', whole(batch.expires_at)) end
+    if batch and (batch.expiry_changed or batch.has_new_keys) then save_expiry(batch) end
   end
 end

@@ -25,14 +25,12 @@ elseif action == 'delete' and batch.success_at and batch.parent and redis.call('
   redis.call('HSET', batch.key, 'deleted', 1, 'linger', 0)
 elseif action == 'delete' then
   local has_callbacks = redis.call('EXISTS', batch_key(batch.bid, ':callbacks')) == 1
-  for _, ending in ipairs(BATCH_KEY_ENDINGS) do redis.call('UNLINK', batch_key(batch.bid, ending)) end
+  remove_batch(batch.bid)
   if has_callbacks then
     -- Those that are queued must be able to tell this from a batch that Redis has lost.
     redis.call('HSET', batch.key, 'deleted', 1)
     redis.call('EXPIREAT', batch.key, whole(batch.expires_at))
   end
-  redis.call('ZREM', BATCH_INDEX, batch.bid)
-  redis.call('ZREM', DEAD_BATCH_INDEX, batch.bid)
   local parent = find_batch(batch.parent)
   if parent and set_step(parent, batch.bid, DEAD) then note_death(parent) end
 end

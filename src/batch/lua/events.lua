@@ -56,7 +56,7 @@ local function fire_death(batch)
   keep_batch_until(batch, batch_now() + DEAD_SECONDS)
   redis.call('ZREMRANGEBYSCORE', DEAD_BATCH_INDEX, '-inf', whole(batch_now() - DEAD_SECONDS))
   redis.call('ZADD', DEAD_BATCH_INDEX, exact_now(), batch.bid)
-  keep_key_until(DEAD_BATCH_INDEX, batch.expires_at)
+  redis.call('PERSIST', DEAD_BATCH_INDEX)
 end
 
 local function fire_success(batch)

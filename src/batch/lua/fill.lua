@@ -10,7 +10,7 @@ local function fill_key(id, ending)
   return 'oxide:v1:batch-fill:' .. id .. (ending or '')
 end
 
--- Batches that expire while they are open leave their entries behind.
+-- An open batch that was evicted, or that version 0.2.0 let expire, leaves its entry behind.
 local function trim_index()
   for _, bid in ipairs(redis.call('ZRANDMEMBER', BATCH_INDEX, 2)) do
     if redis.call('EXISTS', batch_key(bid)) == 0 then redis.call('ZREM', BATCH_INDEX, bid) end
@@ -60,7 +60,6 @@ local function apply_part(id, part)
   local openings, dropped = cjson.decode(part[1]), {}
   if #openings > 0 then trim_index() end
   for _, opening in ipairs(openings) do open_batch(id, opening) end
-  redis.call('EXPIRE', fill_key(id, ':opened'), OPEN_SECONDS)
   for _, duplicate in ipairs(duplicates) do dropped[duplicate[1]] = true end
   for _, members in ipairs(cjson.decode(part[2])) do add_jobs(members[1], members[2], members[3], dropped) end
 end

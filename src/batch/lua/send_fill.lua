@@ -17,9 +17,10 @@ local function start_fill()
   if root and (root.success_at or (root.finish_at and not by_member)) then return 'IMMUTABLE' end
   redis.call('HSET', key, 'root', request.root, 'lease', request.lease)
   if by_member then redis.call('HSET', key, 'by_member', 1) end
-  redis.call('EXPIRE', key, OPEN_SECONDS)
+  -- From here on a worker sees it through, if its process does not, so it needs no TTL and must not be evicted.
+  redis.call('PERSIST', key)
   redis.call('ZADD', FILLS, 0, id)
-  redis.call('EXPIRE', FILLS, OPEN_SECONDS)
+  redis.call('PERSIST', FILLS)
 end
 
 local staged, started, abandoned = unpack(redis.call('HMGET', key, 'staged', 'root', 'abandoned'))

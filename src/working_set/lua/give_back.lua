@@ -1,4 +1,3 @@
-local STRIKE_SECONDS = 72 * 3600
 local MOST_STRIKES = 999
 
 local function parse(field)
@@ -11,7 +10,7 @@ local function failed(reply)
 end
 
 -- A queue holds only payloads, so a queued job's strikes wait in a sorted set, under the payload's digest.
--- A score is the time in seconds followed by three digits of strikes, which lets old entries be trimmed by score.
+-- A score is the time in seconds followed by three digits of strikes, by which `src/store/ageing.rs` trims old entries.
 local second
 local function remember_strikes(strikes_key, member, strikes)
   local is_first = not second
@@ -20,8 +19,8 @@ local function remember_strikes(strikes_key, member, strikes)
   local score = second * 1000 + math.min(math.max(strikes, of_twin), MOST_STRIKES)
   -- The job is in its queue by now, so an error here must not keep it in the working set too.
   if not failed(redis.pcall('ZADD', strikes_key, string.format('%d', score), member)) and is_first then
-    redis.call('ZREMRANGEBYSCORE', strikes_key, 0, string.format('%d', (second - STRIKE_SECONDS) * 1000))
-    redis.call('EXPIRE', strikes_key, STRIKE_SECONDS)
+    -- Version 0.2.0 gave it a TTL, under which it could be evicted.
+    redis.call('PERSIST', strikes_key)
   end
 end
 

@@ -1,0 +1,20 @@
+//! Records that a TTL would expose to eviction, so that the upkeep thread removes their old entries instead.
+
+use std::time::Duration;
+
+use redis::RedisResult;
+
+use super::{Socket, keys};
+use crate::admission::cancellation;
+
+const STRIKE_LIFE: Duration = Duration::from_secs(72 * 3600);
+
+/// `now` is Redis's time since the epoch.
+pub(crate) fn trim_records(redis: &mut Socket, now: Duration) -> RedisResult<()> {
+    redis::pipe()
+        .zrembyscore(keys::CANCELLED, "-inf", now.saturating_sub(cancellation::LIFE).as_micros() as u64)
+        // A strike's score is a time in seconds, and three more digits.
+        .zrembyscore(keys::STRIKES, "-inf", now.saturating_sub(STRIKE_LIFE).as_millis() as u64)
+        .ignore_errors()
+        .exec(redis)
+}
