@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "symbols"
+
 module Sidekiq
   module Oxide
     module Cron
@@ -17,12 +19,7 @@ module Sidekiq
           @keywords = options["keyword_argument"] && !@date && !@metadata
         end
 
-        def plain
-          list = JSON.parse(@json)
-          list << Time.now.to_f if @date
-          list << { "scheduled_at" => @due.to_f } if @metadata
-          list
-        end
+        def plain = Symbols.as_text(values)
 
         # Of the last argument that the entry itself gives, before the date and the metadata.
         def last_position = JSON.parse(@json).size.then { _1 - 1 if _1.positive? }
@@ -31,19 +28,26 @@ module Sidekiq
 
         # For an Active Job's class, which serializes them itself.
         def for_active_job(locate: true)
-          list = locate ? replace_records(plain) { |id| GlobalID::Locator.locate(id) } : plain
+          list = locate ? replace_records(values) { |id| GlobalID::Locator.locate(id) } : values
           list << Hash.ruby2_keywords_hash(list.pop.deep_symbolize_keys) if keywords?(list)
           list.map { |value| symbolize?(value) ? value.transform_keys(&:to_sym) : value }
         end
 
         # As Active Job would have serialized them.
         def serialized
-          list = plain
+          list = values
           keywords = serialized_keywords(list.pop, "_aj_ruby2_keywords") if keywords?(list)
-          [*serialized_list(list), *([keywords] if keywords)]
+          Symbols.serialized([*serialized_list(list), *([keywords] if keywords)])
         end
 
         private
+
+        def values
+          list = Symbols.restored(JSON.parse(@json))
+          list << Time.now.to_f if @date
+          list << { "scheduled_at" => @due.to_f } if @metadata
+          list
+        end
 
         def serialized_list(list)
           list.map do |value|

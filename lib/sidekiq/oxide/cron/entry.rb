@@ -11,9 +11,10 @@ module Sidekiq
       class Entry
         FLAGS = %w[active_job date_as_argument symbolize_args include_metadata keyword_argument].freeze
         TEXTS = %w[name namespace cron tz class klass queue status queue_name_prefix queue_name_delimiter].freeze
-        KEYS = ([*TEXTS, *FLAGS, "args", "description", "source", "grace_period"] | Overrides::KEYS).freeze
+        KEYS = ([*TEXTS, *FLAGS, "args", "context", "description", "source", "grace_period"] |
+                Overrides::KEYS).freeze
         # An anchored hash of arguments may well have one of the other keys.
-        TELLING_KEYS = (KEYS - ["tz", *Overrides::KEYS] + %w[queue retry]).freeze
+        TELLING_KEYS = (KEYS - ["tz", "context", *Overrides::KEYS] + %w[queue retry]).freeze
         NUMBERS = %w[retry retry_for backtrace dead expires_in unique_for grace_period].freeze
         CLASSES = %w[class klass].freeze
         FLAG = /\A(true|t|yes|y|1|false|f|no|n|0)\z/i
@@ -82,6 +83,7 @@ module Sidekiq
           expect("status", "enabled or disabled") { |value| %w[enabled disabled].include?(value) }
           NUMBERS.each { |key| @fields[key] = unquote(@fields[key]) if @fields[key].is_a?(String) }
           Overrides::KINDS.each { |key, (accepted, test)| expect(key, accepted, &test) }
+          expect("context", Context::ACCEPTED) { |value| Context.valid?(value) }
           expect("grace_period", "seconds, 0 or more") { |value| value.is_a?(Numeric) && value.finite? && value >= 0 }
         end
 
@@ -100,7 +102,7 @@ module Sidekiq
 
         def job_options
           flags = FLAGS.to_h { |key| [key, @fields[key].to_s.match?(YES)] }
-          @fields.slice(*Overrides::KEYS, "queue_name_prefix", "queue_name_delimiter").merge(flags)
+          @fields.slice(*Overrides::KEYS, "context", "queue_name_prefix", "queue_name_delimiter").merge(flags)
         end
 
         # As JSON, which is what a job would get. A string is read as JSON if it is any.

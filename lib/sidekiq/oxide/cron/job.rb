@@ -4,6 +4,7 @@ require "securerandom"
 
 require_relative "active_job_queue"
 require_relative "arguments"
+require_relative "context"
 
 module Sidekiq
   module Oxide
@@ -22,6 +23,7 @@ module Sidekiq
           @options = options
           @sees_classes = sees_classes
           @arguments = Arguments.new(arguments_json, options)
+          @context = Context.new(options["context"])
           @queue = ActiveJobQueue.new(options)
         end
 
@@ -77,9 +79,10 @@ module Sidekiq
 
         def push_with(found, registered, options)
           return push_active_job(found) if active_job?(found)
-          return found.set(overrides.merge(options)).perform_async(*arguments) if found
+          return found.set({ **@context.fields, **overrides, **options }).perform_async(*arguments) if found
 
-          Sidekiq::Client.push((registered ? registered_payload(registered) : payload_by_name).merge(options))
+          payload = registered ? registered_payload(registered) : payload_by_name
+          Sidekiq::Client.push(@context.add_to(payload).merge(options))
         end
 
         # Looked up each time, since Rails may have reloaded it.
@@ -100,6 +103,7 @@ module Sidekiq
         def push_active_job(found)
           job = found.new(*@arguments.for_active_job)
           job.queue_name = @queue.for_job(job) if @options["queue"] || @options["queue_name_prefix"]
+          @context.attach(job)
           enqueued = job.enqueue
           raise job.enqueue_error if job.enqueue_error && !Unique::EnqueueStatus.duplicate?(job)
 
@@ -115,6 +119,7 @@ module Sidekiq
 
         def registered_payload(registered)
           options, active_job, prefix, delimiter = registered.values_at("options", "active_job", "prefix", "delimiter")
+          options = @context.counted_in(options) if options["unique_for"] || overrides["unique_for"]
           return active_job_payload(@queue.for_registered(prefix, delimiter), options) if active_job
 
           options.merge("class" => class_name, "args" => arguments, **overrides)

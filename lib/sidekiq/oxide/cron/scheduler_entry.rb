@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "symbols"
+
 module Sidekiq
   module Oxide
     module Cron
@@ -55,12 +57,13 @@ module Sidekiq
           fields["class"] = @name if named_for_class?
           fields["status"] = "disabled" unless enabled
           fields["keyword_argument"] = false unless fields["args"].is_a?(Hash)
-          # sidekiq-cron would read it as JSON.
-          fields["args"] = [fields["args"]] if fields["args"].is_a?(String)
-          fields
+          fields.merge("args" => arguments)
         end
 
         private
+
+        # sidekiq-cron would read a string as JSON.
+        def arguments = Symbols.marked(@fields["args"].then { (_1 in String | Symbol) ? [_1] : _1 })
 
         def names_class? = @fields.values_at(*Entry::CLASSES).any?
 

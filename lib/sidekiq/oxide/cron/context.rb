@@ -1,0 +1,65 @@
+# frozen_string_literal: true
+
+require "delegate"
+
+require_relative "../job_context"
+
+module Sidekiq
+  module Oxide
+    module Cron
+      # An entry's `context`: the fields that middleware or Active Job would add to a job that a tenant pushes.
+      class Context
+        ACCEPTED = "a hash of the fields that carry a tenant, such as { cattr: { tenant: acme } }, and no option"
+
+        # Active Job has no way to set a field of Sidekiq's payload.
+        class Adapter < SimpleDelegator
+          def initialize(adapter, context)
+            super(adapter)
+            @context = context
+          end
+
+          def enqueue(job) = push(job)
+
+          def enqueue_at(job, timestamp) = push(job, "at" => timestamp)
+
+          private
+
+          def push(job, more = {})
+            payload = { "class" => __getobj__.class::JobWrapper, "wrapped" => job.class, "queue" => job.queue_name,
+                        "args" => [job.serialize], **more }
+            job.provider_job_id = Sidekiq::Client.push(@context.add_to(payload))
+          end
+        end
+
+        def self.valid?(fields)
+          fields.is_a?(Hash) &&
+            JobContext::Bookkeeping.active_job_without(JobContext::Bookkeeping.payload_without(fields)) == fields
+        end
+
+        # A record is written as in `args`, and stored as Active Job would.
+        def initialize(fields)
+          @json = JSON.generate(fields || {}).gsub(%({"#{Arguments::GLOBAL_ID}":), '{"_aj_globalid":')
+        end
+
+        def fields = JSON.parse(@json)
+
+        # Middleware reads the payload, and an Active Job's `deserialize` its data. An entry need not say which.
+        def add_to(payload)
+          data = ActiveJobSupport.data(payload)
+          payload.merge(fields, data ? { "args" => [data.merge(fields)] } : {})
+        end
+
+        # A monitor lacks the class, so it would take the class's own options for context.
+        def counted_in(options) = { "context_fields" => Setup.configuration.context_fields || fields.keys, **options }
+
+        # Has this one Active Job carry the fields when it is enqueued.
+        def attach(job)
+          return if fields.empty? || job.class.queue_adapter_name != "sidekiq"
+
+          adapter = Adapter.new(job.class.queue_adapter, self)
+          job.define_singleton_method(:queue_adapter) { adapter }
+        end
+      end
+    end
+  end
+end
