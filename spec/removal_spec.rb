@@ -37,13 +37,32 @@ RSpec.describe "A job that is removed before it runs" do
     expect(ends).to eq(ends.transform_values { [[], %w[lock batch waiter]] })
   end
 
-  it "succeeds in its batch after a move, with no death" do
-    client(<<~RUBY)
-      fill_batch { Quick.perform_async(1) }
-      Sidekiq::Queue.new.each { |job| Sidekiq::Client.push(job.item.merge("queue" => "fast")) && job.delete }
+  it "succeeds for its batch and its waiter after a move, whether it is copied or deleted first" do
+    open_gate
+    moving = start_client(<<~RUBY, setup: helpers)
+      tracker = Sidekiq::Oxide::JobWaiter.track do
+        fill_batch { [Unique.perform_async(1), Unique.perform_async(2), Unique.perform_in(60, 3), Unique.perform_in(60, 4)] }
+      end
+      Sidekiq::Queue.new.each { |job| job.args == [1] ? copy(job.item) && job.delete : job.delete && copy(job.item) }
+      Sidekiq::ScheduledSet.new.scan('"args":\\[3') { |job| job.delete && copy(job.item) }
+      Sidekiq::ScheduledSet.new.each { |job| job.delete && copy(job.item) }
+      note("moved")
+      tracker.result(30).succeeded.size
     RUBY
+    await_events("moved")
     worker("-q", "fast", "-q", "default")
-    expect([callbacks_until("b finish"), ids]).to eq [["b complete", "b success", "b finish"], [1]]
+    expect([finish(moving), callbacks_until("b finish"), ids.sort]).to eq [4, ["b complete", "b success", "b finish"], [1, 2, 3, 4]]
+    expect(own_keys.grep(/:copy:|:undecided/)).to be_empty
+  end
+
+  it "gives way to an equal job in the block that deletes it, and ends though that process dies" do
+    start_client(<<~RUBY).wait
+      fill_batch { Unique.perform_async(1) }
+      Sidekiq::Queue.new.each { |job| job.delete && note("pushed", Unique.perform_in(600, 1)) && Process.kill("KILL", Process.pid) }
+    RUBY
+    make_due("oxide:v1:undecided")
+    worker(lease: 2)
+    expect([ids("pushed"), callbacks_until("b finish")]).to match [[String], ["b death", "b complete", "b finish"]]
   end
 
   %i[wrapped aliased].product(%i[before after]) do |style, order|
@@ -57,6 +76,18 @@ RSpec.describe "A job that is removed before it runs" do
         end
       RUBY
       expect(result).to eq [[%w[lock batch waiter], true]] * 4
+    end
+  end
+
+  %w[unique_jobs active_job_uniqueness].product(RealGems::ORDERS) do |name, order|
+    it "ends beside the real #{RealGems::FEATURES[name]}, loaded #{order} ours, which frees its own locks" do
+      needs_gem(RealGems::FEATURES[name])
+      ends = script(<<~RUBY, oxide: false, setup: in_order(order, plugin(name)) + fixture("batches") + helpers)
+        WAYS.slice("delete", "clear", "delete an entry", "delete by jid", "clear a set", "kill").map do |name, (delay, way)|
+          [tied_job(name, delay).tap(&way).ends, their_locks_after(delay, way)]
+        end
+      RUBY
+      expect(ends).to eq [[%w[lock batch waiter], [1, 0]]] * 6
     end
   end
 

@@ -3,6 +3,12 @@
 //! Every script that removes such a job calls `end_job` (`lua/end_job.lua`), so its lock, its batch and its waiters
 //! follow in the same step. Ruby sends the script here on Sidekiq's own connection, as Sidekiq's API would.
 
+use std::time::Instant;
+
+use redis::RedisResult;
+
+use crate::store::{Script, Socket, keys, script};
+
 /// Clears a queue or a sorted set, or takes one entry out of a set.
 pub const API_SCRIPT: &str = concat!(
     include_str!("../store/prelude.lua"),
@@ -14,6 +20,21 @@ pub const API_SCRIPT: &str = concat!(
     include_str!("lua/end_job.lua"),
     include_str!("lua/api.lua")
 );
+
+static DECIDE_OVERDUE: Script = script!(
+    "../unique/lock.lua",
+    "../batch/lua/batch.lua",
+    "../batch/lua/events.lua",
+    "../batch/lua/progress.lua",
+    "lua/end_job.lua",
+    "lua/decide_overdue.lua"
+);
+
+/// Ends the jobs that a process had removed, and died before it pushed again. What is left at `until` waits.
+pub(crate) fn decide_overdue(redis: &mut Socket, until: Instant) -> RedisResult<()> {
+    while DECIDE_OVERDUE.key(keys::UNDECIDED).invoke(redis)? && Instant::now() < until {}
+    Ok(())
+}
 
 #[cfg(test)]
 mod tests {

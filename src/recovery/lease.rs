@@ -42,7 +42,8 @@ pub(crate) struct Renewal {
     /// Redis's time, in milliseconds.
     pub at: u64,
     pub lapsed: Vec<LapsedPeer>,
-    pub has_batch_fills: bool,
+    /// A process is filling a batch or has left a job undecided, and may have died at it.
+    pub has_client_work: bool,
 }
 
 pub(crate) struct LapsedPeer {
@@ -86,9 +87,15 @@ impl Holder {
             "lease": lease, "quiet": quiet, "running": running, "buffered": buffered, "diverts": diverts,
             "own_fetch": self.fetcher.serves_queues(),
         });
-        let mut script =
-            RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE, keys::WAITING_QUEUES, keys::BATCH_FILLS]);
-        let Some((now, lapsed, waiting_queues, has_batch_fills)): Option<(_, Vec<_>, Vec<Vec<u8>>, _)> =
+        let mut script = RENEW.key(&[
+            keys::LEASES,
+            keys::PROCESSES,
+            keys::PULSE,
+            keys::WAITING_QUEUES,
+            keys::BATCH_FILLS,
+            keys::UNDECIDED,
+        ]);
+        let Some((now, lapsed, waiting_queues, has_client_work)): Option<(_, Vec<_>, Vec<Vec<u8>>, _)> =
             script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)?
         else {
             self.fetcher.lease_lost();
@@ -106,6 +113,6 @@ impl Holder {
             owner,
             has_crashed: self.excused.as_ref().is_none_or(|excused| !excused.contains(&deadline)),
         });
-        Ok(Some(Renewal { at: now, lapsed: lapsed.collect(), has_batch_fills }))
+        Ok(Some(Renewal { at: now, lapsed: lapsed.collect(), has_client_work }))
     }
 }

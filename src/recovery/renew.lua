@@ -1,7 +1,7 @@
 -- Renews a lease and lists the lapsed ones.
 -- Returns nil if the lease is gone, else {now, {{owner, deadline}...}, the queues that have wait lists,
--- whether any batch is being filled}.
-local leases, processes, pulse, waiting_queues, batch_fills = unpack(KEYS)
+-- whether any batch is being filled or any removed job is undecided}.
+local leases, processes, pulse, waiting_queues, batch_fills, undecided = unpack(KEYS)
 local owner, lease, load = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 
 local function integer(number)
@@ -34,5 +34,5 @@ if now >= grace then
   local found = redis.call('ZRANGEBYSCORE', leases, '-inf', '(' .. integer(now), 'WITHSCORES', 'LIMIT', 0, 100)
   for i = 1, #found, 2 do lapsed[#lapsed + 1] = {found[i], tonumber(found[i + 1])} end
 end
-if redis.call('EXISTS', waiting_queues, batch_fills) == 0 then return {now, lapsed, {}, 0} end
-return {now, lapsed, redis.call('SMEMBERS', waiting_queues), now >= grace and redis.call('EXISTS', batch_fills) or 0}
+if redis.call('EXISTS', waiting_queues, batch_fills, undecided) == 0 then return {now, lapsed, {}, 0} end
+return {now, lapsed, redis.call('SMEMBERS', waiting_queues), now >= grace and redis.call('EXISTS', batch_fills, undecided) or 0}

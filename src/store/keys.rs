@@ -37,6 +37,7 @@ pub const PAUSED_CLASSES: &str = own!("paused-classes");
 pub const HELD_LISTS: &str = own!("held-lists");
 pub const WAITING_INDEXES: [&str; 3] = [WAITING_QUEUES, PAUSED_CLASSES, HELD_LISTS];
 pub const CANCELLED: &str = own!("cancelled");
+pub const UNDECIDED: &str = own!("undecided");
 pub const BATCH_FILLS: &str = own!("batch-fills");
 pub const BATCH_EXPIRIES: [&str; 2] = [own!("batches:expiries"), own!("batches:overdue")];
 pub const BATCH_SUMMARIES: [&str; 2] = [own!("batches:open"), own!("batches:totals")];

@@ -17,7 +17,7 @@ use crate::store::evictions::Evictions;
 use crate::store::{Connection, Socket, Store, ageing};
 use crate::telemetry::costs::fleet::CostWriter;
 use crate::working_set::Cause;
-use crate::{Waker, batch};
+use crate::{Waker, batch, ending};
 
 /// Nothing is urgent about removing what is old.
 const ROUNDS_PER_TIDYING: u32 = 12;
@@ -79,8 +79,9 @@ impl Task for Upkeep {
         let _ = connection.run_repeatable(|redis| self.evictions.check(redis, &store.diagnostics));
         let until = Instant::now() + self.interval;
         let _ = connection.run(|redis| recover_peers(redis, &renewal, until, store, &mut self.refusal_reminder));
-        if renewal.has_batch_fills {
+        if renewal.has_client_work {
             let _ = connection.run(|redis| batch::adopt_fills(redis, until));
+            let _ = connection.run(|redis| ending::decide_overdue(redis, until));
         }
         self.costs.write_if_due(connection, self.renewed);
         if self.tidying.take_if_due() {

@@ -2,6 +2,7 @@
 
 require_relative "ending/copies"
 require_relative "ending/in_tests"
+require_relative "ending/visit"
 
 module Sidekiq
   module Oxide
@@ -21,17 +22,20 @@ module Sidekiq
         def tied?(payload) = payload.b.include?('"oxide_')
 
         # Returns how many entries went.
-        def remove_entry(set, entry) = call(set, "remove", entry, PushRecording.due_push? ? "debounce" : "end")
+        def remove_entry(set, entry, later:)
+          purpose = later ? "end_later" : "end"
+          call(set, "remove", entry, PushRecording.due_push? ? "debounce" : purpose)
+        end
 
         # Yields the entry once it has left the set, if it was there.
         def take_entry(set, entry)
-          call(set, "remove", entry, "take") == 1 && hand_over(set, entry) { yield entry }
+          call(set, "remove", entry, "take") == 1 && hand_over(entry) { yield entry }
         end
 
         # Yields the first entry and its score once it has left the set, if there was one.
         def pop_entry(set)
           entry, score = call(set, "pop")
-          !entry.nil? && hand_over(set, entry) { yield entry, Float(score) }
+          !entry.nil? && hand_over(entry) { yield entry, Float(score) }
         end
 
         def clear_queue(name)
@@ -41,7 +45,9 @@ module Sidekiq
 
         def clear_set(name) = clear(name, "clear_set")
 
-        # For a job that has left the key already. It goes on if it has been pushed again.
+        # Ends a job that was removed for the caller, unless it has been pushed again.
+        def decide(payload) = (call("queues", "decide", payload) if tied?(payload))
+
         def gone(payload, from) = (call(from, "gone", payload) if tied?(payload))
 
         def killed(payload) = (call("dead", "killed", payload) if tied?(payload))
@@ -58,11 +64,11 @@ module Sidekiq
 
         private
 
-        def hand_over(set, entry)
+        def hand_over(entry)
           yield
           true
         ensure
-          gone(entry, set)
+          decide(entry)
         end
 
         def clear(key, *action)

@@ -82,24 +82,26 @@ module Sidekiq
         QueuedJobs.pipelined(commands).flat_map { |payloads| oldest_first ? payloads.reverse : payloads }
       end
 
-      # The same as Sidekiq's `delete`, but the job ends in that step.
-      def remove_listed(payload) = request("remove", "queue", "", payload) == 1
+      # The same as Sidekiq's `delete`, but the job ends in that step. With `later`, only its lock does; see Ending::Visit.
+      def remove_listed(payload, later: false) = remove_from(List.new("queue", "", nil, nil), payload, later)
 
       # Removes one job that is set aside, and says whether there was one. Its last known list spares the search.
-      def remove(payload, last_list = nil)
-        return true if last_list && remove_from(last_list, payload)
+      def remove(payload, last_list = nil, later: false)
+        return true if last_list && remove_from(last_list, payload, later)
 
         SET_ASIDE.any? do |kind|
           lists(kind).each_slice(LISTS_A_REQUEST).any? do |some|
             positions = QueuedJobs.pipelined(some.map { |list| ["LPOS", list.key, payload] })
-            some.zip(positions).any? { |list, position| position && remove_from(list, payload) }
+            some.zip(positions).any? { |list, position| position && remove_from(list, payload, later) }
           end
         end
       end
 
       private
 
-      def remove_from(list, payload) = request("remove", list.kind, list.name, payload) == 1
+      def remove_from(list, payload, later)
+        request("remove", list.kind, list.name, payload, later ? "later" : "now") == 1
+      end
 
       def request(verb, *arguments) = SCRIPT.call([verb, name, *arguments], keys: [Native::NEVER_SET])
     end

@@ -62,7 +62,7 @@ function actions.clear_set()
   return {removed, redis.call('ZCARD', key)}
 end
 
--- Returns 1 if the entry was there. `purpose` is "end", or "take" if the caller goes on with the job.
+-- Returns 1 if the entry was there. `purpose` is "end", "end_later", or "take" if the caller goes on with the job.
 --
 -- It is "debounce" for client middleware that deletes the twins of a due job. That also finds the entries which are
 -- claimed to pass it, where stock has removed the job's own. They are pushed all the same, or each would drop the others.
@@ -72,20 +72,26 @@ function actions.remove(entry, purpose)
   redis.call('ZREM', key, entry)
   if is_claimed(score) and purpose == 'debounce' then return 1 end
   if is_claimed(score) then withdraw(entry) end
-  if purpose ~= 'take' then end_job(entry, key) end
+  local finish = (purpose == 'take' and leave_undecided) or (purpose == 'end_later' and end_job_later) or end_job
+  finish(entry, key)
   return 1
 end
 
 function actions.pop()
-  return {pop_entry()}
+  local entry, score = pop_entry()
+  if entry then leave_undecided(entry) end
+  return {entry, score}
 end
 
--- For a job that has left the key already.
+actions.decide = decide
+
+-- For a job that another gem's poller has removed, and client middleware has stopped.
 function actions.gone(payload)
   end_job(payload, key)
 end
 
 function actions.killed(payload)
+  redis.call('ZREM', UNDECIDED, payload)
   end_job(payload)
 end
 

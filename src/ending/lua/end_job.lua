@@ -48,3 +48,23 @@ local function end_job(payload, from)
   end
   return true
 end
+
+-- Whoever has removed a job may be about to push it again. It is undecided until they say that they are done, or for a
+-- minute, after which a worker takes them for dead.
+local UNDECIDED, UNDECIDED_SECONDS = 'oxide:v1:undecided', 60
+
+local function leave_undecided(payload)
+  if parse_if_tied(payload) then redis.call('ZADD', UNDECIDED, whole(batch_now() + UNDECIDED_SECONDS), payload) end
+end
+
+local function decide(payload)
+  if redis.call('ZREM', UNDECIDED, payload) == 1 then end_job(payload, UNDECIDED) end
+end
+
+-- For a deletion that a copy may follow. So may an equal new job, which the lock must not drop.
+local function end_job_later(payload, from)
+  local job = parse_if_tied(payload)
+  if not job or from == 'dead' or redis.call('EXISTS', copy_key(job)) == 1 then return end_job(payload, from) end
+  if type(job.oxide_lock) == 'string' then change_lock(job.oxide_lock, '0') end
+  leave_undecided(payload)
+end

@@ -30,12 +30,12 @@ function requests.lists(queue_name, kind_name, cursor)
 end
 
 -- Returns 1 if the list had the job, which then ends.
-function requests.remove(queue_name, kind_name, name, payload)
+function requests.remove(queue_name, kind_name, name, payload, when)
   local kind = LISTS[kind_name]
   local key = kind.key(queue_name, name)
   if redis.call('LREM', key, 1, payload) == 0 then return 0 end
   kind.removed(queue_name, name)
-  end_job(payload, key)
+  if when == 'later' then end_job_later(payload, key) else end_job(payload, key) end
   finish_batches()
   return 1
 end

@@ -46,7 +46,7 @@ module Sidekiq
         def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervision.prepare)
 
         def install_in_api
-          [*Removal.patches, *QueuedApi.patches].each { |owner, patch| Beneath.apply(owner, patch) }
+          [*QueuedApi.patches, *Removal.patches].each { |owner, patch| Beneath.apply(owner, patch) }
           Api.patches.each { |owner, patch| apply(owner, patch) }
           apply(Sidekiq::SortedEntry, Unique::MovedEntry)
           Plugins.install_in_any_process

@@ -28,6 +28,8 @@ module Sidekiq
         end
 
         module Queue
+          def each = super { |record| Ending::Visit.around(record, record) { yield record } }
+
           def clear
             return super unless ClientMiddleware.installed?
 
@@ -41,8 +43,9 @@ module Sidekiq
           def delete
             return super unless Removal.handles?(value)
 
-            listed = Ending.tied?(value) ? QueuedJobs.new(queue.to_s).remove_listed(value) : super
-            listed || QueuedJobs.of(queue.to_s)&.remove(value, @oxide_list) || false
+            later = @oxide_visit&.postpones?(value)
+            listed = Ending.tied?(value) ? QueuedJobs.new(queue.to_s).remove_listed(value, later:) : super
+            listed || QueuedJobs.of(queue.to_s)&.remove(value, @oxide_list, later:) || false
           end
         end
 
@@ -56,6 +59,10 @@ module Sidekiq
           end
           alias 💣 clear # rubocop:disable Naming/AsciiIdentifiers, Naming/MethodName -- Sidekiq's name.
 
+          def each = super { |entry| Ending::Visit.around(entry, self) { yield entry } }
+
+          def scan(*) = block_given? ? super { |entry| Ending::Visit.around(entry, self) { yield entry } } : super
+
           def schedule(timestamp, job)
             is_ours = ClientMiddleware.installed? && job.is_a?(Hash)
             copies = Ending::Copies.among([job.dup], Sidekiq.redis_pool, Execution.current) if is_ours
@@ -63,12 +70,18 @@ module Sidekiq
           end
 
           def delete_by_value(name, value)
-            Removal.handles?(value) ? Ending.remove_entry(name, value).tap { @_size -= 1 } : super
+            Removal.handles?(value) ? oxide_delete(name, value) : super
           end
 
           def delete_by_jid(score, jid)
             value = fetch(score, jid).first&.value if jid
-            Removal.handles?(value) ? Ending.remove_entry(name, value).tap { @_size -= 1 } : super
+            Removal.handles?(value) ? oxide_delete(name, value) : super
+          end
+
+          private
+
+          def oxide_delete(name, value)
+            Ending.remove_entry(name, value, later: @oxide_visit&.postpones?(value)).tap { @_size -= 1 }
           end
         end
 
