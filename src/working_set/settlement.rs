@@ -27,6 +27,8 @@ static SETTLE: Script = wait_list_script!(
 const STEPS_PER_SCRIPT: usize = 500;
 /// Looking at a batch, and perhaps queueing its callbacks, costs as much as this many of those.
 const STEPS_PER_BATCH: usize = 15;
+/// Moving this many bytes of a job counts as one more, so a script moves about a megabyte.
+const BYTES_PER_STEP: usize = 2048;
 
 /// A job that has ended here, until Redis confirms that.
 #[derive(Clone)]
@@ -65,6 +67,15 @@ impl Settlement {
 
     pub fn token(&self) -> Option<u64> {
         self.ticket.map(|ticket| ticket.token)
+    }
+
+    /// The size of a job that never started is not known, but the buffer that had it is bounded.
+    fn bytes_moved(&self) -> usize {
+        let Some(destination) = self.effects.as_ref().and_then(|effects| effects.destination.as_ref()) else {
+            return 0;
+        };
+        let (_, _, entry, _) = arguments(Some(destination));
+        entry.len().max(self.payload.as_ref().map_or(0, |payload| payload.len()))
     }
 
     /// The ticket of a job that goes back to its queue.
@@ -151,10 +162,10 @@ type SettleReply = (Vec<(usize, String)>, Option<String>, Vec<String>, Vec<Strin
 /// How many of the first settlements one script may apply; never none.
 fn fitting_one_script(settlements: &[&Settlement]) -> usize {
     let (mut steps, mut bids) = (0, BTreeSet::new());
-    let effects = settlements.iter().filter_map(|settlement| settlement.effects.as_deref());
-    let fitting = effects.take_while(|effects| {
+    let with_effects = settlements.iter().filter_map(|settlement| Some((settlement, settlement.effects.as_deref()?)));
+    let fitting = with_effects.take_while(|(settlement, effects)| {
         let had_room = steps + bids.len() * STEPS_PER_BATCH < STEPS_PER_SCRIPT;
-        steps += 1 + effects.notices.len();
+        steps += 1 + effects.notices.len() + settlement.bytes_moved() / BYTES_PER_STEP;
         bids.extend(effects.progress.as_ref().map(Progress::bid));
         had_room
     });
@@ -174,5 +185,19 @@ fn arguments(destination: Option<&Destination>) -> (&'static str, f64, &[u8], &[
         Some(Destination::WaitList(list)) => ("wait_list", 0.0, list.as_bytes(), b""),
         Some(Destination::BehindTwin(at, lock)) => ("behind_twin", *at, lock.as_bytes(), b""),
         None => ("", 0.0, b"", b""),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_script_moves_about_a_megabyte() {
+        let fitting = |bytes| {
+            let retry = Settlement::new(None, Effects::moving_to(Destination::Retry(1.0, vec![0; bytes])), None);
+            fitting_one_script(&[&retry; 100])
+        };
+        assert_eq!([200, 400_000, 5_000_000].map(fitting), [100, 3, 1]);
     }
 }

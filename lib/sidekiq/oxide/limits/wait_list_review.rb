@@ -2,7 +2,7 @@
 
 module Sidekiq
   module Oxide
-    # Looks over the wait lists of a worker's queues, for limits that a deploy has removed or resized.
+    # Looks over a worker's wait lists, for rates that a deploy has removed, and limits that it has resized.
     #
     # A list keeps the limits in its name, and a fetch cannot tell one that is gone from one whose class is not loaded
     # yet. So this loads the class of a job that waits, and asks it.
@@ -55,12 +55,14 @@ module Sidekiq
         end
       end
 
-      # Nil if the job's class cannot be loaded here.
+      # Nil to leave it. A removed concurrency limit holds no job for long, and spares its backlog a rush.
       def size_of(limit, payload)
         job = Sidekiq.load_json(payload)
         job_class = nil
         @config[:reloader].call { job_class = JobOptions.class_named(job["wrapped"] || job["class"]) }
-        Rules.of(job_class).limits.find { _1.id == limit }&.size || NO_LIMIT if job_class
+        return unless job_class
+
+        Rules.of(job_class).limits.find { _1.id == limit }&.size || (NO_LIMIT unless limit.split("/")[1] == "0")
       rescue StandardError, ScriptError
         nil
       end
