@@ -21,6 +21,7 @@ RSpec.describe "A secret" do
       CanaryWithKey.perform_async("key", secret)
       CanaryWithKey.perform_async("bad key", secret)
       CanaryWithRule.perform_async("built", secret)
+      CanaryWithLimiter.perform_async("waited", secret)
       CanaryIterable.perform_async(secret)
       CanaryWithBatch.perform_async(secret)
       ActiveCanaryWithState.perform_later(secret)
@@ -43,7 +44,7 @@ RSpec.describe "A secret" do
     secret = "CANARY=4000"
     expect([added, events("pushed")]).to eq [[true, false, ["cron", secret]], []]
 
-    ways = ["now", "later", "bulk", "bulk", "unique", "by name", "bulk by name", "active", "key", "callback", "inner callback", "cron", "not JSON"]
+    ways = ["now", "later", "bulk", "bulk", "unique", "by name", "bulk by name", "active", "key", "waited", "callback", "inner callback", "cron", "not JSON"]
     expect(await_events("done", ways.size + 1, 60).filter_map { _1.values_at("id", "secret") if _1["secret"] }).to match_array(ways.product([secret]))
     expect(await_events("state").first["id"]).to eq("continuation" => { "completed" => ["a"], "current" => ["b", secret] },
                                                     "cursor_position" => secret, "attributes" => { "token" => secret })
@@ -51,7 +52,7 @@ RSpec.describe "A secret" do
     make_due("retry")
     expect(await_events("cursor").first["id"]).to eq "#{secret} row"
     dead = eventually { entries("dead").then { _1 if _1.size == 15 } }
-    real = await_events("real", 15).to_h { _1.values_at("id", "message") }
+    real = await_events("real", 16).to_h { _1.values_at("id", "message") }
     expect(real.except("caused", "detailed", "discard_on").values).to all(include("CANARY"))
     expect([ids("status").uniq, ids("tenant").uniq]).to eq [[402], ["tenant"]]
 

@@ -45,9 +45,9 @@ module Sidekiq
 
           # Yields the fields to add to the job. Cron may put the date after the entry's own secret.
           def push(job_class, options, arguments)
-            return yield({}) unless options.fetch("encrypt") { Encryption.wanted_by_class?(job_class) }
-
-            SealedError.sealing { yield({ EncryptedArguments::POSITION => arguments.last_position }.compact) }
+            secret = options.fetch("encrypt") { Encryption.wanted_by_class?(job_class) }
+            fields = { EncryptedArguments::POSITION => (arguments.last_position if secret) }.compact
+            secret ? SealedError.sealing { yield fields } : yield(fields)
           end
 
           private

@@ -28,7 +28,8 @@ module Sidekiq
 
             if EncryptedArguments.ciphertext(job)
               note_position(job, EncryptedArguments.ciphertext_position(job) || 0)
-            elsif !Encryption.active?
+            elsif !Encryption.active? || PushRecording.due?(item)
+              # Middleware may have added to it at its first push, so its last argument need not be its own.
               job[POSITION] = false
             end
           end

@@ -80,7 +80,7 @@ module Sidekiq
           return continuation.advanced? if defined?(::ActiveJob::Continuable) && is_a?(::ActiveJob::Continuable)
 
           respond_to?(:cursor_position) &&
-            cursor_position != ActiveJobSupport.data(execution.job_hash)["cursor_position"]
+            cursor_position != Encryption.decrypted_args(execution.job_hash).first["cursor_position"]
         end
 
         # Their progress is kept in the payload, so it takes a new push.

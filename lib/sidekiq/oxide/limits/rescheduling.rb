@@ -43,7 +43,7 @@ module Sidekiq
         # `perform` may have changed its arguments.
         job = Sidekiq.load_json(@execution.job).update(COUNT => count)
         backoff = options[:backoff] || Limiter.settings.backoff
-        wait = (seconds(backoff.call(@limiter, job, @error)) if backoff) || default_wait
+        wait = (seconds(backoff.call(@limiter, job, Encryption::SealedError.real(@error))) if backoff) || default_wait
         Report.info("the job runs again in #{wait.round(3)} s: #{@limiter ? @error.message : @error.class}")
         time = Time.now + wait.clamp(0, JobOptions::LONGEST_LIFE)
         block_given? ? yield(time) : schedule(time.to_f, Sidekiq.dump_json(job))

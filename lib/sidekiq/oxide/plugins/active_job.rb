@@ -24,7 +24,7 @@ module Sidekiq
         # Rails' continuations and the job-iteration gem keep their progress in the job.
         def resumes_work?(job)
           data = data(job) or return false
-          return true if data["cursor_position"]
+          return true if data["cursor_position"] || Encryption::ActiveJobData.progress?(data)
 
           progress = data["continuation"]
           progress.is_a?(Hash) && (progress["current"] || Array(progress["completed"]).any?)
