@@ -232,7 +232,7 @@ RSpec.describe "A job with encrypt: true" do
   end
 
   it "has activejob-uniqueness's lock freed when it expires" do
-    unique = "#{fixture("stand_ins/active_job_uniqueness")}UniqueActiveJob.sidekiq_options encrypt: true, expires_in: 0.001"
+    unique = "#{plugin("active_job_uniqueness")}UniqueActiveJob.sidekiq_options encrypt: true, expires_in: 0.001"
     client("#{unique}; UniqueActiveJob.perform_later(1) && nil")
     expect(redis.call("KEYS", "lock:*")).to eq %w[lock:1]
     start_worker(setup: unique, env: key_variable(1))

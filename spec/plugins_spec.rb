@@ -147,13 +147,22 @@ RSpec.describe "Plugins" do
     end
   end
 
-  it "like AppSignal have a transaction completed, without its error, when report_after skips their handler" do
+  it "like AppSignal have a transaction completed, with no error, for a job that is unreported, waits or is cancelled" do
     push("Failing", "quiet", report_after: "retries")
+    push("Refused", "waiting")
+    jid = push("Gated", "cancelled")
     push("Quick", "next")
     push("Failing", "loud")
-    start_worker("-c", 1, setup: fixture("stand_ins/appsignal"))
+    start_worker("-c", 1, setup: <<~RUBY)
+      #{fixture("stand_ins/appsignal")}
+      Sidekiq::Oxide::Limiter.configure { _1.backoff = ->(*) { 3600 } }
+      class Refused < Quick; def perform(*) = raise(Sidekiq::Oxide::Limiter::OverLimit); end
+    RUBY
+    eventually { ids("start").include?("cancelled") }
+    script("Sidekiq::Oxide.cancel('#{jid}')")
     eventually { ids("transaction").last&.include?("loud") }
-    expect(ids("transaction")).to eq [%w[quiet], %w[next], %w[loud boom]]
+    expect(ids("transaction")).to eq [%w[quiet], %w[waiting], %w[cancelled], %w[next], %w[loud boom]]
+    expect(ids("counted_as_failed")).to eq %w[quiet cancelled loud]
   end
 
   describe "like sidekiq-batch" do

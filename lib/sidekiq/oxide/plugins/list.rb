@@ -14,11 +14,11 @@ module Sidekiq
     # The other gems that this one adapts to, each only if the app has loaded it.
     module Plugins
       class << self
-        # These read or delete jobs in a web process or a console too.
+        # These read or delete jobs in a web process or a console too, or from a startup hook that may precede ours.
         def install_in_any_process
           OnceLoaded.call("activejob/uniqueness") { ActiveJobUniqueness::PlainArguments.install }
           OnceLoaded.call("hirefire-resource") { HireFire.install }
-          OnceLoaded.call("sidekiq-unique-jobs") { UniqueJobs::Replace.install }
+          OnceLoaded.call("sidekiq-unique-jobs") { UniqueJobs::Reaper.install && UniqueJobs::Replace.install }
         end
 
         # The reaper of sidekiq-unique-jobs makes its first pass from a startup hook, before `install` is called.
