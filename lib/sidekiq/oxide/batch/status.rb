@@ -76,6 +76,8 @@ module Sidekiq
         # @return [Time, nil]
         def finish_at = time("finish_at")
 
+        # When it is removed or, if it is still unfinished then, becomes overdue.
+        #
         # @return [Time, nil] nil under Sidekiq::Testing
         def expires_at = time("expires_at")
 
