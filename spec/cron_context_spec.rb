@@ -17,7 +17,8 @@ RSpec.describe "A cron entry" do
     script('%w[c d].each { Sidekiq::Oxide.cron.add(_1, "@every 1s", Plain, args: ["added"], context: { shop: _1 }) }', setup: app)
     start_worker("-c", 1, setup: "#{app}Sidekiq::Oxide.cron.register('@every 1s', Active, args: ['registered'], context: { shop: 'e' })", cron_file: file)
     seen = eventually { events("done").map { _1.values_at("id", "context") }.uniq.then { _1 if _1.size >= 5 } }
-    expect(seen).to contain_exactly(["filed", "a s en UTC"], ["active", "b eu de Tokyo"], ["added", "c en UTC"], ["added", "d en UTC"], ["registered", "e en UTC"])
+    expect(seen).to contain_exactly(["filed", "a s en UTC"], ["active", "b eu de Tokyo"], ["added", "c en UTC"],
+                                    ["added", "d en UTC"], ["registered", "e en UTC"])
   end
 
   it "has the same lock from a monitor, a worker and the app" do
@@ -51,7 +52,10 @@ RSpec.describe "A cron entry" do
       keywords: { every: 1s, class: Mails, args: { period: !ruby/symbol yearly }, keyword_argument: true }
       plain: { every: 1s, class: Quick, args: [!ruby/symbol daily] }
     YAML
-    setup = "#{fixture("active_jobs")}class Mails < ActiveJob::Base; def perform(*args, **options) = note('done', (args + options.values).inspect.delete(' ')); end"
+    setup = <<~RUBY
+      #{fixture("active_jobs")}
+      class Mails < ActiveJob::Base; def perform(*args, **options) = note("done", (args + options.values).inspect.delete(" ")); end
+    RUBY
     script(<<~RUBY)
       require "sidekiq/oxide/cron/schedule"
       file = #{write("named.yml", "named: { every: 1s, class: Mails, args: [!ruby/symbol named], active_job: true, queue: default }").inspect}

@@ -259,7 +259,7 @@ RSpec.describe "sidekiq_limit" do
       it "leaves a record that is gone to discard_on, and warns if that costs the key" do
         process = run_jobs("[ByDocument, ByDocumentsId].each { _1.perform_later(1, document: Document.new('gone')) }")
         await_events("discarded", 2)
-        expect([entries("retry"), process.log.scan(/a key of a (\w+) is nil/)]).to eq [[], [["ByDocumentsId"]]]
+        expect([entries("retry"), process.log.scan(/a key of a (\w+) is a GlobalID/)]).to eq [[], [["ByDocumentsId"]]]
       end
     end
 

@@ -45,6 +45,7 @@ pub struct WorkerSettings {
 pub struct Worker {
     /// Where the metrics are served, if a port was free at start.
     pub address: Option<String>,
+    identity: String,
     health: Arc<Health>,
     chain: Arc<ServerChain>,
     handoff: Arc<RubyHandoff>,
@@ -63,7 +64,7 @@ impl Worker {
         let diagnostics = &process.readings.diagnostics;
         let store = Store::new(settings.redis, diagnostics);
         let fetcher = Arc::new(Fetcher::new(&settings.fetch, diagnostics));
-        fetcher.set_rules(&settings.fetch.rules);
+        fetcher.add_rules(&settings.fetch.rules);
         let cron = settings
             .cron
             .map(|schedule| Cron::start(schedule, identity, &store, &process.readings, now))
@@ -99,7 +100,20 @@ impl Worker {
         }
         supervisor::report_boot(&health);
         let chain = Arc::clone(&process.server);
-        Ok(Self { address, health, chain, handoff, fetch, lease: renewer, upkeep, timer, scheduler, endpoint })
+        let identity = settings.identity;
+        Ok(Self {
+            address,
+            identity,
+            health,
+            chain,
+            handoff,
+            fetch,
+            lease: renewer,
+            upkeep,
+            timer,
+            scheduler,
+            endpoint,
+        })
     }
 
     /// Ends an attempt: closes its `call` of the middleware chain, and settles its `token`. It has no call if it never
@@ -131,7 +145,7 @@ impl Worker {
 
     /// Where Ruby gets the jobs whose keys it must find.
     pub fn classifier(&self) -> Classifier {
-        Classifier::new(&self.health.fetcher, &self.health.store)
+        Classifier::new(&self.health.fetcher, &self.health.store, &self.identity)
     }
 
     /// The cron poller, if there is a schedule.

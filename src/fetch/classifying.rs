@@ -1,34 +1,32 @@
 //! What the fetcher is told of limits and waiting jobs, and what it tells the classifier.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
 use super::Fetcher;
 use crate::Waker;
-use crate::limits::Rules;
+use crate::limits::{Rule, Rules};
 use crate::working_set::QueueId;
 
 const IDLE_WAIT: Duration = Duration::from_secs(10);
 
 impl Fetcher {
-    /// Takes the limits and fair classes that Ruby has loaded so far.
-    pub fn set_rules(&self, rules: &Rules) {
+    /// Takes limits and fair classes that Ruby has loaded, beside those that it has told of before.
+    pub fn add_rules(&self, rules: &Rules) {
         let mut state = self.state.lock();
-        state.wait_lists.rules = rules.to_json();
-        state.wait_lists.has_classes = rules.has_classes();
-        state.wait_lists.in_use |= rules.has_classes();
+        state.wait_lists.rules.add(rules);
+        state.wait_lists.in_use |= state.wait_lists.has_classes();
     }
 
-    pub(crate) fn rules(&self) -> Arc<str> {
-        Arc::clone(&self.state.lock().wait_lists.rules)
+    pub(crate) fn rules_after(&self, count: usize) -> Vec<Rule> {
+        self.state.lock().wait_lists.rules.after(count)
     }
 
     /// Whether this process moves jobs from their queues to wait lists.
     pub(crate) fn diverts_jobs(&self) -> bool {
         let state = self.state.lock();
-        state.wait_lists.has_classes && !state.capsules.is_empty() && !state.quiet
+        state.wait_lists.has_classes() && !state.capsules.is_empty() && !state.quiet
     }
 
     /// These queues have waiting jobs. That may be news to a process that has not loaded their classes, and a look at
@@ -36,7 +34,9 @@ impl Fetcher {
     pub(crate) fn note_waiting_queues(&self, names: &[Vec<u8>]) {
         let queues: Vec<_> = names.iter().filter_map(|name| self.queues.id(str::from_utf8(name).ok()?)).collect();
         let mut state = self.state.lock();
-        state.wait_lists.in_use |= !queues.is_empty();
+        if !queues.is_empty() {
+            state.wait_lists.note_need(Instant::now());
+        }
         state.mark_non_empty(queues, Instant::now());
     }
 

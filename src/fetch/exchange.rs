@@ -1,6 +1,5 @@
 //! Plans the fetch thread's next round trip, and takes in its reply. It does no I/O.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use super::capsule_buffer::{Conditions, Fetch};
@@ -17,7 +16,8 @@ pub(super) struct Exchange {
     pub starts: Vec<Start>,
     /// Each with its capsule.
     pub fetches: Vec<(usize, Fetch)>,
-    pub rules: Arc<str>,
+    /// How many rules Redis must have first.
+    pub rules: usize,
 }
 
 pub(super) enum Step {
@@ -46,7 +46,7 @@ impl State {
     pub fn exchange(&mut self, fetches: Vec<(usize, Fetch)>) -> Exchange {
         self.flush_at = None;
         let (settlements, starts) = self.ledger.unconfirmed();
-        Exchange { settlements, starts, fetches, rules: Arc::clone(&self.wait_lists.rules) }
+        Exchange { settlements, starts, fetches, rules: self.wait_lists.rules.count() }
     }
 
     /// A job that has waited too long for a thread goes back, where an idle process can have it.

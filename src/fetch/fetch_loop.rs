@@ -12,6 +12,7 @@ use super::capsule_buffer::Conditions;
 use super::exchange::{Exchange, Step};
 use super::standby::Membership;
 use super::wakeup::Watch;
+use crate::limits::RuleWriter;
 use crate::runtime::diagnostics::Event;
 use crate::runtime::service::{Service, Task};
 use crate::store::dead_set::DeadSetLimits;
@@ -40,6 +41,7 @@ pub(crate) fn start(
         fetcher: Arc::clone(fetcher),
         working_set: WorkingSet::new(owner, &fetcher.queues, dead_set),
         watch: Watch::new(Instant::now()),
+        rules: RuleWriter::new(owner),
         memberships: Membership::of_each_capsule(fetcher, owner),
         reconciled_epoch: 0,
         last_recovery: None,
@@ -95,6 +97,7 @@ impl Task for FetchLoop {
 struct Session {
     fetcher: Arc<Fetcher>,
     working_set: WorkingSet,
+    rules: RuleWriter,
     watch: Watch,
     memberships: Vec<Membership>,
     /// The last epoch in which the ledger was squared with Redis; zero before the first.
@@ -149,8 +152,9 @@ impl Session {
     /// False if the epoch was closed, so that the exchange must be sent again.
     fn send(&mut self, redis: &mut Socket, exchange: Exchange) -> RedisResult<bool> {
         let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|(_, fetch)| &fetch.request));
-        self.working_set.rules = Arc::clone(&exchange.rules);
-        let replies = self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests);
+        let replies = self.write_rules(redis, exchange.rules);
+        let replies =
+            replies.and_then(|()| self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests));
         let replies = replies.and_then(|replies| self.watch.hear_cancellations(redis, &self.fetcher).map(|()| replies));
         let replies = replies.inspect_err(|_| self.fetcher.state.lock().ledger.doubt(exchange.settlements.len()))?;
         let Some(mut replies) = replies else { return self.register(redis).map(|()| false) };
@@ -169,6 +173,14 @@ impl Session {
         Ok(true)
     }
 
+    fn write_rules(&mut self, redis: &mut Socket, count: usize) -> RedisResult<()> {
+        if count > self.rules.written() {
+            self.rules.write(redis, &self.fetcher.rules_after(self.rules.written()))?;
+            self.working_set.rules = self.rules.key().into();
+        }
+        Ok(())
+    }
+
     /// Opens a new epoch, and squares the ledger with Redis. Any reply that was lost or late calls for this.
     fn register(&mut self, redis: &mut Socket) -> RedisResult<()> {
         let asked = Instant::now();
@@ -176,6 +188,7 @@ impl Session {
         self.fetcher.state.lock().give_back(|_| true, asked);
         self.fetcher.lease_lost.store(false, Ordering::SeqCst);
         self.fetcher.requests.read_again();
+        self.rules.start_over();
         let registration = self.working_set.register(redis, self.fetcher.lease)?;
         if self.reconciled_epoch > 0 {
             if !registration.had_lease {

@@ -65,7 +65,7 @@ impl Restrictions {
         } else if self.has_rare_keys {
             return self.read(redis, fetcher);
         } else if had_rare_keys {
-            self.paused_classes.clear();
+            self.follow_paused_classes(BTreeSet::new(), Vec::new(), fetcher);
             self.forget();
             fetcher.state.lock().cancellations.clear();
         }
@@ -106,7 +106,8 @@ impl Restrictions {
         let resumed: Vec<_> = resumed.filter_map(|(_, queue)| fetcher.queues.id(queue)).collect();
 
         let mut state = fetcher.state.lock();
-        state.wait_lists.in_use |= !classes.is_empty() || !resumed.is_empty();
+        state.wait_lists.has_held_classes = !classes.is_empty() || !resumed.is_empty();
+        state.review_use_of_wait_lists(fetcher.lease, self.read_at);
         if !classes.is_subset(&self.paused_classes) {
             // A buffered job's class is not known here. The next fetch sorts them.
             state.give_back(|_| true, self.read_at);

@@ -12,7 +12,7 @@ use crate::Waker;
 use crate::admission::{Cancellations, Quarantine};
 use crate::running::NativeThread;
 use crate::unique::Lock;
-use crate::working_set::{Effects, Ledger, QueueId, Run, Settlement, Start, Ticket};
+use crate::working_set::{Destination, Effects, Ledger, QueueId, Run, Settlement, Start, Ticket};
 
 /// How long an ack waits for others to share its round trip. That leaves room for the trip within 10 ms.
 const ACK_DELAY: Duration = Duration::from_millis(7);
@@ -126,7 +126,10 @@ impl State {
         if self.wait_lists.in_use
             && let Some(&mut Run { ticket, since, .. }) = self.ledger.run_mut(token)
         {
-            effects.thread_time = self.remove_hold(ticket).then(|| now - since);
+            // Jobs that only pass on to their right wait list must not use up the turns of the list that they leave.
+            let passes_on = matches!(effects.destination, Some(Destination::WaitList(_)));
+            let time = if passes_on { Duration::ZERO } else { now - since };
+            effects.thread_time = self.remove_hold(ticket).then_some(time);
         }
         let (requeues, held_slots) = (effects.requeues(), effects.thread_time.is_some());
         let (is_urgent, is_awaited) = (effects.is_urgent(), effects.is_awaited());

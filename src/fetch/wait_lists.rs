@@ -1,22 +1,23 @@
 //! What the fetcher knows of the wait lists, and of the jobs that it has from them. It does no I/O.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
 use super::state::State;
 use crate::Waker;
-use crate::limits::Rules;
+use crate::limits::RuleLog;
 use crate::working_set::{FromWaitLists, QueueId, Ticket};
 
+#[derive(Default)]
 pub(super) struct WaitLists {
-    /// Set for good once this process has a class with rules, or hears of waiting jobs. Until then it pays nothing.
+    /// Whether a fetch looks at them. That takes a longer script, so it ends once they are not needed.
     pub in_use: bool,
-    /// This process diverts jobs from their queues.
-    pub has_classes: bool,
-    pub rules: Arc<str>,
+    last_needed: Option<Instant>,
+    pub rules: RuleLog,
+    /// A class is paused, or has held jobs in this process's queues.
+    pub has_held_classes: bool,
     /// By token, the wait list of each job that holds slots.
     holds: HashMap<u64, String>,
     /// When a rate next has room in each queue.
@@ -26,21 +27,25 @@ pub(super) struct WaitLists {
     pub classifier: Option<Waker>,
 }
 
-impl Default for WaitLists {
-    fn default() -> Self {
-        Self {
-            in_use: false,
-            has_classes: false,
-            rules: Rules::default().to_json(),
-            holds: HashMap::default(),
-            due: BTreeMap::new(),
-            unclassified: BTreeMap::new(),
-            classifier: None,
+impl WaitLists {
+    /// This process diverts jobs from their queues.
+    pub fn has_classes(&self) -> bool {
+        self.rules.count() > 0
+    }
+
+    pub fn note_need(&mut self, now: Instant) {
+        (self.in_use, self.last_needed) = (true, Some(now));
+    }
+
+    /// Several times in each lease, a process hears which queues have waiting jobs. So a lease's silence means none.
+    fn review_use(&mut self, lease: Duration, now: Instant) {
+        if self.has_classes() || self.has_held_classes || !self.holds.is_empty() {
+            self.note_need(now);
+        } else if self.last_needed.is_some_and(|at| now > at + lease) {
+            *self = Self { classifier: self.classifier.take(), ..Self::default() };
         }
     }
-}
 
-impl WaitLists {
     pub fn of_job(&self, token: u64) -> Option<&str> {
         self.holds.get(&token).map(String::as_str)
     }
@@ -51,8 +56,15 @@ impl WaitLists {
 }
 
 impl State {
+    pub fn review_use_of_wait_lists(&mut self, lease: Duration, now: Instant) {
+        self.wait_lists.review_use(lease, now);
+        if !self.wait_lists.in_use {
+            self.queue_states.iter_mut().for_each(|queue| queue.has_ready_wait_list = false);
+        }
+    }
+
     pub fn add_hold(&mut self, ticket: Ticket, list: String) {
-        self.wait_lists.in_use = true;
+        self.wait_lists.note_need(Instant::now());
         if self.wait_lists.holds.insert(ticket.token, list).is_none() {
             self.queue_states[ticket.queue].holding += 1;
         }
@@ -82,7 +94,7 @@ impl State {
 
     /// This process has itself freed a slot or filled a wait list, so a fetch is no race that it could lose.
     pub fn note_own_wait_list_work(&mut self, queue: QueueId, now: Instant) {
-        self.wait_lists.in_use = true;
+        self.wait_lists.note_need(now);
         for capsule in self.capsules.iter_mut().filter(|capsule| capsule.serves(queue)) {
             capsule.peers.note_woken();
             capsule.peers.resume_at = now;
@@ -112,5 +124,27 @@ impl State {
             }
             later => Err(later.map_or(Duration::MAX, |(_, at)| *at - now)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wait_lists_go_out_of_use_a_lease_after_their_last_need() {
+        let (start, lease) = (Instant::now(), Duration::from_secs(30));
+        let mut lists = WaitLists { has_held_classes: true, ..WaitLists::default() };
+        let in_use_after = |lists: &mut WaitLists, seconds| {
+            lists.review_use(lease, start + Duration::from_secs(seconds));
+            lists.in_use
+        };
+        assert!(in_use_after(&mut lists, 100));
+        lists.has_held_classes = false;
+        assert!(in_use_after(&mut lists, 129));
+        lists.holds.insert(1, "*".into());
+        assert!(in_use_after(&mut lists, 200));
+        lists.holds.clear();
+        assert!(!in_use_after(&mut lists, 231));
     }
 }

@@ -126,6 +126,7 @@ impl Watch {
             let unreadable: Vec<_> =
                 fetcher.queues.ids().filter(|queue| state.queue_states[*queue].unreadable).collect();
             state.mark_non_empty(unreadable, self.polled);
+            state.review_use_of_wait_lists(fetcher.lease, self.polled);
             // Only a fetch can tell whether a wait list has a job to give.
             if !self.is_tracking && state.wait_lists.in_use {
                 state.mark_non_empty(fetcher.queues.ids(), self.polled);

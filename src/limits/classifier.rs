@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::wait_list_script;
+use super::{RuleWriter, wait_list_script};
 use crate::Waker;
 use crate::fetch::Fetcher;
 use crate::store::{Connection, Script, Store, keys};
@@ -22,12 +22,18 @@ pub struct Classifier {
     fetcher: Arc<Fetcher>,
     connection: Mutex<Connection>,
     claim: Mutex<Option<(QueueId, u64)>>,
+    rules: Mutex<RuleWriter>,
 }
 
 impl Classifier {
-    pub(crate) fn new(fetcher: &Arc<Fetcher>, store: &Arc<Store>) -> Self {
+    pub(crate) fn new(fetcher: &Arc<Fetcher>, store: &Arc<Store>, owner: &str) -> Self {
         let connection = Mutex::new(Connection::new(Some("classifier"), store));
-        Self { fetcher: Arc::clone(fetcher), connection, claim: Mutex::default() }
+        Self {
+            fetcher: Arc::clone(fetcher),
+            connection,
+            claim: Mutex::default(),
+            rules: Mutex::new(RuleWriter::new(owner)),
+        }
     }
 
     /// Waits a while for jobs to classify. They stay in Redis meanwhile, so nothing is lost if no commit follows.
@@ -59,9 +65,15 @@ impl Classifier {
         claim: u64,
         lists: &[String],
     ) -> Option<T> {
-        let (name, rules) = (self.fetcher.queue_name(queue), self.fetcher.rules());
+        let (name, mut rules) = (self.fetcher.queue_name(queue), self.rules.lock());
+        // A class that was loaded for this batch may be news to the fetch thread too.
+        let unwritten = self.fetcher.rules_after(rules.written());
+        let mut connection = self.connection.lock();
+        if !unwritten.is_empty() {
+            connection.run_repeatable(|redis| rules.write(redis, &unwritten)).ok()?;
+        }
         let mut call = script.key(keys::queue(name));
-        call.arg(name).arg(claim).arg(&*rules).arg(lists);
-        self.connection.lock().run_repeatable(|redis| call.invoke(redis)).ok()
+        call.arg(name).arg(claim).arg(rules.key()).arg(lists);
+        connection.run_repeatable(|redis| call.invoke(redis)).ok()
     }
 }

@@ -9,14 +9,11 @@
 pub(crate) mod census;
 mod classifier;
 pub mod limiter;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use serde::Deserialize;
-use serde_json::json;
+mod rules;
 
 pub use classifier::Classifier;
+pub use rules::Rules;
+pub(crate) use rules::{Rule, RuleLog, RuleWriter};
 
 use crate::store::keys;
 
@@ -65,24 +62,3 @@ pub const RELEASE_SCRIPT: &str = wait_list_source!(
 pub const RESUME_SCRIPT: &str = wait_list_source!("lua/resume.lua");
 /// The first key of every script with a prelude.
 pub const NEVER_SET: &str = keys::NEVER_SET;
-
-/// What the classes that this process has loaded ask for.
-#[derive(Default, Deserialize)]
-pub struct Rules {
-    /// The names of those with a limit or a fair key.
-    classes: Vec<String>,
-    /// How many slots each limit has.
-    sizes: BTreeMap<String, u64>,
-}
-
-impl Rules {
-    pub(crate) fn has_classes(&self) -> bool {
-        !self.classes.is_empty()
-    }
-
-    /// As `rules()` in `wait_lists.lua` reads them.
-    pub(crate) fn to_json(&self) -> Arc<str> {
-        let classes: BTreeMap<_, _> = self.classes.iter().map(|name| (name, true)).collect();
-        json!({ "classes": classes, "sizes": self.sizes }).to_string().into()
-    }
-}

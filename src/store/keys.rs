@@ -64,6 +64,11 @@ pub fn working(owner: &str) -> String {
     format!("{}{owner}", own!("working:"))
 }
 
+/// The hash with a process's limited classes and its limits' sizes.
+pub fn rules(owner: &str) -> String {
+    format!("{}{owner}", own!("rules:"))
+}
+
 /// What a script looks at to learn whether an owner's jobs have slots, or belong to a paused class.
 pub fn signs_of_waiting(owner: &str) -> [String; 3] {
     [format!("{}{owner}", own!("holds:")), PAUSED_CLASSES.to_owned(), HELD_LISTS.to_owned()]

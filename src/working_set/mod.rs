@@ -27,7 +27,6 @@ pub(crate) use start::{Read, Start, StartReply};
 pub(crate) use take::{Fetched, FromWaitLists, Left, Request, WaitListQuotas};
 pub(crate) use ticket::{Ticket, job_fields};
 
-use crate::limits::Rules;
 use crate::store::dead_set::DeadSetLimits;
 use crate::store::{Script, Socket, keys, script};
 
@@ -40,7 +39,7 @@ pub(crate) struct WorkingSet {
     queues: Arc<Queues>,
     dead_set: DeadSetLimits,
     epoch: u64,
-    /// This process's limits, as the scripts read them.
+    /// The hash with this process's limits, if it has any.
     pub rules: Arc<str>,
 }
 
@@ -67,7 +66,7 @@ pub(crate) struct Replies {
 
 impl WorkingSet {
     pub fn new(owner: &str, queues: &Arc<Queues>, dead_set: DeadSetLimits) -> Self {
-        let (key, rules) = (keys::working(owner), Rules::default().to_json());
+        let (key, rules) = (keys::working(owner), Arc::default());
         Self { owner: owner.to_owned(), key, queues: Arc::clone(queues), dead_set, epoch: 0, rules }
     }
 

@@ -72,6 +72,7 @@ pub(crate) fn release(
         script.key(&[keys::STRIKES, keys::LEASES, keys::PROCESSES, keys::PULSE, keys::QUEUES, keys::INCIDENT_TOTALS]);
         script
             .key(keys::RECOVERED)
+            .key(keys::rules(owner))
             .key(&keys::signs_of_waiting(owner))
             .key(part.iter().map(|job| keys::queue(job.queue)).collect::<BTreeSet<_>>())
             .arg(owner);

@@ -103,9 +103,9 @@ impl Fetcher {
         this.record(ruby, token, Progress::TakingTurn(&Turn { lock, ends_lock }))
     }
 
-    fn set_rules(ruby: &Ruby, this: &Self, rules: String) -> Result<(), Error> {
+    fn add_rules(ruby: &Ruby, this: &Self, rules: String) -> Result<(), Error> {
         let rules = convert::from_json(ruby, &rules)?;
-        this.0.run(ruby, |worker| worker.fetcher().set_rules(&rules))
+        this.0.run(ruby, |worker| worker.fetcher().add_rules(&rules))
     }
 
     /// False if the job must not go on.
@@ -146,6 +146,6 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("wait_list", method!(Fetcher::wait_list, 1))?;
     class.define_method("note_rate_start", method!(Fetcher::note_rate_start, 1))?;
     class.define_method("take_turn", method!(Fetcher::take_turn, 4))?;
-    class.define_method("rules=", method!(Fetcher::set_rules, 1))?;
+    class.define_method("add_rules", method!(Fetcher::add_rules, 1))?;
     class.define_method("avoid", method!(Fetcher::avoid, 2))
 }

@@ -1,6 +1,6 @@
 -- One process at a time classifies a queue's jobs, under a short claim. The jobs stay in their list until it commits.
 local name, claim = ARGV[1], ARGV[2]
-rules_json = ARGV[3]
+rules_key = ARGV[3]
 local unclassified, claim_key = unclassified_key(name), PREFIX .. 'classifier:' .. name
 local CLAIM_KEY_SECONDS = 24 * 3600
 

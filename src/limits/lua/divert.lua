@@ -42,11 +42,11 @@ end
 -- Diverts such jobs, and holds those of paused classes, until `wanted` others stand at the front of `key`, which has
 -- the queue's next jobs. Returns how many others do, and whether the diverted ones are the only unclassified jobs.
 local function divert(name, key, wanted)
-  if not next(rules().classes) and not next(pauses().classes) then return wanted, false end
+  if rules_key == '' and not next(pauses().classes) then return wanted, false end
   local unclassified = unclassified_key(name)
   local others, _, were_empty = move_aside(key, wanted, function(payload)
     -- An argument that looks like a class with rules only takes its job the longer way.
-    return hold(name, payload, false) or class_named(rules().classes, payload) and unclassified
+    return hold(name, payload, false) or class_named(rules.classes, payload) and unclassified
   end)
   if were_empty[unclassified] then redis.call('SADD', WAITING_QUEUES, name) end
   return others, were_empty[unclassified]

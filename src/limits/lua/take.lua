@@ -5,7 +5,7 @@
 -- After the queues, KEYS has two more for each, which are there only to be tracked.
 local queue_count = (#KEYS - 2) / 3
 local wait_list_room, owner = tonumber(ARGV[#ARGV - 2]), ARGV[#ARGV - 1]
-rules_json = ARGV[#ARGV]
+rules_key = ARGV[#ARGV]
 -- A list that turns out to be blocked gives no job, so the work of one script needs a bound of its own.
 local lists_to_serve = room + 200
 

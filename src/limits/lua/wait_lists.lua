@@ -8,13 +8,15 @@ local START_MARGIN = 1.02
 -- A time in `due` is never further off, which shows one that was written while Redis's clock ran ahead.
 local LONGEST_DUE = 60000
 
--- The caller's limits and classes, as JSON. A script that has them sets this.
-local rules_json
-local decoded_rules
-local function rules()
-  decoded_rules = decoded_rules or cjson.decode(rules_json or '{"classes":{},"sizes":{}}')
-  return decoded_rules
+-- The hash with the caller's limits and classes, or '' if it has none. A script that has one sets this.
+local rules_key = ''
+local function rules_of_kind(kind)
+  return setmetatable({}, {__index = function(known, name)
+    known[name] = rules_key ~= '' and tonumber(redis.call('HGET', rules_key, kind .. name) or '') or false
+    return known[name]
+  end})
 end
+local rules = {classes = rules_of_kind('class:'), sizes = rules_of_kind('size:')}
 
 local semaphores = {}
 local function open_semaphore(id)
@@ -37,7 +39,7 @@ end
 
 local function free_slots(queue, semaphore)
   local limit = semaphore.limit
-  queue.sizes[limit] = queue.sizes[limit] or rules().sizes[limit] or tonumber(redis.call('HGET', queue.key, 'size:' .. limit)) or 1
+  queue.sizes[limit] = queue.sizes[limit] or rules.sizes[limit] or tonumber(redis.call('HGET', queue.key, 'size:' .. limit)) or 1
   semaphore.taken = semaphore.taken or semaphore.period > 0 and count_slots(semaphore.key) or redis.call('ZCARD', semaphore.key)
   return queue.sizes[limit] - semaphore.taken
 end

@@ -1,9 +1,9 @@
 -- Returns a part of a process's jobs to the front of their queues or wait lists. Once none is left, it removes the process's keys.
--- ARGV[5..] are the fields, newest first, so that the oldest job ends up at the very front. KEYS[9..] are their queues.
+-- ARGV[5..] are the fields, newest first, so that the oldest job ends up at the very front. The last KEYS are their queues.
 -- A peer passes the time before which the lease must have ended; a process that releases its own jobs passes none.
 -- Returns nil if the owner has renewed its lease or a peer has finished first. Otherwise it returns how many fields
 -- it dealt with, the queue and payload of each job that went back, whether the keys are gone, and a queue's refusal.
-local working, strikes_key, leases, processes, pulse, queues, totals, recovered = unpack(KEYS, 1, 8)
+local working, strikes_key, leases, processes, pulse, queues, totals, recovered, own_rules = unpack(KEYS, 1, 9)
 local owner, lapsed_before, crashed, budget = ARGV[1], tonumber(ARGV[2]), ARGV[3] == '1', tonumber(ARGV[4])
 -- The caller only reads a few fields, and a payload that killed its owner by its size must not kill the caller too.
 local LARGEST_RETURNED = 1048576
@@ -63,6 +63,7 @@ end
 local finished = holds_no_job()
 if finished then
   redis.call('DEL', working)
+  redis.call('UNLINK', own_rules)
   redis.call('HDEL', processes, owner)
   redis.call('ZREM', leases, owner)
   if redis.call('EXISTS', leases) == 0 then redis.call('DEL', pulse) end

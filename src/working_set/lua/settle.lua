@@ -8,7 +8,7 @@
 -- changed; and those that have got a batch's callback, or a unique job whose turn has come.
 local working, strikes_key, retry, dead, incidents, totals, schedule = unpack(KEYS, 1, 7)
 local epoch, dead_since, dead_last_rank, waiter_life, owner = unpack(ARGV, 1, 5)
-rules_json = ARGV[6]
+rules_key = ARGV[6]
 local INCIDENTS_KEPT = 50
 
 if redis.call('HGET', working, 'epoch') ~= epoch then return false end

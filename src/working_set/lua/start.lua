@@ -4,7 +4,7 @@
 -- Returns nil in a closed epoch. Otherwise it returns what was read for each job, or nil for one that must not start:
 -- a peer has recovered it, or it cannot have the slots or the turn now.
 local working, owner = KEYS[1], ARGV[2]
-rules_json = ARGV[3]
+rules_key = ARGV[3]
 local END_BYTES = 4096
 
 if redis.call('HGET', working, 'epoch') ~= ARGV[1] then return false end

@@ -2,6 +2,8 @@
 
 require "timeout"
 
+require_relative "key_finder"
+require_relative "slot_check"
 require_relative "wait_list_review"
 
 module Sidekiq
@@ -19,8 +21,10 @@ module Sidekiq
       def initialize(config, fetcher)
         @config = config
         @fetcher = fetcher
-        @published = {}
+        @finders = {}
         @lock = Mutex.new
+        RuleRegistry.listener = method(:publish)
+        publish(RuleRegistry.classes) if RuleRegistry.any?
       end
 
       def start(worker)
@@ -33,45 +37,65 @@ module Sidekiq
         end
       end
 
-      # The class's rules. The core is told of a class that has been loaded since boot, or reloaded.
-      def rules_of(job_class)
+      # Nil for a class without rules. The core is told of one that has been loaded since boot, or reloaded.
+      def finder_for(job_class)
         rules = Rules.of(job_class)
-        publish(job_class, rules) unless rules.none? || @published[job_class.name].equal?(rules)
-        rules
+        return if rules.none?
+
+        known_finder(job_class, rules) || @lock.synchronize { known_finder(job_class, rules) || add(job_class, rules) }
       end
 
       private
 
-      def publish(job_class, rules)
-        @lock.synchronize do
-          @fetcher.rules = JSON.generate(RuleRegistry.settings(job_class))
-          @published[job_class.name] = rules
-        end
+      def known_finder(job_class, rules) = @finders[job_class.name].then { _1 if _1&.serves?(job_class, rules) }
+
+      def add(job_class, rules)
+        publish([job_class])
+        @finders[job_class.name] = Limits::KeyFinder.new(job_class, rules, @config.server_middleware)
+      end
+
+      def publish(classes)
+        [@config, *@config.capsules.values].each { _1.server_middleware.extend(Limits::Probe::Chain) }
+        Limits::SecretKeys.note(classes)
+        @fetcher.add_rules(JSON.generate(RuleRegistry.settings(classes)))
       end
 
       # A key block may load classes or use the database, as a job does.
       def wait_lists(batch)
         lists = []
         deadline = Clock.monotonic + LONGEST_BATCH
-        rules_by_name = Hash.new { |known, name| known[name] = rules_of(Object.const_get(name)) }
-        @config[:reloader].call do
-          Timeout.timeout(LONGEST_KEY_BLOCK, Overdue) do
-            batch.each do |payload|
-              lists << wait_list(payload, rules_by_name)
-              break if Clock.monotonic > deadline
-            end
+        until lists.size == batch.size || (lists.any? && Clock.monotonic > deadline)
+          @config[:reloader].call do
+            Timeout.timeout(LONGEST_KEY_BLOCK, Overdue) { add_wait_lists(lists, batch, deadline) }
           end
         end
         lists
       end
 
-      def wait_list(payload, rules_by_name)
+      # Rails caches queries until the reloader's block ends. So a job that has a context has a block to itself.
+      def add_wait_lists(lists, batch, deadline)
+        batch.drop(lists.size).each_with_index do |payload, index|
+          job, finder = read(payload)
+          alone = finder&.restores_context?(job)
+          break if alone && index.positive?
+
+          lists << (job ? wait_list(job, finder) : Rules::UNCLASSIFIED)
+          break if alone || Clock.monotonic > deadline
+        end
+      end
+
+      def read(payload)
         job = Sidekiq.load_json(payload)
-        name = job["wrapped"] || job["class"]
-        rules_by_name[name].wait_list(job, disposable: true)
+        [job, finder_for(Object.const_get(job["wrapped"] || job["class"]))]
+      rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
+        nil
+      end
+
+      def wait_list(job, finder)
+        finder ? finder.wait_list(job, disposable: true) : KeyText::NONE
       rescue Overdue
-        Report.warn("a key block of #{name} has not returned in #{LONGEST_KEY_BLOCK} s, so it runs again on the " \
-                    "job's own thread. Keep key blocks quick")
+        Report.warn("a key block of #{job["wrapped"] || job["class"]} has not returned in #{LONGEST_KEY_BLOCK} s, so " \
+                    "it runs again on the job's own thread. Keep key blocks quick")
         Rules::UNCLASSIFIED
       rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
         Rules::UNCLASSIFIED

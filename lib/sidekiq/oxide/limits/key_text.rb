@@ -7,18 +7,30 @@ module Sidekiq
     # Turns what a key block returns into a part of a wait list's name, which is the same in every process.
     module KeyText
       NONE = "*"
+      MISSING = "!"
       # Any other key is replaced by its digest, so that it is short and has none of the name's separators.
       PLAIN = /\A[\w.:-]{1,40}\z/
 
       class << self
-        def of(key)
+        # With a salt, every key is a digest.
+        def of(key, salt = nil)
           return NONE if key.nil?
 
           text = text_of(key)
-          text.ascii_only? && PLAIN.match?(text) ? text : "##{Digest::SHA256.hexdigest(text)[0, 32]}"
+          !salt && text.ascii_only? && PLAIN.match?(text) ? text : "##{digest(text, salt)}"
         end
 
+        # Stands for the key of a job whose record was not found.
+        def of_missing(global_id, salt) = "#{MISSING}#{digest(global_id, salt)}"
+
+        # Each of these takes a wait list's name.
+        def lacks_record?(list) = list.include?(MISSING)
+
+        def lacks_key?(list) = list.include?(NONE)
+
         private
+
+        def digest(text, salt) = Digest::SHA256.hexdigest("#{salt}#{text}")[0, 32]
 
         # Most objects' `to_s` shows their address, which would give each job a key of its own.
         def text_of(key)

@@ -4,31 +4,41 @@ module Sidekiq
   module Oxide
     # The classes in this process that have a limit or a fair key.
     module RuleRegistry
-      # Rails' reloader leaves old versions of a class behind, which this must not keep alive.
+      # Rails' reloader leaves old versions of a class behind, which these must not keep alive.
       CLASSES = ObjectSpace::WeakMap.new
+      # By a limit's id, the classes that have declared it.
+      OWNERS = Hash.new { |owners, id| owners[id] = ObjectSpace::WeakMap.new }
 
       class << self
+        # Is called with the classes that get a rule from now on.
+        attr_writer :listener
+
         def any? = @any
 
         def add(job_class)
           CLASSES[job_class] = @any = true
           ServerMiddleware.install_for_testing if defined?(Sidekiq::Testing)
+          @listener&.call(with_descendants(job_class))
         end
 
-        # Refuses a limit that would share slots with one that means something else.
+        # Refuses a limit that would share slots with one that means something else. Those with its id agree already.
         def check(limit)
-          others = CLASSES.keys.select { _1 == limit.owner || current?(_1) }.flat_map { Rules.of(_1).limits }
-          others.select { |other| other.id == limit.id }.each do |other|
+          owners = OWNERS[limit.id]
+          sharing = owners.keys.find { |other| other != limit.owner && current?(other) }
+          [limit.owner, *sharing].flat_map { Rules.of(_1).limits }.select { _1.id == limit.id }.each do |other|
             problem = conflict(limit, other) or next
             raise ArgumentError, "name in sidekiq_limit of #{limit.owner} is #{limit.name.inspect}, #{problem}"
           end
+          owners[limit.owner] = true
         end
 
-        # As the core reads them. `job_class` is included though a test may have made it under no constant.
-        def settings(job_class = nil)
-          classes = CLASSES.keys.select { current?(_1) }.flat_map { with_descendants(_1) } | [*job_class]
-          sizes = classes.flat_map { Rules.of(_1).limits }.to_h { |limit| [limit.id, limit.size] }
-          { classes: classes.filter_map(&:name), sizes: }
+        def classes = CLASSES.keys.select { current?(_1) }.flat_map { with_descendants(_1) }.uniq
+
+        # As the core reads them. A class that `Class.new` makes has no name until its body has run.
+        def settings(job_classes = classes)
+          named = job_classes.select(&:name)
+          sizes = named.flat_map { Rules.of(_1).limits }.to_h { |limit| [limit.id, limit.size] }
+          { classes: named.map(&:name), sizes: }
         end
 
         private

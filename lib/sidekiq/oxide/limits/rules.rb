@@ -2,6 +2,7 @@
 
 require_relative "key_arguments"
 require_relative "key_text"
+require_relative "secret_keys"
 
 module Sidekiq
   module Oxide
@@ -9,6 +10,7 @@ module Sidekiq
     class Rules
       # Stands for the keys of a job that the classifier could not find. The thread that takes it tries again.
       UNCLASSIFIED = "?"
+      LIMIT_IN_LIST = %r{(?<=\|)[^/]+/\d+/?}
 
       attr_reader :limits, :fair_key
 
@@ -22,6 +24,8 @@ module Sidekiq
       def self.of(job_class) = job_class.is_a?(Macros) ? job_class.sidekiq_oxide_rules : NONE
 
       def none? = equal?(NONE)
+
+      def keyed? = !fair_key.nil? || limits.any?(&:key)
 
       def rate? = limits.any?(&:rate?)
 
@@ -43,27 +47,25 @@ module Sidekiq
 
       # Runs the app's key blocks, which may raise. A job's hash is disposable if `perform` will not get it.
       def wait_list(job, disposable: false)
-        arguments = KeyArguments.new(job, disposable:) if @fair_key || limits.any?(&:key)
-        list = +key_text(@fair_key, arguments)
-        limits.zip(prefixes) { |limit, prefix| list << prefix << (limit.key ? key_text(limit.key, arguments) : "") }
+        arguments = KeyArguments.new(job, disposable:) if keyed?
+        list = +(fair_key ? key_text(fair_key, Limits::SecretKeys::FAIR, arguments, job) : KeyText::NONE)
+        limits.zip(ids) { |limit, id| list << "|" << id << (limit.key ? key_text(limit.key, id, arguments, job) : "") }
         list
       end
 
-      # False if a limit was deployed after the job had joined this list.
+      # False if a limit was deployed or removed after the job had joined this list.
       def met_by?(list)
-        return false if list.nil? || list == UNCLASSIFIED
-
-        @patterns ||= limits.zip(prefixes).map do |limit, prefix|
-          /#{Regexp.escape(prefix)}#{"(\\||\\z)" unless limit.key}/
-        end
-        @patterns.all? { _1.match?(list) }
+        !list.nil? && list != UNCLASSIFIED && list.scan(LIMIT_IN_LIST).sort! == (@sorted_ids ||= ids.sort)
       end
 
       private
 
-      def prefixes = @prefixes ||= limits.map { |limit| "|#{limit.id}" }
+      def ids = @ids ||= limits.map(&:id)
 
-      def key_text(block, arguments) = KeyText.of((arguments.key_from(block) if block))
+      def key_text(block, id, arguments, job)
+        salt = Limits::SecretKeys.salt_for(job, id)
+        KeyText.of(arguments.key_from(block) { |missing| return KeyText.of_missing(missing, salt) }, salt)
+      end
     end
     private_constant :Rules
   end

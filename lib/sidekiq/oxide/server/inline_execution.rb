@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "execution"
+require_relative "../limits/test_keys"
 require_relative "../client/transactions"
 
 module Sidekiq
@@ -49,10 +50,10 @@ module Sidekiq
 
       def tracing? = process&.tracing?
 
-      # Nothing waits for a limit here. A key block still runs, so that a test meets its errors.
-      def take_slots(job_class)
-        Rules.of(job_class).wait_list(@job_hash) if Setup.testing?
-        true
+      # Nothing waits for a limit here.
+      def with_slots(instance, job_class, _links)
+        Limits::TestKeys.run_before_perform(instance, job_class, @job_hash) if Setup.testing?
+        yield
       end
 
       def take_turn = true

@@ -26,6 +26,9 @@ module Sidekiq
         end
       end
 
+      # See Limits::Probe.
+      attr_writer :links
+
       def call(instance, job, queue, &)
         execution = Execution.current
         return run(execution, instance, job, &) if execution&.awaits_start? && !inline?(instance)
@@ -77,19 +80,22 @@ module Sidekiq
           Expiry.skip_perform(instance, job)
           true
         else
-          may_start?(execution, JobOptions.class_of(instance, job), job)
+          may_start?(execution, instance, job)
         end
       end
 
-      def may_start?(execution, job_class, job)
-        may_be_limited = RuleRegistry.any?
-        return false if may_be_limited && !execution.take_slots(job_class)
-        return false if job.key?(UniqueLock::KEY) && !execution.take_turn
-        return false unless JobOptions.rerun?(job_class, job) || execution.start_once
-
+      def may_start?(execution, instance, job)
+        job_class = JobOptions.class_of(instance, job)
         execution.max_runtime = JobOptions.max_runtime(job_class, job)
-        execution.note_rate_start if may_be_limited
-        true
+        return may_run_now?(execution, job_class, job) unless RuleRegistry.any?
+
+        execution.with_slots(instance, job_class, @links) { may_run_now?(execution, job_class, job) }
+      end
+
+      def may_run_now?(execution, job_class, job)
+        return false if job.key?(UniqueLock::KEY) && !execution.take_turn
+
+        JobOptions.rerun?(job_class, job) || execution.start_once
       end
     end
     private_constant :ServerMiddleware

@@ -1,0 +1,105 @@
+# frozen_string_literal: true
+
+require "timeout"
+
+require_relative "probe"
+
+module Sidekiq
+  module Oxide
+    module Limits
+      # Sees to it that a fetched job starts only with the slots of its limits.
+      #
+      # Most jobs come from their wait list, with their slots. One does not if its class had not been loaded when it was
+      # fetched, if its key block failed in the classifier, or if that had yet to learn which middleware the key needs.
+      class SlotCheck
+        LONGEST_KEY_BLOCK = 10
+
+        def initialize(execution, fetcher, finder)
+          @execution = execution
+          @job = execution.job_hash
+          @token = execution.watched_token
+          @fetcher = fetcher
+          @finder = finder
+          @rules = finder.rules
+          @held = fetcher.wait_list(@token)
+        end
+
+        # False if the attempt has ended. The block is the rest of the job's start, and says the same of itself. For a
+        # job that is probed, it is called later, inside the middleware.
+        def call(links, &rest)
+          @rest = rest
+          return hold(wait_list) && start unless @rules.keyed? && links&.unknown?(@finder)
+
+          wanted = @finder.begin_probe?(@job)
+          list = wait_list_if_any
+          return false if list && !hold(list)
+
+          wanted || list.nil? || KeyText.lacks_record?(list) ? probe(links, list) : start
+        ensure
+          @finder.end_probe if wanted && !@probing
+        end
+
+        private
+
+        def wait_list
+          return bounded { @finder.wait_list(@job) } unless @rules.met_by?(@held) && !KeyText.lacks_record?(@held)
+
+          @finder.learned? ? bounded { corrected_list } : @held
+        end
+
+        # A job keeps the key that it has waited under, unless that was found without its context.
+        def corrected_list
+          list = @finder.wait_list(@job)
+          list == @held || KeyText.lacks_key?(@held) || @finder.blind_wait_list(@job) == @held ? list : @held
+        rescue StandardError
+          @held
+        end
+
+        # The error may be for want of a context. If not, the probe meets it again.
+        def wait_list_if_any
+          wait_list
+        rescue StandardError
+          raise if @out_of_time
+        end
+
+        # A backlog that was sorted without its tenants is sorted again, so that they take turns.
+        def hold(list, may_overtake: !(@held && @finder.learned?))
+          return @held = list if list == @held || (may_overtake && @fetcher.take_slots(@token, list))
+
+          @execution.finish(:returned, [[:wait_list, list]])
+          false
+        end
+
+        def probe(links, list)
+          Probe.new(@finder, @job, links, method(:bounded)).install do |live_list, is_news|
+            ((list && !is_news) || hold(live_list, may_overtake: true)) && start
+          end
+          @probing = true
+        end
+
+        def start
+          return false unless @rest.call
+
+          if KeyText.lacks_record?(@held)
+            Report.warn("a key of a #{@job["wrapped"]} is a GlobalID, because its record was not found and the key " \
+                        "block cannot do without")
+          end
+          @fetcher.note_rate_start(@token) if @rules.rate?
+          true
+        end
+
+        # A cancellation and `max_runtime` stop it as they would `perform`.
+        def bounded(&block)
+          @execution.perform(nil) { Timeout.timeout(LONGEST_KEY_BLOCK, Classifier::Overdue, &block) }
+        rescue MaxRuntimeExceeded
+          @out_of_time = true
+          raise
+        rescue Classifier::Overdue => e
+          @out_of_time = true
+          error = MaxRuntimeExceeded.new("a key block ran for longer than #{LONGEST_KEY_BLOCK} s")
+          raise error.tap { _1.set_backtrace(e.backtrace) }, cause: nil
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,142 @@
+# frozen_string_literal: true
+
+RSpec.describe "A key block" do
+  include WaitListProbes
+
+  let(:app) { "#{fixture("contexts")}[Audit, Shop::Switch].each { config.server_middleware.add(_1) }\n" }
+
+  def contexts(kind) = events(kind).group_by { _1["id"] }.transform_values { |seen| seen.map { _1["context"] }.uniq }
+
+  def await_start_of(*expected) = eventually { ids("start").sort == expected }
+
+  describe "sees its job's Current, locale, zone and Active Job's fields, and no other job's" do
+    let(:pushes) { <<~RUBY }
+      ["a", "b", nil, "a"].each.with_index(1) { |tenant, id| Current.set(tenant:) { OneATenant.perform_async(id) } }
+      [-> { Current.set(tenant: "a", &_1) }, -> { I18n.with_locale(:de, &_1) }, -> { Time.use_zone("Tokyo", &_1) }, :call.to_proc]
+        .each.with_index(5) { |context, id| context.call(proc { ActiveOneATenant.perform_later(id) }) }
+      Thread.new { (Thread.current[:region] = "eu") && ActiveOneARegion.perform_later(9) }.join
+      ActiveOneATenant.perform_later(10) && nil
+    RUBY
+    let(:expected) do
+      ["a   en UTC", "b   en UTC", "   en UTC", "a   en UTC", "a   en UTC", "   de UTC", "   en Tokyo", "   en UTC", "  eu en UTC", "   en UTC"]
+        .each.with_index(1).to_h { |context, id| [id, [context]] }
+    end
+
+    it "on a worker" do
+      script(pushes, setup: fixture("contexts"))
+      worker("-c", 10, setup: fixture("contexts"))
+      await_waiting(2)
+      await_start_of(1, 2, 3, 5, 6, 7, 8, 9)
+      expect(contexts("key")).to eq expected
+    end
+
+    it "in tests, whatever the test's own context is" do
+      open_gate
+      left = script(<<~RUBY, setup: "require 'sidekiq/testing'\n#{fixture("contexts")}")
+        #{pushes}
+        Current.tenant = "the test's"
+        Time.zone = "Berlin"
+        jobs = Sidekiq::Job.jobs
+        jobs.each { |job| Object.const_get(job["class"]).process_job(job) && Thread.current[:region] = nil }
+        [Current.tenant, Time.zone.name]
+      RUBY
+      expect([contexts("key"), left]).to eq [expected, ["the test's", "Berlin"]]
+    end
+  end
+
+  describe "that needs the app's own middleware" do
+    def push_for_shops(job_class, shops) = push_raw(*shops.each.with_index(1).map { |shop, id| payload(job_class, id, shop:) })
+
+    { "OneATenant" => "finds nothing", "OneAShop" => "raises" }.each do |job_class, without|
+      it "has it, though it #{without} without, and other middleware runs once for each job" do
+        push_for_shops(job_class, %w[a a a b b c])
+        worker("-c", 6, setup: app)
+        eventually { events("start").size == 3 && jobs_in_wait_lists == 3 }
+        push(job_class, 7, shop: "d")
+        push(job_class, 8, shop: "a")
+        eventually { events("start").size == 4 && jobs_in_wait_lists == 4 }
+        expect(events("start").map { _1["context"].split.first }).to match_array %w[a b c d]
+        open_gate
+        await_events("done", 8)
+        expect([ids("audit").tally.values, entries("retry"), redis.call("GET", "stat:failed").to_i]).to eq [[1] * 8, [], 0]
+      end
+    end
+
+    it "gives the tenants of a backlog their turns" do
+      push_for_shops("ShopsInTurn", (%w[flood] * 60) + %w[quiet])
+      worker("-c", 1, setup: app)
+      expect(await_events("done", 61).map { _1["id"] }.index(61)).to be < 30
+    end
+
+    it "sends the job that shows it back to wait, if another process has its slot" do
+      push_for_shops("OneAShop", %w[a])
+      first = worker("-c", 1, setup: app)
+      await_start_of(1)
+      first.signal("TSTP")
+      first.await(/no longer accepting/)
+      worker("-c", 1, setup: app)
+      push("OneAShop", 2, shop: "a", rerun: false)
+      eventually { own_keys.grep(%r{:wait-list:.*OneAShop/0/A@}).any? }
+      expect(ids("start")).to eq [1]
+      open_gate
+      await_events("done", 2)
+      expect(entries("retry") + entries("dead")).to be_empty
+    end
+
+    it "has it in tests, and has what a class's sidekiq_around_key sets" do
+      open_gate
+      script(<<~RUBY, setup: "require 'sidekiq/testing'\n#{fixture("contexts")}")
+        Sidekiq::Testing.inline! { Shop.with("inline") { OneATenant.perform_async(1) } }
+        def ActiveOneATenant.sidekiq_around_key(job, &) = Shop.with(job["queue"], &)
+        Sidekiq::Testing.inline! { ActiveOneATenant.perform_later(2) }
+        Sidekiq::Testing.server_middleware { _1.add(Shop::Switch) }
+        Shop.with("drained") { OneATenant.perform_async(3) }
+        OneATenant.drain
+      RUBY
+      expect(events("key").map { _1["context"].split.first }).to eq %w[inline default drained]
+    end
+  end
+
+  it "whose key is random makes no middleware run twice" do
+    push_raw(*Array.new(40) { payload("Scattered", _1, shop: _1) })
+    worker(setup: "#{app}class Scattered < Quick; sidekiq_limit concurrency: 50, key: ->(_) { rand(3) }; end")
+    await_events("done", 40)
+    expect(ids("audit").size).to eq 40
+  end
+
+  it "that hangs on its job's thread is stopped by max_runtime, a cancellation or its own bound" do
+    setup = <<~RUBY
+      require "sidekiq/oxide/limits/classifier"
+      Sidekiq::Oxide.const_get(:Limits)::SlotCheck.then { _1.send(:remove_const, :LONGEST_KEY_BLOCK) && _1.const_set(:LONGEST_KEY_BLOCK, 4) }
+      class Hanging < Quick
+        sidekiq_fair key: ->(id) { Thread.current.name.include?("classifier") ? raise : note("key", id) && sleep }
+      end
+    RUBY
+    jids = [push("Hanging", 1, max_runtime: 0.2), push("Hanging", 2), push("Hanging", 3)]
+    process = worker("-c", 3, setup:)
+    await_events("key", 3)
+    command("cancel", jids[1]).wait
+    process.await(/the job was cancelled/)
+    failures = eventually { entries("retry").then { _1 if _1.size == 2 } }.to_h { [_1["args"].first, _1["error_message"]] }
+    expect(failures).to match(1 => /max_runtime of 0.2 s/, 3 => /a key block ran for longer than 4 s/)
+    eventually { own_keys.grep(/:holds:|:wait-/).empty? }
+  end
+
+  it "of an encrypted job gives a salted digest, which its limit's other classes share and which outlasts its key" do
+    setup = <<~RUBY
+      class OneACard < Held; sidekiq_limit concurrency: 1, key: ->(_id, card) { card }; sidekiq_fair key: ->(_id, card) { card }; end
+      class SecretCard < OneACard; sidekiq_options encrypt: true; end
+    RUBY
+    keys = ->(*versions) { { "SIDEKIQ_OXIDE_ENCRYPTION_KEYS" => versions.map { "#{_1}:#{_1.to_s * 64}" }.join(",") } }
+    [[1], [1, 2], [2]].each.with_index(1) do |versions, id|
+      script("SecretCard.perform_async(#{id}, '4111111111111111')", setup: fixture("limited_jobs") + setup, env: keys[*versions])
+      process = worker("-c", 2, setup:, env: keys[*versions])
+      id == 1 ? await_start_of(1) : await_waiting(id - 1)
+      push("OneACard", 4, "4111111111111111") && await_waiting(3) if id == 3
+      process.signal("TSTP")
+      process.await(/no longer accepting/)
+    end
+    expect(own_keys.grep(/:wait-list:/)).to match [%r{:#\h{32}\|OneACard/0/#\h{32}@}]
+    expect(own_keys.join).not_to include "4111", Digest::SHA256.hexdigest("4111111111111111")[0, 32]
+  end
+end
