@@ -21,12 +21,14 @@ RSpec.describe "Keys that must not be evicted" do
   it "survive volatile-lru, whose first eviction is reported with what is at risk" do
     worker(lease: 2)
     batch_of("Quick.perform_in(3600); Batch.new.jobs { Failing.set(retry: 0).perform_async }")
-    client("Sidekiq::Oxide.cancel('cancelled')")
+    hourly = "Sidekiq::Oxide::Limiter.window('hourly', 1, 3600, wait_timeout: 0).within_limit { 'ran' } rescue $!.class"
+    expect(client("Sidekiq::Oxide.cancel('cancelled'); #{hourly}")).to eq "ran"
     callbacks_until("b death")
     redis.call("SET", "cached", 1, "EX", 600)
     2.times { fill_redis }
     report = eventually { events("error").find { _1["message"].include?("evicted") } }
     expect(report["message"]).to include("volatile-lru", "unique locks", "Limiters")
+    expect(client(hourly)).to end_with "OverLimit"
 
     open_gate("mended")
     client("Sidekiq::DeadSet.new.retry_all")
@@ -44,9 +46,14 @@ RSpec.describe "Keys that must not be evicted" do
     redis.call("ZADD", "oxide:v1:cancelled", (now - 86_500) * 1_000_000, "old", (now - 86_000) * 1_000_000, "new")
     redis.call("ZADD", "oxide:v1:strikes", ((now - (73 * 3600)) * 1000) + 1, "old", ((now - (71 * 3600)) * 1000) + 1, "new")
     redis.call("ZADD", "oxide:v1:batches:expiries", 1, extended)
+    { "lapsed" => 1, "renewed" => (now + 3600) * 1000 }.each do |name, lapse|
+      redis.call("ZADD", "oxide:v1:slots:#{name}", lapse, "slot")
+      redis.call("ZADD", "oxide:v1:lapsing", 1, "oxide:v1:slots:#{name}")
+    end
     age(dead, late)
     eventually { overdue == [late] && own_keys.grep(/#{dead}|batches:dead/).empty? }
     expect(%w[cancelled strikes].map { redis.call("ZRANGE", "oxide:v1:#{_1}", 0, -1) }).to eq [["new"]] * 2
+    expect([own_keys.grep(/:slots:/), redis.call("ZRANGE", "oxide:v1:lapsing", 0, -1)]).to eq [["oxide:v1:slots:renewed"]] * 2
 
     make_due("schedule")
     eventually { callbacks.count("b finish") == 3 && own_keys.grep(/batches:(?!totals)/).empty? }

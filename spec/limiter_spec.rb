@@ -43,7 +43,7 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
     expect([window, bucket, leaky]).to all start_with(true, true, true, true)
     ends = [31_000_000, 31_000_000 - (Time.now.to_i % 31_000_000), 31_000_000 / 4]
     expect([window, bucket, leaky].map(&:last)).to match(ends.map { be_within(600).of(_1) })
-    expect(own_keys.map { redis.call("TTL", _1) }).to all(be_positive).and have_attributes(size: 3)
+    expect(redis.call("ZRANGE", "oxide:v1:lapsing", 0, -1)).to match_array(own_keys.grep(/:limiter:/)).and have_attributes(size: 3)
   end
 
   it "waits for a window's room, and charges what a block has used" do

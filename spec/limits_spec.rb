@@ -191,7 +191,7 @@ RSpec.describe "sidekiq_limit" do
       await_waiting(4)
       await_leases(1, lease: 1)
       expect(ids("start")).to contain_exactly(2, 3)
-      expect(redis.call("TTL", own_keys.grep(/:slots:/).first)).to be_between(3500, 3700)
+      expect((redis.call("ZSCORE", "oxide:v1:lapsing", own_keys.grep(/:slots:/).first) / 1000) - Time.now.to_f).to be_between(3500, 3700)
     end
 
     it "goes on after Redis's clock was ahead" do

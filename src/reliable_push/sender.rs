@@ -13,12 +13,17 @@ use crate::runtime::clock;
 use crate::runtime::diagnostics::{Diagnostics, Event};
 use crate::runtime::service::Task;
 use crate::store::error_code::has_code;
-use crate::store::{Connection, Store, keys};
+use crate::store::{Connection, Store, allow_undeclared_keys, keys};
 use crate::{Result, Waker, unique};
 
 /// It has no prelude, so a full Redis refuses it as it does any push.
 static SEND: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(include_str!("../unique/lock.lua"), include_str!("../push/push.lua"), include_str!("send.lua")))
+    Script::new(concat!(
+        allow_undeclared_keys!(),
+        include_str!("../unique/lock.lua"),
+        include_str!("../push/push.lua"),
+        include_str!("send.lua")
+    ))
 });
 
 /// With these Redis says that it will be back without anyone's help, as in a restart or a failover.

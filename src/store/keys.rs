@@ -41,6 +41,7 @@ pub const UNDECIDED: &str = own!("undecided");
 pub const BATCH_FILLS: &str = own!("batch-fills");
 pub const BATCH_EXPIRIES: [&str; 2] = [own!("batches:expiries"), own!("batches:overdue")];
 pub const BATCH_SUMMARIES: [&str; 2] = [own!("batches:open"), own!("batches:totals")];
+pub const LAPSING: &str = own!("lapsing");
 pub const LIMITER_PREFIX: &str = own!("limiter:");
 pub const SENT_PREFIX: &str = own!("sent:");
 

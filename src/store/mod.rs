@@ -34,7 +34,7 @@ use master::Master;
 use outage::Outage;
 pub use pool::Pool;
 use resolver::Resolver;
-pub(crate) use script::{Script, script};
+pub(crate) use script::{Script, allow_undeclared_keys, script};
 pub use settings::RedisSettings;
 pub(crate) use socket::Socket;
 

@@ -6,14 +6,21 @@ use redis::{ScriptInvocation, ToRedisArgs};
 
 use super::keys;
 
-/// Builds a [`Script`] from `prelude.lua` and the named files, which lie beside the caller.
-///
-/// Dragonfly fails a script that touches a key outside `KEYS`, unless the first line allows that, and then it locks
-/// the whole server for each call. Redis reads the line as a comment. `declared:` leaves it out.
+/// Dragonfly fails a script that touches a key outside `KEYS`, unless this is its first line, and then it locks the
+/// whole server for each call. Redis reads the line as a comment.
+macro_rules! allow_undeclared_keys {
+    () => {
+        "--!df flags=allow-undeclared-keys\n"
+    };
+}
+pub(crate) use allow_undeclared_keys;
+
+/// Builds a [`Script`] from `prelude.lua` and the named files, which lie beside the caller. `declared:` is for one that
+/// touches only its `KEYS`.
 macro_rules! script {
     (declared: $($file:literal),+) => { $crate::store::script!(@first_line "", $($file),+) };
-    ($($file:literal),+) => { $crate::store::script!(@first_line "--!df flags=allow-undeclared-keys\n", $($file),+) };
-    (@first_line $line:literal, $($file:literal),+) => {
+    ($($file:literal),+) => { $crate::store::script!(@first_line $crate::store::allow_undeclared_keys!(), $($file),+) };
+    (@first_line $line:expr, $($file:literal),+) => {
         $crate::store::Script(std::sync::LazyLock::new(|| redis::Script::new(concat!(
             $line,
             include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/store/prelude.lua")),

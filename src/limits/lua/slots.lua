@@ -37,7 +37,15 @@ local function lapse_of(key, rank, longest)
   return latest
 end
 
+-- Under a `volatile-*` policy, Redis evicts first the idle keys that have a TTL, such as that of a long rate. So one
+-- that must last over a minute is listed here instead, for `lapsed_slots.lua`.
+local LAPSING = PREFIX .. 'lapsing'
+
 local function expire_with_last_slot(key)
   local last = tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2])
-  if last and last < NEVER then redis.call('PEXPIREAT', key, integer(math.floor(last) + 1)) end
+  if not last or last >= NEVER then return end
+  local at = integer(math.floor(last) + 1)
+  if last <= now() + 60000 then return redis.call('PEXPIREAT', key, at) end
+  redis.call('PERSIST', key)
+  redis.call('ZADD', LAPSING, at, key)
 end
