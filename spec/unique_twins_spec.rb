@@ -32,14 +32,27 @@ RSpec.describe "A unique job's push is dropped only for a twin that will do the 
       expect(ids("pushed")).to match [String, String, nil, nil]
       expect(successors.map { [holder_of(_1)[/\h+/], life_of(_1)] }).to match(successors.map { [_1["jid"], be > 3600] })
     end
+
+    it "hands the lock over by a push that is kept in an outage" do
+      client("Troubled.perform_async('kept')")
+      worker(setup: "Troubled.prepend(Module.new { def perform(*) = (note('start'); await_gate('push'); super) })", reliable_push: true)
+      await_events("start")
+      redis.call("SAVE")
+      redis.kill
+      open_gate("push")
+      jid = await_events("pushed").first["id"]
+      redis.start
+      expect(holder_of(eventually { entries("schedule").first })).to start_with jid
+    end
   end
 
   describe "With expires_in" do
     it "the lock ends with the deadline, and a twin that stands in for a push lasts as long as that would have" do
       pushes = client(<<~RUBY)
-        pushes = %w[stale fresh both].map { |id| perishable(id, age: 59.5) }
-        pushes += [Perishable.perform_async("fresh"), perishable("both", age: 59.4)]
-        sleep 0.01 until Sidekiq.redis { _1.keys("oxide:v1:unique:*") }.empty? && Time.now.to_f > Sidekiq::Queue.new.first["oxide_expires_at"] + 0.2
+        pushes = %w[stale fresh both].map { |id| perishable(id, age: 58) }
+        pushes += [Perishable.perform_async("fresh"), perishable("both", age: 58)]
+        stale_at = Time.now + 2.01
+        sleep 0.01 until Sidekiq.redis { _1.keys("oxide:v1:unique:*") }.empty? && Time.now > stale_at
         pushes << Perishable.perform_async("stale")
       RUBY
       worker
