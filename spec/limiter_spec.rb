@@ -200,14 +200,24 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
           sidekiq_options rerun: false
           def perform = [note("charged"), refuse]
         end
+        class ActiveStuck < ActiveJob::Base
+          sidekiq_options retry: 0
+          discard_on StandardError
+          def perform = refuse
+        end
+        class ActiveCharging < ActiveJob::Base
+          sidekiq_options rerun: false
+          retry_on StandardError, wait: 0
+          def perform = Charging.new.perform
+        end
       RUBY
       [[0], [3]].each { push("Walking", *_1, retry: 0) }
-      push("Charging", retry: 0)
-      script("ActiveWalking.perform_later.job_id", setup: app)
+      [0, 5].each { push("Charging", retry: _1) }
+      script("[ActiveWalking, ActiveStuck, ActiveCharging].each(&:perform_later).size", setup: app)
       start_worker(setup: app)
-      eventually { entries("dead").size == 2 && ids("step").include?([0, 6]) && events("done").any? }
-      expect(entries("dead").map { _1.values_at("class", "args") }.sort).to eq [["Charging", []], ["Walking", [3]]]
-      expect([ids("step").sort, events("charged").size]).to eq [[0].product([*1..6]) + [[3, 1], [3, 2]], 1]
+      eventually { entries("dead").size == 5 && ids("step").include?([0, 6]) && events("done").any? }
+      expect(entries("dead").map { _1["wrapped"] || _1["class"] }.sort).to eq %w[ActiveCharging ActiveStuck Charging Charging Walking]
+      expect([ids("step").sort, events("charged").size]).to eq [[0].product([*1..6]) + [[3, 1], [3, 2]], 3]
     end
 
     it "reschedules a job that a plugin's fetcher took" do

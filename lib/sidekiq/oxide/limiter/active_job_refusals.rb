@@ -27,11 +27,14 @@ module Sidekiq
           # Whether this is the job that a worker has fetched, and not one that it runs with `perform_now`.
           def fetched?(job) = Execution.current&.then { _1.job && _1.active_job?(job.job_id) }
 
+          # An OverLimit that ends the job's waiting is hidden too, so that Sidekiq keeps the job.
           # Under Sidekiq::Testing no job is rescheduled, so the test gets the error.
           def hidden?(error)
             execution = (Execution.current if Rescheduling.refusal?(error)) or return false
             fetched = execution.fetched_execution
-            fetched ? Rescheduling.new(fetched, error).allowed? : Setup.testing?
+            return Setup.testing? unless fetched
+
+            error.is_a?(OverLimit) || Rescheduling.new(fetched, error).allowed?
           end
 
           # Gives the error to the last handler that names it. If there is none, it yields, or else raises.
@@ -57,17 +60,18 @@ module Sidekiq
         # A result other than nil tells Active Job that the error is handled, so it logs and discards nothing.
         def rescue_with_handler(error)
           return super unless Rescheduling.refusal?(error)
-          return oxide_wait(Execution.current, error) { super } if ActiveJobRefusals.fetched?(self)
 
-          ActiveJobRefusals.hidden?(error) ? ActiveJobRefusals.pass_on(self, error) : super
+          handled = oxide_wait(Execution.current, error) if ActiveJobRefusals.fetched?(self)
+          handled || (ActiveJobRefusals.hidden?(error) ? ActiveJobRefusals.pass_on(self, error) : super)
         end
 
         private
 
+        # Nil if the job may not wait.
         def oxide_wait(execution, error)
           advanced = oxide_advanced?(execution)
           rescheduling = Rescheduling.new(execution, error, advanced:)
-          return yield unless rescheduling.allowed?
+          return unless rescheduling.allowed?
 
           ActiveJobRefusals.pass_on(self, error) do
             advanced ? rescheduling.call { oxide_resume(_1) } : execution.wait = Wait.new(error)
@@ -98,7 +102,8 @@ module Sidekiq
             error = cause.is_a?(Hash) ? cause[:exception] : cause
             return super unless ActiveJobRefusals.fetched?(self)
 
-            Rescheduling.new(Execution.current, error, advanced: true).allowed? ? raise(error) : super
+            waits = Rescheduling.new(Execution.current, error, advanced: true).allowed?
+            waits || error.is_a?(OverLimit) ? raise(error) : super
           end
         end
       end

@@ -32,11 +32,12 @@ module Sidekiq
       # False if the error is an ordinary failure.
       def allowed?
         return false unless Rescheduling.refusal?(@error) && @execution.job && !@execution.outcome
-        return false if @execution.awaits_start? || count > options[:reschedule]
 
-        job = @execution.job_hash
-        @instance.nil? || JobOptions.rerun?(JobOptions.class_of(@instance, job), job)
+        !@execution.awaits_start? && count <= options[:reschedule] && may_start_again?
       end
+
+      # A retry would let the limiter start the job again after all, so the job goes to the dead set.
+      def final? = @error.is_a?(Limiter::OverLimit) && !may_start_again?
 
       # Ends the attempt, and schedules the job under its jid. With a block, that pushes the job for the given time.
       def call
@@ -51,6 +52,11 @@ module Sidekiq
       end
 
       private
+
+      def may_start_again?
+        job = @execution.job_hash
+        @instance.nil? || JobOptions.rerun?(JobOptions.class_of(@instance, job), job)
+      end
 
       def options = @limiter ? @limiter.options : LimiterOptions::DEFAULTS
 

@@ -30,6 +30,11 @@ module Sidekiq
 
         private
 
+        # Sidekiq's choice between a retry and the dead set.
+        def delay_for(_instance, _count, error, _job)
+          @oxide_execution && Rescheduling.new(@oxide_execution, error).final? ? [:kill, nil] : super
+        end
+
         # Sees what fails outside the middleware: the reloader, or finding the job's class.
         def watch_job(execution)
           yield if execution.dispatch
