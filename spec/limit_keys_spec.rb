@@ -97,6 +97,82 @@ RSpec.describe "A key block" do
     end
   end
 
+  it "sees acts_as_tenant's tenant, for a cron entry's job too, and each tenant has its own lock and slot" do
+    needs_gem("acts_as_tenant")
+    setup = <<~RUBY
+      #{fixture("limited_jobs")}
+      %w[active_record global_id acts_as_tenant acts_as_tenant/sidekiq].each { require _1 }
+      ActiveRecord::Base.establish_connection(adapter: "sqlite3", database: "db", pool: 20)
+      ActiveRecord::Base.include(GlobalID::Identification)
+      GlobalID.app = "spec"
+      ActsAsTenant.configure { _1.require_tenant = true }
+      class Account < ActiveRecord::Base; end
+      class Folder < ActiveRecord::Base; acts_as_tenant :account; end
+      class Plain < Held; end
+      class Active < ActiveJob::Base; def perform(id) = Held.new.perform(id); end
+      [Plain, Active].each { _1.sidekiq_options(unique_for: 600) && _1.sidekiq_limit(concurrency: 1, key: ->(*) { Folder.first.id }) }
+    RUBY
+    script(<<~RUBY, setup:)
+      ActiveRecord::Schema.define { create_table(:accounts); create_table(:folders) { _1.integer :account_id } }
+      accounts = Array.new(3) { Account.create!.tap { |account| ActsAsTenant.with_tenant(account) { Folder.create! } } }
+      accounts.first(2).product([1, 1, 2]) { |account, id| ActsAsTenant.with_tenant(account) { [Plain.perform_async(id), Active.perform_later(id)] } }
+      Sidekiq::Oxide.cron.add("plain", "@every 1s", Plain, args: [3], context: { acts_as_tenant: { class: "Account", id: 3 } })
+      Sidekiq::Oxide.cron.add("active", "@every 1s", Active, args: [3], context: { current_tenant: "gid://spec/Account/3" })
+    RUBY
+    worker("-c", 10, setup: "#{setup}Sidekiq::Oxide.cron.poll!")
+    await_start_of(1, 1, 1, 1, 3, 3)
+    await_waiting(4)
+    expect(job_errors).to be_empty
+  end
+
+  it "says once that a key is nil where an around_perform may hold the tenant" do
+    setup = <<~RUBY
+      #{fixture("contexts")}
+      class Late < ActiveJob::Base
+        include Regional
+        sidekiq_limit concurrency: 1, key: -> { Shop.current }
+        def perform = note("done")
+      end
+    RUBY
+    script("Thread.current[:region] = 'eu'; 2.times { Late.perform_later }", setup:)
+    process = worker(setup:)
+    await_events("done", 2)
+    expect(process.log.scan(/a key of a Late is nil.*sidekiq_around_key/).size).to eq 1
+  end
+
+  it "that lacks its record shares no slot with other such jobs" do
+    setup = <<~RUBY
+      #{fixture("tenant_jobs")}
+      def Document.find(_id) = raise(Document::NotFound)
+      class Hourly < TenantJob; sidekiq_limit rate: 1, per: 3600, key: ->(document) { document.id }; end
+    RUBY
+    script("3.times { Hourly.perform_later(Document.new(_1.to_s)) }", setup:)
+    worker(setup:)
+    expect(await_events("discarded", 3).size).to eq 3
+  end
+
+  it "that changes by itself between two middleware makes neither run twice" do
+    setup = <<~RUBY
+      #{app}
+      config.server_middleware.add(Class.new { def call(*) = ($committed = true) && note("commit") && yield })
+      class Committing < Quick; sidekiq_limit concurrency: 5, key: ->(_) { $committed }; end
+    RUBY
+    worker(setup:)
+    (1..3).each { |id| push("Committing", id, shop: id) && await_events("done", id) }
+    expect(events("commit").size).to eq 3
+  end
+
+  it "of a class that is loaded on demand makes its jobs wait, and none count as failed" do
+    write("lazy.rb", "class Lazy < Held; sidekiq_limit concurrency: 1, key: ->(_) { Shop.current }; end")
+    push_raw(*(1..4).map { payload("Lazy", _1, shop: "a") })
+    process = start_worker(setup: "#{app}class Held < Gated; end\nautoload :Lazy, './lazy.rb'")
+    await_waiting(3)
+    open_gate
+    await_events("done", 4)
+    process.stop
+    expect([most_at_once, ids("audit").size, redis.call("GET", "stat:failed").to_i]).to eq [1, 4, 0]
+  end
+
   it "whose key is random makes no middleware run twice" do
     push_raw(*Array.new(40) { payload("Scattered", _1, shop: _1) })
     worker(setup: "#{app}class Scattered < Quick; sidekiq_limit concurrency: 50, key: ->(_) { rand(3) }; end")

@@ -54,10 +54,10 @@ module Sidekiq
 
         # Has this one Active Job carry the fields when it is enqueued.
         def attach(job)
-          return if fields.empty? || job.class.queue_adapter_name != "sidekiq"
+          return job if fields.empty? || job.class.queue_adapter_name != "sidekiq"
 
           adapter = Adapter.new(job.class.queue_adapter, self)
-          job.define_singleton_method(:queue_adapter) { adapter }
+          job.tap { _1.define_singleton_method(:queue_adapter) { adapter } }
         end
       end
     end

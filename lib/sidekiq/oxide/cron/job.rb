@@ -103,8 +103,7 @@ module Sidekiq
         def push_active_job(found)
           job = found.new(*@arguments.for_active_job)
           job.queue_name = @queue.for_job(job) if @options["queue"] || @options["queue_name_prefix"]
-          @context.attach(job)
-          enqueued = job.enqueue
+          enqueued = @context.attach(job).enqueue
           raise job.enqueue_error if job.enqueue_error && !Unique::EnqueueStatus.duplicate?(job)
 
           # Sidekiq's adapter reports success for a job that client middleware stopped, and leaves it without a jid.

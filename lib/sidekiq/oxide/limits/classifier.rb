@@ -75,8 +75,7 @@ module Sidekiq
       # Rails caches queries until the reloader's block ends. So a job that has a context has a block to itself.
       def add_wait_lists(lists, batch, deadline)
         batch.drop(lists.size).each_with_index do |payload, index|
-          job, finder = read(payload)
-          alone = finder&.restores_context?(job)
+          job, finder, alone = read(payload)
           break if alone && index.positive?
 
           lists << (job ? wait_list(job, finder) : Rules::UNCLASSIFIED)
@@ -86,7 +85,8 @@ module Sidekiq
 
       def read(payload)
         job = Sidekiq.load_json(payload)
-        [job, finder_for(Object.const_get(job["wrapped"] || job["class"]))]
+        finder = finder_for(Object.const_get(job["wrapped"] || job["class"]))
+        [job, finder, finder&.restores_context?(job)]
       rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
         nil
       end

@@ -17,7 +17,7 @@ module Sidekiq
         job = job.merge("args" => Encryption.decrypted_args(job)) if job["encrypt"]
         data = ActiveJobSupport.data(job)
         values = data ? data["arguments"] : job["args"]
-        values = Sidekiq.load_json(Sidekiq.dump_json(values)) unless disposable
+        values = Marshal.load(Marshal.dump(values)) unless disposable
         @values = data ? deserialize(values) : values
       end
 

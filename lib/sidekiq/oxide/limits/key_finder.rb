@@ -30,6 +30,8 @@ module Sidekiq
 
         def runs?(entry) = @entries.any? { _1.klass == entry.klass }
 
+        def unknown?(entry) = !runs?(entry) && !ServerMiddleware::SIDEKIQS_OWN.include?(entry.klass.name)
+
         def learned? = !@entries.equal?(@known)
 
         # Runs the app's key blocks, which may raise. A job's hash is disposable if `perform` will not get it.
@@ -69,6 +71,18 @@ module Sidekiq
           @witness = [@entries, job, list]
           needed = [*@entries, *found].map(&:klass)
           @entries = chain.select { |entry| needed.include?(entry.klass) }
+        end
+
+        # For a job that starts with this list.
+        def warn_of_makeshift_key(job, list)
+          if KeyText.lacks_record?(list)
+            Report.warn("a key of a #{@job_class} is a GlobalID, because its record was not found and the key block " \
+                        "cannot do without")
+          elsif !@warned_of_nil && job["wrapped"] && rules.lacks_key?(list) && JobContext.new(job).extends_active_job?
+            @warned_of_nil = true
+            Report.warn("a key of a #{@job_class} is nil. If an around_perform sets its tenant, the key block cannot " \
+                        "see that: set it in the class's sidekiq_around_key too")
+          end
         end
 
         private

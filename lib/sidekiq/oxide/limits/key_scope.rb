@@ -28,9 +28,9 @@ module Sidekiq
           return around_key(&block) if @entries.empty? && @context.empty? && !Setup.testing?
 
           # Middleware and `deserialize` may take their fields out.
-          @job = Sidekiq.load_json(Sidekiq.dump_json(@job))
+          @job = Marshal.load(Marshal.dump(@job))
           locals = fiber_locals
-          with_own_current { in_region(*(regional_now if @live)) { through(@entries) { restored(locals, &block) } } }
+          in_region(*(regional_now if @live)) { with_own_current { through(@entries) { restored(locals, &block) } } }
         ensure
           @set_locals&.each { |name| Thread.current[name] = locals[name] }
         end
@@ -95,6 +95,8 @@ module Sidekiq
           outer.each_value { |current| current.class.instance.attributes = current.attributes.dup } if @live
           yield
         ensure
+          # An app's `resets` undo what its setters did, as to a connection. That must not reach a context still in use.
+          instances.dup&.each_value(&:reset) unless @live || Setup.testing?
           instances&.replace(outer)
         end
       end

@@ -23,10 +23,8 @@ module Sidekiq
         # Stands for the key of a job whose record was not found.
         def of_missing(global_id, salt) = "#{MISSING}#{digest(global_id, salt)}"
 
-        # Each of these takes a wait list's name.
+        # Takes a wait list's name.
         def lacks_record?(list) = list.include?(MISSING)
-
-        def lacks_key?(list) = list.include?(NONE)
 
         private
 

@@ -23,7 +23,7 @@ module Sidekiq
 
           def after_ours = objects.index { _1.is_a?(ServerMiddleware) } + 1
 
-          def unknown?(finder) = !chain.drop(after_ours).all? { finder.runs?(_1) }
+          def unknown?(finder) = chain.drop(after_ours).any? { finder.unknown?(_1) }
         end
 
         # For a worker's chain, once it has a class with rules.
@@ -44,7 +44,7 @@ module Sidekiq
         def initialize(finder, job, links, bounded)
           @finder = finder
           # Middleware may change the job's hash.
-          @job = Sidekiq.load_json(Sidekiq.dump_json(job))
+          @job = Marshal.load(Marshal.dump(job))
           @links = links
           @bounded = bounded
           @found = []
@@ -79,6 +79,8 @@ module Sidekiq
 
         def look_after(entry)
           @ahead -= [entry]
+          return unless @finder.unknown?(entry)
+
           before = @list
           @list = look
           @found << entry if !same?(before, @list) && LOOKS_AT_A_CHANGE.times.all? { same?(look, @list) }

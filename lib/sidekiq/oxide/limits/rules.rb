@@ -58,6 +58,9 @@ module Sidekiq
         !list.nil? && list != UNCLASSIFIED && list.scan(LIMIT_IN_LIST).sort! == (@sorted_ids ||= ids.sort)
       end
 
+      # Whether a key block gave nil for this list.
+      def lacks_key?(list) = list.count(KeyText::NONE) > (fair_key ? 0 : 1)
+
       private
 
       def ids = @ids ||= limits.map(&:id)

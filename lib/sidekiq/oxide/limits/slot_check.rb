@@ -50,7 +50,7 @@ module Sidekiq
         # A job keeps the key that it has waited under, unless that was found without its context.
         def corrected_list
           list = @finder.wait_list(@job)
-          list == @held || KeyText.lacks_key?(@held) || @finder.blind_wait_list(@job) == @held ? list : @held
+          list == @held || @rules.lacks_key?(@held) || @finder.blind_wait_list(@job) == @held ? list : @held
         rescue StandardError
           @held
         end
@@ -80,10 +80,7 @@ module Sidekiq
         def start
           return false unless @rest.call
 
-          if KeyText.lacks_record?(@held)
-            Report.warn("a key of a #{@job["wrapped"]} is a GlobalID, because its record was not found and the key " \
-                        "block cannot do without")
-          end
+          @finder.warn_of_makeshift_key(@job, @held)
           @fetcher.note_rate_start(@token) if @rules.rate?
           true
         end
