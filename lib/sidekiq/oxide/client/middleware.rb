@@ -52,7 +52,6 @@ module Sidekiq
       private
 
       def prepare_tests(job)
-        Patches.install_over_testing if job["unique_for"]
         needs_execution = job["expires_in"] || job["unique_for"] || RuleRegistry.any? || Transactions.possible?
         ServerMiddleware.install_for_testing if needs_execution
       end

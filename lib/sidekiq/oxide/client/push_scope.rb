@@ -53,7 +53,6 @@ module Sidekiq
         end
 
         def install_for_testing
-          Patches.install_over_testing
           ActiveJobSupport.install
           ServerMiddleware.install_for_testing
         end

@@ -52,13 +52,6 @@ module Sidekiq
           Plugins.install_in_any_process
         end
 
-        # Sidekiq::Testing replaces the client's push without calling on. If it was loaded after a first push, it hides
-        # our patch, and a module that is already there cannot be prepended again.
-        def install_over_testing
-          owner = Sidekiq::Client.instance_method(:raw_push).owner
-          Sidekiq::Client.prepend(Client.dup) if owner.name == "Sidekiq::TestingClient"
-        end
-
         # Before Sidekiq builds its processors, each of which keeps the reloader.
         def replace_default_reloader(config)
           config[:reloader] = Shortcuts::NoReloader if config[:reloader].equal?(Config::DEFAULTS[:reloader])
