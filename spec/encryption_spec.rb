@@ -183,6 +183,27 @@ RSpec.describe "A job with encrypt: true" do
     expect([entries("dead").map { _1["error_message"] }, events("start")]).to match [[/no key of version 1/, /ciphertext was changed/], []]
   end
 
+  it "is not given its ciphertext by a worker with the gem off and no keys" do
+    client("Secretive.perform_async(1, SECRET); ActiveConsuming.perform_later(SECRET) && nil")
+    worker(versions: [], enabled: false)
+    expect(eventually { entries("retry").then { _1 if _1.size == 2 } }).to all(include("error_message" => /no key of version 1/))
+  end
+
+  it "does not expire once it has progress, though that is encrypted" do
+    resumed = "class Resumed < ActiveSecretive; sidekiq_options expires_in: 0.001; def serialize = super.merge('cursor_position' => 3); end"
+    client("#{resumed}; Resumed.perform_later('1', pin: 2) && nil")
+    start_worker(setup: setup + resumed, env: key_variable(1))
+    expect(await_events("start")).to match [include("pin" => 2)]
+  end
+
+  it "is encrypted by cron for an added entry whose class the poller lacks, and anew after a rotation" do
+    add = "Sidekiq::Oxide.cron.add('e', '@yearly', 'Elsewhere', queue: 'other', encrypt: true, args: [1, SECRET])"
+    expect([client(add), client(add, versions: [1, 2]), client("#{add} rescue $!.message", versions: [])]).to match [true, true, /encryption_keys is not set/]
+    start_worker(setup: "Sidekiq::Oxide.cron.poll!", env: key_variable(2))
+    expect(script("Sidekiq::Oxide.cron.then { _1.run('e') && _1.added['e'].keys }")).to include "oxide_encrypted_args"
+    expect(eventually { queued("other").first }).to include("encrypt" => true, "args" => [1, start_with("oxide:encrypted:v1:2:")])
+  end
+
   it "stays encrypted, and runs, with the gem turned off" do
     monitor = watch_redis
     worker(enabled: false)

@@ -62,9 +62,9 @@ RSpec.describe "Failures in the Web UI" do
     redis.call("ZADD", "dead", 1, stored.chop)
     start_web(setup: "config.client_middleware { _1.add(Class.new { def call(*) = yield }) }")
     paths = [*visit("oxide").css(".oxide > nav a"), *visit("oxide/failures").css("td a")].map { _1["href"] }
-    shown = [*paths, "oxide/batches/#{bid}"].map { visit(_1).to_html }
-    # Sidekiq's own page shows the start of the encrypted message.
-    shown << visit("retries").to_html.sub(JSON.parse(stored)["error_message"][0, 40], "")
+    message = JSON.parse(stored)["error_message"][0, 40]
+    # Sidekiq's own pages show the encrypted message.
+    shown = [*paths, "oxide/batches/#{bid}", "retries"].map { visit(_1).to_html.gsub(_1.include?("oxide") ? "" : message, "") }
     shown += [%w[failures], %w[failures --json], %w[status --json]].map { command(*_1).tap(&:wait).log }
     expect(shown.join).to include("[encrypted data]", "(unreadable)")
     expect(shown.grep(/card-9731|oxide:encrypted/)).to be_empty
