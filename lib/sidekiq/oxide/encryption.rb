@@ -108,6 +108,9 @@ module Sidekiq
         # The error as it may be logged or traced for this job.
         def sealed(job, error) = wanted_by?(job) ? SealedError.of(error) : error
 
+        # For the app's code that gets this job's plain text outside `perform`.
+        def sealing(job, &) = wanted_by?(job) ? SealedError.sealing(&) : yield
+
         # Nil unless the job will be encrypted.
         def keyed_digest(job, text) = (@keyring.digest(text).unpack1("H*") if applies_to?(job))
 

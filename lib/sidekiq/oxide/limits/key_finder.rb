@@ -43,7 +43,9 @@ module Sidekiq
         def wait_list_through(entries, job, disposable: false, live: false)
           return rules.wait_list(job) unless rules.keyed?
 
-          KeyScope.new(@job_class, job, entries, live:).call { rules.wait_list(job, disposable:) }
+          Encryption.sealing(job) do
+            KeyScope.new(@job_class, job, entries, live:).call { rules.wait_list(job, disposable:) }
+          end
         end
 
         # As a process would name it that has learned nothing. Nil if a key block raises.
