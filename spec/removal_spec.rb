@@ -19,6 +19,21 @@ RSpec.describe "A job that is removed before it runs" do
     expect(counts).to eq [1, 1]
   end
 
+  it "gives Sidekiq's API stock's results, if it has no ties" do
+    code = <<~RUBY
+      Sidekiq.redis { _1.call("FLUSHALL") }
+      (1..130).each { Quick.perform_at(4e9 + (_1 / 2), _1) && Quick.perform_async(_1) }
+      set, queue = Sidekiq::ScheduledSet.new, Sidekiq::Queue.new
+      one, two, three, four, five = set.first(5)
+      results = [one.delete, one.delete, set.delete(two.score, two.jid), set.delete(0, "none"), queue.first.then { [_1.delete, _1.delete] }]
+      [three.kill, four.add_to_queue, five.retry]
+      set = Sidekiq::ScheduledSet.new
+      [set, queue].each { |jobs| jobs.each { _1.delete if _1.args.first.even? } }
+      [results, *[set, queue, Sidekiq::DeadSet.new].map { |jobs| [jobs.map(&:args), jobs.clear, jobs.size] }, Sidekiq::Queue.all]
+    RUBY
+    expect(script(code)).to eq script(code, oxide: false)
+  end
+
   it "tells a waiter of a clearing, where no job has a lock or a batch" do
     failed = client(<<~RUBY)
       tracker = Sidekiq::Oxide::JobWaiter.track { Quick.perform_bulk(Array.new(300) { [_1] }); Quick.perform_in(60, 1) }
