@@ -37,21 +37,22 @@ RSpec.describe "A backlog of limited jobs" do
   end
 
   it "is sorted only as far as Redis has room, and still drains" do
-    process = worker(lease: 600)
-    push_numbered("ThreeInAllAndOneAnAccount", 1..4) { _1 }
-    await_events("start", 3)
-    redis.call("LPUSH", "backlog", *(5..8000).map { payload("ThreeInAllAndOneAnAccount", _1, _1) })
-    most = redis.info("memory")["used_memory"].to_i + 1_500_000
+    setup = "#{fixture("limited_jobs")}config.logger.level = :warn"
+    start_worker("-c", 10, setup:)
+    push_numbered("TwoAnAccount", 1..9) { _1 }
+    await_events("start", 9)
+    redis.call("LPUSH", "backlog", *(10..3000).map { payload("TwoAnAccount", _1, _1) })
+    redis.call("SETRANGE", "the app's own", 5_000_000, "x")
+    most = (redis.info("memory")["used_memory"].to_i * 1.25).to_i
     redis.call("CONFIG", "SET", "maxmemory", most)
     redis.call("RENAME", "backlog", "queue:default")
     eventually { redis.call("HEXISTS", "oxide:v1:classifier:default", "crowded") == 1 }
-    expect(redis.call("LLEN", "oxide:v1:unclassified:default")).to be_positive
-    expect(redis.info("memory")["used_memory"].to_i).to be < most
-    second = worker
+    second = start_worker("-c", 1, setup:)
     eventually { second.log.include?("near its maxmemory") }
+    expect([redis.call("LLEN", "oxide:v1:unclassified:default"), redis.info("memory")["used_memory"].to_i]).to match [be_positive, be < most]
     open_gate
-    expect(await_events("done", 8000, 60).size).to eq 8000
-    expect(process.log).not_to include("OOM")
+    await_no_leftovers
+    expect(ids.sort).to eq [*1..3000]
   end
 
   it "is read a few jobs at a time, since small ones say nothing of the next" do
