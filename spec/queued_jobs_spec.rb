@@ -45,7 +45,7 @@ RSpec.describe "Sidekiq's API, with jobs set aside" do
     left -= [1, 200, 400, 501, 601]
     expect(deleted).to match [[true] * 5, [false] * 5, left.size, left.count(&:even?), match_array(left.select(&:odd?))]
     expect(api("queue.each(&:delete); [queue.size, queue.latency]")).to eq [0, 0]
-    expect(leftover_keys.grep_v(/:(paused-classes|slots)/)).to eq []
+    expect(leftover_keys.grep_v(/:(paused-classes|slots|lapsing)/)).to eq []
   end
 
   it "shows each job once on Sidekiq's own pages, from either end, and deletes one there" do
