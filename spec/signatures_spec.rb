@@ -62,6 +62,19 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(worker.stop).to be_success
     end
 
+    it "for jobs that are removed, moved and retried by hand" do
+      script(<<~RUBY, setup: fixture("batches") + fixture("removal") + fixture("stand_ins/api_patches"))
+        WAYS.merge(MOVES).each { |name, (delay, way)| way.call(tied_job("\#{name} \#{delay}", delay)) }
+        Sidekiq::ScheduledSet.new.scan("none") { nil }
+        Sidekiq::DeadSet.new.tap { _1.first.retry }.tap { _1.first.add_to_queue }.retry_all
+        Sidekiq::Client.via(Sidekiq.redis_pool) { Sidekiq::Oxide.cancel("none") }
+        ApiPatches.wrapped
+        scheduled(tied_job("discarded", 60)).kill
+        require "sidekiq/oxide/cli"
+        Sidekiq::Oxide.const_get(:Failures).select.discard.done
+      RUBY
+    end
+
     it "for the command and the Web UI" do
       start_web
       push("Gated", "orphan", queue: "orphans")
