@@ -8,13 +8,16 @@ use std::time::Duration;
 use redis::{RedisResult, Value, from_redis_value};
 use serde::{Deserialize, Serialize};
 
-use crate::limits::census::{self as wait_lists, WaitingJobs};
-use crate::recovery::{incidents, orphans};
-use crate::schedule::cron::status::{self as cron, EntryStatus};
-use crate::store::census::{self, QueueCensus};
-use crate::store::{Socket, history, keys, paused};
-use crate::telemetry::sampler::Backlog;
-use crate::working_set::{Cause, ReturnedJob, job_fields};
+use crate::core::recovery::{incidents, orphans};
+use crate::core::store::census;
+use crate::core::store::census::QueueCensus;
+use crate::core::store::{Socket, history, keys, paused};
+use crate::core::working_set::{Cause, ReturnedJob, job_fields};
+use crate::features::cron::status as cron;
+use crate::features::cron::status::EntryStatus;
+use crate::features::limits::census as wait_lists;
+use crate::features::limits::census::WaitingJobs;
+use crate::features::telemetry::sampler::Backlog;
 use crate::{Error, Incident, Pool, Result, Waker};
 
 /// After an outage every lease may have lapsed. A live process is back within its longest backoff.

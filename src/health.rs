@@ -3,13 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::fetch::Fetcher;
-use crate::running::Watchdog;
-use crate::schedule::cron::Cron;
-use crate::store::Store;
-use crate::telemetry::endpoint::Pages;
-use crate::telemetry::exposition::{Page, label};
-use crate::telemetry::readings::{Readings, WorkerReadings};
+use crate::core::fetch::Fetcher;
+use crate::core::store::Store;
+use crate::features::cron::Cron;
+use crate::features::running::Watchdog;
+use crate::features::telemetry::endpoint::Pages;
+use crate::features::telemetry::exposition::{Page, label};
+use crate::features::telemetry::readings::{Readings, WorkerReadings};
 
 const RUBY_STALLED_SECONDS: f64 = 60.0;
 

@@ -3,53 +3,28 @@
 //! It knows no Ruby. A [`Process`] holds what every process has, and a [`Worker`] what only a Sidekiq server
 //! has. Threads block; there is no async runtime. A call that can sleep takes a [`Waker`] to interrupt it.
 
-pub mod admission;
-pub mod batch;
-pub mod encryption;
-pub mod ending;
-mod error;
-pub mod failures;
-pub mod fetch;
+pub mod core;
+pub mod features;
 pub mod fleet;
 mod health;
-pub mod job;
-pub mod leader;
-pub mod limits;
-pub mod middleware;
-mod outcome;
-mod payload;
 mod process;
-pub mod push;
-pub mod queued;
-mod recovery;
-pub mod reliable_push;
-pub mod running;
-mod runtime;
-pub mod schedule;
-mod store;
-pub mod supervisor;
-mod telemetry;
-pub mod time_slice;
-pub mod unique;
-pub mod waiter;
 mod worker;
-mod working_set;
 
 use std::time::Duration;
 
-pub use error::{Error, Result};
-pub use outcome::Outcome;
+pub use self::core::error::{Error, Result};
+pub use self::core::outcome::Outcome;
+pub use self::core::recovery::incidents::Incident;
+pub use self::core::runtime::diagnostics::Event;
+pub use self::core::runtime::readable::duration as readable_duration;
+pub use self::core::runtime::service::panic_message;
+pub use self::core::runtime::waker::Waker;
+pub use self::core::store::{Pool, RedisSettings};
+pub use self::core::working_set::{Destination, Effects, ReturnedJob};
+pub use self::features::telemetry::costs::{HostCounters, fleet::FleetCosts};
+pub use self::features::telemetry::{endpoint::take_listener_fd, log::LogWriter, traces::Annotation};
 pub use process::{Process, ProcessSettings};
-pub use recovery::incidents::Incident;
-pub use runtime::diagnostics::Event;
-pub use runtime::readable::duration as readable_duration;
-pub use runtime::service::panic_message;
-pub use runtime::waker::Waker;
-pub use store::{Pool, RedisSettings};
-pub use telemetry::costs::{HostCounters, fleet::FleetCosts};
-pub use telemetry::{endpoint::take_listener_fd, log::LogWriter, traces::Annotation};
 pub use worker::{Worker, WorkerSettings};
-pub use working_set::{Destination, Effects, ReturnedJob};
 
 /// A duration that arrives as a number of seconds.
 #[derive(Clone, Copy, serde::Deserialize)]

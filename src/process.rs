@@ -6,17 +6,19 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::admission::expiry;
-use crate::job::Field;
-use crate::middleware::{Chain, Ending, PushResult, metrics, tracing};
-use crate::runtime::service::Service;
-use crate::store::Store;
-use crate::telemetry::costs::fleet::CostWriter;
-use crate::telemetry::jobs::HistogramLabels;
-use crate::telemetry::otlp_metrics::MetricsPush;
-use crate::telemetry::readings::Readings;
-use crate::telemetry::sampler::Sampler;
-use crate::telemetry::traces::{OpenSpan, SamplingParameters, SamplingResult, Span, Traces};
+use crate::core::job::Field;
+use crate::core::middleware::{Chain, Ending, PushResult};
+use crate::core::runtime::service::Service;
+use crate::core::store::Store;
+use crate::features::expiry;
+use crate::features::telemetry::costs::fleet::CostWriter;
+use crate::features::telemetry::jobs::HistogramLabels;
+use crate::features::telemetry::jobs::link as metrics;
+use crate::features::telemetry::otlp_metrics::MetricsPush;
+use crate::features::telemetry::readings::Readings;
+use crate::features::telemetry::sampler::Sampler;
+use crate::features::telemetry::traces::link as tracing;
+use crate::features::telemetry::traces::{OpenSpan, SamplingParameters, SamplingResult, Span, Traces};
 use crate::{Annotation, Event, LogWriter, Pool, RedisSettings, Result, Seconds, Waker};
 
 /// The links around each job, outermost first.

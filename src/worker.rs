@@ -8,21 +8,23 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use upkeep::{Cue, Upkeep};
 
-use crate::fetch::{self, FetchSettings, Fetcher};
+use crate::core::fetch;
+use crate::core::fetch::{FetchSettings, Fetcher};
+use crate::core::middleware::Ending;
+use crate::core::recovery::lease::{Lease, RENEWALS_PER_LEASE};
+use crate::core::runtime::service::Service;
+use crate::core::store::Store;
+use crate::core::store::dead_set::DeadSetLimits;
+use crate::features::cron::{Cron, Schedule};
+use crate::features::leader::Candidate;
+use crate::features::limits::Classifier;
+use crate::features::running::{Timer, Watchdog};
+use crate::features::schedule::{Mover, RubyHandoff, SchedulerSettings};
+use crate::features::supervisor;
+use crate::features::telemetry::endpoint::{Address, Endpoint};
 use crate::health::Health;
-use crate::leader::Candidate;
-use crate::limits::Classifier;
-use crate::middleware::Ending;
 use crate::process::ServerChain;
-use crate::recovery::lease::{Lease, RENEWALS_PER_LEASE};
-use crate::running::{Timer, Watchdog};
-use crate::runtime::service::Service;
-use crate::schedule::cron::{Cron, Schedule};
-use crate::schedule::{Mover, RubyHandoff, SchedulerSettings};
-use crate::store::Store;
-use crate::store::dead_set::DeadSetLimits;
-use crate::telemetry::endpoint::{Address, Endpoint};
-use crate::{Effects, Event, Process, RedisSettings, Result, Seconds, Waker, supervisor};
+use crate::{Effects, Event, Process, RedisSettings, Result, Seconds, Waker};
 
 /// Stopping gives up on Redis after this long. Recovery then does the rest.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use redis::{RedisResult, Value, from_redis_value};
 use serde::{Deserialize, Serialize};
 
-use crate::runtime::clock;
-use crate::store::{Socket, keys};
+use crate::core::runtime::clock;
+use crate::core::store::{Socket, keys};
 
 /// Sidekiq's record of a process outlives its last heartbeat by this many milliseconds.
 const HEARTBEAT_LIFE: f64 = 60_000.0;

@@ -8,16 +8,17 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use redis::RedisResult;
 
-use crate::recovery::lease::Renewal;
-use crate::recovery::orphans;
-use crate::runtime::diagnostics::Event;
-use crate::runtime::reminder::Reminder;
-use crate::runtime::service::Task;
-use crate::store::evictions::Evictions;
-use crate::store::{Connection, Socket, Store, ageing};
-use crate::telemetry::costs::fleet::CostWriter;
-use crate::working_set::Cause;
-use crate::{Waker, batch, ending};
+use crate::Waker;
+use crate::core::recovery::lease::Renewal;
+use crate::core::recovery::orphans;
+use crate::core::runtime::diagnostics::Event;
+use crate::core::runtime::reminder::Reminder;
+use crate::core::runtime::service::Task;
+use crate::core::store::evictions::Evictions;
+use crate::core::store::{Connection, Socket, Store, ageing};
+use crate::core::working_set::Cause;
+use crate::features::telemetry::costs::fleet::CostWriter;
+use crate::features::{batch, ending};
 
 /// Nothing is urgent about removing what is old.
 const ROUNDS_PER_TIDYING: u32 = 12;

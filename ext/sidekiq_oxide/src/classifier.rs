@@ -6,10 +6,10 @@ use crate::fork::Owned;
 use crate::{convert, gvl};
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Classifier")]
-pub struct Classifier(Owned<oxide::limits::Classifier>);
+pub struct Classifier(Owned<oxide::features::limits::Classifier>);
 
 impl Classifier {
-    pub fn new(classifier: oxide::limits::Classifier) -> Self {
+    pub fn new(classifier: oxide::features::limits::Classifier) -> Self {
         Self(Owned::new(classifier))
     }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use magnus::r_hash::ForEach;
 use magnus::value::ReprValue;
 use magnus::{Error, ExceptionClass, Fixnum, Float, Module, RHash, RModule, RString, Ruby, Value};
-use oxide::job::{Field, Fields, Job};
-use oxide::middleware::Exception;
+use oxide::core::job::{Field, Fields, Job};
+use oxide::core::middleware::Exception;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// An error of the named class under `Sidekiq::Oxide`.

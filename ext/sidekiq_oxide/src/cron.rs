@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use magnus::{Error, Module, Object, RArray, RModule, RString, Ruby, function, method};
 use oxide::Waker;
-use oxide::schedule::cron::{self, Push, Run};
+use oxide::features::cron;
+use oxide::features::cron::{Push, Run};
 
 use crate::convert::{checked, text};
 use crate::fork::{Owned, guarded};

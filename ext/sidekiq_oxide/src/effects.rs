@@ -1,12 +1,12 @@
 //! Reads what Ruby has recorded of a job's end, or of a push. Each item is an array that begins with its kind.
 
 use magnus::{Error, RArray, Ruby, StaticSymbol};
-use oxide::batch::Progress;
-use oxide::middleware::Ending;
-use oxide::push::Write;
-use oxide::schedule::Pushed;
-use oxide::unique::Lock;
-use oxide::waiter::Notice;
+use oxide::core::middleware::Ending;
+use oxide::core::push::Write;
+use oxide::features::batch::Progress;
+use oxide::features::schedule::Pushed;
+use oxide::features::unique::Lock;
+use oxide::features::waiter::Notice;
 use oxide::{Destination, Effects, Outcome};
 
 use crate::convert::{Raised, bytes, duration, exception, text};

@@ -3,8 +3,9 @@
 use std::sync::{Mutex, PoisonError};
 
 use magnus::{Error, Module, Object, RArray, RClass, RModule, Ruby, function, method};
-use oxide::schedule::SchedulerSettings;
-use oxide::{Waker, failures};
+use oxide::Waker;
+use oxide::features::failures;
+use oxide::features::schedule::SchedulerSettings;
 
 use crate::convert::{self, from_json, to_json};
 use crate::effects;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use magnus::value::{LazyId, ReprValue};
 use magnus::{Error, Module, Object, RArray, RModule, RObject, RString, Ruby, StaticSymbol, Value, method};
 use oxide::Worker;
-use oxide::admission::Verdict;
-use oxide::fetch::{Delivery, Next, Progress};
-use oxide::unique::{Lock, Turn};
+use oxide::core::admission::Verdict;
+use oxide::core::fetch::{Delivery, Next, Progress};
+use oxide::features::unique::{Lock, Turn};
 
 use crate::convert::{self, Raised};
 use crate::fork::Owned;
@@ -122,7 +122,7 @@ impl Fetcher {
     }
 }
 
-fn next_job(ruby: &Ruby, fetcher: &oxide::fetch::Fetcher, capsule: usize) -> Result<Option<Delivery>, Error> {
+fn next_job(ruby: &Ruby, fetcher: &oxide::core::fetch::Fetcher, capsule: usize) -> Result<Option<Delivery>, Error> {
     loop {
         match fetcher.take(capsule) {
             Next::Job(job) => return Ok(Some(job)),

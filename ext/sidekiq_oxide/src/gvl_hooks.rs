@@ -9,7 +9,8 @@ use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Once, OnceLock};
 
-use oxide::time_slice::{self, Release, ThreadId, TimeSlices};
+use oxide::features::time_slice;
+use oxide::features::time_slice::{Release, ThreadId, TimeSlices};
 use rb_sys::{
     ID, RUBY_EVENT_THREAD_BEGIN, RUBY_INTERNAL_THREAD_EVENT_EXITED as EXITED,
     RUBY_INTERNAL_THREAD_EVENT_READY as READY, RUBY_INTERNAL_THREAD_EVENT_RESUMED as RESUMED,

@@ -6,7 +6,7 @@ use crate::convert::{bytes, checked, payload, raise, text};
 use crate::fork::guarded;
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Keyring")]
-struct Keyring(oxide::encryption::Keyring);
+struct Keyring(oxide::features::encryption::Keyring);
 
 impl Keyring {
     fn new(ruby: &Ruby, by_version: RHash) -> Result<Self, Error> {
@@ -15,7 +15,7 @@ impl Keyring {
             keys.push((version, bytes(key)));
             Ok(ForEach::Continue)
         })?;
-        guarded(ruby, || checked(ruby, oxide::encryption::Keyring::new(keys)).map(Self))
+        guarded(ruby, || checked(ruby, oxide::features::encryption::Keyring::new(keys)).map(Self))
     }
 
     fn encrypt(ruby: &Ruby, this: &Self, plain: RString) -> Result<String, Error> {
@@ -35,12 +35,12 @@ impl Keyring {
 }
 
 fn is_well_formed(ciphertext: RString) -> bool {
-    oxide::encryption::is_well_formed(&text(ciphertext))
+    oxide::features::encryption::is_well_formed(&text(ciphertext))
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Keyring", ruby.class_object())?;
-    class.const_set("PREFIX", oxide::encryption::PREFIX)?;
+    class.const_set("PREFIX", oxide::features::encryption::PREFIX)?;
     class.define_singleton_method("new", function!(Keyring::new, 1))?;
     class.define_singleton_method("well_formed?", function!(is_well_formed, 1))?;
     class.define_method("encrypt", method!(Keyring::encrypt, 1))?;

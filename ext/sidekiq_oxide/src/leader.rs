@@ -1,7 +1,7 @@
 //! `Native::Candidate`
 
 use magnus::{Error, Module, RModule, Ruby, method};
-use oxide::leader;
+use oxide::features::leader;
 
 use crate::fork::Owned;
 use crate::gvl;

@@ -1,10 +1,11 @@
 //! `Native::Pool`
 
 use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
-use oxide::limits::limiter::Limiter;
-use oxide::schedule::cron::added;
-use oxide::schedule::cron::control;
-use oxide::waiter::{self, Notice};
+use oxide::features::cron::added;
+use oxide::features::cron::control;
+use oxide::features::limits::limiter::Limiter;
+use oxide::features::waiter;
+use oxide::features::waiter::Notice;
 use oxide::{Waker, fleet};
 
 use crate::convert::{checked, duration, from_json, text, to_json};
@@ -43,12 +44,15 @@ impl Pool {
 
     fn running_jobs(ruby: &Ruby, this: &Self, jid: Option<RString>, backtrace: bool) -> Result<String, Error> {
         let jid = jid.map(text);
-        to_json(ruby, &this.call(ruby, |pool, waker| oxide::running::fleet::list(pool, jid, backtrace, waker))?)
+        to_json(
+            ruby,
+            &this.call(ruby, |pool, waker| oxide::features::running::fleet::list(pool, jid, backtrace, waker))?,
+        )
     }
 
     fn cancel_running_job(ruby: &Ruby, this: &Self, jid: RString) -> Result<bool, Error> {
         let jid = text(jid);
-        this.call(ruby, |pool, waker| oxide::running::fleet::cancel(pool, jid, waker))
+        this.call(ruby, |pool, waker| oxide::features::running::fleet::cancel(pool, jid, waker))
     }
 
     fn delete_waiter(ruby: &Ruby, this: &Self, key: String) -> Result<(), Error> {

@@ -2,8 +2,8 @@
 
 use magnus::value::LazyId;
 use magnus::{Error, Module, Object, RHash, RModule, RObject, RString, Ruby, StaticSymbol, function, method};
-use oxide::admission::expiry;
-use oxide::middleware::PushResult;
+use oxide::core::middleware::PushResult;
+use oxide::features::expiry;
 
 use crate::convert::{self, Raised, checked, duration, from_json, text, to_json};
 use crate::fork::{Owned, guarded};

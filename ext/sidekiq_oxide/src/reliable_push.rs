@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use magnus::{Error, Module, Object, RArray, RModule, Ruby, function, method};
-use oxide::reliable_push;
+use oxide::features::reliable_push;
 
 use crate::convert::{checked, duration, from_json, to_json};
 use crate::fork::Owned;

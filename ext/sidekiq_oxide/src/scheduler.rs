@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use magnus::{Error, Module, RArray, RModule, Ruby, method};
-use oxide::schedule::RubyHandoff;
+use oxide::features::schedule::RubyHandoff;
 
 use crate::fork::Owned;
 use crate::{convert, effects, gvl};

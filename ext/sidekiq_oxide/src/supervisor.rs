@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::num::NonZero;
 
 use magnus::{Error, Module, Object, RModule, Ruby, function, method};
-use oxide::supervisor;
+use oxide::features::supervisor;
 
 use crate::convert::{checked, duration, from_json, raise, to_json};
 use crate::fork::guarded;

@@ -13,7 +13,7 @@ use crate::process::Process;
 
 #[derive(TypedData)]
 #[magnus(class = "Sidekiq::Oxide::Native::TimeSlices", mark, free_immediately)]
-struct TimeSlices(&'static oxide::time_slice::TimeSlices);
+struct TimeSlices(&'static oxide::features::time_slice::TimeSlices);
 
 impl TimeSlices {
     /// Without a slice, it only follows the GVL. Nil if a slice needs a postponed job, and Ruby has none to spare.
@@ -23,9 +23,9 @@ impl TimeSlices {
             return Ok(None);
         }
         gvl_hooks::add(ruby);
-        let started = process
-            .0
-            .with(ruby, |process| checked(ruby, oxide::time_slice::TimeSlices::start(process, slicing)).map(Some))?;
+        let started = process.0.with(ruby, |process| {
+            checked(ruby, oxide::features::time_slice::TimeSlices::start(process, slicing)).map(Some)
+        })?;
         let Some(slices) = started else { return Ok(None) };
         let this = ruby.obj_wrap(Self(Box::leak(Box::new(slices))));
         ruby.gc_register_mark_object(this);
@@ -45,7 +45,7 @@ impl DataTypeFunctions for TimeSlices {
     /// two, that fiber could end and be freed. This object has no write barrier, so every collection marks it before it
     /// frees such a fiber, and waiting here rules that out.
     fn mark(&self, _: &gc::Marker) {
-        gvl_hooks::with_running(oxide::time_slice::TimeSlices::await_interrupt);
+        gvl_hooks::with_running(oxide::features::time_slice::TimeSlices::await_interrupt);
     }
 }
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use magnus::{Error, Module, RModule, RString, Ruby, method};
-use oxide::running::Step;
+use oxide::features::running::Step;
 
 use crate::convert::{bytes, duration, from_json, text, to_json};
 use crate::fork::Owned;
 use crate::gvl;
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Watchdog")]
-pub struct Watchdog(Owned<Arc<oxide::running::Watchdog>>);
+pub struct Watchdog(Owned<Arc<oxide::features::running::Watchdog>>);
 
 impl Watchdog {
-    pub fn new(watchdog: Arc<oxide::running::Watchdog>) -> Self {
+    pub fn new(watchdog: Arc<oxide::features::running::Watchdog>) -> Self {
         Self(Owned::new(watchdog))
     }
 

@@ -1,0 +1,297 @@
+//! One capsule's share of the fetcher: its buffer, and what it wants next. It does no I/O.
+
+use std::time::{Duration, Instant};
+
+use super::buffer::{self, Buffer, Buffered};
+use super::idle_threads::IdleThreads;
+use super::order::{Order, QueuePlan};
+use super::pace::Pace;
+use super::peers::{Allowance, Finding, GroupStep, Peers};
+use super::reserve::{self, Reserve};
+use crate::core::working_set::{Fetched, QueueId, Request, Ticket, WaitListQuotas};
+
+const BUFFER_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 1 << 20;
+const BATCH_JOBS: usize = 500;
+/// How many jobs a full buffer still takes from queues that have just got work.
+const ARRIVALS: usize = 4;
+/// A longer buffer is a flood's. It turns over within milliseconds, so returning it would gain nothing.
+const MOST_RETURNED_FOR_ORDER: usize = 100;
+
+/// What is known of one queue.
+#[derive(Clone, Copy)]
+pub(super) struct QueueState {
+    /// False once the queue was seen empty, until Redis says that it changed.
+    pub maybe_non_empty: bool,
+    /// The last fetch left jobs in it.
+    pub has_backlog: bool,
+    /// It left very many.
+    pub is_flooded: bool,
+    pub paused: bool,
+    /// Its key was not a list at the last fetch.
+    pub unreadable: bool,
+    /// At the last fetch, one of its wait lists had a job that waited only for a thread.
+    pub has_ready_wait_list: bool,
+    /// How many of its jobs are running here, and how many here hold slots.
+    pub running: usize,
+    pub holding: usize,
+}
+
+impl Default for QueueState {
+    fn default() -> Self {
+        Self {
+            maybe_non_empty: true,
+            has_backlog: false,
+            is_flooded: false,
+            paused: false,
+            unreadable: false,
+            has_ready_wait_list: false,
+            running: 0,
+            holding: 0,
+        }
+    }
+}
+
+/// What every capsule's plan depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Conditions {
+    /// Redis announces no pushes, so a queue that was empty may not be.
+    pub polling: bool,
+    /// Jobs that compute keep the GVL busy.
+    pub saturated: bool,
+    pub now: Instant,
+}
+
+pub(super) struct Fetch {
+    pub request: Request,
+    plan: QueuePlan,
+    /// It is for the queues that have just got work, beside a full buffer.
+    is_for_arrivals: bool,
+}
+
+pub(super) struct CapsuleBuffer {
+    pub buffer: Buffer,
+    pub threads: IdleThreads,
+    pub pace: Pace,
+    pub wait_list_pace: Pace,
+    pub peers: Peers,
+    reserve: Reserve,
+    order: Order,
+    concurrency: usize,
+    pub running: usize,
+    /// Queues that a plugin wants left alone for now.
+    pub avoided: Vec<QueueId>,
+    /// Set while no queue is known to have work.
+    pub empty: bool,
+    /// Set when a queue has got work since the last fetch.
+    pub has_arrivals: bool,
+    /// The last fetch found a queue empty, so others that seem to have work may be too.
+    came_short: bool,
+    /// Stands in for the usual lookahead while a wait list is ready, or prefetched jobs would take its turns.
+    wait_list_lookahead: Option<usize>,
+}
+
+impl CapsuleBuffer {
+    pub fn new(order: Order, concurrency: usize, longest_backoff: Duration, now: Instant) -> Self {
+        Self {
+            buffer: Buffer::default(),
+            threads: IdleThreads::new(now),
+            pace: Pace::new(now),
+            wait_list_pace: Pace::new(now),
+            peers: Peers::new(longest_backoff, now),
+            reserve: Reserve::new(concurrency, now),
+            order,
+            concurrency,
+            running: 0,
+            avoided: Vec::new(),
+            empty: false,
+            has_arrivals: false,
+            came_short: true,
+            wait_list_lookahead: None,
+        }
+    }
+
+    pub fn queues(&self) -> impl Iterator<Item = QueueId> {
+        self.order.queues()
+    }
+
+    pub fn serves(&self, queue: QueueId) -> bool {
+        self.order.contains(queue)
+    }
+
+    /// The buffered job that the next free thread may have, with its position.
+    pub fn next_job(&self, queues: &[QueueState], now: Instant) -> Option<(usize, &Ticket)> {
+        let mut tickets = self.buffer.tickets().enumerate();
+        match self.reserve.kept_for(self.running, &self.order, queues, now) {
+            Some(urgent) => tickets.find(|(_, ticket)| urgent.contains(&ticket.queue)),
+            None => tickets.next(),
+        }
+    }
+
+    /// When time alone next changes what the fetch thread should do for this capsule.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        let resumes = Some(self.peers.resume_at).filter(|at| *at > now && self.may_want_jobs());
+        [self.buffer.next_overdue().map(|(_, at)| at), resumes, self.peers.next_refresh()].into_iter().flatten().min()
+    }
+
+    /// A cheap test that is true whenever [`Self::plan_fetch`] would refill the buffer, once its peers allow.
+    pub fn may_want_jobs(&self) -> bool {
+        let wants = |lookahead| self.shortfall(lookahead) > 0;
+        !self.empty
+            && !self.peers.is_standing_by()
+            && (wants(self.pace.ceiling()) || self.wait_list_lookahead.is_some_and(wants))
+    }
+
+    /// `takes_work` is false for a process that is quiet, or cannot hear of jobs.
+    pub fn group_step(&self, takes_work: bool, conditions: Conditions) -> Option<GroupStep> {
+        // A thread whose job has ended may still be in a death handler or an error handler.
+        let has_free_thread = self.in_hand() < self.concurrency && (self.empty || self.threads.idle() > 0);
+        let is_available = takes_work && !conditions.saturated && has_free_thread;
+        self.peers.group_step(is_available, self.concurrency, conditions.now)
+    }
+
+    fn in_hand(&self) -> usize {
+        self.running + self.buffer.len()
+    }
+
+    /// Refilling only once a third of the lookahead is gone keeps batches large.
+    fn shortfall(&self, lookahead: usize) -> usize {
+        let lookahead = if self.buffer.bytes() < BUFFER_BYTES { lookahead } else { 0 };
+        let missing = (self.threads.idle() + lookahead).saturating_sub(self.buffer.len());
+        if missing > lookahead / 3 { missing } else { 0 }
+    }
+
+    /// Plans a fetch, if the capsule wants jobs and a queue may have some.
+    pub fn plan_fetch(&mut self, first_token: u64, queues: &[QueueState], conditions: Conditions) -> Option<Fetch> {
+        if conditions.saturated {
+            self.peers.note_saturation(conditions.now);
+        }
+        if self.empty || self.peers.is_standing_by() || self.peers.resume_at > conditions.now {
+            return None;
+        }
+        let is_open = |queue: QueueId| !queues[queue].paused && !self.avoided.contains(&queue);
+        let may_have_work = |queue: QueueId| queues[queue].maybe_non_empty && is_open(queue);
+        let has_arrivals = std::mem::take(&mut self.has_arrivals);
+        let is_ready = self.order.queues().any(|queue| queues[queue].has_ready_wait_list && is_open(queue));
+        self.wait_list_lookahead = is_ready.then(|| self.wait_list_pace.lookahead_with_slots(conditions.now));
+        let lookahead = self.wait_list_lookahead.unwrap_or_else(|| self.pace.lookahead(conditions.now));
+        self.reserve.note_lookahead(lookahead, conditions.now);
+        if let Some(plan) = self.plan_for_reserved_thread(queues, may_have_work, conditions.now) {
+            return Some(Fetch::new(first_token, 1, false, plan, true));
+        }
+
+        let wanted =
+            self.shortfall(lookahead).min((BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS));
+        if wanted == 0 {
+            // An urgent job must not wait until the buffer has drained, behind jobs that stock would not have taken yet.
+            // But a capsule that starts no jobs would only take back, as arrivals, the overdue ones that it has returned.
+            let is_draining = conditions.now < self.threads.last_start() + buffer::LONGEST_WAIT;
+            let takes_arrivals = has_arrivals && is_draining && self.buffer.bytes() < BUFFER_BYTES;
+            let last = self.buffer.last().filter(|_| takes_arrivals)?.queue;
+            let overtakes =
+                |queue| may_have_work(queue) && !queues[queue].has_backlog && self.order.may_overtake(queue, last);
+            let plan = self.order.all_of(overtakes, ARRIVALS)?;
+            return Some(Fetch::new(first_token, ARRIVALS, false, plan, true));
+        }
+
+        self.empty = !self.order.queues().any(may_have_work);
+        if self.empty {
+            self.pace.hold_off_spares(conditions.now);
+            return None;
+        }
+        let (wanted, allowance) = match lookahead {
+            0 => {
+                let spare =
+                    if conditions.saturated || is_ready { 0 } else { self.pace.spare(self.running, conditions.now) };
+                (wanted + spare, self.peers.allowance(self.in_hand(), conditions.saturated, conditions.now))
+            }
+            // In a flood each process gets its share anyway.
+            _ => (wanted, Allowance { jobs: wanted, half: false }),
+        };
+        let jobs = Some(wanted.min(allowance.jobs)).filter(|jobs| *jobs > 0)?;
+        let is_looked_at = |queue| {
+            (self.came_short && may_have_work(queue))
+                || (conditions.polling && is_open(queue) && !queues[queue].unreadable)
+        };
+        let plan = self.order.draw(jobs, may_have_work, is_looked_at, &mut rand::rng());
+        Some(Fetch::new(first_token, jobs, allowance.half, plan, false))
+    }
+
+    fn plan_for_reserved_thread(
+        &self,
+        queues: &[QueueState],
+        may_have_work: impl Fn(QueueId) -> bool,
+        now: Instant,
+    ) -> Option<QueuePlan> {
+        let mut urgent = self.reserve.kept_for(self.running, &self.order, queues, now)?;
+        urgent.retain(|queue| may_have_work(*queue));
+        self.order.all_of(|queue| urgent.contains(&queue), 1).filter(|_| self.next_job(queues, now).is_none())
+    }
+
+    /// Where a queue has jobs both in wait lists and of its own, each kind gets half of the threads that serve it.
+    pub fn wait_list_quotas(&self, quotas: &[(QueueId, usize)], queues: &[QueueState], now: Instant) -> WaitListQuotas {
+        let wanted = self.threads.idle() + self.wait_list_pace.lookahead_with_slots(now);
+        // The buffered jobs of a flood are of no use to the thread that is kept from it.
+        let kept_for = self.reserve.kept_for(self.running, &self.order, queues, now);
+        let is_for_reserved_thread = kept_for
+            .is_some_and(|urgent| quotas.iter().all(|(queue, _)| urgent.contains(queue)))
+            && self.next_job(queues, now).is_none();
+        let jobs = wanted.saturating_sub(self.buffer.len()).max(usize::from(is_for_reserved_thread));
+        let first = quotas.iter().map(|&(queue, quota)| {
+            let (QueueState { running, holding, .. }, odd_one) = (queues[queue], usize::from(rand::random::<bool>()));
+            ((running + quota + odd_one) / 2).saturating_sub(holding)
+        });
+        WaitListQuotas { jobs, first: first.collect() }
+    }
+
+    /// In strict order, a queue that has turned out to have a backlog goes before all that is buffered from later ones.
+    /// Those jobs must go back, or they would start while the backlog is being fetched.
+    pub fn evict_overtaken(&mut self, from_queues: &[Fetched]) -> Vec<Ticket> {
+        let with_backlog = from_queues.iter().filter(|from_queue| from_queue.left.count() > 0);
+        let first = with_backlog.map(|from_queue| self.order.rank(from_queue.queue)).min();
+        let is_overtaken = |ticket: &Ticket| first.is_some_and(|first| self.order.rank(ticket.queue) > first);
+        if self.buffer.len() <= MOST_RETURNED_FOR_ORDER && self.buffer.last().is_some_and(is_overtaken) {
+            self.buffer.evict(is_overtaken)
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Buffers what a fetch has brought.
+    pub fn take_in(&mut self, fetch: Fetch, from_queues: Vec<Fetched>, now: Instant) {
+        if !fetch.is_for_arrivals {
+            let taken = from_queues.iter().map(|from_queue| from_queue.jobs.len()).sum();
+            let left = from_queues.iter().map(|from_queue| from_queue.left.count()).sum();
+            let is_short = taken < fetch.request.jobs;
+            self.came_short = is_short && from_queues.iter().any(|from_queue| !from_queue.left.may_be_more());
+            self.peers.note_fetch(Finding { taken, left, shared: fetch.request.half && is_short && left > 0 }, now);
+        }
+        if from_queues.iter().any(|from| !from.jobs.is_empty() && from.left.count() < reserve::FLOODED_FROM) {
+            self.reserve.note_urgent_job(now);
+        }
+        // A queue with a backlog has had its turns in the draw. One without may have got its jobs only just now.
+        let with_backlog =
+            from_queues.iter().filter(|from_queue| from_queue.left.may_be_more() && !fetch.is_for_arrivals);
+        let with_backlog: Vec<_> = with_backlog.map(|from_queue| from_queue.queue).collect();
+        let is_behind_others = self.buffer.len() > 0 && !self.order.is_strict();
+        for (ticket, payload) in self.order.arrange(fetch.plan, from_queues) {
+            let job = Buffered { ticket, payload, fetched: now };
+            if is_behind_others && !with_backlog.contains(&ticket.queue) {
+                self.buffer.push_by_weight(job, &self.order);
+            } else {
+                self.buffer.push(job, &self.order);
+            }
+        }
+        if self.buffer.len() > 0 {
+            self.threads.wake_next();
+        }
+    }
+}
+
+impl Fetch {
+    fn new(first_token: u64, jobs: usize, half: bool, plan: QueuePlan, is_for_arrivals: bool) -> Self {
+        let request =
+            Request { first_token, jobs, bytes: BATCH_BYTES, half, quotas: plan.quotas.clone(), wait_lists: None };
+        Self { request, plan, is_for_arrivals }
+    }
+}

@@ -1,0 +1,315 @@
+//! Plans the fetch thread's next round trip, and takes in its reply. It does no I/O.
+
+use std::time::Instant;
+
+use super::capsule_buffer::{Conditions, Fetch};
+use super::reserve;
+use super::state::State;
+use crate::core::working_set::{Fetched, Left, QueueId, Replies, Settlement, Start};
+
+/// While Redis refuses this many settlements, no more jobs are fetched, since they would only join them.
+const MOST_HELD: usize = 1000;
+
+/// One round trip's work. It serves every capsule, so that a distant Redis does not make them take turns.
+pub(super) struct Exchange {
+    pub settlements: Vec<Settlement>,
+    pub starts: Vec<Start>,
+    /// Each with its capsule.
+    pub fetches: Vec<(usize, Fetch)>,
+    /// How many rules Redis must have first.
+    pub rules: usize,
+}
+
+pub(super) enum Step {
+    Send(Exchange),
+    SleepUntil(Instant),
+}
+
+impl State {
+    /// What the fetch thread does next. It sleeps no longer than until `wake_by`.
+    pub fn plan(&mut self, conditions: Conditions, wake_by: Instant) -> Step {
+        let now = conditions.now;
+        self.fetch_loop_wakes = None;
+        self.return_overdue(now);
+        self.note_due_rates(now);
+        let fetches = self.plan_fetches(conditions);
+        if !fetches.is_empty() || self.flush_at.is_some_and(|at| at <= now) {
+            return Step::Send(self.exchange(fetches));
+        }
+        let of_capsules = self.capsules.iter().filter_map(|capsule| capsule.next_change(now));
+        let others = [self.flush_at, self.quarantine.next_change(now), self.wait_lists.next_due()];
+        let wake_at = of_capsules.chain(others.into_iter().flatten()).fold(wake_by, Instant::min);
+        self.fetch_loop_wakes = Some(wake_at);
+        Step::SleepUntil(wake_at)
+    }
+
+    pub fn exchange(&mut self, fetches: Vec<(usize, Fetch)>) -> Exchange {
+        self.flush_at = None;
+        let (settlements, starts) = self.ledger.unconfirmed();
+        Exchange { settlements, starts, fetches, rules: self.wait_lists.rules.count() }
+    }
+
+    /// A job that has waited too long for a thread goes back, where an idle process can have it.
+    fn return_overdue(&mut self, now: Instant) {
+        let mut overdue = self.quarantine.evict(|_| false, now);
+        for (position, capsule) in self.capsules.iter_mut().enumerate() {
+            let evicted = capsule.buffer.evict_overdue(now);
+            if !evicted.is_empty() {
+                capsule.pace.hold_off_spares(now);
+            }
+            overdue.extend(evicted);
+            if self.quarantine.has_ready(position, now) {
+                capsule.threads.wake_next();
+            }
+        }
+        self.return_unstarted(overdue, now);
+    }
+
+    pub fn fetches(&self, now: Instant) -> bool {
+        self.takes_work(now) && self.ledger.held() < MOST_HELD && !self.quarantine.is_full()
+    }
+
+    fn plan_fetches(&mut self, conditions: Conditions) -> Vec<(usize, Fetch)> {
+        if !self.fetches(conditions.now) {
+            return Vec::new();
+        }
+        let mut fetches = Vec::new();
+        for (position, capsule) in self.capsules.iter_mut().enumerate() {
+            if let Some(mut fetch) = capsule.plan_fetch(self.next_token, &self.queue_states, conditions) {
+                if self.wait_lists.in_use {
+                    let quotas = capsule.wait_list_quotas(&fetch.request.quotas, &self.queue_states, conditions.now);
+                    fetch.request.wait_lists = Some(quotas);
+                }
+                // Spent even if the reply is lost, since the script may have used them.
+                self.next_token += fetch.request.jobs as u64;
+                fetches.push((position, fetch));
+            }
+        }
+        // An asked queue counts as empty until the reply says otherwise. Were it marked only then, a wake-up that
+        // overtook the reply would be forgotten.
+        for (queue, _) in fetches.iter().flat_map(|(_, fetch)| &fetch.request.quotas) {
+            self.queue_states[*queue].maybe_non_empty = false;
+        }
+        fetches
+    }
+
+    /// Takes in the reply to an exchange that was sent at `sent`. Returns each queue that has just become unreadable.
+    pub fn complete(
+        &mut self,
+        exchange: Exchange,
+        replies: Replies,
+        sent: Instant,
+        now: Instant,
+    ) -> Vec<(QueueId, String)> {
+        self.ledger.confirm(exchange.settlements.len(), &replies.settled.refused, replies.starts);
+        self.wake_awaiting_redis();
+
+        // Redis does not announce this connection's own pushes. A fetch in the same exchange came after them.
+        let was_asked = |queue: &QueueId| replies.fetched.iter().flatten().any(|from_queue| from_queue.queue == *queue);
+        let requeued = exchange.settlements.iter().filter_map(Settlement::requeued).map(|ticket| ticket.queue);
+        let pushed_to = requeued.chain(replies.settled.callback_queues.iter().copied());
+        self.mark_non_empty(pushed_to.filter(|queue| !was_asked(queue)), now);
+        let changed: Vec<_> =
+            replies.settled.changed_queues.iter().copied().filter(|queue| !was_asked(queue)).collect();
+
+        let mut newly_unreadable = Vec::new();
+        for ((capsule, fetch), mut from_queues) in exchange.fetches.into_iter().zip(replies.fetched) {
+            newly_unreadable
+                .extend(from_queues.iter().filter_map(|from_queue| self.note_what_is_left(from_queue, now)));
+            self.capsules[capsule].pace.note_round_trip(now - sent);
+            let overtaken = self.capsules[capsule].evict_overtaken(&from_queues);
+            self.return_unstarted(overtaken, now);
+            let found: Vec<_> =
+                from_queues.iter_mut().filter_map(|from| Some((from.queue, from.wait_lists.take()?))).collect();
+            self.capsules[capsule].take_in(fetch, from_queues, now);
+            for (queue, found) in found {
+                if found.awaits_classifier {
+                    self.capsules[capsule].peers.await_classifier(now);
+                }
+                self.note_wait_lists(queue, found, now);
+            }
+        }
+        changed.into_iter().for_each(|queue| self.note_own_wait_list_work(queue, now));
+        if self.quiet {
+            self.give_back(|_| true, now);
+        }
+        newly_unreadable
+    }
+
+    fn note_what_is_left(&mut self, Fetched { queue, left, .. }: &Fetched, now: Instant) -> Option<(QueueId, String)> {
+        let known = &mut self.queue_states[*queue];
+        known.has_backlog = left.may_be_more();
+        if !matches!(left, Left::Unknown) {
+            known.is_flooded = left.count() >= reserve::FLOODED_FROM;
+        }
+        let was_unreadable = std::mem::replace(&mut known.unreadable, matches!(left, Left::Unreadable(_)));
+        match left {
+            Left::Unreadable(error) if !was_unreadable => return Some((*queue, error.clone())),
+            left if left.may_be_more() => self.mark_non_empty([*queue], now),
+            _ => {}
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::super::capsule_buffer::CapsuleBuffer;
+    use super::super::order::Order;
+    use super::*;
+    use crate::Waker;
+    use crate::core::admission::Quarantine;
+    use crate::core::working_set::{Destination, Effects, Settled, Ticket};
+
+    const MS: Duration = Duration::from_millis(1);
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    /// Capsules with a queue and one idle thread each.
+    fn state(capsules: usize, now: Instant) -> State {
+        let buffers = (0..capsules).map(|queue| {
+            let mut capsule = CapsuleBuffer::new(Order::new([queue], true), 1, MS * 40, now);
+            capsule.threads.join_idle(&Waker::default());
+            capsule
+        });
+        let mut state = State::new(buffers.collect(), capsules, Quarantine::new(3, HOUR), Waker::default(), now);
+        state.lease_ends = now + HOUR;
+        state
+    }
+
+    fn sent(state: &mut State, now: Instant) -> Exchange {
+        let Step::Send(exchange) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR) else {
+            panic!("nothing is sent")
+        };
+        exchange
+    }
+
+    fn wakes_after(state: &mut State, now: Instant) -> Duration {
+        let Step::SleepUntil(at) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR) else {
+            panic!("something is sent")
+        };
+        at - now
+    }
+
+    /// Answers each fetch with this many jobs, and an empty queue.
+    fn answer(state: &mut State, exchange: Exchange, jobs: u64, now: Instant) {
+        let fetched = exchange.fetches.iter().map(|(_, Fetch { request, .. })| {
+            let queue = request.quotas[0].0;
+            let jobs =
+                (0..jobs).map(|job| (Ticket { token: request.first_token + job, strikes: 0, queue }, Vec::new()));
+            vec![Fetched { queue, left: Left::Jobs(0), jobs: jobs.collect(), wait_lists: None }]
+        });
+        let replies = Replies { fetched: fetched.collect(), ..Replies::default() };
+        state.complete(exchange, replies, now, now);
+    }
+
+    fn with_running_job(now: Instant) -> (State, u64) {
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        answer(&mut state, exchange, 1, now);
+        let token = state.start_next(0, now).unwrap().ticket.token;
+        (state, token)
+    }
+
+    #[test]
+    fn one_round_trip_serves_every_capsule_with_tokens_of_its_own() {
+        let now = Instant::now();
+        let tokens: Vec<_> =
+            sent(&mut state(3, now), now).fetches.iter().map(|(_, fetch)| fetch.request.first_token).collect();
+        assert_eq!(tokens, [1, 2, 3]);
+    }
+
+    #[test]
+    fn a_wake_up_that_overtakes_the_reply_is_kept() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        state.mark_non_empty([0], now);
+        answer(&mut state, exchange, 0, now);
+        assert_eq!(sent(&mut state, now + MS * 2).fetches.len(), 1);
+    }
+
+    #[test]
+    fn a_plain_ack_waits_for_company_and_a_retry_does_not() {
+        let now = Instant::now();
+        let (mut state, token) = with_running_job(now);
+        state.settle(token, Effects::default(), now);
+        assert_eq!(wakes_after(&mut state, now), MS * 7);
+
+        let (mut state, token) = with_running_job(now);
+        state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);
+        state.settle(token, Effects::default(), now);
+        assert_eq!(sent(&mut state, now).settlements.len(), 1);
+    }
+
+    #[test]
+    fn a_refused_settlement_is_held_and_its_thread_goes_on() {
+        let now = Instant::now();
+        let (mut state, token) = with_running_job(now);
+        state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);
+        let (mark, exchange) = (state.ledger.mark(), sent(&mut state, now));
+        let settled = Settled { refused: vec![token], ..Settled::default() };
+        state.complete(exchange, Replies { settled, ..Replies::default() }, now, now);
+        assert_eq!((state.ledger.has_confirmed(mark), state.ledger.held()), (true, 1));
+    }
+
+    #[test]
+    fn a_job_that_no_thread_takes_goes_back() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        answer(&mut state, exchange, 1, now);
+        assert_eq!(wakes_after(&mut state, now), MS * 100);
+        assert!(sent(&mut state, now + MS * 100).settlements[0].requeued().is_some());
+    }
+
+    #[test]
+    fn a_buffered_job_goes_back_once_an_earlier_queue_has_a_backlog() {
+        let now = Instant::now();
+        let mut state = state(2, now);
+        state.capsules = vec![CapsuleBuffer::new(Order::new([0, 1], true), 1, MS * 40, now)];
+        state.capsules[0].threads.join_idle(&Waker::default());
+        let mut fetch = |queue, left| {
+            state.mark_non_empty([queue], now);
+            let exchange = sent(&mut state, now);
+            let ticket = Ticket { token: exchange.fetches[0].1.request.first_token, strikes: 0, queue };
+            let fetched = vec![vec![Fetched {
+                queue,
+                left: Left::Jobs(left),
+                jobs: vec![(ticket, Vec::new())],
+                wait_lists: None,
+            }]];
+            state.complete(exchange, Replies { fetched, ..Replies::default() }, now, now);
+            ticket
+        };
+        let [later, _, _] = [fetch(1, 5), fetch(0, 0), fetch(0, 5)];
+        assert_eq!(state.capsules[0].buffer.len(), 2);
+        assert_eq!(sent(&mut state, now).settlements[0].requeued(), Some(later));
+    }
+
+    #[test]
+    fn a_reply_that_comes_after_quiet_goes_back() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        let exchange = sent(&mut state, now);
+        state.quiet = true;
+        answer(&mut state, exchange, 1, now);
+        assert!(!state.has_job(0, now));
+        assert!(sent(&mut state, now).settlements[0].requeued().is_some());
+    }
+
+    #[test]
+    fn the_backoff_of_a_capsule_that_keeps_losing_races_doubles_up_to_its_limit() {
+        let mut now = Instant::now();
+        let mut state = state(1, now);
+        for longest in [2, 4, 8, 16, 32, 40, 40].map(|millis| MS * millis) {
+            let exchange = sent(&mut state, now);
+            answer(&mut state, exchange, 0, now);
+            state.mark_non_empty([0], now);
+            let backoff = wakes_after(&mut state, now);
+            assert!((longest / 2..=longest).contains(&backoff), "{backoff:?} of {longest:?}");
+            now += backoff;
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Reliable, batched fetch.
+//!
+//! Sidekiq's threads take jobs from a short buffer and never touch Redis. One fetch thread moves jobs between
+//! the queues and this process's working set, and sleeps until Redis announces that an empty queue has changed.
+
+mod buffer;
+mod capsule_buffer;
+mod classifying;
+mod delivery;
+mod exchange;
+mod fetch_loop;
+mod idle_threads;
+mod idleness;
+mod order;
+mod pace;
+mod peers;
+mod reserve;
+mod restrictions;
+mod running;
+mod settling;
+mod standby;
+mod state;
+mod wait_lists;
+mod wakeup;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use crate::core::admission::Quarantine;
+use crate::core::runtime::diagnostics::Diagnostics;
+use crate::core::store::keys;
+use crate::core::working_set::Queues;
+use crate::features::limits::Rules;
+use crate::features::running::Inbox;
+use crate::{Seconds, Waker};
+use capsule_buffer::CapsuleBuffer;
+pub use delivery::{Delivery, Next};
+pub(crate) use fetch_loop::{FetchThread, start};
+use order::Order;
+pub use settling::Progress;
+use state::State;
+
+/// The settings of [`Fetcher`].
+#[derive(Deserialize)]
+pub(crate) struct FetchSettings {
+    pub lease: Seconds,
+    max_recoveries: u32,
+    idle_backoff: Seconds,
+    #[serde(default)]
+    pub rules: Rules,
+    /// Empty where something else fetches.
+    capsules: Vec<Capsule>,
+}
+
+/// One of Sidekiq's capsules.
+#[derive(Deserialize)]
+struct Capsule {
+    #[serde(default)]
+    name: String,
+    /// Each name is repeated by its weight.
+    queues: Vec<String>,
+    strict: bool,
+    concurrency: usize,
+}
+
+/// How many jobs this process has, by their state.
+pub(crate) struct Load {
+    pub running: usize,
+    pub buffered: usize,
+    /// Struck jobs that wait for their turn, and ended ones whose settlement Redis refuses.
+    pub held: usize,
+}
+
+/// Hands jobs to Sidekiq's threads, and takes their settlements. A capsule is named by its position in the settings.
+pub struct Fetcher {
+    state: Mutex<State>,
+    queues: Arc<Queues>,
+    /// Each capsule's name and concurrency.
+    capsule_threads: Vec<(String, usize)>,
+    lease: Duration,
+    max_recoveries: u32,
+    fetch_loop: Waker,
+    /// Set by the lease thread, for the fetch thread to register again.
+    lease_lost: AtomicBool,
+    pub(crate) requests: Inbox,
+    diagnostics: Arc<Diagnostics>,
+}
+
+impl Fetcher {
+    pub(crate) fn new(settings: &FetchSettings, diagnostics: &Arc<Diagnostics>) -> Self {
+        let FetchSettings { lease: Seconds(lease), max_recoveries, idle_backoff, .. } = *settings;
+        let (mut queues, fetch_loop, now) = (Queues::default(), Waker::default(), Instant::now());
+        let capsules = settings.capsules.iter().map(|capsule| {
+            let order = Order::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict);
+            CapsuleBuffer::new(order, capsule.concurrency, idle_backoff.0, now)
+        });
+        let (capsules, quarantine) = (capsules.collect(), Quarantine::new(max_recoveries, lease));
+        Self {
+            state: Mutex::new(State::new(capsules, queues.ids().len(), quarantine, fetch_loop.clone(), now)),
+            queues: Arc::new(queues),
+            capsule_threads: settings.capsules.iter().map(|each| (each.name.clone(), each.concurrency)).collect(),
+            lease,
+            max_recoveries,
+            fetch_loop,
+            lease_lost: AtomicBool::new(false),
+            requests: Inbox::default(),
+            diagnostics: Arc::clone(diagnostics),
+        }
+    }
+
+    /// Every queue that a capsule serves.
+    pub fn queue_names(&self) -> impl Iterator<Item = &str> {
+        self.queues.ids().map(|queue| self.queues.name(queue))
+    }
+
+    /// Leaves the queues with these keys alone, until it is called again.
+    pub fn avoid(&self, capsule: usize, queue_keys: &[String]) {
+        let names = queue_keys.iter().filter_map(|key| key.strip_prefix(keys::QUEUE_PREFIX));
+        let mut state = self.state.lock();
+        state.capsules[capsule].avoided = names.filter_map(|name| self.queues.id(name)).collect();
+        state.look_again(Instant::now());
+    }
+
+    /// Takes no more work, and returns the jobs that have not started.
+    pub(crate) fn quiet(&self) {
+        let mut state = self.state.lock();
+        state.quiet = true;
+        state.give_back(|_| true, Instant::now());
+        state.capsules.iter().for_each(|capsule| capsule.threads.wake_all());
+        state.wake_awaiting_redis();
+        self.fetch_loop.wake();
+    }
+
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.state.lock().quiet
+    }
+
+    /// False where something else fetches.
+    pub(crate) fn serves_queues(&self) -> bool {
+        !self.state.lock().capsules.is_empty()
+    }
+
+    /// Whether jobs are coming through this fetcher.
+    pub(crate) fn is_active(&self) -> bool {
+        let state = self.state.lock();
+        !state.capsules.is_empty() && state.takes_work(Instant::now())
+    }
+
+    pub(crate) fn holds_lease(&self) -> bool {
+        Instant::now() < self.state.lock().lease_ends
+    }
+
+    /// Redis renewed the lease on a request that was sent at `asked`.
+    pub(crate) fn lease_renewed(&self, asked: Instant) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let had_lapsed = state.lease_ends <= now;
+        state.lease_ends = state.lease_ends.max(asked + self.lease);
+        state.renew_locks(now);
+        if had_lapsed {
+            state.look_again(now);
+            state.capsules.iter().for_each(|capsule| capsule.threads.wake_next());
+        }
+    }
+
+    /// The lease is gone: a peer has recovered our jobs, or Redis has lost its data.
+    pub(crate) fn lease_lost(&self) {
+        self.lease_lost.store(true, Ordering::SeqCst);
+        self.fetch_loop.wake();
+    }
+
+    /// Each capsule's name, how many of its threads have a job, and how many it has.
+    pub(crate) fn threads(&self) -> Vec<(&str, usize, usize)> {
+        let state = self.state.lock();
+        let capsules = self.capsule_threads.iter().zip(&state.capsules);
+        capsules.map(|((name, concurrency), capsule)| (name.as_str(), capsule.running, *concurrency)).collect()
+    }
+
+    pub(crate) fn load(&self) -> Load {
+        let state = self.state.lock();
+        let buffered = state.capsules.iter().map(|capsule| capsule.buffer.len()).sum();
+        Load { running: state.ledger.running(), buffered, held: state.ledger.held() + state.quarantine.waiting() }
+    }
+}

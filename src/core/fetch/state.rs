@@ -1,0 +1,244 @@
+//! Everything that Sidekiq's threads and the fetch thread share. No method here does I/O.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::MutexGuard;
+
+use super::capsule_buffer::{CapsuleBuffer, QueueState};
+use super::wait_lists::WaitLists;
+use crate::Waker;
+use crate::core::admission::Quarantine;
+use crate::core::working_set::{Destination, Effects, Ledger, QueueId, Run, Settlement, Start, Ticket};
+use crate::features::cancel::Cancellations;
+use crate::features::running::NativeThread;
+use crate::features::unique::Lock;
+
+/// How long an ack waits for others to share its round trip. That leaves room for the trip within 10 ms.
+const ACK_DELAY: Duration = Duration::from_millis(7);
+/// Someone waits for this ack, and no job is at hand whose ack could join it. It waits only for its thread's fetch.
+const AWAITED_ACK_DELAY: Duration = Duration::from_micros(300);
+/// A thread that waits for Redis is woken by each reply; this only bounds each sleep.
+const REPLY_WAIT: Duration = Duration::from_secs(1);
+
+/// A job that has just become a thread's.
+pub(super) struct Taken {
+    pub ticket: Ticket,
+    /// Empty for a struck job.
+    pub payload: Arc<Vec<u8>>,
+}
+
+pub(super) struct State {
+    pub capsules: Vec<CapsuleBuffer>,
+    pub queue_states: Vec<QueueState>,
+    pub ledger: Ledger,
+    pub quarantine: Quarantine,
+    pub cancellations: Cancellations,
+    pub wait_lists: WaitLists,
+    /// By token, the locks of the unique jobs that are running.
+    pub locks: HashMap<u64, Lock>,
+    pub quiet: bool,
+    /// The fetch thread has ended, so nothing more reaches Redis.
+    pub closed: bool,
+    /// Past this, a peer may have recovered our jobs.
+    pub lease_ends: Instant,
+    pub next_token: u64,
+    /// When the fetch thread must next send the ledger's outbox.
+    pub flush_at: Option<Instant>,
+    /// When the fetch thread will wake by itself; `None` while it is awake.
+    pub fetch_loop_wakes: Option<Instant>,
+    fetch_loop: Waker,
+    /// Threads that wait for Redis to confirm a start or a settlement.
+    awaiting_redis: Vec<Waker>,
+}
+
+impl State {
+    pub fn new(
+        capsules: Vec<CapsuleBuffer>,
+        queues: usize,
+        quarantine: Quarantine,
+        fetch_loop: Waker,
+        now: Instant,
+    ) -> Self {
+        Self {
+            capsules,
+            queue_states: vec![QueueState::default(); queues],
+            ledger: Ledger::default(),
+            quarantine,
+            cancellations: Cancellations::default(),
+            wait_lists: WaitLists::default(),
+            locks: HashMap::default(),
+            quiet: false,
+            closed: false,
+            lease_ends: now,
+            next_token: 1,
+            flush_at: None,
+            fetch_loop_wakes: None,
+            fetch_loop,
+            awaiting_redis: Vec::new(),
+        }
+    }
+
+    pub fn takes_work(&self, now: Instant) -> bool {
+        !self.quiet && now < self.lease_ends
+    }
+
+    pub fn has_job(&self, capsule: usize, now: Instant) -> bool {
+        self.capsules[capsule].next_job(&self.queue_states, now).is_some() || self.quarantine.has_ready(capsule, now)
+    }
+
+    /// Whether the capsule's next job can start without a word to Redis, as one without strikes can.
+    pub fn next_is_fresh(&self, capsule: usize, now: Instant) -> bool {
+        self.capsules[capsule].next_job(&self.queue_states, now).is_some_and(|(_, ticket)| ticket.strikes == 0)
+            && !self.quarantine.has_ready(capsule, now)
+    }
+
+    /// Gives the calling thread the capsule's next job that admission lets through.
+    pub fn start_next(&mut self, capsule: usize, now: Instant) -> Option<Taken> {
+        let admitted = self.next_admitted(capsule, now);
+        self.feed(capsule, now);
+        let (ticket, payload) = admitted.map(|(ticket, payload)| (ticket, Arc::new(payload)))?;
+        self.capsules[capsule].threads.note_start(now);
+        self.capsules[capsule].running += 1;
+        self.queue_states[ticket.queue].running += 1;
+        let kept = (ticket.strikes == 0).then(|| Arc::clone(&payload));
+        let thread = NativeThread::current();
+        self.ledger.add(Run { ticket, capsule, thread, since: now, payload: kept, is_restored: false });
+        Some(Taken { ticket, payload })
+    }
+
+    fn next_admitted(&mut self, capsule: usize, now: Instant) -> Option<(Ticket, Vec<u8>)> {
+        if let Some(ticket) = self.quarantine.take_ready(capsule, now) {
+            return Some((ticket, Vec::new()));
+        }
+        loop {
+            let (position, _) = self.capsules[capsule].next_job(&self.queue_states, now)?;
+            let job = self.capsules[capsule].buffer.remove(position)?;
+            if self.quarantine.admit(job.ticket, capsule, now) {
+                return Some((job.ticket, job.payload));
+            }
+            // The fetch thread keeps the time of the jobs that wait.
+            self.wake_fetch_loop_by(now);
+        }
+    }
+
+    pub fn settle(&mut self, token: u64, mut effects: Effects, now: Instant) {
+        if self.wait_lists.in_use
+            && let Some(&mut Run { ticket, since, .. }) = self.ledger.run_mut(token)
+        {
+            // Jobs that only pass on to their right wait list must not use up the turns of the list that they leave.
+            let passes_on = matches!(effects.destination, Some(Destination::WaitList(_)));
+            let time = if passes_on { Duration::ZERO } else { now - since };
+            effects.thread_time = self.remove_hold(ticket).then_some(time);
+        }
+        let (requeues, held_slots) = (effects.requeues(), effects.thread_time.is_some());
+        let (is_urgent, is_awaited) = (effects.is_urgent(), effects.is_awaited());
+        let Some(run) = self.ledger.settle(token, effects) else { return };
+        if !self.locks.is_empty() {
+            self.locks.remove(&token);
+        }
+        let capsule = &mut self.capsules[run.capsule];
+        capsule.running -= 1;
+        self.queue_states[run.ticket.queue].running -= 1;
+        if !requeues {
+            let pace = if held_slots { &mut capsule.wait_list_pace } else { &mut capsule.pace };
+            pace.count(now - run.since, now);
+        }
+        let delay = if is_awaited && capsule.buffer.len() == 0 { AWAITED_ACK_DELAY } else { ACK_DELAY };
+        self.quarantine.note_end(run.ticket);
+        // Until a struck job's ack lands, a crash would strike it again.
+        self.flush_by(if is_urgent || run.ticket.strikes > 0 { now } else { now + delay });
+    }
+
+    /// Sends effects that end no job in the working set.
+    pub fn post_effects(&mut self, effects: Effects, now: Instant) {
+        if !effects.is_empty() {
+            self.ledger.post(Settlement::new(None, effects, None));
+            self.flush_by(now + ACK_DELAY);
+        }
+    }
+
+    pub fn renew_locks(&mut self, now: Instant) {
+        for lock in Vec::from_iter(self.locks.values().cloned()) {
+            self.post_effects(Effects { lock: Some(lock), ..Effects::default() }, now);
+        }
+    }
+
+    pub fn post_start(&mut self, start: Start) {
+        self.ledger.post_start(start);
+        self.flush_by(Instant::now());
+    }
+
+    /// Sleeps, with the lock released, until the condition holds. False if the waker was interrupted first.
+    pub fn await_redis(state: &mut MutexGuard<Self>, waker: &Waker, condition: impl Fn(&Self) -> bool) -> bool {
+        state.awaiting_redis.push(waker.clone());
+        while !condition(state) && !waker.interrupted() {
+            MutexGuard::unlocked(state, || waker.wait_until(Instant::now() + REPLY_WAIT));
+        }
+        state.awaiting_redis.retain(|other| !other.is(waker));
+        condition(state)
+    }
+
+    pub fn wake_awaiting_redis(&self) {
+        self.awaiting_redis.iter().for_each(Waker::wake);
+    }
+
+    /// Wakes the fetch thread if the capsule may want jobs.
+    pub fn feed(&mut self, capsule: usize, now: Instant) {
+        if self.fetch_loop_wakes.is_some() && self.capsules[capsule].may_want_jobs() {
+            self.wake_fetch_loop_by(self.capsules[capsule].peers.resume_at.max(now));
+        }
+    }
+
+    pub fn flush_by(&mut self, at: Instant) {
+        if self.flush_at.is_none_or(|planned| at < planned) {
+            self.flush_at = Some(at);
+            self.wake_fetch_loop_by(at);
+        }
+    }
+
+    fn wake_fetch_loop_by(&mut self, at: Instant) {
+        if self.fetch_loop_wakes.take_if(|wakes| at < *wakes).is_some() {
+            self.fetch_loop.wake();
+        }
+    }
+
+    /// Sends jobs that no thread has taken back to the front of their queues.
+    pub fn give_back(&mut self, unwanted: impl Fn(&Ticket) -> bool, now: Instant) {
+        let mut tickets = self.quarantine.evict(&unwanted, now);
+        tickets.extend(self.capsules.iter_mut().flat_map(|capsule| capsule.buffer.evict(&unwanted)));
+        self.return_unstarted(tickets, now);
+    }
+
+    pub fn return_unstarted(&mut self, tickets: Vec<Ticket>, now: Instant) {
+        for ticket in tickets {
+            self.remove_hold(ticket);
+            self.ledger.post(Settlement::unstarted(ticket));
+            self.flush_by(now);
+        }
+    }
+
+    pub fn mark_non_empty(&mut self, queues: impl IntoIterator<Item = QueueId>, now: Instant) {
+        let (mut any_was_empty, mut has_arrivals) = (false, false);
+        for queue in queues {
+            let known = &mut self.queue_states[queue];
+            if !std::mem::replace(&mut known.maybe_non_empty, true) {
+                any_was_empty = true;
+                has_arrivals |= !known.has_backlog;
+            }
+        }
+        self.capsules.iter_mut().for_each(|capsule| capsule.has_arrivals |= has_arrivals);
+        if any_was_empty {
+            self.look_again(now);
+        }
+    }
+
+    /// Has each capsule check again whether any of its queues may have work.
+    pub fn look_again(&mut self, now: Instant) {
+        for capsule in 0..self.capsules.len() {
+            self.capsules[capsule].empty = false;
+            self.feed(capsule, now);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Notices when Redis evicts keys, which it tells to no client.
+
+use std::time::Duration;
+
+use redis::{InfoDict, RedisResult};
+
+use super::Socket;
+use crate::core::runtime::diagnostics::{Diagnostics, Event};
+use crate::core::runtime::reminder::Reminder;
+
+const REMINDER: Duration = Duration::from_secs(86_400);
+
+/// docs/redis-setups.md has the same list.
+const KEYS_WITH_A_TTL: &str = "Jobs and open batches are safe. At risk are unique locks (a twin can run), Limiters and \
+    rates of up to a minute (a limit can be passed), JobWaiter's notices (a wait can time out), the leader's role (two \
+    can lead for a moment) and reliable_push's counts (a kept job can be sent twice)";
+const ANY_KEY: &str = "Any key can go, and with it jobs, batches, unique locks, limits and JobWaiter's notices";
+
+pub(crate) struct Evictions {
+    /// Redis's count at the last look. What was evicted before the first is no news.
+    seen: Option<u64>,
+    reminder: Reminder,
+}
+
+impl Default for Evictions {
+    fn default() -> Self {
+        Self { seen: None, reminder: Reminder::every(REMINDER) }
+    }
+}
+
+impl Evictions {
+    /// Reports the first eviction, and then at most one a day.
+    pub fn check(&mut self, redis: &mut Socket, diagnostics: &Diagnostics) -> RedisResult<()> {
+        let Some(count) = info::<u64>(redis, "stats", "evicted_keys")? else { return Ok(()) };
+        if let Some(evicted @ 1..) = self.seen.map(|seen| count.saturating_sub(seen)) {
+            let policy: String = info(redis, "memory", "maxmemory_policy")?.unwrap_or_else(|| "unknown".to_owned());
+            let risk = if policy.starts_with("volatile") { KEYS_WITH_A_TTL } else { ANY_KEY };
+            if self.reminder.take_if_due() {
+                diagnostics.report(Event::Error(format!(
+                    "Redis is full and has evicted {evicted} keys, under maxmemory-policy {policy}. {risk}. Give \
+                     Redis more memory, and set the policy to noeviction"
+                )));
+            }
+        }
+        self.seen = Some(count);
+        Ok(())
+    }
+}
+
+/// `None` too where an ACL or a proxy refuses `INFO`.
+fn info<T: redis::FromRedisValue>(redis: &mut Socket, section: &str, field: &str) -> RedisResult<Option<T>> {
+    match redis::cmd("INFO").arg(section).query::<InfoDict>(redis) {
+        Err(error) if error.code().is_some() => Ok(None),
+        reply => Ok(reply?.get(field)),
+    }
+}

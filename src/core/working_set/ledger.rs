@@ -1,0 +1,296 @@
+//! Follows each fetched job from running to settled, once. It does no I/O.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+
+use super::{Effects, Settlement, Start, StartReply, Ticket};
+use crate::features::running::NativeThread;
+
+/// A job that a thread has taken.
+pub(crate) struct Run {
+    pub ticket: Ticket,
+    pub capsule: usize,
+    pub thread: NativeThread,
+    pub since: Instant,
+    /// Kept so that the job can be restored, should Redis lose it. `None` once a peer has recovered it.
+    pub payload: Option<Arc<Vec<u8>>>,
+    /// Redis had lost it, so nothing proves that no other process has a copy.
+    pub is_restored: bool,
+}
+
+/// Every job that Redis holds for this process, but those that no thread has taken yet.
+#[derive(Default)]
+pub(crate) struct Ledger {
+    running: HashMap<u64, Run>,
+    /// A settlement stays until Redis confirms it, so that a lost reply loses nothing.
+    outbox: Vec<Settlement>,
+    /// How many of the outbox's first entries Redis may have applied, though it has not said so.
+    in_doubt: usize,
+    confirmed: u64,
+    /// Settlements that their destination refused, to be sent again later.
+    held: Vec<Settlement>,
+    /// How many held ones are back in the outbox.
+    resent: usize,
+    starts: Vec<Start>,
+    start_replies: HashMap<u64, StartReply>,
+}
+
+impl Ledger {
+    pub fn add(&mut self, run: Run) {
+        self.running.insert(run.ticket.token, run);
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.running.values()
+    }
+
+    pub fn run_mut(&mut self, token: u64) -> Option<&mut Run> {
+        self.running.get_mut(&token)
+    }
+
+    /// Ends a running job. A second call for the same token finds nothing, and does nothing.
+    pub fn settle(&mut self, token: u64, effects: Effects) -> Option<Run> {
+        let mut run = self.running.remove(&token)?;
+        if !self.start_replies.is_empty() {
+            self.start_replies.remove(&token);
+        }
+        self.post(Settlement::new(Some(run.ticket), effects, run.payload.take()));
+        Some(run)
+    }
+
+    pub fn post(&mut self, settlement: Settlement) {
+        self.outbox.push(settlement);
+    }
+
+    pub fn post_start(&mut self, start: Start) {
+        self.starts.push(start);
+    }
+
+    /// False too for a job that has been settled, which gets no reply.
+    pub fn awaits_start_reply(&self, token: u64) -> bool {
+        self.running.contains_key(&token) && !self.start_replies.contains_key(&token)
+    }
+
+    pub fn take_start_reply(&mut self, token: u64) -> Option<StartReply> {
+        self.start_replies.remove(&token)
+    }
+
+    /// Everything that Redis has yet to confirm, to be sent now.
+    pub fn unconfirmed(&self) -> (Vec<Settlement>, Vec<Start>) {
+        (self.outbox.clone(), self.starts.clone())
+    }
+
+    /// The first `count` settlements were sent, and no reply came.
+    pub fn doubt(&mut self, count: usize) {
+        self.in_doubt = self.in_doubt.max(count);
+    }
+
+    /// Redis has dealt with the first `count` settlements, and with the first starts.
+    pub fn confirm(&mut self, count: usize, refused: &[u64], start_replies: Vec<StartReply>) {
+        let is_refused = |settlement: &Settlement| settlement.token().is_some_and(|token| refused.contains(&token));
+        self.held.extend(self.outbox.drain(..count).filter(is_refused));
+        self.confirmed += count as u64;
+        // Every exchange sends the whole outbox, so this reply covers all that was in doubt or sent again.
+        (self.in_doubt, self.resent) = (0, 0);
+        for (start, reply) in self.starts.drain(..start_replies.len()).zip(start_replies) {
+            if self.running.contains_key(&start.ticket.token) {
+                self.start_replies.insert(start.ticket.token, reply);
+            }
+        }
+    }
+
+    /// A mark that [`Self::has_confirmed`] passes once Redis has dealt with every settlement posted so far.
+    pub fn mark(&self) -> u64 {
+        self.confirmed + self.outbox.len() as u64
+    }
+
+    pub fn has_confirmed(&self, mark: u64) -> bool {
+        self.confirmed >= mark
+    }
+
+    /// Whether the job has ended here, and Redis has yet to accept that.
+    pub fn is_unsettled(&self, token: u64) -> bool {
+        self.outbox.iter().chain(&self.held).any(|settlement| settlement.token() == Some(token))
+    }
+
+    pub fn resend_held(&mut self) {
+        self.resent += self.held.len();
+        self.outbox.append(&mut self.held);
+    }
+
+    pub fn running(&self) -> usize {
+        self.running.len()
+    }
+
+    pub fn held(&self) -> usize {
+        self.held.len() + self.resent
+    }
+
+    /// Returns the jobs that Redis holds and no thread here has seen, because the reply to their fetch was lost.
+    /// Every buffered job must be in the outbox by now.
+    pub fn return_unknown(&mut self, in_redis: &[Ticket]) {
+        let settled: HashSet<_> = self.outbox.iter().chain(&self.held).filter_map(Settlement::token).collect();
+        for ticket in in_redis {
+            if !settled.contains(&ticket.token) && !self.running.contains_key(&ticket.token) {
+                self.post(Settlement::unstarted(*ticket));
+            }
+        }
+    }
+
+    /// The jobs whose settlement would do nothing, because Redis no longer has them. While the working set itself
+    /// survived, one whose settlement is in doubt is gone because that was applied.
+    pub fn missing(&self, in_redis: &[Ticket], working_set_survived: bool) -> Vec<(Ticket, Arc<Vec<u8>>)> {
+        let present: HashSet<_> = in_redis.iter().collect();
+        let unapplied = self.outbox.iter().skip(if working_set_survived { self.in_doubt } else { 0 }).chain(&self.held);
+        let settled = unapplied.filter_map(|settlement| settlement.ticket.zip(settlement.payload.clone()));
+        let running = self.running.values().filter_map(|run| Some((run.ticket, run.payload.clone()?)));
+        running.chain(settled).filter(|(ticket, _)| !present.contains(ticket)).collect()
+    }
+
+    /// A peer has recovered this job, so it must never be restored.
+    pub fn disown(&mut self, token: u64) {
+        let settlements = self.outbox.iter_mut().chain(&mut self.held);
+        settlements.filter(|settlement| settlement.token() == Some(token)).for_each(|settled| settled.payload = None);
+        self.running.entry(token).and_modify(|run| run.payload = None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::super::Destination;
+    use super::*;
+
+    #[derive(Clone, Debug)]
+    enum Step {
+        Fetch { reply_lost: bool },
+        Settle(u64, Option<Destination>),
+        Flush { applied: bool, reply_lost: bool, retries_refused: bool },
+        ResendHeld,
+        Register,
+    }
+
+    const CLEAN_FLUSH: Step = Step::Flush { applied: true, reply_lost: false, retries_refused: false };
+    const RETRY: Destination = Destination::Retry(1.0, Vec::new());
+
+    fn step() -> impl Strategy<Value = Step> {
+        let destination = prop_oneof![Just(None), Just(Some(Destination::QueueBack)), Just(Some(RETRY))];
+        let flush = |(applied, reply_lost, retries_refused)| Step::Flush { applied, reply_lost, retries_refused };
+        prop_oneof![
+            3 => any::<bool>().prop_map(|reply_lost| Step::Fetch { reply_lost }),
+            4 => (0..20u64, destination).prop_map(|(token, destination)| Step::Settle(token, destination)),
+            2 => any::<(bool, bool, bool)>().prop_map(flush),
+            1 => Just(Step::ResendHeld),
+            1 => Just(Step::Register),
+        ]
+    }
+
+    /// The ledger beside a model of Redis.
+    #[derive(Default)]
+    struct World {
+        ledger: Ledger,
+        fetched: u64,
+        working: BTreeMap<u64, Ticket>,
+        intended: BTreeMap<u64, Option<Destination>>,
+        applied: Vec<(u64, Option<Destination>)>,
+    }
+
+    impl World {
+        fn apply(&mut self, step: Step) {
+            match step {
+                Step::Fetch { reply_lost } => self.fetch(reply_lost),
+                Step::Settle(token, destination) => {
+                    self.ledger.settle(token, Effects { destination: destination.clone(), ..Effects::default() });
+                    if token < self.fetched {
+                        self.intended.entry(token).or_insert(destination);
+                    }
+                }
+                Step::Flush { applied, reply_lost, retries_refused } => {
+                    let (settlements, _) = self.ledger.unconfirmed();
+                    let refused = if applied { self.settle(&settlements, retries_refused) } else { Vec::new() };
+                    if applied && !reply_lost {
+                        self.ledger.confirm(settlements.len(), &refused, Vec::new());
+                    } else {
+                        self.ledger.doubt(settlements.len());
+                    }
+                }
+                Step::ResendHeld => self.ledger.resend_held(),
+                Step::Register => self.register(true),
+            }
+        }
+
+        fn fetch(&mut self, reply_lost: bool) {
+            let ticket = Ticket { token: self.fetched, strikes: 0, queue: 0 };
+            self.fetched += 1;
+            self.working.insert(ticket.token, ticket);
+            if reply_lost {
+                self.intended.insert(ticket.token, Some(Destination::QueueFront));
+            } else {
+                self.ledger.add(Run {
+                    ticket,
+                    capsule: 0,
+                    thread: NativeThread::current(),
+                    since: Instant::now(),
+                    payload: Some(Arc::default()),
+                    is_restored: false,
+                });
+            }
+        }
+
+        fn settle(&mut self, settlements: &[Settlement], retries_refused: bool) -> Vec<u64> {
+            let mut refused = Vec::new();
+            for settlement in settlements {
+                let token = settlement.token().unwrap();
+                let destination = settlement.effects.as_ref().and_then(|effects| effects.destination.clone());
+                if retries_refused && destination == Some(RETRY) && self.working.contains_key(&token) {
+                    refused.push(token);
+                } else if self.working.remove(&token).is_some() {
+                    self.applied.push((token, destination));
+                }
+            }
+            refused
+        }
+
+        fn register(&mut self, working_set_survived: bool) {
+            let in_redis: Vec<_> = self.working.values().copied().collect();
+            self.ledger.return_unknown(&in_redis);
+            for (ticket, _) in self.ledger.missing(&in_redis, working_set_survived) {
+                self.working.insert(ticket.token, ticket);
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+
+        #[test]
+        fn every_job_is_settled_once_in_its_first_way_whichever_replies_are_lost(steps in prop::collection::vec(step(), 0..80)) {
+            let mut world = World::default();
+            steps.into_iter().chain([Step::Register, Step::ResendHeld, CLEAN_FLUSH]).for_each(|step| world.apply(step));
+            world.applied.sort_by_key(|(token, _)| *token);
+            prop_assert_eq!(&world.applied, &Vec::from_iter(world.intended));
+            prop_assert_eq!(world.working.len(), world.ledger.running());
+            prop_assert!(world.ledger.has_confirmed(world.ledger.mark()));
+        }
+    }
+
+    #[test]
+    fn a_job_that_redis_lost_is_restored_unless_a_peer_recovered_it() {
+        let mut world = World::default();
+        (0..3).for_each(|_| world.fetch(false));
+        world.apply(Step::Settle(0, Some(RETRY)));
+        world.working.clear();
+        world.ledger.disown(2);
+        world.register(false);
+        [Step::Settle(1, Some(RETRY)), Step::Settle(2, Some(RETRY)), CLEAN_FLUSH]
+            .into_iter()
+            .for_each(|step| world.apply(step));
+        assert_eq!(world.applied, [(0, Some(RETRY)), (1, Some(RETRY))]);
+    }
+}

@@ -1,0 +1,51 @@
+//! What an operator does to an entry, from a process that has no schedule file.
+
+use serde::{Deserialize, Serialize};
+
+use super::liveness::Liveness;
+use super::prepare_script;
+use crate::core::store::{Script, script};
+use crate::{Pool, Result};
+
+static CONTROL: Script = script!("entries.lua", "control.lua");
+
+/// What an operator can ask for.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Action {
+    /// No occurrence runs until the entry is enabled, and those that wait to be pushed are dropped.
+    Disable,
+    /// Undoes `Disable`, from the next occurrence on. It does not overrule the file.
+    Enable,
+    /// Leaves one run for the next poller that ticks, unless one is waiting already.
+    Run {
+        /// The entry's `run_requests` in the status that the operator saw. Once that has moved, this is a repeat.
+        requests_seen: Option<u64>,
+    },
+}
+
+/// What came of an action.
+#[derive(Serialize)]
+pub struct Reply {
+    /// One of the words that `control.lua` returns.
+    pub outcome: String,
+    /// How many runs were waiting to be pushed, and now will not be.
+    pub dropped: u64,
+    /// Whether some process polls the entry's file.
+    pub poller_alive: bool,
+}
+
+/// `None` if no process has registered such an entry.
+pub fn apply(pool: &Pool, name: &str, action: Action) -> Result<Option<Reply>> {
+    let (action, requests_seen) = match action {
+        Action::Disable => ("disable", None),
+        Action::Enable => ("enable", None),
+        Action::Run { requests_seen } => ("run", requests_seen),
+    };
+    pool.run(|redis| {
+        let liveness = Liveness::read(redis)?;
+        let reply: Option<(String, u64, String)> =
+            prepare_script(&CONTROL, liveness.now, "").arg(name).arg(action).arg(requests_seen).invoke(redis)?;
+        Ok(reply.map(|(outcome, dropped, file)| Reply { outcome, dropped, poller_alive: liveness.has_poller(&file) }))
+    })
+}

@@ -1,0 +1,314 @@
+//! Decides which occurrences run, and keeps their claims in Redis.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use redis::{RedisResult, ScriptInvocation};
+
+use super::added::{self, Follower};
+use super::app::{App, MONITOR_FILE};
+use super::fleet_clock::{FURTHEST_AHEAD, FleetClock};
+use super::liveness::FILE_LIFE;
+use super::slot::Slot;
+use super::status::parse_run;
+use super::{Push, Run, Schedule, prepare_script};
+use crate::Result;
+use crate::core::payload::Payload;
+use crate::core::push::{Pushes, Write};
+use crate::core::runtime::diagnostics::{Diagnostics, Event};
+use crate::core::store::{Script, Socket, keys, script};
+use crate::features::telemetry::readings::Readings;
+use crate::features::unique;
+
+static REGISTER: Script = script!("entries.lua", "register.lua");
+static TICK: Script = script!("entries.lua", "tick.lua");
+static CLAIM: Script = script!("entries.lua", "claim.lua");
+static RECORD: Script = script!("entries.lua", "../unique/lock.lua", "../../core/push/push.lua", "record.lua");
+
+/// A longer gap between ticks is downtime, after which only the latest occurrence runs.
+const LONGEST_HICCUP: f64 = 3.0;
+/// An entry that has left the file is forgotten after this long.
+const FORGET_SECONDS: u64 = 7 * 24 * 3600;
+const MOST_SKIPS_COUNTED: usize = 10_000;
+/// `claim.lua` has the same bound.
+const LONGEST_RETRY_PAUSE: f64 = 30.0;
+/// In bytes.
+const LONGEST_ERROR: usize = 500;
+
+/// `tick.lua` describes it.
+type TickReply = (Vec<(usize, i64, bool)>, Vec<String>, Vec<String>, usize, BTreeSet<String>, Option<String>);
+
+pub(super) struct Poller {
+    digest: String,
+    /// Names this process's file in Redis. The same file in another zone is another version.
+    version: String,
+    /// The file's entries, and then the added ones.
+    slots: Vec<Slot>,
+    added: Follower,
+    /// A worker registers this, and a monitor reads it.
+    app: App,
+    monitor: bool,
+    owner: String,
+    clock: FleetClock,
+    ticked: Option<f64>,
+    /// False when Redis lacks some of the entries, or has them in a zone that a monitor no longer follows.
+    registered: bool,
+    /// Due, and not yet recorded by anyone.
+    pending: Vec<Run>,
+    /// What Ruby made of each claimed run, until Redis has it.
+    unrecorded: VecDeque<(Run, Push)>,
+    /// The names of the entries that an operator had disabled at the last tick.
+    disabled: BTreeSet<String>,
+    /// The entries whose last push Redis refused, which has been reported.
+    refused: BTreeSet<String>,
+    diagnostics: Arc<Diagnostics>,
+    readings: Arc<Readings>,
+}
+
+impl Poller {
+    pub fn new(schedule: Schedule, owner: &str, readings: &Arc<Readings>) -> Result<Self> {
+        let Schedule { digest, zone, entries, classes, monitor } = schedule;
+        let slots = entries.into_iter().map(|entry| Slot::new(entry, zone.as_deref())).collect::<Result<_>>()?;
+        let app = if monitor { App::default() } else { App { zone: Some(zone.clone()), classes } };
+        let prefix = if monitor { MONITOR_FILE } else { "" };
+        Ok(Self {
+            version: format!("{prefix}{digest}:{}", zone.unwrap_or_default()),
+            digest,
+            slots,
+            added: Follower::default(),
+            app,
+            monitor,
+            owner: owner.to_owned(),
+            clock: FleetClock::default(),
+            ticked: None,
+            registered: false,
+            pending: Vec::new(),
+            unrecorded: VecDeque::new(),
+            disabled: BTreeSet::new(),
+            refused: BTreeSet::new(),
+            diagnostics: Arc::clone(&readings.diagnostics),
+            readings: Arc::clone(readings),
+        })
+    }
+
+    pub fn boot(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
+        let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
+        self.follow_workers(redis)?;
+        let zoneless = self.slots.iter().find(|slot| !slot.line.has_own_zone());
+        if let Some(slot) = zoneless.filter(|_| self.app.zone.is_none()) {
+            let zone = slot.line.zone_name().unwrap_or("this host's");
+            self.warn(format!("No worker has registered its time zone. Until one does, cron follows {zone}"));
+        }
+        self.register(redis, now, true)
+    }
+
+    pub fn tick(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<Vec<Run>> {
+        let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
+        self.record(redis, host_time)?;
+        self.follow_workers(redis)?;
+        if !self.registered {
+            self.register(redis, now, false)?;
+        }
+        self.rewind_slots(now);
+        let (pending, revision) = self.make_due_runs_pending(redis, now)?;
+        for warning in self.added.follow(redis, revision, &mut self.slots, self.monitor, now as i64)? {
+            self.warn(warning);
+        }
+        self.refused.retain(|name| self.slots.iter().any(|slot| slot.entry.name == *name));
+        self.pending = pending.iter().filter_map(|member| self.run_named(member)).collect();
+        if self.pending.is_empty() {
+            return Ok(Vec::new());
+        }
+        if self.pending.iter().any(|run| !self.app.classes.contains_key(&self.slots[run.entry].entry.class)) {
+            // The entry may be one that a monitor has only just read, after it read the classes.
+            self.follow_workers(redis)?;
+        }
+        self.claim(redis, now)
+    }
+
+    fn claim(&self, redis: &mut Socket, now: f64) -> RedisResult<Vec<Run>> {
+        let mut script = self.prepare(&CLAIM, now);
+        script.key(keys::LEASES).arg(&self.owner).arg(FILE_LIFE);
+        for run in &self.pending {
+            let Slot { entry, added, .. } = &self.slots[run.entry];
+            script.arg(format!("{}:{}", run.occurrence, entry.name)).arg(added.is_some());
+        }
+        let claimed: Vec<String> = script.invoke(redis)?;
+        let mut runs: Vec<_> = claimed.iter().filter_map(|member| self.run_named(member)).collect();
+        runs.sort_by_key(|run| run.occurrence);
+        Ok(runs)
+    }
+
+    pub fn note_push(&mut self, run: Run, push: Push) {
+        self.unrecorded.push_back((run, push));
+    }
+
+    pub fn record(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
+        let now = self.clock.corrected(host_time);
+        while let Some((run, push)) = self.unrecorded.front() {
+            let (run, name) = (*run, &self.slots[run.entry].entry.name);
+            // The longer a push has been failing, the less often it is tried.
+            let next_try = now + ((now - run.occurrence as f64) / 4.0).clamp(0.5, LONGEST_RETRY_PAUSE);
+            let (mut script, mut pushes) = (self.prepare(&RECORD, now), Pushes::default());
+            script.arg(&self.owner).arg(format!("{}:{name}", run.occurrence)).arg(next_try);
+            let error = if let Push::Raised(error) = push { error.as_str() } else { "" };
+            script.arg(&error[..error.floor_char_boundary(LONGEST_ERROR)]);
+            if let Push::Made(writes) = push {
+                pushes.add(&mut script, writes);
+            }
+            pushes.declare_keys(&mut script);
+
+            let (refusal, duplicates): (Option<String>, Vec<(String, String)>) = script.invoke(redis)?;
+            if let Push::Made(writes) = push {
+                duplicates.iter().for_each(|(jid, holder)| self.report_duplicate(name, writes, jid, holder));
+            }
+            match refusal {
+                Some(error) if self.refused.insert(name.clone()) => {
+                    let message =
+                        format!("Redis refuses the job of cron entry {name:?}, which is tried again: {error}");
+                    self.diagnostics.report(Event::Error(message));
+                }
+                None if error.is_empty() => {
+                    self.refused.remove(name);
+                    self.pending.retain(|pending| *pending != run);
+                }
+                _ => {}
+            }
+            self.unrecorded.pop_front();
+        }
+        Ok(())
+    }
+
+    fn report_duplicate(&self, name: &str, writes: &[Write], jid: &str, holder: &str) {
+        let has_jid =
+            |payload: &&[u8]| Payload::read(payload).and_then(|job| job.get::<String>("jid")).as_deref() == Some(jid);
+        let payloads = writes.iter().filter_map(Write::payload);
+        payloads.filter(has_jid).for_each(|payload| unique::count_duplicate(&self.readings, payload));
+        let message = format!("Cron entry {name:?} is not pushed, because job {holder} holds its unique lock");
+        self.diagnostics.report(Event::Info(message));
+    }
+
+    /// By the host's clock.
+    pub fn next_due(&self) -> Option<f64> {
+        self.slots.iter().filter_map(|slot| slot.next).min().map(|due| self.clock.on_host(due as f64))
+    }
+
+    /// By the host's clock.
+    pub fn awaited(&self) -> Vec<(String, f64)> {
+        let mut first_due: Vec<_> = self.slots.iter().map(|slot| slot.next).collect();
+        for run in &self.pending {
+            first_due[run.entry] = first_due[run.entry].into_iter().chain([run.occurrence]).min();
+        }
+        let slots = self.slots.iter().zip(first_due).filter(|(slot, _)| !self.disabled.contains(&slot.entry.name));
+        slots.filter_map(|(slot, due)| Some((slot.entry.name.clone(), self.clock.on_host(due? as f64)))).collect()
+    }
+
+    pub fn added_entry(&self, entry: usize) -> Option<(String, String)> {
+        let slot = self.slots.get(entry)?;
+        Some((slot.entry.name.clone(), added::fields(slot.added.as_ref()?)?))
+    }
+
+    pub fn registered_class(&self, name: &str) -> Option<String> {
+        self.app.classes.get(name).cloned()
+    }
+
+    fn follow_workers(&mut self, redis: &mut Socket) -> RedisResult<()> {
+        if !self.monitor {
+            return Ok(());
+        }
+        let before = self.app.zone.clone();
+        let classes: Vec<_> = self.slots.iter().map(|slot| slot.entry.class.as_str()).collect();
+        self.app.refresh(redis, &classes)?;
+        let Some(zone) = self.app.zone.as_ref().filter(|_| self.app.zone != before) else { return Ok(()) };
+        self.slots.iter_mut().for_each(|slot| slot.follow(zone.as_deref()));
+        self.version = format!("{MONITOR_FILE}{}:{}", self.digest, zone.as_deref().unwrap_or_default());
+        self.registered = false;
+        if self.slots.iter().any(|slot| slot.left_to_workers) {
+            let cause = "The workers' time zone has no name that is known here";
+            self.warn(format!("{cause}, so cron lines without a zone are left to them. Set TZ on the workers"));
+        }
+        Ok(())
+    }
+
+    fn register(&mut self, redis: &mut Socket, now: f64, booting: bool) -> RedisResult<()> {
+        let app = if self.monitor { BTreeMap::new() } else { self.app.fields() };
+        let mut script = self.prepare(&REGISTER, now);
+        script.key(keys::CRON_APP).arg(booting).arg(FORGET_SECONDS).arg(serde_json::json!(app).to_string());
+        let slots: Vec<_> = self.slots.iter_mut().filter(|slot| slot.is_in_file()).collect();
+        for Slot { entry, timing, last, .. } in slots.iter().map(|slot| &**slot) {
+            script.arg(&entry.name).arg(timing).arg(&entry.class).arg(last);
+        }
+        let (lasts, rewound): (Vec<i64>, Vec<String>) = script.invoke(redis)?;
+        slots.into_iter().zip(lasts).for_each(|(slot, last)| slot.advance(last));
+        self.registered = true;
+        self.report_rewound(&rewound);
+        Ok(())
+    }
+
+    /// After the clock has gone back, nothing would be due until it had caught up. What fell due while it was wrong
+    /// counts as missed, and Redis still decides whether that has run.
+    fn rewind_slots(&mut self, now: f64) {
+        let restart = self.clock.before_last_doubt().map_or(now, |confirmed| confirmed.min(now));
+        let in_future = self.slots.iter_mut().filter(|slot| slot.last as f64 > now + FURTHEST_AHEAD);
+        in_future.for_each(|slot| slot.advance(restart as i64));
+    }
+
+    /// Returns every pending run, whoever made it so, and the revision of the added entries.
+    fn make_due_runs_pending(&mut self, redis: &mut Socket, now: f64) -> RedisResult<(Vec<String>, Option<String>)> {
+        let awake_since = self.ticked.filter(|ticked| (0.0..=LONGEST_HICCUP).contains(&(now - ticked)));
+        let due = self.slots.iter().enumerate().flat_map(|(entry, slot)| {
+            let occurrences = slot.due(now as i64, awake_since.map(|ticked| ticked as i64));
+            occurrences.into_iter().map(move |occurrence| Run { entry, occurrence })
+        });
+        let due: Vec<_> = due.collect();
+
+        let mut script = self.prepare(&TICK, now);
+        script.arg(FILE_LIFE);
+        for run in &due {
+            let Slot { entry, timing, added, .. } = &self.slots[run.entry];
+            let in_time = now - run.occurrence as f64 <= entry.grace.max(LONGEST_HICCUP);
+            script.arg(&entry.name).arg(timing).arg(&entry.class).arg(run.occurrence).arg(in_time).arg(added.is_some());
+        }
+        let (won, pending, rewound, known, disabled, revision): TickReply = script.invoke(redis)?;
+        self.disabled = disabled;
+        self.ticked = Some(now);
+        self.registered = known >= self.slots.iter().filter(|slot| slot.is_in_file()).count();
+        due.iter().for_each(|run| self.slots[run.entry].advance(run.occurrence));
+
+        self.report_rewound(&rewound);
+        for (run, before, runs) in won.into_iter().filter_map(|(at, before, runs)| Some((*due.get(at)?, before, runs)))
+        {
+            self.report_skips(run.entry, before, run.occurrence - i64::from(runs));
+        }
+        Ok((pending, revision))
+    }
+
+    fn prepare(&self, script: &'static Script, now: f64) -> ScriptInvocation<'static> {
+        prepare_script(script, now, &self.version)
+    }
+
+    fn run_named(&self, member: &str) -> Option<Run> {
+        let (occurrence, name) = parse_run(member)?;
+        Some(Run { entry: self.slots.iter().position(|slot| slot.entry.name == name)?, occurrence })
+    }
+
+    fn warn(&self, message: String) {
+        self.diagnostics.report(Event::Warn(message));
+    }
+
+    fn report_rewound(&self, names: &[String]) {
+        for name in names {
+            self.warn(format!("Cron entry {name:?} was put in the future by a clock that was ahead, and is set back"));
+        }
+    }
+
+    fn report_skips(&self, entry: usize, after: i64, until: i64) {
+        let Slot { entry, line, .. } = &self.slots[entry];
+        let skipped = line.between(after, until).take(MOST_SKIPS_COUNTED).count();
+        if skipped > 0 {
+            self.diagnostics.cron_skips.add(skipped as u64);
+            let at_least = if skipped == MOST_SKIPS_COUNTED { "at least " } else { "" };
+            self.warn(format!("Cron entry {:?} skipped {at_least}{skipped} missed occurrences", entry.name));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What the classes that this process has loaded ask for, and how the scripts get to know it.
+//!
+//! An app may have thousands of such classes, which would be too much to send with every script. So a process keeps them
+//! in a hash of its own, where a script looks up the few that it meets. The hash is removed with the working set.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use redis::RedisResult;
+use serde::Deserialize;
+
+use crate::core::store::{Script, Socket, keys, script};
+
+static WRITE: Script = script!("lua/write_rules.lua");
+const FIELDS_PER_SCRIPT: usize = 1000;
+
+/// What some classes ask for.
+#[derive(Default, Deserialize)]
+pub struct Rules {
+    /// The names of those with a limit or a fair key.
+    classes: Vec<String>,
+    /// How many slots each limit has.
+    sizes: BTreeMap<String, u64>,
+}
+
+/// A field of the hash and its value, as `wait_lists.lua` reads them.
+pub(crate) type Rule = (String, u64);
+
+/// Every rule that Ruby has told of, in that order, so that a connection need only write the last ones.
+#[derive(Default)]
+pub(crate) struct RuleLog {
+    values: HashMap<String, u64>,
+    changes: Vec<Rule>,
+}
+
+impl RuleLog {
+    pub fn add(&mut self, rules: &Rules) {
+        let classes = rules.classes.iter().map(|name| (format!("class:{name}"), 1));
+        for (field, value) in classes.chain(rules.sizes.iter().map(|(id, size)| (format!("size:{id}"), *size))) {
+            if self.values.insert(field.clone(), value) != Some(value) {
+                self.changes.push((field, value));
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.changes.len()
+    }
+
+    pub fn after(&self, count: usize) -> Vec<Rule> {
+        self.changes.iter().skip(count).cloned().collect()
+    }
+}
+
+/// How much of the log one connection has written.
+pub(crate) struct RuleWriter {
+    owner: String,
+    key: String,
+    written: usize,
+}
+
+impl RuleWriter {
+    pub fn new(owner: &str) -> Self {
+        Self { owner: owner.to_owned(), key: keys::rules(owner), written: 0 }
+    }
+
+    pub fn written(&self) -> usize {
+        self.written
+    }
+
+    /// The hash, for a script. It is empty in a process with no rules, whose scripts then look nothing up.
+    pub fn key(&self) -> &str {
+        if self.written == 0 { "" } else { &self.key }
+    }
+
+    /// Takes the rules after [`Self::written`].
+    pub fn write(&mut self, redis: &mut Socket, rules: &[Rule]) -> RedisResult<()> {
+        for part in rules.chunks(FIELDS_PER_SCRIPT) {
+            WRITE.key(&self.key).key(keys::working(&self.owner)).arg(part).invoke::<()>(redis)?;
+        }
+        self.written += rules.len();
+        Ok(())
+    }
+
+    /// Redis may have lost the hash, or a peer removed it.
+    pub fn start_over(&mut self) {
+        self.written = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_grows_only_by_what_is_new() {
+        let rules = |class: &str, size| Rules { classes: vec![class.into()], sizes: [("api/0".into(), size)].into() };
+        let mut log = RuleLog::default();
+        [rules("A", 2), rules("A", 2), rules("B", 2), rules("B", 3)].iter().for_each(|rules| log.add(rules));
+        assert_eq!(log.after(2), [("class:B".to_owned(), 1), ("size:api/0".to_owned(), 3)]);
+    }
+}

@@ -1,0 +1,21 @@
+//! One folder for each feature.
+
+pub mod batch;
+pub mod cancel;
+pub mod cron;
+pub mod encryption;
+pub mod ending;
+pub mod expiry;
+pub mod failures;
+pub mod leader;
+pub mod limits;
+pub mod queued;
+pub mod reliable_push;
+pub(crate) mod rerun;
+pub mod running;
+pub mod schedule;
+pub mod supervisor;
+pub(crate) mod telemetry;
+pub mod time_slice;
+pub mod unique;
+pub mod waiter;

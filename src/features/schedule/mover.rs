@@ -1,0 +1,181 @@
+//! The scheduler thread. One elected process moves due jobs; a second mover, stock or not, does no harm.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use redis::{RedisResult, Value, from_redis_value};
+
+use super::claims::Claims;
+use super::clock_skew::ClockSkew;
+use super::due_set::{DueSet, Entry};
+use super::{RubyHandoff, SchedulerSettings};
+use crate::Waker;
+use crate::core::runtime::clock;
+use crate::core::runtime::diagnostics::Event;
+use crate::core::runtime::service::Task;
+use crate::core::store::dead_set::DeadSetLimits;
+use crate::core::store::{Connection, Election, Socket, Store, keys};
+
+/// Each poll looks this far ahead, so a job scheduled any earlier than that starts on time.
+const POLL: Duration = Duration::from_millis(150);
+/// Stands in for both polls while the process [saves commands](Store::saves_commands).
+const IDLE_POLL: Duration = Duration::from_secs(1);
+const SHORTEST_SLEEP: Duration = Duration::from_millis(2);
+const FOLLOWER_POLL: Duration = Duration::from_millis(600);
+const LONGEST_TERM: Duration = Duration::from_secs(3);
+const REFUSAL_REMINDER: Duration = Duration::from_secs(600);
+
+pub(crate) struct Mover {
+    connection: Connection,
+    rounds: Rounds,
+}
+
+struct Rounds {
+    settings: SchedulerSettings,
+    /// In the order in which they are served next. Taking turns keeps one from starving the other.
+    sets: [DueSet; 2],
+    election: Election,
+    clock_skew: ClockSkew,
+    claims: Claims,
+    /// The last batch was full, so more is due.
+    has_backlog: bool,
+    refusal_reported: Option<Instant>,
+    store: Arc<Store>,
+}
+
+impl Mover {
+    pub fn new(
+        settings: SchedulerSettings,
+        owner: &str,
+        lease: Duration,
+        dead_set: DeadSetLimits,
+        handoff: &Arc<RubyHandoff>,
+        store: &Arc<Store>,
+    ) -> Self {
+        store.diagnostics.scheduler_poll.beat();
+        let rounds = Rounds {
+            settings,
+            sets: [keys::SCHEDULE, keys::RETRY].map(|key| DueSet { key, postponement: lease, dead_set }),
+            election: Election::new(keys::SCHEDULER_ELECTION, owner, lease.min(LONGEST_TERM)),
+            clock_skew: ClockSkew::default(),
+            claims: Claims::new(handoff, lease),
+            has_backlog: false,
+            refusal_reported: None,
+            store: Arc::clone(store),
+        };
+        Self { connection: Connection::new(Some("scheduler"), store), rounds }
+    }
+}
+
+impl Task for Mover {
+    fn run_once(&mut self, waker: &Waker) -> Duration {
+        let rounds = &mut self.rounds;
+        let round = if rounds.claims.is_empty() || (rounds.has_backlog && rounds.claims.has_room()) {
+            self.connection.run(|redis| rounds.poll(redis)).inspect(|_| rounds.store.diagnostics.scheduler_poll.beat())
+        } else {
+            // Only a poll renews the elected role. It lapses meanwhile, so a stalled Ruby holds up only the batches that it has.
+            rounds.claims.await_reply(waker);
+            let refusal = self.connection.run(|redis| rounds.claims.tend(redis));
+            refusal.map(|refusal| rounds.report(refusal)).map(|()| Duration::ZERO)
+        };
+        round.unwrap_or_else(|_| self.connection.backoff())
+    }
+
+    fn finish(&mut self) {
+        self.rounds.store.diagnostics.scheduler_poll.stop();
+        // Both the claims and the role lapse by themselves if this fails.
+        let _ = self.connection.run(|redis| {
+            self.rounds.election.leave(redis)?;
+            self.rounds.claims.give_up(redis)
+        });
+    }
+}
+
+impl Rounds {
+    /// Moves one batch from each set. Returns how long they can be left alone.
+    fn poll(&mut self, redis: &mut Socket) -> RedisResult<Duration> {
+        self.has_backlog = false;
+        let is_idle = self.store.saves_commands.load(Ordering::Relaxed);
+        let (mut sleep, follower_poll) = if is_idle { (IDLE_POLL, IDLE_POLL) } else { (POLL, FOLLOWER_POLL) };
+        if self.clock_skew.is_skewed(redis, &self.store.diagnostics)? {
+            self.election.leave(redis)?;
+            sleep = follower_poll;
+        } else if !self.election.acquire(redis)? {
+            return Ok(if self.claims.is_empty() { follower_poll } else { Duration::ZERO });
+        }
+
+        self.sets.reverse();
+        let now = clock::now();
+        for (set, first_due) in self.sets.into_iter().zip(self.first_scores(redis, now + sleep.as_secs_f64())?) {
+            match first_due {
+                Some(at) if at <= now => {
+                    if let Some(has_more) = self.move_batch(redis, set, now)? {
+                        self.has_backlog |= has_more;
+                        sleep = Duration::ZERO;
+                    }
+                }
+                Some(at) => sleep = sleep.min(Duration::from_secs_f64(at - now).max(SHORTEST_SLEEP)),
+                None => {}
+            }
+        }
+        Ok(if self.claims.is_empty() { sleep } else { Duration::ZERO })
+    }
+
+    /// Each set's lowest score, if it is no higher than `until`.
+    fn first_scores(&mut self, redis: &mut Socket, until: f64) -> RedisResult<Vec<Option<f64>>> {
+        let mut pipe = redis::pipe();
+        self.sets.iter().for_each(|set| _ = pipe.zrangebyscore_limit_withscores(set.key, "-inf", until, 0, 1));
+        let replies: Vec<Value> = pipe.ignore_errors().query(redis)?;
+        let scores = replies.into_iter().map(|reply| match reply {
+            Value::ServerError(error) if error.code() == "WRONGTYPE" => {
+                self.report(Some(error.to_string()));
+                Ok(None)
+            }
+            reply => Ok(from_redis_value::<Vec<(Entry, f64)>>(reply.extract_error()?)?.pop().map(|(_, score)| score)),
+        });
+        scores.collect()
+    }
+
+    /// Says whether more is due. `None` if others have taken or claimed all that was.
+    fn move_batch(&mut self, redis: &mut Socket, set: DueSet, now: f64) -> RedisResult<Option<bool>> {
+        let claim_score = set.claim_score();
+        if self.settings.through_ruby() {
+            if !self.claims.has_room() {
+                return Ok(Some(true));
+            }
+            let (has_more, entries) = set.read(redis, now, Some(claim_score))?;
+            let outcome = (!entries.is_empty()).then_some(has_more);
+            self.claims.add(set, entries, claim_score);
+            return Ok(outcome);
+        }
+
+        let (has_more, entries) = set.read(redis, now, None)?;
+        let outcome = (!entries.is_empty()).then_some(has_more);
+        let (mut ordinary, mut for_ruby) = (Vec::new(), Vec::new());
+        for entry in entries {
+            match self.settings.prepare(&entry, now) {
+                Some(write) => ordinary.push((entry, [write])),
+                None => for_ruby.push(entry),
+            }
+        }
+        if !ordinary.is_empty() {
+            let refusal = set.commit(redis, ordinary.iter().map(|(entry, write)| (entry, &write[..])), now, None)?;
+            self.report(refusal);
+        }
+        if self.claims.has_room() {
+            let claimed = set.rescore(redis, &for_ruby, f64::NEG_INFINITY..=now, claim_score)?;
+            self.claims.add(set, claimed, claim_score);
+        }
+        Ok(outcome)
+    }
+
+    fn report(&mut self, refusal: Option<String>) {
+        if let Some(error) = refusal.filter(|_| self.refusal_reported.is_none_or(|at| at.elapsed() >= REFUSAL_REMINDER))
+        {
+            self.refusal_reported = Some(Instant::now());
+            let message = format!("Redis refuses to move some due jobs, which stay and are tried again: {error}");
+            self.store.diagnostics.report(Event::Error(message));
+        }
+    }
+}

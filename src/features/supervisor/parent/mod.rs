@@ -1,0 +1,275 @@
+//! The supervisor: when to fork, whom to signal, and how to exit.
+//!
+//! It starts no thread. A fork copies only the calling thread, so a lock that another one held would stay locked in
+//! the child for ever, and parking_lot has one such table for the whole process. Everything here is therefore driven
+//! by one `poll`, on Ruby's main thread.
+
+mod child;
+mod children;
+mod ending;
+mod port;
+mod recovery;
+mod slot;
+mod totals;
+
+use std::collections::VecDeque;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use child::Child;
+use children::Children;
+use ending::Ending;
+use port::Port;
+use recovery::Recovery;
+use rustix::event::{Timespec, poll};
+use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
+use slot::Slot;
+
+use super::siblings::Siblings;
+use super::{EXIT_GRACE, worker};
+use crate::core::runtime::diagnostics::Diagnostics;
+use crate::features::telemetry::endpoint::Address;
+use crate::{Error, Event, Result, Seconds, Waker};
+
+/// The longest that a deadline, or the end of a child whose socket stays open, can go unnoticed.
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+/// With no worker left, the supervisor gives up after this many in a row have failed to boot in one slot.
+const MOST_FAILED_BOOTS: u32 = 5;
+
+/// The process that is, or may yet become, a supervisor.
+static SUPERVISOR_PID: AtomicU32 = AtomicU32::new(0);
+
+/// Has this process, but not its children, do without the helper threads of a connection pool, which cannot be stopped.
+pub fn forbid_threads() {
+    SUPERVISOR_PID.store(std::process::id(), Ordering::Relaxed);
+}
+
+/// Undoes [`forbid_threads`], once it is clear that this process forks no workers.
+pub fn allow_threads() {
+    SUPERVISOR_PID.store(0, Ordering::Relaxed);
+}
+
+pub(crate) fn forbids_threads() -> bool {
+    SUPERVISOR_PID.load(Ordering::Relaxed) == std::process::id()
+}
+
+/// The settings of [`Supervisor`].
+#[derive(Deserialize)]
+pub struct SupervisorSettings {
+    processes: usize,
+    /// In megabytes.
+    max_memory: Option<u64>,
+    /// Sidekiq's shutdown timeout.
+    timeout: Seconds,
+    endpoint: Option<Address>,
+}
+
+/// What Ruby does next for a [`Supervisor`].
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Forks the worker with this index. The child calls [`Supervisor::become_worker`], and the parent
+    /// [`Supervisor::forked`].
+    Fork(usize),
+    /// Logs this.
+    Log(Event),
+    /// Announces that this many workers, which are all, have booted.
+    Ready(usize),
+    /// Announces the shutdown, which comes with this many workers left.
+    Stopping(usize),
+    /// Exits with this status.
+    Exit(i32),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    /// Until each slot's first worker has booted.
+    Booting,
+    Running,
+    Quiet,
+    Stopping,
+}
+
+/// Keeps a number of workers running.
+pub struct Supervisor {
+    mode: Mode,
+    slots: Vec<Slot>,
+    children: Children,
+    port: Option<Port>,
+    recovery: Recovery,
+    /// The slot that Ruby is forking a worker for, with the supervisor's socket and the worker's.
+    forking: Option<(usize, UnixStream, UnixStream)>,
+    announcements: VecDeque<Step>,
+    exit_status: i32,
+    max_memory: Option<u64>,
+    /// How long a worker has to exit after TERM, and at least to boot, before it is killed.
+    exit_time: Duration,
+    siblings: Option<Siblings>,
+    diagnostics: Arc<Diagnostics>,
+}
+
+impl Supervisor {
+    /// Forks nothing yet.
+    pub fn new(settings: SupervisorSettings) -> Self {
+        let diagnostics = Arc::<Diagnostics>::default();
+        Self {
+            mode: Mode::Booting,
+            slots: (0..settings.processes).map(|_| Slot::new()).collect(),
+            children: Children::new(&diagnostics),
+            port: settings.endpoint.map(|address| Port::new(address, &diagnostics)),
+            recovery: Recovery::new(&diagnostics),
+            forking: None,
+            announcements: VecDeque::new(),
+            exit_status: 0,
+            max_memory: settings.max_memory,
+            exit_time: settings.timeout.0 + EXIT_GRACE,
+            siblings: Siblings::open(),
+            diagnostics,
+        }
+    }
+
+    /// Does one round of work, which waits for a twentieth of a second at most, unless Redis is slow.
+    pub fn next_step(&mut self) -> Option<Step> {
+        if let Some(step) = self.next_message().or_else(|| self.next_fork()) {
+            return Some(step);
+        }
+        if self.mode == Mode::Stopping && self.children.is_empty() && !self.recovery.delays_exit() {
+            return Some(Step::Exit(self.exit_status));
+        }
+        self.wait();
+        self.children.receive();
+        for (child, ending) in self.children.reap() {
+            self.bury(child, ending);
+        }
+        self.children.advance(self.exit_time, self.has_room());
+        self.update_mode();
+        self.recovery.run();
+        if let Some(port) = &mut self.port {
+            port.serve(&mut self.children);
+        }
+        None
+    }
+
+    /// In the parent, after [`Step::Fork`]: the child's pid, or why there is none.
+    pub fn forked(&mut self, outcome: Result<i32, String>) {
+        let Some((slot, socket, _)) = self.forking.take() else { return };
+        match outcome.and_then(|pid| Pid::from_raw(pid).ok_or_else(|| format!("{pid} is not a pid"))) {
+            Ok(pid) => {
+                let boot_time = self.slots[slot].boot_time(self.exit_time, self.children.slowest_boot());
+                self.children.add(Child::new(pid, slot, socket, boot_time), self.port.as_ref().and_then(Port::address));
+            }
+            Err(cause) => self.fork_failed(slot, &cause),
+        }
+    }
+
+    /// In the child, after [`Step::Fork`]. Closes its copies of the port and of the other workers' sockets.
+    pub fn become_worker(mut self) -> Result<()> {
+        let (.., socket) = self.forking.take().ok_or_else(|| Error::Setting("no worker is being forked".to_owned()))?;
+        worker::start(socket, self.siblings.take(), self.max_memory, self.exit_time)
+    }
+
+    /// Shuts every worker down, and then exits.
+    pub fn stop(&mut self) {
+        if std::mem::replace(&mut self.mode, Mode::Stopping) != Mode::Stopping {
+            self.announcements.push_back(Step::Stopping(self.children.iter().count()));
+            self.children.stop();
+        }
+    }
+
+    /// Has every worker stop taking jobs. None is replaced from now on.
+    pub fn quiet(&mut self) {
+        if self.mode != Mode::Stopping {
+            self.mode = Mode::Quiet;
+            self.children.quiet();
+        }
+    }
+
+    /// Passes a signal on to every worker.
+    pub fn forward(&mut self, signal: i32) {
+        if let Some(signal) = Signal::from_named_raw(signal) {
+            self.children.signal(signal);
+        }
+    }
+
+    fn next_message(&mut self) -> Option<Step> {
+        let has_event = self.diagnostics.has_events();
+        let event = has_event.then(|| self.diagnostics.next_event(&Waker::default(), Duration::ZERO)).flatten();
+        event.map(Step::Log).or_else(|| self.announcements.pop_front())
+    }
+
+    fn next_fork(&mut self) -> Option<Step> {
+        if !self.replaces_workers() || !self.has_room() {
+            return None;
+        }
+        let now = Instant::now();
+        let slot = (0..self.slots.len()).find(|slot| self.slots[*slot].may_fork(now) && !self.children.fills(*slot))?;
+        match UnixStream::pair().and_then(|(ours, theirs)| ours.set_nonblocking(true).map(|()| (ours, theirs))) {
+            Ok((ours, theirs)) => self.forking = Some((slot, ours, theirs)),
+            Err(error) => self.fork_failed(slot, &error.to_string()),
+        }
+        self.forking.is_some().then_some(Step::Fork(slot))
+    }
+
+    /// Workers that are being replaced still use memory, so there are never more of them than there are slots.
+    fn has_room(&self) -> bool {
+        self.children.iter().count() < self.slots.len() * 2
+    }
+
+    fn replaces_workers(&self) -> bool {
+        matches!(self.mode, Mode::Booting | Mode::Running)
+    }
+
+    fn wait(&self) {
+        let mut sockets: Vec<_> = self.children.iter().filter_map(Child::poll_fd).collect();
+        sockets.extend(self.port.iter().flat_map(Port::poll_fds));
+        // A signal ends the wait, and Ruby then runs its handler.
+        let _ = poll(&mut sockets, Some(&TICK));
+    }
+
+    fn update_mode(&mut self) {
+        if self.mode == Mode::Booting && self.children.booted() == self.slots.len() {
+            self.mode = Mode::Running;
+            self.announcements.push_back(Step::Ready(self.slots.len()));
+        } else if self.mode == Mode::Quiet && self.children.is_empty() {
+            self.stop();
+        }
+    }
+
+    fn bury(&mut self, mut child: Child, ending: Ending) {
+        self.recovery.add(child.take_unfinished_registration(), !child.was_killed());
+        let mut message = child.obituary(ending);
+        let needs_successor = self.replaces_workers() && child.is_working();
+        if needs_successor {
+            let pause = self.slots[child.slot].vacate(child.life_after_boot());
+            if !pause.is_zero() {
+                message += &format!("; the next one starts in {} s", pause.as_secs_f64());
+            }
+        } else if !self.replaces_workers() && self.exit_status == 0 {
+            self.exit_status = ending.exit_status();
+        }
+        self.diagnostics.report(if ending.is_success() { Event::Info(message) } else { Event::Error(message) });
+        if needs_successor && child.life_after_boot().is_none() {
+            self.give_up_if_hopeless(child.slot, ending.exit_status(), child.hung_at_boot());
+        }
+    }
+
+    fn fork_failed(&mut self, slot: usize, cause: &str) {
+        self.diagnostics.report(Event::Error(format!("Cannot fork a worker: {cause}")));
+        self.slots[slot].vacate(None);
+        self.give_up_if_hopeless(slot, 1, false);
+    }
+
+    /// After a failed boot. While some worker runs, the cause may pass, as an outage of Redis does. A boot that
+    /// `hung` may only have needed more time.
+    fn give_up_if_hopeless(&mut self, slot: usize, exit_status: i32, hung: bool) {
+        let keeps_failing = self.slots[slot].failed_boots() >= MOST_FAILED_BOOTS && self.children.booted() == 0;
+        if (self.mode == Mode::Booting && !hung) || keeps_failing {
+            self.diagnostics.report(Event::Error("Workers cannot boot, so the supervisor exits".to_owned()));
+            self.exit_status = exit_status.max(1);
+            self.stop();
+        }
+    }
+}

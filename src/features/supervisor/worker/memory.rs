@@ -1,0 +1,81 @@
+//! Holds a worker's resident memory against `max_memory`.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use crate::Event;
+use crate::features::supervisor::channel::Bloat;
+use crate::health::Health;
+
+const MEGABYTE: u64 = 1 << 20;
+const MOST_CLASSES_NAMED: usize = 3;
+/// This is also the shortest life of a worker, so that jobs which bloat at once cannot cause a storm of forks.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The worker's size before its first job.
+static MEGABYTES_AT_BOOT: OnceLock<Option<u64>> = OnceLock::new();
+
+pub(super) fn note_boot() {
+    MEGABYTES_AT_BOOT.get_or_init(resident_megabytes);
+}
+
+pub(super) struct MemoryLimit {
+    megabytes: u64,
+    state: State,
+}
+
+enum State {
+    New,
+    /// With the time of the next check.
+    Watching(Instant),
+    /// With the size that was found.
+    Passed(u64),
+    NotApplied,
+}
+
+impl MemoryLimit {
+    pub fn new(megabytes: u64) -> Self {
+        Self { megabytes, state: State::New }
+    }
+
+    pub fn check(&mut self, health: &Health) -> Option<Bloat> {
+        let (now, limit) = (Instant::now(), self.megabytes);
+        match self.state {
+            State::New => {
+                self.state = self.obstacle().map_or(State::Watching(now + CHECK_INTERVAL), |obstacle| {
+                    health.store.diagnostics.report(Event::Error(format!("max_memory is not applied: {obstacle}")));
+                    State::NotApplied
+                });
+            }
+            State::Watching(due) if now >= due => {
+                let excessive = resident_megabytes().filter(|size| *size > limit);
+                self.state = excessive.map_or(State::Watching(now + CHECK_INTERVAL), State::Passed);
+            }
+            _ => {}
+        }
+        let State::Passed(size) = self.state else { return None };
+        let size = format!("it uses {size} MB, and max_memory is {limit} MB");
+        Some(Bloat { size, classes: classes_that_grew_most(health) })
+    }
+
+    /// Threads and their first use of shared libraries add a little to any worker, hence the tenth to spare.
+    fn obstacle(&self) -> Option<String> {
+        let Some(Some(at_boot)) = MEGABYTES_AT_BOOT.get() else { return Some("it needs Linux's /proc".to_owned()) };
+        (at_boot + at_boot / 10 >= self.megabytes).then(|| {
+            format!("a new worker uses {at_boot} MB, so a limit of {} MB would replace it without end", self.megabytes)
+        })
+    }
+}
+
+fn classes_that_grew_most(health: &Health) -> Option<String> {
+    let largest = health.readings.jobs.largest_memory_growth(MOST_CLASSES_NAMED);
+    let noticeable = largest.iter().filter(|(_, bytes)| *bytes >= MEGABYTE);
+    let named: Vec<_> =
+        noticeable.map(|(class, bytes)| format!("{} ({} MB)", class.escape_debug(), bytes / MEGABYTE)).collect();
+    (!named.is_empty()).then(|| named.join(", "))
+}
+
+fn resident_megabytes() -> Option<u64> {
+    let pages: u64 = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
+    Some(pages * rustix::param::page_size() as u64 / MEGABYTE)
+}

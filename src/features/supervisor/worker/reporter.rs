@@ -1,0 +1,89 @@
+//! The thread that answers the supervisor, and stops the worker if the supervisor dies.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Signal, getpid, kill_process};
+
+use super::SupervisedWorker;
+use super::memory::MemoryLimit;
+use crate::core::runtime::service::Task;
+use crate::features::supervisor::channel::{Inbox, Report, Request, Status, is_transient};
+use crate::features::telemetry::endpoint::Pages;
+use crate::{Event, Waker};
+
+/// How soon the supervisor hears of a change.
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Reporter {
+    worker: &'static SupervisedWorker,
+    inbox: Inbox,
+    memory_limit: Option<MemoryLimit>,
+    exit_time: Duration,
+    last_sent: Option<(Status, Instant)>,
+}
+
+impl Reporter {
+    pub fn new(worker: &'static SupervisedWorker, max_memory: Option<u64>, exit_time: Duration) -> io::Result<Self> {
+        worker.socket.set_read_timeout(Some(CHECK_INTERVAL))?;
+        let memory_limit = max_memory.map(MemoryLimit::new);
+        Ok(Self { worker, inbox: Inbox::default(), memory_limit, exit_time, last_sent: None })
+    }
+
+    fn status(&mut self) -> Status {
+        let broken = self.worker.replacement_reason.get().cloned();
+        let Some(health) = self.worker.health.get() else {
+            return Status { not_ready: Some("booting".to_owned()), broken, ..Status::default() };
+        };
+        Status {
+            not_live: health.not_live(),
+            not_ready: health.not_ready(),
+            // In this order, since no job starts once the worker is quiet.
+            is_quiet: health.fetcher.is_quiet(),
+            is_idle: health.fetcher.load().running == 0 && !health.watchdog.has_adopted_jobs(),
+            broken,
+            bloat: self.memory_limit.as_mut().and_then(|limit| limit.check(health)),
+        }
+    }
+
+    fn send_status(&mut self) {
+        let status = self.status();
+        if !self.last_sent.as_ref().is_some_and(|(sent, at)| *sent == status && at.elapsed() < HEARTBEAT_INTERVAL) {
+            self.worker.send(|| Report::Status(status.clone()));
+            self.last_sent = Some((status, Instant::now()));
+        }
+    }
+
+    /// Nobody else is left to end a worker whose shutdown hangs.
+    fn shut_down(&self, waker: &Waker) {
+        if let Some(health) = self.worker.health.get() {
+            let message = "The supervisor has died, so this worker shuts down";
+            health.store.diagnostics.report(Event::Warn(message.to_owned()));
+        }
+        // A process may always signal itself.
+        let _ = kill_process(getpid(), Signal::TERM);
+        waker.pause(self.exit_time);
+        let _ = kill_process(getpid(), Signal::KILL);
+    }
+}
+
+impl Task for Reporter {
+    fn run_once(&mut self, waker: &Waker) -> Duration {
+        self.send_status();
+        match self.inbox.receive(&self.worker.socket) {
+            Ok(requests) => {
+                for request in requests {
+                    match request {
+                        Request::Listening(address) => _ = self.worker.metrics_address.set(address),
+                        Request::Quiet => _ = self.worker.health.get().inspect(|health| health.fetcher.quiet()),
+                        Request::Scrape => self.worker.send_metrics(),
+                    }
+                }
+            }
+            Err(error) if is_transient(&error) => {}
+            Err(_) => self.shut_down(waker),
+        }
+        Duration::ZERO
+    }
+}

@@ -1,0 +1,82 @@
+//! Everything that a scrape reads.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::exposition::{self, Family, Page};
+use super::jobs::{HistogramLabels, JobMetrics};
+use super::sampler::Samples;
+use super::unsent::UnsentTotals;
+use super::waiters::WaiterMetrics;
+use crate::core::runtime::diagnostics::Diagnostics;
+use crate::core::store::Store;
+
+/// What a worker adds to its process's telemetry while it runs.
+pub(crate) trait WorkerReadings: Send + Sync {
+    fn write(&self, page: &mut Page) -> fmt::Result;
+    /// For the sampler, which shares the worker's view of Redis.
+    fn store(&self) -> &Arc<Store>;
+}
+
+#[derive(Default)]
+pub(crate) struct Readings {
+    pub diagnostics: Arc<Diagnostics>,
+    pub jobs: Arc<JobMetrics>,
+    pub waiters: WaiterMetrics,
+    pub samples: Arc<Samples>,
+    pub unsent: Mutex<Arc<UnsentTotals>>,
+    histograms: HistogramLabels,
+    worker: Mutex<Option<Weak<dyn WorkerReadings>>>,
+}
+
+impl Readings {
+    pub fn new(histograms: HistogramLabels) -> Self {
+        Self { histograms, ..Self::default() }
+    }
+
+    pub fn worker(&self) -> Option<Arc<dyn WorkerReadings>> {
+        self.worker.lock().as_ref()?.upgrade()
+    }
+
+    pub fn set_worker(&self, worker: Option<Weak<dyn WorkerReadings>>) {
+        *self.worker.lock() = worker;
+    }
+
+    pub fn scrape(self: &Arc<Self>) -> String {
+        let readings = Arc::clone(self);
+        exposition::render(move |page| readings.write_own(page).and_then(|()| readings.samples.write(page)))
+    }
+
+    /// For a supervisor: this process's own metrics, which it adds up, and the fleet's, which it must not.
+    pub fn scrape_apart(self: &Arc<Self>) -> (String, String) {
+        let (readings, samples) = (Arc::clone(self), Arc::clone(&self.samples));
+        (exposition::render(move |page| readings.write_own(page)), exposition::render(move |page| samples.write(page)))
+    }
+
+    /// This process's metrics, and those that it has sampled of the fleet.
+    pub fn families(&self) -> [Vec<Family>; 2] {
+        [exposition::collect(|page| self.write_own(page)), exposition::collect(|page| self.samples.write(page))]
+    }
+
+    /// Whether this process is no worker, and has neither pushed, run nor awaited a job.
+    pub fn is_unused(&self) -> bool {
+        self.worker().is_none() && self.jobs.is_empty() && self.waiters.is_empty()
+    }
+
+    fn write_own(&self, page: &mut Page) -> fmt::Result {
+        self.jobs.write(page, self.histograms)?;
+        self.waiters.write(page)?;
+        self.samples.write_duration(page)?;
+        self.unsent.lock().write(page)?;
+        self.worker().map_or(Ok(()), |worker| worker.write(page))?;
+
+        let Diagnostics { redis_errors, restarts, dropped, .. } = &*self.diagnostics;
+        page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64)?;
+        let restarts = restarts.get().into_iter().map(|(thread, count)| ([("thread", thread)], count as f64));
+        page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts)?;
+        let dropped = dropped.get().into_iter().map(|(kind, count)| ([("kind", kind)], count as f64));
+        page.counters("oxide_telemetry_dropped", "Spans, data points and messages that were dropped", dropped)
+    }
+}

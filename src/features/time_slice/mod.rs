@@ -1,0 +1,199 @@
+//! Follows the GVL for `readings.rs`. With a slice, it also takes the GVL from a computing thread when another thread
+//! is back from I/O.
+//!
+//! The binding reports each thread's dealings with the GVL, and `policy.rs` turns them into a deadline. At the deadline
+//! a timer thread interrupts the holder, which then asks [`TimeSlices::must_hand_over`], releases the GVL, and calls
+//! [`TimeSlices::stay_away`].
+
+mod policy;
+mod readings;
+
+// Not parking_lot: it parks threads in one table for the whole process, which a job's fork could inherit locked.
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use policy::Policy;
+pub use policy::{Release, ThreadId};
+pub use readings::{forget_saturation, gvl_is_saturated, gvl_wait};
+
+use crate::core::runtime::service::{Service, Task};
+use crate::features::telemetry::costs::allocations::ThreadAllocations;
+use crate::{Process, Result, Waker};
+
+/// How long a thread that has handed over waits for the operating system to run the next one.
+const LONGEST_ABSENCE: Duration = Duration::from_millis(2);
+const UNTIL_WOKEN: Duration = Duration::from_secs(3600);
+
+/// One GVL's time slices. Ruby reports events with its scheduler locked, so no report blocks for long.
+pub struct TimeSlices {
+    shared: Arc<Shared>,
+    /// `None` where time slices are off.
+    timer: Option<Service>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    acquired: Condvar,
+    /// The timer sleeps on this. A [`Waker`] yields the CPU before it sleeps, which on a busy machine takes many
+    /// slices.
+    alarm_changed: Condvar,
+}
+
+struct State {
+    /// `None` once stopped.
+    policy: Option<Policy>,
+    /// When the timer thread wakes by itself.
+    alarm: Option<Instant>,
+    allocations: ThreadAllocations,
+}
+
+struct Timer<F> {
+    shared: Arc<Shared>,
+    slice: Duration,
+    interrupt: F,
+}
+
+impl TimeSlices {
+    /// `slicing` is the slice, and what asks the thread that holds the GVL to call [`Self::must_hand_over`]. That must
+    /// not block, since it runs with every report held back. So the holder stays the holder meanwhile.
+    pub fn start(process: &Process, slicing: Option<(Duration, impl Fn() + Send + 'static)>) -> Result<Self> {
+        let state = Mutex::new(State {
+            policy: Some(Policy::new(slicing.as_ref().map(|(slice, _)| *slice))),
+            alarm: None,
+            allocations: ThreadAllocations::default(),
+        });
+        let shared = Arc::new(Shared { state, acquired: Condvar::new(), alarm_changed: Condvar::new() });
+        let task = slicing.map(|(slice, interrupt)| Timer { shared: Arc::clone(&shared), slice, interrupt });
+        let start = |task| Service::start("slice", &process.readings.diagnostics, Waker::default(), task);
+        let timer = task.map(start).transpose()?;
+        Ok(Self { shared, timer })
+    }
+
+    /// Once this returns, no thread is interrupted again.
+    pub fn stop(&self) {
+        self.timer.iter().for_each(Service::interrupt);
+        self.shared.lock().policy = None;
+        self.shared.alarm_changed.notify_one();
+        readings::set_saturated_from(None);
+    }
+
+    /// Returns once an interrupt that is under way has been made.
+    pub fn await_interrupt(&self) {
+        drop(self.shared.lock());
+    }
+
+    /// Names a thread that shares this GVL. Reports of any other are ignored.
+    pub fn watch(&self, thread: ThreadId) {
+        self.update(|policy, _| policy.watch(thread));
+    }
+
+    /// The thread wants the GVL.
+    pub fn ready(&self, thread: ThreadId) {
+        self.update(|policy, now| policy.ready(thread, now));
+    }
+
+    /// The thread has the GVL. It must report this itself.
+    pub fn acquired(&self, thread: ThreadId) {
+        let waited = self.update(|policy, now| policy.acquired(thread, now)).flatten();
+        readings::set_gvl_wait(waited);
+        // A thread that is not watched may belong to another Ractor, which has a GVL of its own.
+        if waited.is_some() {
+            self.shared.lock().allocations.acquired(thread);
+        }
+        self.shared.acquired.notify_all();
+    }
+
+    /// The thread is giving up the GVL.
+    pub fn released(&self, thread: ThreadId, reason: Release) {
+        self.update(|policy, now| policy.released(thread, reason, now));
+    }
+
+    /// The thread has ended.
+    pub fn exited(&self, thread: ThreadId) {
+        self.update(|policy, _| policy.exited(thread));
+        self.shared.lock().allocations.exited(thread);
+    }
+
+    /// An interrupt can arrive late, or at another thread.
+    pub fn must_hand_over(&self, thread: ThreadId) -> bool {
+        self.shared.lock().policy.as_ref().is_some_and(|policy| policy.must_hand_over(thread, Instant::now()))
+    }
+
+    /// Keeps a thread that has handed over from asking for the GVL until another has it. Ruby 4.0 gives the GVL
+    /// straight back to a thread that returns before the next one has woken.
+    pub fn stay_away(&self, thread: ThreadId) {
+        let Some(turn) = self.update(|policy, _| policy.handed_over(thread)).flatten() else { return };
+        let same_turn = |state: &mut State| state.policy.as_ref().is_some_and(|policy| policy.turn() == turn);
+        drop(self.shared.acquired.wait_timeout_while(self.shared.lock(), LONGEST_ABSENCE, same_turn));
+    }
+
+    fn update<T>(&self, event: impl FnOnce(&mut Policy, Instant) -> T) -> Option<T> {
+        let mut state = self.shared.lock();
+        let policy = state.policy.as_mut()?;
+        let result = event(policy, Instant::now());
+        readings::set_saturated_from(policy.saturated_from());
+        // An alarm that is no longer needed is left to ring: that costs less than a wake-up to cancel it.
+        let sooner = policy.deadline().filter(|deadline| state.alarm.is_none_or(|alarm| *deadline < alarm));
+        if sooner.is_some() {
+            state.alarm = sooner;
+            drop(state);
+            self.shared.alarm_changed.notify_one();
+        }
+        Some(result)
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<F: Fn() + Send + 'static> Task for Timer<F> {
+    fn run_once(&mut self, _: &Waker) -> Duration {
+        let mut state = self.shared.lock();
+        let now = Instant::now();
+        let Some(policy) = &state.policy else { return UNTIL_WOKEN };
+        state.alarm = policy.deadline();
+        if state.alarm.is_some_and(|deadline| deadline <= now) {
+            (self.interrupt)();
+            // An interrupt is for one fiber, which the thread may leave before it sees it.
+            state.alarm = Some(now + self.slice);
+        }
+        let sleep = state.alarm.map_or(UNTIL_WOKEN, |alarm| alarm - now);
+        drop(self.shared.alarm_changed.wait_timeout(state, sleep));
+        Duration::ZERO
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_timer_interrupts_the_holder_until_it_hands_over_and_the_readings_follow() {
+        let settings = r#"{"tracing": false, "trace_parent_window": 60, "sample_interval": 5}"#;
+        let settings = serde_json::from_str(settings).unwrap();
+        let (interrupt, interrupts) = crossbeam_channel::unbounded();
+        let interrupt = move || interrupt.send(()).unwrap();
+        let slices = TimeSlices::start(&Process::new(&settings), Some((Duration::from_millis(1), interrupt))).unwrap();
+        let (computing, querying) = (ThreadId(1), ThreadId(2));
+        [computing, querying].into_iter().for_each(|thread| slices.watch(thread));
+        assert_eq!((gvl_wait(), gvl_is_saturated()), (None, false));
+
+        slices.acquired(computing);
+        slices.ready(querying);
+        for _ in 0..2 {
+            interrupts.recv_timeout(Duration::from_secs(30)).unwrap();
+        }
+        assert!(slices.must_hand_over(computing) && gvl_is_saturated());
+
+        slices.released(computing, Release::BlockingCall);
+        slices.stay_away(computing);
+        slices.acquired(querying);
+        assert!(gvl_wait().unwrap() > Duration::ZERO && gvl_is_saturated());
+
+        slices.stop();
+        assert!(!slices.must_hand_over(computing) && !gvl_is_saturated());
+    }
+}
