@@ -33,6 +33,26 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(ids("callback")).to include("outer success", "dying death")
     end
 
+    it "for jobs with a context" do
+      open_gate
+      setup = <<~RUBY
+        #{fixture("contexts")}
+        config.server_middleware.add(Shop::Switch)
+        class SecretShop < OneAShop; sidekiq_options encrypt: true; end
+        ByArgument = Class.new(Invoice) { def self.sidekiq_unique_context(job) = job["args"] }
+      RUBY
+      env = { "SIDEKIQ_OXIDE_ENCRYPTION_KEYS" => "1:#{"11" * 32}" }
+      script(<<~RUBY, setup:, env:)
+        %w[a b].each { |id| Current.set(request_id: id) { [Invoice, ByArgument].each { _1.perform_async } } }
+        Sidekiq::Oxide.configure { _1.context_fields = %w[shop] }
+        Current.set(tenant: "a") { Invoice.perform_async }
+        %w[a b].each { |shop| Shop.with(shop) { [OneATenant, SecretShop].each { _1.perform_async("shop") } } }
+        Sidekiq::Oxide.cron.add("x", "@every 1s", ActiveOneARegion, args: ["cron"], context: { region: "eu" })
+      RUBY
+      start_worker("-c", 1, setup: "#{setup}Sidekiq::Oxide.cron.poll!", env:)
+      eventually { ids.count("shop") == 4 && ids.include?("cron") }
+    end
+
     it "for a client and a worker" do
       open_gate
       backoff = "Oxide::Limiter.configure { _1.backoff = ->(_, _, error) { error.used * 600 if error.limiter.type == :window }; _1.errors = [EOFError] }"
