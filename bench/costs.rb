@@ -5,7 +5,7 @@ require_relative "support/suite"
 # What the fleet's figures for each class cost Redis and their reader.
 class CostRows < Suite
   READ = <<~RUBY
-    costs = Sidekiq::Oxide.const_get(:ClassCosts)
+    costs = Sidekiq::Oxide.const_get(:Telemetry)::ClassCosts
     clock = -> { Process.clock_gettime(Process::CLOCK_MONOTONIC) }
     Array.new(11) { clock.call.then { |began| costs.of_fleet.then { clock.call - began } } }
   RUBY

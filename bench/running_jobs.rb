@@ -8,7 +8,7 @@ class RunningJobRows < Suite
   # connections of its own, and ten jobs.
   FLEET = <<~RUBY
     Process.setrlimit(:NOFILE, Process.getrlimit(:NOFILE).last)
-    instance = Sidekiq::Oxide.const_get(:Instance).current
+    instance = Sidekiq::Oxide.const_get(:Core)::Instance.current
     fetch = { lease: 600, max_recoveries: 3, idle_backoff: 0.04, capsules: [] }
     cores = Array.new(size) do |index|
       settings = { identity: "bench:\#{index}", redis: instance.redis_settings.to_h, fetch:, dead_set: { timeout: 60, max_jobs: 1 } }
@@ -21,7 +21,7 @@ class RunningJobRows < Suite
   LISTINGS = <<~RUBY
     Array.new(6) do
       began = realtime
-      listing = Sidekiq::Oxide.const_get(:RunningJobs).list
+      listing = Sidekiq::Oxide.const_get(:Running)::Jobs.list
       [((realtime - began) * 1000).round, listing.jobs.size]
     end
   RUBY

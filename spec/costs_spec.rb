@@ -47,7 +47,7 @@ RSpec.describe "What each class costs" do
   end
 
   describe "in the fleet" do
-    def fleet = script("Sidekiq::Oxide.const_get(:ClassCosts).of_fleet")
+    def fleet = script("Sidekiq::Oxide.const_get(:Telemetry)::ClassCosts.of_fleet")
 
     def by_class = fleet["classes"].to_h { [_1["class"], _1] }
 

@@ -90,7 +90,7 @@ RSpec.describe "An operator's control of cron" do
 
     replies = control(<<~RUBY)
       first = Cron::Control.run("yearly", requests_seen: 1)
-      sleep 0.01 while Instance.current.status["cron"].first["run_requested"]
+      sleep 0.01 while Core::Instance.current.status["cron"].first["run_requested"]
       [first, *[1, 0, nil].map { Cron::Control.run("yearly", requests_seen: _1) }].map(&:outcome)
     RUBY
     expect([replies, queued("yearly").size]).to eq [%w[requested already_run already_run already_run], 2]
@@ -134,7 +134,7 @@ RSpec.describe "An operator's control of cron" do
     end
     redis.call("ZADD", "oxide:v1:cron:files", now, "abc")
     redis.call("SET", "oxide:v1:cron:polled", 0)
-    states = control('Cron::Control.run("asked") && Instance.current.status["cron"].map { _1["state"] }')
+    states = control('Cron::Control.run("asked") && Core::Instance.current.status["cron"].map { _1["state"] }')
     expect(states).to eq %w[run_requested on_time overdue]
   end
 end

@@ -83,7 +83,7 @@ RSpec.describe "Failures in the Web UI" do
 
   it "says how far it got when a request runs out of time, and loses nothing" do
     fail_into("retry", 3000, "Many", "KeyError")
-    start_web(setup: "require 'sidekiq/oxide/web'; Sidekiq::Oxide.const_get(:Web)::ChangeFailures.const_set(:MOST_SECONDS, 0)")
+    start_web(setup: "require 'sidekiq/oxide/web'; Sidekiq::Oxide.const_get(:Web)::Actions::ChangeFailures.const_set(:MOST_SECONDS, 0)")
     page = press(press(visit("oxide/failures"), "Retry Now: Many, KeyError"), "Retry Now")
     expect(messages(page).map { _1.delete(",") }).to eq ["This request had time for #{queued.size} of 3000 jobs. Repeat it for the rest."]
     expect(sizes).to match [be_between(1, 2999), 3004 - queued.size, 2]

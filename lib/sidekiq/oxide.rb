@@ -5,23 +5,23 @@ require "sidekiq"
 require_relative "oxide/version"
 require_relative "oxide/errors"
 require_relative "oxide/native"
-require_relative "oxide/clock"
-require_relative "oxide/readable"
-require_relative "oxide/redis_script"
-require_relative "oxide/patches/compat"
+require_relative "oxide/core/clock"
+require_relative "oxide/core/readable"
+require_relative "oxide/core/redis_script"
+require_relative "oxide/core/compat"
 require_relative "oxide/configuration"
 require_relative "oxide/telemetry/class_costs"
-require_relative "oxide/telemetry/report"
-require_relative "oxide/telemetry/tracing"
-require_relative "oxide/redis/settings"
-require_relative "oxide/setup"
-require_relative "oxide/instance"
-require_relative "oxide/patches/list"
-require_relative "oxide/plugins/active_job"
-require_relative "oxide/server/middleware"
-require_relative "oxide/client/job_options"
-require_relative "oxide/client/middleware"
-require_relative "oxide/client/push"
+require_relative "oxide/core/report"
+require_relative "oxide/tracing"
+require_relative "oxide/core/redis_settings"
+require_relative "oxide/core/setup"
+require_relative "oxide/core/instance"
+require_relative "oxide/core/patches"
+require_relative "oxide/core/active_job_support"
+require_relative "oxide/core/server_middleware"
+require_relative "oxide/core/job_options"
+require_relative "oxide/core/client_middleware"
+require_relative "oxide/core/push"
 require_relative "oxide/batch"
 require_relative "oxide/cancellation"
 require_relative "oxide/cancelled_job"
@@ -29,13 +29,13 @@ require_relative "oxide/cron_manager"
 require_relative "oxide/current_job"
 require_relative "oxide/encryption"
 require_relative "oxide/job_waiter"
-require_relative "oxide/leader/hooks"
+require_relative "oxide/leader"
 require_relative "oxide/limiter"
 require_relative "oxide/limits/macros"
 require_relative "oxide/metrics_app"
 require_relative "oxide/pausing"
 require_relative "oxide/raw_payload"
-require_relative "oxide/running_jobs"
+require_relative "oxide/running/jobs"
 require_relative "oxide/stranded_jobs"
 require_relative "oxide/supervisor/fork_hooks"
 require_relative "oxide/supervisor/supervision"
@@ -43,6 +43,8 @@ require_relative "oxide/supervisor/supervision"
 module Sidekiq
   # Runs Sidekiq's fetch, scheduler and telemetry in Rust. Requiring this file is the whole set-up.
   module Oxide
+    private_constant :Core, :Running, :Supervisor, :Telemetry
+
     extend Cancellation
     extend Pausing
 
@@ -53,8 +55,8 @@ module Sidekiq
       # @raise [ConfigurationError] on a wrong value
       # @return [void]
       def configure
-        yield Setup.configuration
-        Setup.apply_configuration
+        yield Core::Setup.configuration
+        Core::Setup.apply_configuration
       end
 
       # The job that is running here, also in the fibers and threads that it starts.
@@ -64,10 +66,10 @@ module Sidekiq
       #
       # @return [CurrentJob, nil] nil outside a job
       def current_job
-        execution = Execution.current
+        execution = Core::Execution.current
         return CurrentJob.new(execution) if execution && !execution.outcome
 
-        CurrentJob.new(nil) if defined?(Sidekiq::Testing) || !Setup.configuration.enabled
+        CurrentJob.new(nil) if defined?(Sidekiq::Testing) || !Core::Setup.configuration.enabled
       end
 
       # A stored job's `args` with their plain text, as for `sidekiq_retries_exhausted`. The hash is left unchanged.
@@ -90,6 +92,19 @@ module Sidekiq
       # @return [CronManager]
       def cron = CronManager.new.tap { |manager| yield manager if block_given? }
 
+      # Runs the block once in the supervisor, after the app has loaded and before the first worker is forked. Without a
+      # supervisor it never runs. If it raises, `sidekiq` exits.
+      #
+      # @return [void]
+      def before_fork(&) = Supervisor::ForkHooks.add(Supervisor::ForkHooks::BEFORE, &)
+
+      # Runs the block in each new worker, before Sidekiq's `:startup` hooks. Without a supervisor it never runs. If it
+      # raises, the worker has failed to boot.
+      #
+      # @yieldparam index [Integer] from 0 to `processes` - 1; a replacement gets its predecessor's
+      # @return [void]
+      def after_fork(&) = Supervisor::ForkHooks.add(Supervisor::ForkHooks::AFTER, &)
+
       # Whether this is the one worker that the fleet has elected. It is false in any other kind of process.
       #
       # @return [Boolean]
@@ -102,17 +117,17 @@ module Sidekiq
       def on(event, &hook) = Leader.on(event, hook)
     end
 
-    Macros.install
-    BatchJobMethods.install
-    Setup.apply_variables
-    Patches.install_in_cli unless Setup.configuration.switch(:enabled) == false
-    ActiveSupport.on_load(:after_initialize) { Setup.apply_configuration } if defined?(ActiveSupport.on_load)
+    Limits::Macros.install
+    Batch::JobMethods.install
+    Core::Setup.apply_variables
+    Core::Patches.install_in_cli unless Core::Setup.configuration.switch(:enabled) == false
+    ActiveSupport.on_load(:after_initialize) { Core::Setup.apply_configuration } if defined?(ActiveSupport.on_load)
 
     Sidekiq.default_configuration.on(:startup) do
-      Setup.apply_configuration
-      next StrandedJobs.watch(Sidekiq.default_configuration) unless Setup.configuration.enabled
+      Core::Setup.apply_configuration
+      next StrandedJobs.watch(Sidekiq.default_configuration) unless Core::Setup.configuration.enabled
 
-      require_relative "oxide/server/boot"
+      require_relative "oxide/boot"
       Boot.prepare(Sidekiq.default_configuration)
     end
   end

@@ -6,7 +6,7 @@ require_relative "batch/callback"
 require_relative "batch/definition"
 require_relative "batch/job_methods"
 require_relative "batch/jobs_block"
-require_relative "batch/sets"
+require_relative "batch/dead_set"
 require_relative "batch/status"
 require_relative "batch/store"
 
@@ -53,7 +53,7 @@ module Sidekiq
       #
       # @raise [NoSuchBatch]
       def initialize(bid = nil)
-        @definition = bid.nil? ? BatchDefinition.new : BatchDefinition.stored(bid)
+        @definition = bid.nil? ? Definition.new : Definition.stored(bid)
       end
 
       def description=(text)
@@ -99,7 +99,7 @@ module Sidekiq
       def jobs(&block)
         raise ArgumentError, "jobs needs a block that pushes jobs" unless block
 
-        PushScope.around(JobsBlock::METHOD) { JobsBlock.new(@definition, autoflush).run(&block) }
+        Core::PushScope.around(JobsBlock::METHOD) { JobsBlock.new(@definition, autoflush).run(&block) }
       end
 
       # @return [Status]
@@ -111,15 +111,15 @@ module Sidekiq
       # Makes `valid_within_batch?` false for its jobs, and for its children's. They still run and count.
       #
       # @return [void]
-      def invalidate_all = BatchStore.current.update(bid, "invalidated" => "1")
+      def invalidate_all = Store.current.update(bid, "invalidated" => "1")
 
       # The same for single jobs.
       #
       # @return [void]
-      def remove_jobs(*jids) = BatchStore.current.invalidate(bid, jids.flatten.map(&:to_s))
+      def remove_jobs(*jids) = Store.current.invalidate(bid, jids.flatten.map(&:to_s))
 
       # Whether the job is a member that has neither succeeded nor been removed.
-      def include?(jid) = BatchStore.current.then { _1.pending?(bid, jid.to_s) && !_1.invalid?(bid, jid.to_s) }
+      def include?(jid) = Store.current.then { _1.pending?(bid, jid.to_s) && !_1.invalid?(bid, jid.to_s) }
 
       # @return [String]
       def inspect = "#<#{self.class} bid=#{bid}>"

@@ -19,7 +19,7 @@ module Sidekiq
           raise ArgumentError, "#{jid.inspect[0, 300]} is not a job's id, which is text without spaces or quotes"
         end
 
-        Setup.testing? ? FakeCancel.call(jid) : RedisCancel.call(jid)
+        Core::Setup.testing? ? FakeCancel.call(jid) : RedisCancel.call(jid)
       end
     end
   end

@@ -2,7 +2,7 @@
 
 require_relative "encryption/keys"
 require_relative "job_context/names"
-require_relative "setting_readers"
+require_relative "configuration/readers"
 
 module Sidekiq
   module Oxide
@@ -47,7 +47,7 @@ module Sidekiq
     # @!attribute log_args
     #   @return [Boolean] whether the start line carries the job's arguments
     class Configuration
-      include SettingReaders
+      include Readers
 
       PREFIX = "SIDEKIQ_OXIDE_"
       BOOLEAN = "true or false"
@@ -72,7 +72,7 @@ module Sidekiq
         tracing: [nil, BOOLEAN, :boolean],
         trace_parent_window: [60, "seconds from 0 to #{DAY * 365}", :seconds, 0..(DAY * 365)],
         cron_file: [nil, "a file's path, or off", :path],
-        encryption_keys: [nil, EncryptionKeys::ACCEPTED, :versioned_keys],
+        encryption_keys: [nil, Encryption::Keys::ACCEPTED, :versioned_keys],
         reliable_push: [false, "true, false or a folder's path", :switch_or_path],
         context_fields: [nil, JobContext::Names::ACCEPTED, :field_names],
         log_args: [false, BOOLEAN, :boolean]

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "encryption/active_job"
+require_relative "encryption/active_job_patch"
 require_relative "encryption/arguments"
 require_relative "encryption/cron_entry"
 require_relative "encryption/hooks"
@@ -23,10 +23,10 @@ module Sidekiq
           @keyring = (Native::Keyring.new(keys) if keys&.any?)
           @oldest_key = (Native::Keyring.new(keys.slice(keys.keys.min)) if @keyring)
           chain = Sidekiq.default_configuration.server_middleware
-          (@keyring || @declared) && !enabled ? chain.prepend(DecryptionMiddleware) : chain.remove(DecryptionMiddleware)
+          (@keyring || @declared) && !enabled ? chain.prepend(Middleware) : chain.remove(Middleware)
           return unless @keyring
 
-          Patches.install_in_client
+          Core::Patches.install_in_client
           Hooks.install_in_gems
         end
 
@@ -40,7 +40,7 @@ module Sidekiq
         def displaced? = defined?(Sidekiq::Enterprise)
 
         # Under Sidekiq::Testing nothing is stored or reported, and a test must see its own values and errors.
-        def active? = !@keyring.nil? && !Setup.testing?
+        def active? = !@keyring.nil? && !Core::Setup.testing?
 
         def wanted_by?(job) = job["encrypt"] && !displaced?
 
@@ -61,7 +61,7 @@ module Sidekiq
 
         # Whether this code runs inside an encrypted job, or on a thread that one has started.
         def inside_job?
-          execution = Execution.current
+          execution = Core::Execution.current
           !execution.nil? && !execution.outcome && wanted_by?(execution.job_hash)
         end
 
@@ -84,12 +84,12 @@ module Sidekiq
 
         def name_of(job) = "#{job["wrapped"] || job["class"]} job #{job["jid"]}"
 
-        def ciphertext(job) = (EncryptedArguments.ciphertext(job) if wanted_by?(job))
+        def ciphertext(job) = (Arguments.ciphertext(job) if wanted_by?(job))
 
         def decrypted_args(job)
           ciphertext = ciphertext(job) or return job["args"]
 
-          EncryptedArguments.decrypted(job["args"], ciphertext, name_of(job))
+          Arguments.decrypted(job["args"], ciphertext, name_of(job))
         end
 
         # Middleware may have quoted one encrypted message in another.
@@ -102,7 +102,7 @@ module Sidekiq
 
         # For a page, where a ciphertext would be cut short and tell nothing.
         def shown_message(text)
-          text.is_a?(String) && text.b.start_with?(Native::Keyring::PREFIX) ? EncryptedArguments::PLACEHOLDER : text
+          text.is_a?(String) && text.b.start_with?(Native::Keyring::PREFIX) ? Arguments::PLACEHOLDER : text
         end
 
         # The error as it may be logged or traced for this job.

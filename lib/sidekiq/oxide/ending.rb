@@ -9,7 +9,7 @@ module Sidekiq
     # Removes jobs that no worker has, in the Redis that Sidekiq's API would use. The script that removes a job also
     # ends its ties: its lock, its place in a batch, and its waiters. See `src/ending/`.
     module Ending
-      API = RedisScript.new(Native::ENDING_SCRIPT)
+      API = Core::RedisScript.new(Native::ENDING_SCRIPT)
       # Exists for a week after a job was tracked. Locks and batches have such a key too.
       ANY_TRACKED = "oxide:v1:any-tracked"
       TRACKED_SECONDS = 7 * 86_400
@@ -24,7 +24,7 @@ module Sidekiq
         # Returns how many entries went.
         def remove_entry(set, entry, later:)
           purpose = later ? "end_later" : "end"
-          call(set, "remove", entry, PushRecording.due_push? ? "debounce" : purpose)
+          call(set, "remove", entry, Core::PushRecording.due_push? ? "debounce" : purpose)
         end
 
         # Yields the entry once it has left the set, if it was there.

@@ -31,7 +31,7 @@ module Sidekiq
         private
 
         # A signal whose handler returns also ends a native call early.
-        def until_answered(&) = Instance.current.with_pool(&) || until_answered(&)
+        def until_answered(&) = Core::Instance.current.with_pool(&) || until_answered(&)
 
         # Arguments have the locale's encoding, which in a container is often ASCII.
         def utf8(name) = String.new(name, encoding: "UTF-8").scrub

@@ -18,7 +18,7 @@ module Sidekiq
 
       def initialize(job)
         @job = job
-        @data = ActiveJobSupport.data(job)
+        @data = Core::ActiveJobSupport.data(job)
       end
 
       # By name, with the values that JSON gives back.
@@ -55,7 +55,7 @@ module Sidekiq
       # Middleware or `set` may have put a tenant in the place of the class's own value.
       def class_option?(name, value)
         @options ||= [@job["class"], @job["wrapped"]].compact.reduce(Sidekiq.default_job_options) do |options, owner|
-          job_class = JobOptions.class_named(owner)
+          job_class = Core::JobOptions.class_named(owner)
           job_class.respond_to?(:get_sidekiq_options) ? options.merge(job_class.get_sidekiq_options) : options
         end
         @options.key?(name) && (@options[name] == value || as_stored(@options[name]) == as_stored(value))

@@ -34,7 +34,7 @@ module Sidekiq
           raise ArgumentError, "track needs a block that pushes jobs" unless block_given?
 
           tracker = Tracker.new(generate_key, worker_label)
-          Ending.note_tracking if ClientMiddleware.installed? && !Setup.testing?
+          Ending.note_tracking if Core::ClientMiddleware.installed? && !Core::Setup.testing?
           Tracking.around(tracker, &)
           tracker.warn_of_missed_jobs
           tracker

@@ -4,8 +4,8 @@ require "securerandom"
 
 require_relative "limiter/active_job_refusals"
 require_relative "limiter/wait"
-require_relative "limits/limiter_options"
-require_relative "limits/rescheduling"
+require_relative "limiter/options"
+require_relative "limiter/rescheduling"
 
 module Sidekiq
   module Oxide
@@ -52,7 +52,7 @@ module Sidekiq
         def configure
           changed = Settings.new(settings.backoff, settings.errors.dup)
           yield changed
-          LimiterOptions.check_settings(changed)
+          Options.check_settings(changed)
           @settings = Settings.new(changed.backoff, changed.errors.dup)
         end
 
@@ -87,7 +87,7 @@ module Sidekiq
         raise ArgumentError, "a limiter's block goes to within_limit, not to #{type}" if block_given?
 
         @type = type
-        @name, @size, span, @options = LimiterOptions.check(name, size, span, options)
+        @name, @size, span, @options = Options.check(name, size, span, options)
         @settings = JSON.generate(kind: type, name: @name, size:, span: span || @options[:lock_timeout].to_f)
       end
 
@@ -99,8 +99,8 @@ module Sidekiq
       def within_limit(used: 1)
         return yield if type == :unlimited
 
-        LimiterOptions.check_used(self, used)
-        return yield if Setup.testing?
+        Options.check_used(self, used)
+        return yield if Core::Setup.testing?
 
         token = SecureRandom.hex(12)
         retry_in = acquire(token, used) or return yield
@@ -113,12 +113,12 @@ module Sidekiq
       # Books a time at which a refused job will find room, and returns the seconds until then, and the booking.
       #
       # @api private
-      def book(error) = Instance.current.with_pool { _1.book(@settings, error.used, error.retry_in) }
+      def book(error) = Core::Instance.current.with_pool { _1.book(@settings, error.used, error.retry_in) }
 
       # Ties a booking to the job that is scheduled for this time, so that it ends if the job is deleted.
       #
       # @api private
-      def confirm(booking, at) = Instance.current.with_pool { _1.confirm_booking(@settings, booking, at) }
+      def confirm(booking, at) = Core::Instance.current.with_pool { _1.confirm_booking(@settings, booking, at) }
 
       # @return [String]
       def inspect = "#<#{self.class} #{type} #{name} #{size}>"
@@ -126,9 +126,9 @@ module Sidekiq
       private
 
       def acquire(token, used)
-        deadline = Clock.monotonic + options[:wait_timeout].to_f
+        deadline = Core::Clock.monotonic + options[:wait_timeout].to_f
         loop do
-          retry_in = Instance.current.with_pool { _1.acquire(@settings, token, used, deadline - Clock.monotonic) }
+          retry_in = Core::Instance.current.with_pool { _1.acquire(@settings, token, used, deadline - Core::Clock.monotonic) }
           # Zero says that a signal has cut the wait short.
           return retry_in unless retry_in&.zero?
         end
@@ -139,9 +139,9 @@ module Sidekiq
         # For a native call on a lone main thread, Ruby 3.2 starts a thread that inherits this mask, and then kills and
         # joins it. So there the mask must let a kill through.
         masked = Thread.current == Thread.main ? Exception : Object
-        Thread.handle_interrupt(masked => :never) { Instance.current.with_pool { _1.release(@settings, token) } }
+        Thread.handle_interrupt(masked => :never) { Core::Instance.current.with_pool { _1.release(@settings, token) } }
       rescue RedisError => e
-        Report.warn("a slot of the limiter #{name} stays taken until its lock_timeout: #{e.message}")
+        Core::Report.warn("a slot of the limiter #{name} stays taken until its lock_timeout: #{e.message}")
       end
     end
   end

@@ -13,13 +13,14 @@ module Sidekiq
       # @return [Array] a Rack response
       def self.call(env)
         headers = { "content-type" => "text/plain; version=0.0.4; charset=utf-8" }
-        return [404, headers, ["sidekiq-oxide is not enabled\n"]] unless Setup.configuration.enabled
+        return [404, headers, ["sidekiq-oxide is not enabled\n"]] unless Core::Setup.configuration.enabled
 
-        process = Instance.current.process
-        unless Setup.testing?
-          process.join_sampler_election("#{Socket.gethostname}:#{::Process.pid}", Instance.current.redis_settings.dump)
+        process = Core::Instance.current.process
+        unless Core::Setup.testing?
+          owner = "#{Socket.gethostname}:#{::Process.pid}"
+          process.join_sampler_election(owner, Core::Instance.current.redis_settings.dump)
         end
-        Instance.current.report_events
+        Core::Instance.current.report_events
         [200, headers, env["REQUEST_METHOD"] == "HEAD" ? [] : [process.scrape]]
       end
     end

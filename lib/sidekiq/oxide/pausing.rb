@@ -17,7 +17,7 @@ module Sidekiq
       # @return [Boolean] false if it was paused already
       def pause(queue)
         name = PausedQueues.name_of(queue)
-        PausedQueues.add(name).tap { PauseWarnings.for_queue(name).each { |warning| Report.warn(warning) } }
+        PausedQueues.add(name).tap { PauseWarnings.for_queue(name).each { |warning| Core::Report.warn(warning) } }
       end
 
       # Undoes {pause}.
@@ -36,7 +36,7 @@ module Sidekiq
       # @return [Boolean] false if it was paused already
       def pause_class(job_class)
         name = PausedClasses.name_of(job_class)
-        PausedClasses.add(name).tap { PauseWarnings.for_class(name).each { |warning| Report.warn(warning) } }
+        PausedClasses.add(name).tap { PauseWarnings.for_class(name).each { |warning| Core::Report.warn(warning) } }
       end
 
       # Undoes {pause_class}, and returns the held jobs to the front of their queues.

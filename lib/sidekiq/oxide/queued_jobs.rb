@@ -9,7 +9,7 @@ module Sidekiq
     # All the jobs of one queue. On stock they would be in `queue:<name>`, but limits, fair shares and paused classes
     # set some aside in other lists. It reads the Redis that Sidekiq's own API would, and stalls it for no long walk.
     class QueuedJobs
-      SCRIPT = RedisScript.new(Native::QUEUED_SCRIPT)
+      SCRIPT = Core::RedisScript.new(Native::QUEUED_SCRIPT)
       # Those of `src/queued/lua/lists.lua`. A job moves from an earlier kind to a later one, so a search in this order
       # meets it. That is also roughly from the newest job to the oldest, which is how Sidekiq lists a queue.
       KINDS = %w[queue held unclassified wait_list held_first].freeze
@@ -22,14 +22,14 @@ module Sidekiq
       class << self
         # Nil if the queue surely has no job set aside. Such a queue costs no script.
         def of(name)
-          signs = pipelined([["SISMEMBER", WaitingJobs::QUEUES, name], ["EXISTS", HeldJobs::INDEX]])
+          signs = pipelined([["SISMEMBER", Limits::WaitingJobs::QUEUES, name], ["EXISTS", Pausing::HeldJobs::INDEX]])
           new(name) if signs.any?(1)
         end
 
         # One for each queue that may have jobs set aside.
         def all
-          any = Sidekiq.redis { _1.call("EXISTS", WaitingJobs::QUEUES, HeldJobs::INDEX) }.positive?
-          any ? (WaitingJobs.queues | HeldJobs.queues).map { new(_1) } : []
+          any = Sidekiq.redis { _1.call("EXISTS", Limits::WaitingJobs::QUEUES, Pausing::HeldJobs::INDEX) }.positive?
+          any ? (Limits::WaitingJobs.queues | Pausing::HeldJobs.queues).map { new(_1) } : []
         end
 
         def pipelined(commands) = Sidekiq.redis { |redis| redis.pipelined { |all| commands.each { all.call(*_1) } } }
@@ -82,7 +82,8 @@ module Sidekiq
         QueuedJobs.pipelined(commands).flat_map { |payloads| oldest_first ? payloads.reverse : payloads }
       end
 
-      # The same as Sidekiq's `delete`, but the job ends in that step. With `later`, only its lock does; see Ending::Visit.
+      # The same as Sidekiq's `delete`, but the job ends in that step. With `later`, only its lock does; see
+      # Ending::Visit.
       def remove_listed(payload, later: false) = remove_from(List.new("queue", "", nil, nil), payload, later)
 
       # Removes one job that is set aside, and says whether there was one. Its last known list spares the search.

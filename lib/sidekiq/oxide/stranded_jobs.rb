@@ -32,7 +32,8 @@ module Sidekiq
       private
 
       def owners
-        (now,), leases = QueuedJobs.pipelined([["TIME"], ["ZRANGE", WorkerFetches::LEASES, 0, -1, "WITHSCORES"]])
+        (now,), leases = QueuedJobs.pipelined([["TIME"],
+                                               ["ZRANGE", Pausing::WorkerFetches::LEASES, 0, -1, "WITHSCORES"]])
         leases.partition { |_, deadline| deadline < now.to_i * 1000 }.map { |some| some.map(&:first) }
       end
 
@@ -40,15 +41,16 @@ module Sidekiq
         fields = QueuedJobs.pipelined(lapsed.map { ["HKEYS", "#{WORKING_PREFIX}#{_1}"] }).flatten
         warn_of(fields.count { _1.b.match?(/\A\d+:/) }, "that dead workers had fetched", "recover")
         sizes = QueuedJobs.all.to_h { [_1.name, _1.set_aside_size] }.select { |_, size| size.positive? }
-        queues = Readable.printable(sizes.keys.first(10).join(", "))
+        queues = Core::Readable.printable(sizes.keys.first(10).join(", "))
         warn_of(sizes.values.sum, "set aside for a limit, a turn or a paused class (in #{queues})", "release")
       end
 
       def warn_of(count, which, verb)
         return if count.zero?
 
-        Report.warn("the gem is off, so this worker will not run #{Readable.count(count, "job")} #{which}. " \
-                    "Once no worker has it on, run `sidekiq-oxide #{verb}` to return them to their queues")
+        Core::Report.warn("the gem is off, so this worker will not run #{Core::Readable.count(count,
+                                                                                              "job")} #{which}. " \
+                          "Once no worker has it on, run `sidekiq-oxide #{verb}` to return them to their queues")
       end
     end
     private_constant :StrandedJobs

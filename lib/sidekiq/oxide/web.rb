@@ -31,27 +31,27 @@ module Sidekiq
 
       # A name travels in the query or the form, since it may hold anything that a path cannot.
       PAGES = {
-        "/oxide" => OverviewPage,
-        "/oxide/recovery" => RecoveryPage,
-        "/oxide/running" => RunningPage,
-        "/oxide/running/job" => RunningJobPage,
-        "/oxide/running/cancel" => CancelQuestion,
-        "/oxide/failures" => FailuresPage,
-        "/oxide/failures/confirm" => FailuresQuestion,
-        "/oxide/queues" => QueuesPage,
-        "/oxide/batches" => BatchesPage,
-        "/oxide/batches/:bid" => BatchPage,
-        "/oxide/limits" => LimitsPage,
-        "/oxide/costs" => CostsPage,
-        "/oxide/cron" => CronPage,
-        "/oxide/cron/disable" => DisableCronQuestion
+        "/oxide" => Pages::OverviewPage,
+        "/oxide/recovery" => Pages::RecoveryPage,
+        "/oxide/running" => Pages::RunningPage,
+        "/oxide/running/job" => Pages::RunningJobPage,
+        "/oxide/running/cancel" => Pages::CancelQuestion,
+        "/oxide/failures" => Pages::FailuresPage,
+        "/oxide/failures/confirm" => Pages::FailuresQuestion,
+        "/oxide/queues" => Pages::QueuesPage,
+        "/oxide/batches" => Pages::BatchesPage,
+        "/oxide/batches/:bid" => Pages::BatchPage,
+        "/oxide/limits" => Pages::LimitsPage,
+        "/oxide/costs" => Pages::CostsPage,
+        "/oxide/cron" => Pages::CronPage,
+        "/oxide/cron/disable" => Pages::DisableCronQuestion
       }.freeze
       ACTIONS = {
-        "/oxide/running" => CancelJob,
-        "/oxide/failures" => ChangeFailures,
-        "/oxide/queues" => PauseQueue,
-        "/oxide/classes" => PauseClass,
-        "/oxide/cron" => ChangeCron
+        "/oxide/running" => Actions::CancelJob,
+        "/oxide/failures" => Actions::ChangeFailures,
+        "/oxide/queues" => Actions::PauseQueue,
+        "/oxide/classes" => Actions::PauseClass,
+        "/oxide/cron" => Actions::ChangeCron
       }.freeze
 
       def self.registered(app)
@@ -61,7 +61,7 @@ module Sidekiq
         app.get("/batches/:bid") { redirect "#{root_path}oxide/#{current_path}" } unless defined?(Sidekiq::Batch)
       end
 
-      Compat.register_web(self, name: "oxide", tab: "Oxide", root_dir: ROOT)
+      Core::Compat.register_web(self, name: "oxide", tab: "Oxide", root_dir: ROOT)
     end
     private_constant :Web
   end

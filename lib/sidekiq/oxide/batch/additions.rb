@@ -2,7 +2,7 @@
 
 module Sidekiq
   module Oxide
-    class JobsBlock
+    class Batch
       # What a thread adds to a `jobs` block. In the end each joins a block, leaves as if there had been none, or is
       # dropped with a block that has raised.
       module Additions
@@ -25,20 +25,20 @@ module Sidekiq
 
           def join(block)
             block.note_queue(@jobs.first["queue"].to_s)
-            @jobs.each { |job| BatchMembership.mark(job, block.bid) }
+            @jobs.each { |job| Membership.mark(job, block.bid) }
             slices = @jobs.each_slice(FillPart::SLICE)
             block.hold(slices.map { |slice| block.fill.part_for(block.bid, slice, @pool, @trackers, &@write) })
             block.jids&.concat(@jobs.map { _1["jid"] })
           end
 
           def leave
-            Inheritance.none { Push.call(@jobs, @pool, &@write) }
-            Tracking.follow(@jobs.select { _1["jid"] }, @trackers)
+            Core::Inheritance.none { Core::Push.call(@jobs, @pool, &@write) }
+            JobWaiter::Tracking.follow(@jobs.select { _1["jid"] }, @trackers)
           end
 
           def drop = nil
 
-          def to_s = "#{Readable.count(size, "job")} of #{@jobs.first["wrapped"] || @jobs.first["class"]}"
+          def to_s = "#{Core::Readable.count(size, "job")} of #{@jobs.first["wrapped"] || @jobs.first["class"]}"
         end
 
         # A new batch whose own block has ended. `placed` has its definition, and then those of the batches below it.
@@ -64,8 +64,8 @@ module Sidekiq
 
           def leave
             @placed.first.leave_parent
-            Inheritance.none do
-              fill = BatchStore.current.new_fill(@placed.first)
+            Core::Inheritance.none do
+              fill = Store.current.new_fill(@placed.first)
               @placed.each { |definition| definition.fill = fill }
               fill.finish(@parts)
             end
@@ -76,6 +76,7 @@ module Sidekiq
           def to_s = "batch #{@placed.first.bid}"
         end
       end
+      private_constant :Additions
     end
   end
 end

@@ -20,26 +20,26 @@ module Sidekiq
           def entry(bid, queue)
             client = Sidekiq::Client.new
             job = client.normalize_item(item(bid, queue)).except(*UNWANTED_OPTIONS)
-            job = SidekiqBatch.outside { client.middleware.invoke(Callback, job, queue, client.redis_pool) { job } }
+            job = Plugins::SidekiqBatch.outside { client.middleware.invoke(Callback, job, queue, client.redis_pool) { job } }
             return unless job
 
-            job[BatchMembership::KEY] = "#{bid}:#{job["jid"]}"
+            job[Membership::KEY] = "#{bid}:#{job["jid"]}"
             job, = Encryption::PushStep.call([job])
-            [event, [job["jid"], job["queue"], Sidekiq.dump_json(job), Compat.milliseconds?]]
+            [event, [job["jid"], job["queue"], Sidekiq.dump_json(job), Core::Compat.milliseconds?]]
           end
 
           private
 
           def item(bid, queue)
             { "class" => Callback, "args" => [bid, event, target, options], "queue" => queue, "display_class" => target,
-              BatchMembership::CALLBACK => true, **trace_headers, **(secret ? { "encrypt" => true } : {}) }
+              Membership::CALLBACK => true, **trace_headers, **(secret ? { "encrypt" => true } : {}) }
           end
 
           # These make the callback's span link to the one that is open here.
           def trace_headers
-            return {} if Setup.testing? || !Instance.current.process.tracing?
+            return {} if Core::Setup.testing? || !Core::Instance.current.process.tracing?
 
-            Tracing.ambient(Execution.current).to_h.slice("traceparent", "tracestate")
+            Tracing.ambient(Core::Execution.current).to_h.slice("traceparent", "tracestate")
           end
         end
         private_constant :EVENTS, :TARGET, :UNWANTED_OPTIONS, :Description
@@ -75,7 +75,7 @@ module Sidekiq
         # @api private
         def perform(bid, _event, target, options)
           status = status_unless_deleted(bid)
-          return Report.info("#{target} is not called, because batch #{bid} was deleted") unless status
+          return Core::Report.info("#{target} is not called, because batch #{bid} was deleted") unless status
 
           class_name, method = target.split("#")
           Object.const_get(class_name).new.public_send(method, status, options)
@@ -87,7 +87,7 @@ module Sidekiq
         def status_unless_deleted(bid)
           Status.new(bid)
         rescue NoSuchBatch
-          raise unless BatchStore.current.deleted?(bid)
+          raise unless Store.current.deleted?(bid)
         end
       end
     end

@@ -5,152 +5,154 @@ require_relative "early_exit"
 require_relative "held_parts"
 require_relative "membership"
 require_relative "other_threads"
-require_relative "../inheritance"
+require_relative "../core/inheritance"
 
 module Sidekiq
   module Oxide
-    # One call of `Batch#jobs`. It holds what the block pushes, and at its end hands that to the block around it, or to
-    # the fill. So whatever a block that raises has not flushed is simply dropped.
-    class JobsBlock
-      METHOD = "Batch#jobs"
+    class Batch
+      # One call of `Batch#jobs`. It holds what the block pushes, and at its end hands that to the block around it, or
+      # to the fill. So whatever a block that raises has not flushed is simply dropped.
+      class JobsBlock
+        METHOD = "Batch#jobs"
 
-      # Fiber storage reaches the threads that the block starts. They may outlive it, or a block inside it.
-      def self.current = Fiber[:oxide_jobs_block]&.innermost_open
+        # Fiber storage reaches the threads that the block starts. They may outlive it, or a block inside it.
+        def self.current = Fiber[:oxide_jobs_block]&.innermost_open
 
-      # For jobs that run inside a block under Sidekiq::Testing.inline!, as they would in another process.
-      def self.outside(&) = Inheritance.with(Inheritance.current.except(:oxide_jobs_block), &)
+        # For jobs that run inside a block under Sidekiq::Testing.inline!, as they would in another process.
+        def self.outside(&) = Core::Inheritance.with(Core::Inheritance.current.except(:oxide_jobs_block), &)
 
-      attr_reader :definition, :fill, :jids, :placed
+        attr_reader :definition, :fill, :jids, :placed
 
-      def initialize(definition, autoflush)
-        @definition = definition
-        @around = JobsBlock.current
-        join_fill
-        @autoflush = autoflush || @outer&.autoflush
-        @jids = [] unless @autoflush
-        @held = HeldParts.new(definition, @autoflush)
-        @other_threads = OtherThreads.new(bid)
-        @thread = Thread.current
-        @pid = ::Process.pid
-      end
-
-      def bid = @definition.bid
-
-      def run(&)
-        Fiber[:oxide_jobs_block] = self
-        EarlyExit.refuse(bid, &)
-        exclusively { close }
-        @jids && (@jids - @fill.dropped)
-      ensure
-        Fiber[:oxide_jobs_block] = @around
-        exclusively { give_up } unless @closed == :whole || @pid != ::Process.pid
-      end
-
-      def innermost_open = @closed ? @around&.innermost_open : self
-
-      # Takes new jobs in place of Redis. The block is Sidekiq's own write of them.
-      def add(jobs, pool, trackers, &) = accept(Additions::Jobs.new(jobs, pool, trackers, &)).then { true }
-
-      def accept(addition)
-        is_open = exclusively do
-          next false if @closed
-
-          addition.thread.equal?(@thread) ? addition.join(self) : keep_apart(addition)
-          true
+        def initialize(definition, autoflush)
+          @definition = definition
+          @around = JobsBlock.current
+          join_fill
+          @autoflush = autoflush || @outer&.autoflush
+          @jids = [] unless @autoflush
+          @held = HeldParts.new(definition, @autoflush)
+          @other_threads = OtherThreads.new(bid)
+          @thread = Thread.current
+          @pid = ::Process.pid
         end
-        (@around ? @around.accept(addition) : addition.leave) unless is_open
-      end
 
-      # Notes an Active Job that went to another adapter than Sidekiq's.
-      def miss(_job_id, adapter)
-        Report.warn("batch #{bid} does not wait for the Active Jobs that went to #{adapter}") unless @missed
-        @missed = true
-      end
+        def bid = @definition.bid
 
-      def note_queue(queue)
-        @definition.note_queue(queue)
-        @outer&.note_queue(queue)
-      end
+        def run(&)
+          Fiber[:oxide_jobs_block] = self
+          EarlyExit.refuse(bid, &)
+          exclusively { close }
+          @jids && (@jids - @fill.dropped)
+        ensure
+          Fiber[:oxide_jobs_block] = @around
+          exclusively { give_up } unless @closed == :whole || @pid != ::Process.pid
+        end
 
-      def hold(parts)
-        @held.add(parts)
-        flush if @held.due_for_flush?
-      end
+        def innermost_open = @closed ? @around&.innermost_open : self
 
-      protected
+        # Takes new jobs in place of Redis. The block is Sidekiq's own write of them.
+        def add(jobs, pool, trackers, &) = accept(Additions::Jobs.new(jobs, pool, trackers, &)).then { true }
 
-      attr_reader :autoflush
+        def accept(addition)
+          is_open = exclusively do
+            next false if @closed
 
-      # A child is stored after its parent, so the blocks around this one go first.
-      def flush
-        refuse_ended_outer
-        @outer&.flush
-        @has_flushed = true
-        JobsBlock.outside { @fill.stream(@held.take) }
-        @placed.clear
-      end
+            addition.thread.equal?(@thread) ? addition.join(self) : keep_apart(addition)
+            true
+          end
+          (@around ? @around.accept(addition) : addition.leave) unless is_open
+        end
 
-      private
+        # Notes an Active Job that went to another adapter than Sidekiq's.
+        def miss(_job_id, adapter)
+          Core::Report.warn("batch #{bid} does not wait for the Active Jobs that went to #{adapter}") unless @missed
+          @missed = true
+        end
 
-      # A batch that was stored by another fill may have finished, and that refusal must not depend on the block around.
-      def join_fill
-        is_in_same_fill = @around && @around.fill.equal?(@definition.fill)
-        @outer = @around if is_in_same_fill || !@definition.stored?
-        # The batches that this block, or one that has ended inside it, has given their parents.
-        @placed = is_in_same_fill || @definition.stored? ? [] : [@definition]
-        @is_new = @placed.any?
-        @definition.place_under(@outer&.definition) if @is_new
-        @definition.fill = @fill = @outer&.fill || BatchStore.current.new_fill(@definition)
-      end
+        def note_queue(queue)
+          @definition.note_queue(queue)
+          @outer&.note_queue(queue)
+        end
 
-      # A forked child has a copy of the block, which nobody would ever send.
-      def exclusively(&)
-        raise Error, "A process forked inside a jobs block cannot push to batch #{bid}" if @pid != ::Process.pid
+        def hold(parts)
+          @held.add(parts)
+          flush if @held.due_for_flush?
+        end
 
-        @fill.lock.synchronize(&)
-      end
+        protected
 
-      # A streaming batch cannot wait for its end to know whose the threads are. Their jobs start, so none is dropped.
-      def keep_apart(addition)
-        @other_threads.add(addition)
-        return unless @autoflush && @other_threads.size >= @autoflush
+        attr_reader :autoflush
 
-        @other_threads.take.each { _1.join(self) }
-        flush if @held.any?
-      end
+        # A child is stored after its parent, so the blocks around this one go first.
+        def flush
+          refuse_ended_outer
+          @outer&.flush
+          @has_flushed = true
+          JobsBlock.outside { @fill.stream(@held.take) }
+          @placed.clear
+        end
 
-      def close
-        @closed = :cut_short
-        @other_threads.sort_out(@around).each { _1.join(self) }
-        @definition.make_callback_jobs unless @definition.stored?
-        @outer ? hand_to_outer : JobsBlock.outside { @fill.finish(@held.take) }
-        @closed = :whole
-      end
+        private
 
-      def hand_to_outer
-        return @outer.accept(Additions::Child.new(@placed, @held.take)) if @is_new && !@definition.stored?
+        # A batch that was stored by another fill may have finished, and that refusal must not depend on the block
+        # around.
+        def join_fill
+          is_in_same_fill = @around && @around.fill.equal?(@definition.fill)
+          @outer = @around if is_in_same_fill || !@definition.stored?
+          # The batches that this block, or one that has ended inside it, has given their parents.
+          @placed = is_in_same_fill || @definition.stored? ? [] : [@definition]
+          @is_new = @placed.any?
+          @definition.place_under(@outer&.definition) if @is_new
+          @definition.fill = @fill = @outer&.fill || Store.current.new_fill(@definition)
+        end
 
-        refuse_ended_outer
-        @outer.hold(@held.take)
-        @outer.placed.concat(@placed)
-      end
+        # A forked child has a copy of the block, which nobody would ever send.
+        def exclusively(&)
+          raise Error, "A process forked inside a jobs block cannot push to batch #{bid}" if @pid != ::Process.pid
 
-      # Only a thread's block can outlive the one around it.
-      def refuse_ended_outer
-        raise Error, "The jobs block around batch #{bid} has ended first" if @outer && @outer.innermost_open != @outer
-      end
+          @fill.lock.synchronize(&)
+        end
 
-      def give_up
-        @closed = :cut_short
-        @other_threads.sort_out(@around).each(&:drop)
-        @held.take
-        @placed.reject(&:stored?).each(&:take_out)
-        return JobsBlock.outside { @fill.abandon } unless @outer
+        # A streaming batch cannot wait for its end to know whose the threads are. Their jobs start, so none is dropped.
+        def keep_apart(addition)
+          @other_threads.add(addition)
+          return unless @autoflush && @other_threads.size >= @autoflush
 
-        # Some of its jobs have started, so the block around it cannot make the batch whole by rescuing the error.
-        @fill.has_gap = true if @has_flushed
+          @other_threads.take.each { _1.join(self) }
+          flush if @held.any?
+        end
+
+        def close
+          @closed = :cut_short
+          @other_threads.sort_out(@around).each { _1.join(self) }
+          @definition.make_callback_jobs unless @definition.stored?
+          @outer ? hand_to_outer : JobsBlock.outside { @fill.finish(@held.take) }
+          @closed = :whole
+        end
+
+        def hand_to_outer
+          return @outer.accept(Additions::Child.new(@placed, @held.take)) if @is_new && !@definition.stored?
+
+          refuse_ended_outer
+          @outer.hold(@held.take)
+          @outer.placed.concat(@placed)
+        end
+
+        # Only a thread's block can outlive the one around it.
+        def refuse_ended_outer
+          raise Error, "The jobs block around batch #{bid} has ended first" if @outer && @outer.innermost_open != @outer
+        end
+
+        def give_up
+          @closed = :cut_short
+          @other_threads.sort_out(@around).each(&:drop)
+          @held.take
+          @placed.reject(&:stored?).each(&:take_out)
+          return JobsBlock.outside { @fill.abandon } unless @outer
+
+          # Some of its jobs have started, so the block around it cannot make the batch whole by rescuing the error.
+          @fill.has_gap = true if @has_flushed
+        end
       end
     end
-    private_constant :JobsBlock
   end
 end

@@ -2,87 +2,89 @@
 
 module Sidekiq
   module Oxide
-    # A batch under Sidekiq::Testing. It follows `src/batch/lua/progress.lua`, and the specs hold the two together.
-    class MemoryBatch
-      UNRUN = 0
-      RETRYING = 1
-      DEAD = 2
-      SUCCEEDED = 3
-      STATES = { retrying: RETRYING, dead: DEAD, succeeded: SUCCEEDED }.freeze
+    class Batch
+      # A batch under Sidekiq::Testing. It follows `src/batch/lua/progress.lua`, and the specs hold the two together.
+      class MemoryBatch
+        UNRUN = 0
+        RETRYING = 1
+        DEAD = 2
+        SUCCEEDED = 3
+        STATES = { retrying: RETRYING, dead: DEAD, succeeded: SUCCEEDED }.freeze
 
-      # Each of the last three has the state of every member that has not succeeded.
-      attr_reader :bid, :parent, :fields, :invalid, :jobs, :steps, :callbacks
+        # Each of the last three has the state of every member that has not succeeded.
+        attr_reader :bid, :parent, :fields, :invalid, :jobs, :steps, :callbacks
 
-      # The payloads of the callbacks that fall due are added to `due`.
-      def initialize(bid, fields, parent, due)
-        @bid = bid
-        @fields = fields.merge("created_at" => Time.now.to_f)
-        @parent = parent
-        @due = due
-        @jobs, @steps, @callbacks = Array.new(3) { {} }
-        @on = Hash.new { |events, event| events[event] = [] }
-        @invalid = []
+        # The payloads of the callbacks that fall due are added to `due`.
+        def initialize(bid, fields, parent, due)
+          @bid = bid
+          @fields = fields.merge("created_at" => Time.now.to_f)
+          @parent = parent
+          @due = due
+          @jobs, @steps, @callbacks = Array.new(3) { {} }
+          @on = Hash.new { |events, event| events[event] = [] }
+          @invalid = []
+        end
+
+        def count(field, number) = fields[field] = fields[field].to_i + number
+
+        def add_callback(event, callback)
+          return false if @on[event].size >= CallbackList::MOST_FOR_AN_EVENT
+
+          queue(callback) if fields["#{event}_at"]
+          @on[event] << callback
+        end
+
+        def note_progress(kind, jid, state_name)
+          members = kind == :job ? jobs : callbacks
+          return unless members.key?(jid)
+
+          state = STATES[state_name]
+          state == SUCCEEDED ? members.delete(jid) : members[jid] = [members[jid], state].max
+          (kind == :job ? self : parent)&.note_death if state == DEAD
+          advance
+        end
+
+        def note_death
+          fire("death") unless fields["success_at"]
+          parent&.note_death
+        end
+
+        def note_unfilled
+          @unfilled = true
+          fire("death")
+        end
+
+        def set_step(step, state)
+          state == SUCCEEDED ? steps.delete(step) : (steps[step] = state if steps.key?(step))
+          advance
+        end
+
+        def advance
+          state = [lowest(jobs), lowest(steps)].min
+          fire("complete") if state >= RETRYING && !@unfilled
+          fire("success") if state == SUCCEEDED && !@unfilled && lowest(callbacks) >= DEAD
+          fire("finish") if state >= DEAD && lowest(callbacks) >= DEAD
+          parent&.set_step(bid, [state, lowest(callbacks)].min)
+        end
+
+        private
+
+        def lowest(members) = members.value?(UNRUN) ? UNRUN : members.values.min || SUCCEEDED
+
+        def fire(event)
+          return if fields["#{event}_at"]
+
+          fields["#{event}_at"] = Time.now.to_f
+          @on[event].each { |callback| queue(callback) }
+        end
+
+        def queue(callback)
+          jid, _queue, payload = callback
+          callbacks[jid] = UNRUN
+          @due << payload
+        end
       end
-
-      def count(field, number) = fields[field] = fields[field].to_i + number
-
-      def add_callback(event, callback)
-        return false if @on[event].size >= CallbackList::MOST_FOR_AN_EVENT
-
-        queue(callback) if fields["#{event}_at"]
-        @on[event] << callback
-      end
-
-      def note_progress(kind, jid, state_name)
-        members = kind == :job ? jobs : callbacks
-        return unless members.key?(jid)
-
-        state = STATES[state_name]
-        state == SUCCEEDED ? members.delete(jid) : members[jid] = [members[jid], state].max
-        (kind == :job ? self : parent)&.note_death if state == DEAD
-        advance
-      end
-
-      def note_death
-        fire("death") unless fields["success_at"]
-        parent&.note_death
-      end
-
-      def note_unfilled
-        @unfilled = true
-        fire("death")
-      end
-
-      def set_step(step, state)
-        state == SUCCEEDED ? steps.delete(step) : (steps[step] = state if steps.key?(step))
-        advance
-      end
-
-      def advance
-        state = [lowest(jobs), lowest(steps)].min
-        fire("complete") if state >= RETRYING && !@unfilled
-        fire("success") if state == SUCCEEDED && !@unfilled && lowest(callbacks) >= DEAD
-        fire("finish") if state >= DEAD && lowest(callbacks) >= DEAD
-        parent&.set_step(bid, [state, lowest(callbacks)].min)
-      end
-
-      private
-
-      def lowest(members) = members.value?(UNRUN) ? UNRUN : members.values.min || SUCCEEDED
-
-      def fire(event)
-        return if fields["#{event}_at"]
-
-        fields["#{event}_at"] = Time.now.to_f
-        @on[event].each { |callback| queue(callback) }
-      end
-
-      def queue(callback)
-        jid, _queue, payload = callback
-        callbacks[jid] = UNRUN
-        @due << payload
-      end
+      private_constant :MemoryBatch
     end
-    private_constant :MemoryBatch
   end
 end

@@ -2,7 +2,7 @@
 
 module Sidekiq
   module Oxide
-    class JobsBlock
+    class Batch
       # What other threads have pushed inside one `jobs` block.
       #
       # A thread inherits the block where it starts, and a shared pool starts its threads wherever it needs one. Such a
@@ -30,11 +30,12 @@ module Sidekiq
 
         # At the block's end. Returns what its own threads have added. The rest goes to the block around it, or out.
         def sort_out(around)
-          alive = PushScope.still_alive(@additions.map(&:thread).uniq)
+          alive = Core::PushScope.still_alive(@additions.map(&:thread).uniq)
           foreign, own = take.partition { |addition| alive.include?(addition.thread) }
           if foreign.any? && !around&.innermost_open
-            Report.warn("batch #{@bid} does not wait for #{Readable.count(foreign.sum(&:size), "job")} from a " \
-                        "thread that outlived its jobs block, as a pool's does. Those go out as ordinary jobs")
+            Core::Report.warn("batch #{@bid} does not wait for #{Core::Readable.count(foreign.sum(&:size),
+                                                                                      "job")} from a " \
+                              "thread that outlived its jobs block, as a pool's does. Those go out as ordinary jobs")
           end
           foreign.each { |addition| pass_on(addition, around) }
           own
@@ -46,9 +47,11 @@ module Sidekiq
         def pass_on(addition, around)
           around ? around.accept(addition) : addition.leave
         rescue StandardError => e
-          Report.error(Error.new("cannot send #{addition} from a thread that outlived batch #{@bid}: #{e.message}"))
+          message = "cannot send #{addition} from a thread that outlived batch #{@bid}: #{e.message}"
+          Core::Report.error(Error.new(message))
         end
       end
+      private_constant :OtherThreads
     end
   end
 end

@@ -2,110 +2,113 @@
 
 module Sidekiq
   module Oxide
-    # Takes the parts of an outermost `jobs` block to Redis. `src/batch/lua/fill.lua` is the other side.
-    class RedisFill
-      SCRIPT = RedisScript.new(Native::BATCH_FILL_SCRIPT)
-      RENEWALS_PER_LEASE = 4
+    class Batch
+      # Takes the parts of an outermost `jobs` block to Redis. `src/batch/lua/fill.lua` is the other side.
+      class RedisFill
+        SCRIPT = Core::RedisScript.new(Native::BATCH_FILL_SCRIPT)
+        RENEWALS_PER_LEASE = 4
 
-      # The jids that were dropped as duplicates, where the block returns a list.
-      attr_reader :dropped, :lock
-      attr_writer :has_gap
+        # The jids that were dropped as duplicates, where the block returns a list.
+        attr_reader :dropped, :lock
+        attr_writer :has_gap
 
-      def initialize(root)
-        @lock = ::Monitor.new
-        @pool = Sidekiq.redis_pool
-        @lease = Setup.configuration.lease
-        @request = { id: SecureRandom.hex(12), root: root.bid, reopens: root.stored?, lease: (@lease * 1000).ceil,
-                     caller: BatchMembership.current&.first }.compact
-        @parts_sent = 0
-        @unstarted = []
-        @dropped = []
-      end
-
-      # The block is Sidekiq's own write of jobs.
-      def part_for(bid, jobs, pool, trackers)
-        PushScope.refuse_other_redis(JobsBlock::METHOD, pool, @pool)
-        writes = PushRecording.record(pool) { yield jobs }
-        FillPart.new.add(bid, jobs, trackers, writes, writes.sum { _1.last.to_s.bytesize })
-      end
-
-      # Starts these jobs now, and keeps the batches open for more.
-      def stream(parts)
-        had_gap = @has_gap
-        # If this raises and the block goes on, the parts are gone.
-        @has_gap = true
-        parts.each { |part| apply_staged(send_part(part, starts: true)) }
-        @has_gap = had_gap
-        keep_alive unless @stop_renewing
-      end
-
-      def finish(parts)
-        raise Error, "Batch #{@request[:root]} lacks jobs: an error was rescued after a flush" if @has_gap
-
-        @stop_renewing ? stream(parts) : parts[...-1].each { |part| send_part(part) }
-        reply = @stop_renewing ? request(seals: true) : send_part(parts.last, starts: true, seals: true)
-        @stop_renewing&.close
-        apply_sealed(reply)
-      end
-
-      def abandon
-        @stop_renewing&.close
-        request(abandons: true) if @parts_sent.positive?
-      rescue Error, *REDIS_ERRORS
-        # A worker finds the fill silent a lease from now. The error that ended the block is the one to raise.
-      end
-
-      private
-
-      def send_part(part, **)
-        members = part.jobs.map { |bid, jobs| [bid, jobs.map { _1["at"].to_f }.max, jobs.map { _1["jid"].to_s }] }
-        arguments = [JSON.generate(part.definitions.map(&:opening)), JSON.generate(members),
-                     *PushRecording.arguments(part.writes.slice!(0..))]
-        @parts_sent += 1
-        @unstarted << part
-        request(arguments, **)
-      end
-
-      def apply_staged(reply)
-        holders = {}
-        loop do
-          has_more, duplicates = reply
-          holders.update(duplicates.to_h)
-          break if has_more.zero?
-
-          reply = request
+        def initialize(root)
+          @lock = ::Monitor.new
+          @pool = Sidekiq.redis_pool
+          @lease = Core::Setup.configuration.lease
+          @request = { id: SecureRandom.hex(12), root: root.bid, reopens: root.stored?, lease: (@lease * 1000).ceil,
+                       caller: Membership.current&.first }.compact
+          @parts_sent = 0
+          @unstarted = []
+          @dropped = []
         end
-      ensure
-        @dropped.concat(holders.keys) unless @stop_renewing
-        @unstarted.slice!(0..).each { |part| part.note_written(holders) }
-      end
 
-      # The batch has started, so an error would only have the app make it a second time.
-      def apply_sealed(reply)
-        apply_staged(reply)
-      rescue *REDIS_ERRORS => e
-        Report.warn("batch #{@request[:root]} is in Redis, and a worker will queue the rest of its jobs: #{e.message}")
-      end
+        # The block is Sidekiq's own write of jobs.
+        def part_for(bid, jobs, pool, trackers)
+          Core::PushScope.refuse_other_redis(JobsBlock::METHOD, pool, @pool)
+          writes = Core::PushRecording.record(pool) { yield jobs }
+          FillPart.new.add(bid, jobs, trackers, writes, writes.sum { _1.last.to_s.bytesize })
+        end
 
-      def keep_alive
-        @stop_renewing = Thread::Queue.new
-        Thread.new do
-          Thread.current.name = "sidekiq.oxide-fill"
-          renew until @stop_renewing.pop(timeout: @lease.fdiv(RENEWALS_PER_LEASE)) || @stop_renewing.closed?
+        # Starts these jobs now, and keeps the batches open for more.
+        def stream(parts)
+          had_gap = @has_gap
+          # If this raises and the block goes on, the parts are gone.
+          @has_gap = true
+          parts.each { |part| apply_staged(send_part(part, starts: true)) }
+          @has_gap = had_gap
+          keep_alive unless @stop_renewing
+        end
+
+        def finish(parts)
+          raise Error, "Batch #{@request[:root]} lacks jobs: an error was rescued after a flush" if @has_gap
+
+          @stop_renewing ? stream(parts) : parts[...-1].each { |part| send_part(part) }
+          reply = @stop_renewing ? request(seals: true) : send_part(parts.last, starts: true, seals: true)
+          @stop_renewing&.close
+          apply_sealed(reply)
+        end
+
+        def abandon
+          @stop_renewing&.close
+          request(abandons: true) if @parts_sent.positive?
+        rescue Error, *REDIS_ERRORS
+          # A worker finds the fill silent a lease from now. The error that ended the block is the one to raise.
+        end
+
+        private
+
+        def send_part(part, **)
+          members = part.jobs.map { |bid, jobs| [bid, jobs.map { _1["at"].to_f }.max, jobs.map { _1["jid"].to_s }] }
+          arguments = [JSON.generate(part.definitions.map(&:opening)), JSON.generate(members),
+                       *Core::PushRecording.arguments(part.writes.slice!(0..))]
+          @parts_sent += 1
+          @unstarted << part
+          request(arguments, **)
+        end
+
+        def apply_staged(reply)
+          holders = {}
+          loop do
+            has_more, duplicates = reply
+            holders.update(duplicates.to_h)
+            break if has_more.zero?
+
+            reply = request
+          end
+        ensure
+          @dropped.concat(holders.keys) unless @stop_renewing
+          @unstarted.slice!(0..).each { |part| part.note_written(holders) }
+        end
+
+        # The batch has started, so an error would only have the app make it a second time.
+        def apply_sealed(reply)
+          apply_staged(reply)
+        rescue *REDIS_ERRORS => e
+          Core::Report.warn("batch #{@request[:root]} is in Redis, and a worker will queue the rest of " \
+                            "its jobs: #{e.message}")
+        end
+
+        def keep_alive
+          @stop_renewing = Thread::Queue.new
+          Thread.new do
+            Thread.current.name = "sidekiq.oxide-fill"
+            renew until @stop_renewing.pop(timeout: @lease.fdiv(RENEWALS_PER_LEASE)) || @stop_renewing.closed?
+          end
+        end
+
+        def renew
+          request(only_renews: true, parts: 0)
+        rescue Error, *REDIS_ERRORS
+          # The block's next flush meets the same error, unless it has passed.
+        end
+
+        def request(arguments = [], **flags)
+          header = JSON.generate(@request.merge(parts: @parts_sent, **flags))
+          Sidekiq::Client.via(@pool) { RedisStore.run(SCRIPT, @request[:root], header, *arguments) }
         end
       end
-
-      def renew
-        request(only_renews: true, parts: 0)
-      rescue Error, *REDIS_ERRORS
-        # The block's next flush meets the same error, unless it has passed.
-      end
-
-      def request(arguments = [], **flags)
-        header = JSON.generate(@request.merge(parts: @parts_sent, **flags))
-        Sidekiq::Client.via(@pool) { RedisBatchStore.run(SCRIPT, @request[:root], header, *arguments) }
-      end
+      private_constant :RedisFill
     end
-    private_constant :RedisFill
   end
 end

@@ -4,87 +4,90 @@ require_relative "redis_fill"
 
 module Sidekiq
   module Oxide
-    # Reads and changes batches on Sidekiq's own connection, so that it follows `Sidekiq::Client.via`.
-    module RedisBatchStore
-      INDEXES = { open: "oxide:v1:batches:open", dead: "oxide:v1:batches:dead" }.freeze
-      FIELDS = %w[created_at expires_at complete_at success_at death_at finish_at parent depth description tags linger
-                  callback_queue total children invalidated deleted].freeze
-      # A failed job's score, once it has ended for good.
-      DEAD = 2
-      PAGE = 500
-      # Each of these jobs may be of another batch.
-      PROGRESS_PAGE = 100
-      EDIT = RedisScript.new(Native::BATCH_EDIT_SCRIPT)
+    class Batch
+      # Reads and changes batches on Sidekiq's own connection, so that it follows `Sidekiq::Client.via`.
+      module RedisStore
+        INDEXES = { open: "oxide:v1:batches:open", dead: "oxide:v1:batches:dead" }.freeze
+        FIELDS = %w[created_at expires_at complete_at success_at death_at finish_at parent depth description tags linger
+                    callback_queue total children invalidated deleted].freeze
+        # A failed job's score, once it has ended for good.
+        DEAD = 2
+        PAGE = 500
+        # Each of these jobs may be of another batch.
+        PROGRESS_PAGE = 100
+        EDIT = Core::RedisScript.new(Native::BATCH_EDIT_SCRIPT)
 
-      class << self
-        def new_fill(root) = RedisFill.new(root)
+        class << self
+          def new_fill(root) = RedisFill.new(root)
 
-        def read(bid)
-          values, unrun, failed = Sidekiq.redis do |redis|
-            redis.multi do |all|
-              all.call("HMGET", key(bid), *FIELDS)
-              all.call("SCARD", key(bid, ":unrun"))
-              all.call("ZCARD", key(bid, ":failed"))
+          def read(bid)
+            values, unrun, failed = Sidekiq.redis do |redis|
+              redis.multi do |all|
+                all.call("HMGET", key(bid), *FIELDS)
+                all.call("SCARD", key(bid, ":unrun"))
+                all.call("ZCARD", key(bid, ":failed"))
+              end
+            end
+            FIELDS.zip(values).to_h.compact.merge("pending" => unrun + failed, "failures" => failed) if values.first
+          end
+
+          def failed_jids(bid, only_dead:)
+            call("ZRANGEBYSCORE", key(bid, ":failed"), only_dead ? DEAD : "-inf", "+inf")
+          end
+
+          def pending?(bid, jid)
+            call("SISMEMBER", key(bid, ":unrun"), jid) == 1 || !call("ZSCORE", key(bid, ":failed"), jid).nil?
+          end
+
+          def invalid?(bid, jid) = call("SISMEMBER", key(bid, ":invalid"), jid) == 1
+
+          def update(bid, fields) = edit("set", bid, *fields.flatten)
+
+          def add_callback(bid, entry) = edit("on", bid, JSON.generate(entry)) == 1
+
+          def invalidate(bid, jids) = jids.each_slice(PAGE) { edit("invalidate", bid, *_1) }
+
+          def delete(bid) = edit("delete", bid)
+
+          def deleted?(bid) = call("HEXISTS", key(bid), "deleted") == 1
+
+          def note_progress(progress)
+            progress.each_slice(PROGRESS_PAGE) { |page| run(EDIT, nil, "progress", *page.flatten) }
+          end
+
+          def count(index) = call("ZCARD", INDEXES[index])
+
+          # Newest first. It goes by score, so that batches which finish meanwhile make it skip no other.
+          def each_bid(index, &)
+            before = "+inf"
+            while (page = call("ZREVRANGEBYSCORE", INDEXES[index], before, "-inf", "WITHSCORES", "LIMIT", 0, PAGE)).any?
+              oldest = page.last.last
+              (page.map(&:first) | call("ZRANGEBYSCORE", INDEXES[index], oldest, oldest)).each(&)
+              before = "(#{oldest}"
             end
           end
-          FIELDS.zip(values).to_h.compact.merge("pending" => unrun + failed, "failures" => failed) if values.first
-        end
 
-        def failed_jids(bid, only_dead:) = call("ZRANGEBYSCORE", key(bid, ":failed"), only_dead ? DEAD : "-inf", "+inf")
-
-        def pending?(bid, jid)
-          call("SISMEMBER", key(bid, ":unrun"), jid) == 1 || !call("ZSCORE", key(bid, ":failed"), jid).nil?
-        end
-
-        def invalid?(bid, jid) = call("SISMEMBER", key(bid, ":invalid"), jid) == 1
-
-        def update(bid, fields) = edit("set", bid, *fields.flatten)
-
-        def add_callback(bid, entry) = edit("on", bid, JSON.generate(entry)) == 1
-
-        def invalidate(bid, jids) = jids.each_slice(PAGE) { edit("invalidate", bid, *_1) }
-
-        def delete(bid) = edit("delete", bid)
-
-        def deleted?(bid) = call("HEXISTS", key(bid), "deleted") == 1
-
-        def note_progress(progress)
-          progress.each_slice(PROGRESS_PAGE) { |page| run(EDIT, nil, "progress", *page.flatten) }
-        end
-
-        def count(index) = call("ZCARD", INDEXES[index])
-
-        # Newest first. It goes by score, so that batches which finish meanwhile make it skip no other.
-        def each_bid(index, &)
-          before = "+inf"
-          while (page = call("ZREVRANGEBYSCORE", INDEXES[index], before, "-inf", "WITHSCORES", "LIMIT", 0, PAGE)).any?
-            oldest = page.last.last
-            (page.map(&:first) | call("ZRANGEBYSCORE", INDEXES[index], oldest, oldest)).each(&)
-            before = "(#{oldest}"
+          def run(script, bid, *arguments)
+            script.call(arguments)
+          rescue RedisClient::CommandError => e
+            case e.message
+            when /\ANOSUCHBATCH/ then raise Batch::NoSuchBatch.of(bid), cause: nil
+            when /\AIMMUTABLE/ then raise Batch::Immutable.of(bid), cause: nil
+            when /\AFILLLOST/
+              raise Error, "The jobs block of batch #{bid} was lost, or silent for a lease", cause: nil
+            else raise
+            end
           end
+
+          private
+
+          def key(bid, ending = "") = "oxide:v1:batch:#{bid}#{ending}"
+
+          def edit(action, bid, *) = run(EDIT, bid, action, bid, *)
+
+          def call(*command) = Sidekiq.redis { |redis| redis.call(*command) }
         end
-
-        def run(script, bid, *arguments)
-          script.call(arguments)
-        rescue RedisClient::CommandError => e
-          case e.message
-          when /\ANOSUCHBATCH/ then raise Batch::NoSuchBatch.of(bid), cause: nil
-          when /\AIMMUTABLE/ then raise Batch::Immutable.of(bid), cause: nil
-          when /\AFILLLOST/
-            raise Error, "The jobs block of batch #{bid} was lost, or silent for a lease", cause: nil
-          else raise
-          end
-        end
-
-        private
-
-        def key(bid, ending = "") = "oxide:v1:batch:#{bid}#{ending}"
-
-        def edit(action, bid, *) = run(EDIT, bid, action, bid, *)
-
-        def call(*command) = Sidekiq.redis { |redis| redis.call(*command) }
       end
     end
-    private_constant :RedisBatchStore
   end
 end

@@ -20,7 +20,7 @@ module Sidekiq
         # Reads the batch again.
         #
         # @return [self]
-        def refresh = tap { @fields = BatchStore.read(bid) }
+        def refresh = tap { @fields = Store.read(bid) }
 
         # @return [String, nil]
         def parent_bid = @fields["parent"]
@@ -44,10 +44,10 @@ module Sidekiq
         def child_count = @fields["children"].to_i
 
         # @return [Array<String>] read now
-        def failed_jids = BatchStore.current.failed_jids(bid, only_dead: false)
+        def failed_jids = Store.current.failed_jids(bid, only_dead: false)
 
         # @return [Array<String>] read now
-        def dead_jids = BatchStore.current.failed_jids(bid, only_dead: true)
+        def dead_jids = Store.current.failed_jids(bid, only_dead: true)
 
         # Whether every job has run once. Apps poll this, so until it is true it reads the batch again.
         def complete? = !(complete_at || refresh.complete_at).nil?
@@ -86,8 +86,8 @@ module Sidekiq
         # @param timeout [Numeric, nil] seconds
         # @return [Boolean] whether it is complete
         def join(timeout = nil)
-          deadline = Clock.monotonic + (Setup.testing? ? 0 : timeout || Float::INFINITY)
-          sleep POLL_SECONDS until complete? || finished? || Clock.monotonic >= deadline
+          deadline = Core::Clock.monotonic + (Core::Setup.testing? ? 0 : timeout || Float::INFINITY)
+          sleep POLL_SECONDS until complete? || finished? || Core::Clock.monotonic >= deadline
           !complete_at.nil?
         end
 
@@ -102,7 +102,7 @@ module Sidekiq
         # unless it has succeeded.
         #
         # @return [void]
-        def delete = BatchStore.current.delete(bid)
+        def delete = Store.current.delete(bid)
 
         # @return [String]
         def inspect = "#<#{self.class} bid=#{bid} total=#{total} pending=#{pending} failures=#{failures}>"

@@ -5,32 +5,33 @@ require_relative "redis_store"
 
 module Sidekiq
   module Oxide
-    # Chooses where batches are kept. Both stores answer the same calls.
-    module BatchStore
-      BID = /\A[\w-]{1,64}\z/
+    class Batch
+      # Chooses where batches are kept. Both stores answer the same calls.
+      module Store
+        BID = /\A[\w-]{1,64}\z/
 
-      class << self
-        def current = Setup.testing? ? MemoryBatchStore : RedisBatchStore
+        class << self
+          def current = Core::Setup.testing? ? MemoryStore : RedisStore
 
-        # The batch's fields as text, and its counts.
-        def read(bid)
-          fields = current.read(bid.to_s) if bid.to_s.b.match?(BID)
-          fields && !fields["deleted"] ? fields : raise(Batch::NoSuchBatch.of(bid))
-        end
-
-        def valid?(bid, jid)
-          return false if current.invalid?(bid, jid)
-
-          while bid
-            fields = current.read(bid)
-            return false if fields.nil? || fields["invalidated"]
-
-            bid = fields["parent"]
+          # The batch's fields as text, and its counts.
+          def read(bid)
+            fields = current.read(bid.to_s) if bid.to_s.b.match?(BID)
+            fields && !fields["deleted"] ? fields : raise(Batch::NoSuchBatch.of(bid))
           end
-          true
+
+          def valid?(bid, jid)
+            return false if current.invalid?(bid, jid)
+
+            while bid
+              fields = current.read(bid)
+              return false if fields.nil? || fields["invalidated"]
+
+              bid = fields["parent"]
+            end
+            true
+          end
         end
       end
     end
-    private_constant :BatchStore
   end
 end

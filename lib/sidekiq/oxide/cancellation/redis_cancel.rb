@@ -4,42 +4,44 @@ require_relative "../plugins/removed_jobs"
 
 module Sidekiq
   module Oxide
-    # Cancels a job in Redis. `src/admission/cancellation.rs` says why none escapes.
-    module RedisCancel
-      # A worker soon starts, drops or returns a job that it has fetched. This is how long each search waits for that.
-      PAUSES = [0, 0.05, 0.2].freeze
-      RECORD = RedisScript.new(Native::CANCEL_RECORD_SCRIPT)
+    module Cancellation
+      # Cancels a job in Redis. `src/admission/cancellation.rs` says why none escapes.
+      module RedisCancel
+        # A worker soon starts, drops or returns a job that it has fetched. This is how long each search waits for that.
+        PAUSES = [0, 0.05, 0.2].freeze
+        RECORD = Core::RedisScript.new(Native::CANCEL_RECORD_SCRIPT)
 
-      class << self
-        def call(id)
-          record(id)
-          was_fetched = false
-          PAUSES.each do |pause|
-            sleep pause
-            state = end_job(id)
-            return state || (:fetched if was_fetched) unless state == :fetched
+        class << self
+          def call(id)
+            record(id)
+            was_fetched = false
+            PAUSES.each do |pause|
+              sleep pause
+              state = end_job(id)
+              return state || (:fetched if was_fetched) unless state == :fetched
 
-            was_fetched = true
+              was_fetched = true
+            end
+            :fetched
           end
-          :fetched
-        end
 
-        private
+          private
 
-        def record(id)
-          RECORD.call([id, Native::CANCELLATION_LIFE, Native::MOST_CANCELLATIONS], keys: [Native::NEVER_SET])
-        end
+          def record(id)
+            RECORD.call([id, Native::CANCELLATION_LIFE, Native::MOST_CANCELLATIONS], keys: [Native::NEVER_SET])
+          end
 
-        def end_job(id)
-          state, jid, payload = JobSearch.new(id).call
-          # A job that a plugin's fetcher took runs without being in a working set.
-          return :running if (state.nil? || state == :fetched) && RunningJobs.cancel(jid || id)
+          def end_job(id)
+            state, jid, payload = JobSearch.new(id).call
+            # A job that a plugin's fetcher took runs without being in a working set.
+            return :running if (state.nil? || state == :fetched) && Running::Jobs.cancel(jid || id)
 
-          RemovedJobs.settle_payloads([payload]) if payload
-          state
+            Plugins::RemovedJobs.settle_payloads([payload]) if payload
+            state
+          end
         end
       end
+      private_constant :RedisCancel
     end
-    private_constant :RedisCancel
   end
 end

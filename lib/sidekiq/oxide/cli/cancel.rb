@@ -33,11 +33,11 @@ module Sidekiq
         def cancel(jid) = Oxide.cancel(jid).tap { |state| puts "#{jid} #{ANSWERS.fetch(state)}" if state }
 
         def warn_of_other_workers
-          workers = WorkerFetches.new.without_own_fetch
+          workers = Pausing::WorkerFetches.new.without_own_fetch
           return if workers.empty?
 
           warn "sidekiq-oxide: warning: workers without this gem's fetch may still run a cancelled job: " \
-               "#{WorkerFetches.list(workers)}"
+               "#{Pausing::WorkerFetches.list(workers)}"
         end
       end
     end

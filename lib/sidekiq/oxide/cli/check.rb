@@ -17,13 +17,13 @@ module Sidekiq
         def self.needs_server_settings? = true
 
         def run
-          settings = Setup.configuration
+          settings = Core::Setup.configuration
           settings.override(cron_file: options[:"cron-file"])
           return puts "enabled is false, so no other setting is read" unless settings.enabled
 
           Sidekiq.default_configuration[:environment] = options[:environment] if options[:environment]
           settings.check { nil }
-          Instance.current.redis_settings.to_h
+          Core::Instance.current.redis_settings.to_h
           schedule = Cron::Schedule.to_check(sees_classes: options.key?(:require))
           puts next_runs(schedule), ""
           conclude(variable_warnings + schedule.warnings)

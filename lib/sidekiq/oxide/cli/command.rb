@@ -49,7 +49,7 @@ module Sidekiq
           [title, *lines].join("\n  ")
         end
 
-        def printable(text) = Readable.printable(text)
+        def printable(text) = Core::Readable.printable(text)
       end
     end
   end

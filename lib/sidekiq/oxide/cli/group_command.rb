@@ -30,7 +30,7 @@ module Sidekiq
 
         def verb = self.class.verb
 
-        def jobs(count) = Readable.count(count, "job")
+        def jobs(count) = Core::Readable.count(count, "job")
 
         def filter
           filter = { job_class: options[:class], error: options[:error], set: options[:set] }.compact
@@ -41,7 +41,7 @@ module Sidekiq
         end
 
         def describe(selection)
-          counts = selection.counts.map { |set, count| "#{Readable.number(count)} in the #{set} set" }
+          counts = selection.counts.map { |set, count| "#{Core::Readable.number(count)} in the #{set} set" }
           "Found #{jobs(selection.size)}: #{counts.join(", ")}"
         end
 

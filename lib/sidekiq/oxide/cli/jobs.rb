@@ -9,7 +9,7 @@ module Sidekiq
         option "--json", "print JSON"
 
         def run
-          listing = RunningJobs.list(backtrace: options.key?(:backtrace))
+          listing = Running::Jobs.list(backtrace: options.key?(:backtrace))
           return puts json(listing) if options[:json]
 
           puts text(listing.jobs)

@@ -2,7 +2,7 @@
 
 require "socket"
 
-require_relative "../server/server"
+require_relative "../boot/server"
 
 module Sidekiq
   module Oxide
@@ -23,10 +23,10 @@ module Sidekiq
           super
           @config = Sidekiq.default_configuration
           @moves_due_jobs = options[:"move-due-jobs"]
-          @settings = Setup.configuration
+          @settings = Core::Setup.configuration
           metrics_port = options[:port] || (PORT unless @settings.metrics_port)
           @settings.override(metrics_port:, metrics_bind: options[:bind], cron_file: options[:"cron-file"])
-          Setup.apply_configuration
+          Core::Setup.apply_configuration
           raise ConfigurationError, "the monitor cannot run while enabled is false" unless @settings.enabled
         end
 
@@ -45,9 +45,9 @@ module Sidekiq
 
         def start
           cron = Cron::Poller.of_monitor(@config)
-          scheduler = Scheduler.new(@config) if @moves_due_jobs
+          scheduler = Core::Scheduler.new(@config) if @moves_due_jobs
           identity = "#{Socket.gethostname}:#{::Process.pid}:#{SecureRandom.hex(6)}:monitor"
-          Server.new(@config, identity:, fetchers: [], scheduler:, cron:)
+          Boot::Server.new(@config, identity:, fetchers: [], scheduler:, cron:)
         end
       end
     end

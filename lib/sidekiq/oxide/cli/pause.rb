@@ -12,16 +12,16 @@ module Sidekiq
           raise Error, "pause needs at least one queue, or --class" if queues.empty? && !job_class
           raise Error, "pause takes queues or --class, and not both" if queues.any? && job_class
 
-          return pause_class(PausedClasses.name_of(job_class)) if job_class
+          return pause_class(Pausing::PausedClasses.name_of(job_class)) if job_class
 
-          queues.each { |queue| pause_queue(PausedQueues.name_of(queue)) }
+          queues.each { |queue| pause_queue(Pausing::PausedQueues.name_of(queue)) }
         end
 
         private
 
-        def pause_queue(name) = report(name, PausedQueues.add(name), PauseWarnings.for_queue(name))
+        def pause_queue(name) = report(name, Pausing::PausedQueues.add(name), Pausing::PauseWarnings.for_queue(name))
 
-        def pause_class(name) = report(name, PausedClasses.add(name), PauseWarnings.for_class(name))
+        def pause_class(name) = report(name, Pausing::PausedClasses.add(name), Pausing::PauseWarnings.for_class(name))
 
         def report(name, is_new, warnings)
           puts "#{printable(name)} #{is_new ? "is paused" : "was paused already"}"

@@ -23,14 +23,14 @@ module Sidekiq
 
         def update(count)
           @count = count
-          now = Clock.monotonic
+          now = Core::Clock.monotonic
           return if now < @next_draw
 
           @next_draw = now + SECONDS_BETWEEN_DRAWS
           draw("#{self} (#{count * 100 / @total}%)")
         end
 
-        def to_s = "#{Readable.number(@count)} of #{Readable.count(@total, "job")}"
+        def to_s = "#{Core::Readable.number(@count)} of #{Core::Readable.count(@total, "job")}"
 
         private
 

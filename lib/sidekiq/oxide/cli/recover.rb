@@ -7,10 +7,10 @@ module Sidekiq
         usage "recover", "Return every dead process's jobs, and remove its keys"
 
         def run
-          recovered = JSON.parse(Instance.current.with_pool(&:recover))
+          recovered = JSON.parse(Core::Instance.current.with_pool(&:recover))
           recovered.each { |owner, jobs| puts recovery(owner, jobs) }
           puts "No process has a lapsed lease" if recovered.empty?
-          alive = Instance.current.status["processes"].count { |process| process["alive"] }
+          alive = Core::Instance.current.status["processes"].count { |process| process["alive"] }
           return if alive.zero?
 
           puts "Left alone: #{alive} with a current lease. One that has just died lapses within its lease"
@@ -19,11 +19,12 @@ module Sidekiq
         private
 
         def recovery(owner, jobs)
-          title = "Recovered #{Readable.count(jobs.size, "job")} from #{printable(owner)}"
+          title = "Recovered #{Core::Readable.count(jobs.size, "job")} from #{printable(owner)}"
           return title if jobs.empty?
 
           table(title, %w[JID CLASS QUEUE AGE], jobs) do |job|
-            [*job.values_at("jid", "class", "queue"), job["age"] && Readable.duration(job["age"])].map { _1 || "-" }
+            age = Core::Readable.duration(job["age"]) if job["age"]
+            [*job.values_at("jid", "class", "queue"), age].map { _1 || "-" }
           end
         end
       end

@@ -7,10 +7,10 @@ module Sidekiq
         usage "release", "Return the jobs that wait for a limit, a turn or a paused class to their queues"
 
         def run
-          queues = (WaitingJobs.queues | HeldJobs.queues).sort
+          queues = (Limits::WaitingJobs.queues | Pausing::HeldJobs.queues).sort
           puts "No job is waiting" if queues.empty?
           open = queues - Oxide.paused
-          diverted = diverting.positive? ? open & WaitingJobs.queues : []
+          diverted = diverting.positive? ? open & Limits::WaitingJobs.queues : []
           held = open & queues_held_again
           unfinished = (queues - diverted - held).reject { |queue| release(queue) }
           refuse(diverted) if diverted.any?
@@ -22,15 +22,15 @@ module Sidekiq
 
         # False if more jobs could follow.
         def release(queue)
-          count, has_holder = WaitingJobs.release(queue)
-          puts "Returned #{Readable.count(count, "job")} to #{printable(queue)}"
+          count, has_holder = Limits::WaitingJobs.release(queue)
+          puts "Returned #{Core::Readable.count(count, "job")} to #{printable(queue)}"
           !has_holder
         end
 
         def queues_held_again
-          paused = PausedClasses.names
-          queues = HeldJobs.lists.filter_map { |job_class, queue| queue if paused.include?(job_class) }
-          workers = WorkerFetches.new
+          paused = Pausing::PausedClasses.names
+          queues = Pausing::HeldJobs.lists.filter_map { |job_class, queue| queue if paused.include?(job_class) }
+          workers = Pausing::WorkerFetches.new
           queues.select { |queue| workers.holding_classes_of(queue).any? }
         end
 
@@ -51,7 +51,7 @@ module Sidekiq
 
         def list(queues) = printable(queues.join(", "))
 
-        def diverting = @diverting ||= Instance.current.status["processes"].count { _1["alive"] && _1["diverts"] }
+        def diverting = @diverting ||= Core::Instance.current.status["processes"].count { _1["alive"] && _1["diverts"] }
       end
     end
   end

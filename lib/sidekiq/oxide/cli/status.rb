@@ -13,7 +13,7 @@ module Sidekiq
         option "--json", "print JSON"
 
         def run
-          @status = Instance.current.status.except("backlog")
+          @status = Core::Instance.current.status.except("backlog")
           return puts JSON.pretty_generate(@status) if options[:json]
 
           @alive, @dead = @status["processes"].partition { |process| process["alive"] }
@@ -105,9 +105,9 @@ module Sidekiq
           "#{names.first(MOST_QUEUES_NAMED).join(", ")}#{" and #{others} more" if others.positive?}"
         end
 
-        def number(count) = count ? Readable.number(count) : "-"
+        def number(count) = count ? Core::Readable.number(count) : "-"
 
-        def duration(seconds) = seconds ? Readable.duration(seconds) : "-"
+        def duration(seconds) = seconds ? Core::Readable.duration(seconds) : "-"
 
         def ago(seconds) = seconds ? "#{duration(seconds)} ago" : "-"
 

@@ -15,7 +15,7 @@ module Sidekiq
 
             entry = Entry.new(fields, name, sees_classes: true).tap(&:check)
             json = JSON.generate(fields)
-            return (@in_tests[entry.name] != json).tap { @in_tests[entry.name] = json } if Setup.testing?
+            return (@in_tests[entry.name] != json).tap { @in_tests[entry.name] = json } if Core::Setup.testing?
 
             stored = Encryption::CronEntry.stored(JSON.parse(json)) { as_stored[entry.name] }
             store(entry, JSON.generate(stored), names_queue: fields.key?("queue"))
@@ -24,9 +24,9 @@ module Sidekiq
           end
 
           def remove(name)
-            return !@in_tests.delete(name).nil? if Setup.testing?
+            return !@in_tests.delete(name).nil? if Core::Setup.testing?
 
-            Instance.current.with_pool { |pool| pool.remove_cron_entry(name) }
+            Core::Instance.current.with_pool { |pool| pool.remove_cron_entry(name) }
           end
 
           def all = as_stored.to_h { |name, fields| [name, Encryption::CronEntry.listed(fields, name)] }
@@ -34,7 +34,7 @@ module Sidekiq
           private
 
           def as_stored
-            listed = Setup.testing? ? @in_tests : Instance.current.with_pool(&:added_cron_entries)
+            listed = Core::Setup.testing? ? @in_tests : Core::Instance.current.with_pool(&:added_cron_entries)
             listed.to_h.transform_values { |json| JSON.parse(json) }
           end
 
@@ -43,7 +43,7 @@ module Sidekiq
             zone, = Line.default_zone((Time.zone_default if Time.respond_to?(:zone_default)))
             definition = JSON.generate(entry: entry.settings, zone:, names_queue:, fields:)
             registration = entry.job.registration&.then { JSON.generate(_1) }
-            Instance.current.with_pool { |pool| pool.add_cron_entry(definition, registration) }
+            Core::Instance.current.with_pool { |pool| pool.add_cron_entry(definition, registration) }
           end
         end
       end

@@ -45,12 +45,14 @@ module Sidekiq
 
         # Middleware reads the payload, and an Active Job's `deserialize` its data. An entry need not say which.
         def add_to(payload)
-          data = ActiveJobSupport.data(payload)
+          data = Core::ActiveJobSupport.data(payload)
           payload.merge(fields, data ? { "args" => [data.merge(fields)] } : {})
         end
 
         # A monitor lacks the class, so it would take the class's own options for context.
-        def counted_in(options) = { "context_fields" => Setup.configuration.context_fields || fields.keys, **options }
+        def counted_in(options)
+          { "context_fields" => Core::Setup.configuration.context_fields || fields.keys, **options }
+        end
 
         # Has this one Active Job carry the fields when it is enqueued.
         def attach(job)

@@ -71,7 +71,7 @@ module Sidekiq
           thread = @poller.instance_variable_get(:@thread)
           return false if @stopped || @poller.instance_variable_get(:@done) || thread.nil? || thread.alive?
 
-          Report.warn("sidekiq-cron's poller died, and is restarted")
+          Core::Report.warn("sidekiq-cron's poller died, and is restarted")
           @poller.instance_variable_set(:@thread, nil)
           @poller.start
           true

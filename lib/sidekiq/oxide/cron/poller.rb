@@ -32,9 +32,9 @@ module Sidekiq
         def summary = "cron (#{@entries.size} #{@entries.one? ? "entry" : "entries"})"
 
         def start(worker)
-          @schedule.warnings.each { |warning| Report.warn(warning) }
+          @schedule.warnings.each { |warning| Core::Report.warn(warning) }
           cron = worker.cron
-          Service.new(:cron) do
+          Core::Service.new(:cron) do
             cron.tick(Time.now.to_f).each { |index, occurrence| run(index, occurrence, cron) }
             cron.sleep(Time.now.to_f)
           end
@@ -52,7 +52,7 @@ module Sidekiq
           return JSON.parse(json) if json
 
           if @unregistered.add?(name)
-            Report.warn("No worker has registered #{name}, so cron pushes it without its class's options")
+            Core::Report.warn("No worker has registered #{name}, so cron pushes it without its class's options")
           end
           nil
         end
@@ -74,7 +74,7 @@ module Sidekiq
 
           # An added entry may be removed while it fails.
           @failing.delete(@failing.first) if @failing.size > 2 * Entry::MOST_ENTRIES
-          Report.error(error, context: "Error pushing cron entry #{name.inspect}, which is tried again")
+          Core::Report.error(error, context: "Error pushing cron entry #{name.inspect}, which is tried again")
         end
 
         # The process that added it may have a class that this one lacks.
@@ -89,7 +89,7 @@ module Sidekiq
         def push(job, occurrence, cron)
           registered = registration(job.class_name, cron) if @monitor
           id = nil
-          writes = PushRecording.record(@config.redis_pool) do
+          writes = Core::PushRecording.record(@config.redis_pool) do
             @config[:reloader].call { id = job.push(registered, due: occurrence) }
           end
           writes if id || writes.any?

@@ -19,7 +19,7 @@ module Sidekiq
             return if @places.key?(fields)
 
             late = "The cron entry at #{place} is registered after boot, so it does not run. Use add at run time"
-            Report.warn(late) if Instance.current.server
+            Core::Report.warn(late) if Core::Instance.current.server
             @places[fields] = place
             poll!
           end

@@ -20,7 +20,7 @@ module Sidekiq
 
           # The app's code is loaded for its Redis settings, so an entry there that needs a worker is no fault.
           def of_monitor
-            path = Setup.configuration.cron_file
+            path = Core::Setup.configuration.cron_file
             file = ScheduleFile.new(path, sees_classes: false) if path
             own, others = Registry.entries(sees_classes: false).partition { |entry| entry.job.queue }
             new(file, own, others.map { "Cron entry #{_1.name.inspect} has no queue, so only workers run it" })
@@ -35,7 +35,7 @@ module Sidekiq
 
           private
 
-          def unshared_path = Setup.configuration.cron_file&.tap { |path| ForeignPoller.refuse_shared_file(path) }
+          def unshared_path = Core::Setup.configuration.cron_file&.tap { |path| ForeignPoller.refuse_shared_file(path) }
         end
 
         attr_reader :entries, :zone

@@ -18,9 +18,9 @@ module Sidekiq
 
         class << self
           # Other gems also name a wrapped class, and may give it a hash of their own.
-          def of(job) = ActiveJobSupport.data(job)&.then { |data| data if data["arguments"].is_a?(Array) }
+          def of(job) = Core::ActiveJobSupport.data(job)&.then { |data| data if data["arguments"].is_a?(Array) }
 
-          def ciphertext(data) = (data[KEY] if EncryptedArguments.ciphertext?(data[KEY]))
+          def ciphertext(data) = (data[KEY] if Arguments.ciphertext?(data[KEY]))
 
           def progress?(data) = data.key?("#{KEY}_continuation") || data.key?("#{KEY}_cursor_position")
 
@@ -46,7 +46,7 @@ module Sidekiq
 
           # Sidekiq's pages name a mail by its mailer and action, and raise if its arguments have another shape.
           def placeholders(job_class, arguments)
-            hidden = [EncryptedArguments::PLACEHOLDER]
+            hidden = [Arguments::PLACEHOLDER]
             job_class.to_s == "ActionMailer::MailDeliveryJob" ? [*arguments.first(3), { "args" => hidden }] : hidden
           end
         end

@@ -25,7 +25,7 @@ module Sidekiq
           def to_push(fields, name, sees_classes:)
             return fields unless fields.key?(KEY)
 
-            by_name = !sees_classes || JobOptions.class_named(fields["class"]).nil?
+            by_name = !sees_classes || Core::JobOptions.class_named(fields["class"]).nil?
             opened(fields, name).merge(by_name ? { "encrypt" => true } : {})
           end
 
@@ -46,7 +46,7 @@ module Sidekiq
           # Yields the fields to add to the job. Cron may put the date after the entry's own secret.
           def push(job_class, options, arguments)
             secret = options.fetch("encrypt") { Encryption.wanted_by_class?(job_class) }
-            fields = { EncryptedArguments::POSITION => (arguments.last_position if secret) }.compact
+            fields = { Arguments::POSITION => (arguments.last_position if secret) }.compact
             secret ? SealedError.sealing { yield fields } : yield(fields)
           end
 

@@ -18,7 +18,7 @@ module Sidekiq
           def install_in_client = (Sidekiq::JobUtil.prepend(JobUtil) unless Sidekiq::JobUtil < JobUtil)
 
           def install_in_gems
-            EncryptedActiveJob.install
+            ActiveJobPatch.install
             ActiveSupport::ErrorReporter.prepend(ErrorReporter) if defined?(ActiveSupport::ErrorReporter)
             SidekiqUniqueJobs::LockArgs.prepend(LockArgs) if defined?(SidekiqUniqueJobs::LockArgs)
           end
@@ -44,7 +44,7 @@ module Sidekiq
             rescue Exception => e # rubocop:disable Lint/RescueException -- It is raised on, for whoever joins the thread.
               if Thread.current.report_on_exception && !e.is_a?(SystemExit)
                 Thread.current.report_on_exception = false
-                Report.warn("a thread that the job started has ended with #{SealedError.of(e).full_message}")
+                Core::Report.warn("a thread that the job started has ended with #{SealedError.of(e).full_message}")
               end
               raise
             end.ruby2_keywords
@@ -58,7 +58,7 @@ module Sidekiq
           def initialize(value)
             # Sidekiq judges a value by its class, and would pass a hash's key that is a number.
             @class = value.class.to_s
-            @inspect = "#{EncryptedArguments::PLACEHOLDER} (#{SealedError.of(ArgumentError.new(value.inspect))})"
+            @inspect = "#{Arguments::PLACEHOLDER} (#{SealedError.of(ArgumentError.new(value.inspect))})"
           end
         end
 
@@ -84,7 +84,9 @@ module Sidekiq
             SealedError.sealing { raise }
           else
             job["encrypt"] = true if PushStep.wanted_by_name?(item)
-            return job unless job["encrypt"] && is_a?(Sidekiq::Client) && !Encryption.displaced? && !Setup.testing?
+            unless job["encrypt"] && is_a?(Sidekiq::Client) && !Encryption.displaced? && !Core::Setup.testing?
+              return job
+            end
 
             PushStep.prepare(job, item)
             Hooks.install_for_jobs if Encryption.active?
@@ -110,7 +112,7 @@ module Sidekiq
           def display_args
             return super unless item["encrypt"] && args.is_a?(Array) && !args.empty? && !Encryption.displaced?
 
-            shown = item.except("encrypt").merge("args" => EncryptedArguments.shown(item))
+            shown = item.except("encrypt").merge("args" => Arguments.shown(item))
             Sidekiq::JobRecord.new(shown).display_args
           end
         end
@@ -120,9 +122,9 @@ module Sidekiq
           def report(error, **options)
             job = ActiveSupport::ExecutionContext.to_h[:job] if defined?(ActiveSupport::ExecutionContext)
             return super unless Encryption.active? && error.is_a?(Exception)
-            return super unless [error, error.cause].any?(SealedError) || EncryptedActiveJob.secret?(job.class)
+            return super unless [error, error.cause].any?(SealedError) || ActiveJobPatch.secret?(job.class)
 
-            shown = job.is_a?(EncryptedActiveJob) ? { job: EncryptedActiveJob.stand_in(job) } : {}
+            shown = job.is_a?(ActiveJobPatch) ? { job: ActiveJobPatch.stand_in(job) } : {}
             sealed = SealedError.of(error)
             super(sealed, **options, context: shown.merge(options[:context].to_h))
             SealedError.copy_flags(sealed, error)
@@ -134,7 +136,7 @@ module Sidekiq
         # another lock's name from the ciphertext.
         module LockArgs
           def lock_args
-            return super unless Encryption.wanted_by?(item) && !Setup.testing?
+            return super unless Encryption.wanted_by?(item) && !Core::Setup.testing?
             return item["lock_args"] if item["lock_args"] && Encryption.ciphertext(item)
 
             Encryption.keyed_digest(item, JSON.generate(super))&.then { [_1] } || super

@@ -6,18 +6,18 @@ module Sidekiq
       # Which argument is the secret is known before the client middleware, but it is encrypted last of all, so that
       # a unique lock is named by the plain text.
       module PushStep
-        POSITION = EncryptedArguments::POSITION
+        POSITION = Arguments::POSITION
 
         class << self
           # Sidekiq gives a job that is pushed by its class's name none of that class's options.
           def wanted_by_name?(item)
             name = item["wrapped"] || item["class"]
-            name.is_a?(String) && !item.key?("encrypt") && Push.new_job?(item) && Encryption.wanted_by_name?(name)
+            name.is_a?(String) && !item.key?("encrypt") && Core::Push.new_job?(item) && Encryption.wanted_by_name?(name)
           end
 
           # For an item that Sidekiq has refused, which may have any shape.
           def in_clear?(item)
-            return false unless item.is_a?(Hash) && !EncryptedArguments.ciphertext(item)
+            return false unless item.is_a?(Hash) && !Arguments.ciphertext(item)
 
             item["encrypt"] || Encryption.wanted_by_class?(item["wrapped"] || item["class"]) || wanted_by_name?(item)
           end
@@ -26,9 +26,9 @@ module Sidekiq
           def prepare(job, item)
             return Encryption.require_keys(job["wrapped"] || job["class"]) unless stored?(item)
 
-            if EncryptedArguments.ciphertext(job)
-              note_position(job, EncryptedArguments.ciphertext_position(job) || 0)
-            elsif !Encryption.active? || PushRecording.due?(item)
+            if Arguments.ciphertext(job)
+              note_position(job, Arguments.ciphertext_position(job) || 0)
+            elsif !Encryption.active? || Core::PushRecording.due?(item)
               # Middleware may have added to it at its first push, so its last argument need not be its own.
               job[POSITION] = false
             end
@@ -36,7 +36,7 @@ module Sidekiq
 
           # The block is the client middleware, which may add arguments.
           def follow_secret(job)
-            position = EncryptedArguments.position(job)
+            position = Arguments.position(job)
             arguments = job["args"].dup
             yield.tap do |pushed|
               next unless pushed.is_a?(Hash) && pushed["args"].is_a?(Array)
@@ -49,9 +49,9 @@ module Sidekiq
 
           # The jobs as they are to be stored. One that is encrypted is a copy.
           def call(jobs)
-            return jobs if Setup.testing? || jobs.none? { |job| job["encrypt"] }
+            return jobs if Core::Setup.testing? || jobs.none? { |job| job["encrypt"] }
 
-            jobs.map { |job| Encryption.wanted_by?(job) && EncryptedArguments.position(job) ? encrypted(job) : job }
+            jobs.map { |job| Encryption.wanted_by?(job) && Arguments.position(job) ? encrypted(job) : job }
           end
 
           private
@@ -59,7 +59,8 @@ module Sidekiq
           # Sidekiq takes a job out of Redis before it pushes it again, and `retry_on` pushes one in its own place.
           # Refusing such a job would lose it, and hide nothing.
           def stored?(item)
-            !Push.new_job?(item) || (item["jid"] && item["created_at"]) || ActiveJobData.of(item)&.[]("provider_job_id")
+            !Core::Push.new_job?(item) || (item["jid"] && item["created_at"]) ||
+              ActiveJobData.of(item)&.[]("provider_job_id")
           end
 
           def note_position(job, position)
@@ -80,12 +81,12 @@ module Sidekiq
           end
 
           def encrypted(job)
-            return job.except(POSITION) if ciphertext?(job) || !(Encryption.active? || Push.new_job?(job))
+            return job.except(POSITION) if ciphertext?(job) || !(Encryption.active? || Core::Push.new_job?(job))
 
             # Middleware may have added the option.
             Encryption.require_keys(job["wrapped"] || job["class"])
-            arguments = EncryptedArguments.encrypted(job)
-            secret = EncryptedArguments.secret(job)
+            arguments = Arguments.encrypted(job)
+            secret = Arguments.secret(job)
             job.except(POSITION).to_h do |key, value|
               next [key, arguments] if key == "args"
 
@@ -95,11 +96,11 @@ module Sidekiq
 
           # A new job's secret may also be a user's text that only begins like a ciphertext.
           def ciphertext?(job)
-            return EncryptedArguments.ciphertext(job) if ActiveJobData.of(job)
+            return Arguments.ciphertext(job) if ActiveJobData.of(job)
 
-            secret = EncryptedArguments.secret(job)
-            EncryptedArguments.ciphertext?(secret) &&
-              (Native::Keyring.well_formed?(secret) || !Push.new_job?(job) || !Encryption.active?)
+            secret = Arguments.secret(job)
+            Arguments.ciphertext?(secret) &&
+              (Native::Keyring.well_formed?(secret) || !Core::Push.new_job?(job) || !Encryption.active?)
           end
 
           # A plugin may keep the arguments in a field of its own. A number or a text that equals the secret may well

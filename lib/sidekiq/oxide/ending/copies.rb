@@ -17,7 +17,7 @@ module Sidekiq
           def among(jobs, pool, execution)
             return unless (job = jobs.first) && tied?(job)
 
-            jobs unless Setup.testing? || PushRecording.active?(pool) || execution&.succeeded_by?(job)
+            jobs unless Core::Setup.testing? || Core::PushRecording.active?(pool) || execution&.succeeded_by?(job)
           end
 
           # The block writes the copies, and its value is returned.
@@ -28,17 +28,19 @@ module Sidekiq
             yield.tap { tell_redis(copies, pool) }
           end
 
-          def ties_of(job) = JSON.generate(job.slice("jid", BatchMembership::CALLBACK, *Push::PASSED_ON))
+          def ties_of(job) = JSON.generate(job.slice("jid", Batch::Membership::CALLBACK, *Core::Push::PASSED_ON))
 
           private
 
-          def tied?(job) = job.key?(BatchMembership::KEY) || job.key?(UniqueLock::KEY) || job.key?(Tracking::KEY)
+          def tied?(job)
+            job.key?(Batch::Membership::KEY) || job.key?(Unique::Lock::KEY) || job.key?(JobWaiter::Tracking::KEY)
+          end
 
           def tell_redis(jobs, pool)
             Sidekiq::Client.via(pool) { jobs.each_slice(PAGE) { |page| Ending.copied(page.map { ties_of(_1) }) } }
           rescue RedisClient::Error => e
             # The push has been made or kept, and must not seem to have failed.
-            Report.warn("Redis was not told of a job's copy, so deleting the original ends the job (#{e.class})")
+            Core::Report.warn("Redis was not told of a job's copy, so deleting the original ends the job (#{e.class})")
           end
         end
       end

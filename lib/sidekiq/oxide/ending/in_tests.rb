@@ -7,10 +7,10 @@ module Sidekiq
       module InTests
         def self.remove(job)
           Sidekiq::Queues.delete_for(*job.values_at("jid", "queue", "class"))
-          Tracking.notices(job, :cancelled).each { |_kind, key, entry| JobWaiter.notify(key, entry) }
-          return unless job.key?(BatchMembership::KEY)
+          JobWaiter::Tracking.notices(job, :cancelled).each { |_kind, key, entry| JobWaiter.notify(key, entry) }
+          return unless job.key?(Batch::Membership::KEY)
 
-          MemoryBatchStore.note_progress(BatchMembership.progress(job, :cancelled, false).map { _1.drop(1) })
+          Batch::MemoryStore.note_progress(Batch::Membership.progress(job, :cancelled, false).map { _1.drop(1) })
         end
       end
     end

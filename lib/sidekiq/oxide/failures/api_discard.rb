@@ -8,8 +8,8 @@ module Sidekiq
         OURS = File.expand_path("..", __dir__)
 
         def self.wanted?
-          patches = [RetrySet, DeadSet].flat_map { Compat.patches(_1, :delete_by_value) }
-          (patches + Compat.patches(SortedEntry, :delete)).any? { !_1.source_location&.first&.start_with?("#{OURS}/") }
+          patches = [RetrySet, DeadSet].flat_map { Core::Compat.patches(_1, :delete_by_value) }
+          (patches + Core::Compat.patches(SortedEntry, :delete)).any? { !_1.source_location&.first&.start_with?("#{OURS}/") }
         end
 
         # How many went, how many stayed, and why the first of those did.

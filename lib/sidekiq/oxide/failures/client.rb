@@ -2,7 +2,7 @@
 
 require "securerandom"
 
-require_relative "../server/scheduler"
+require_relative "../core/scheduler"
 
 module Sidekiq
   module Oxide
@@ -14,9 +14,9 @@ module Sidekiq
         attr_reader :settings, :problem
 
         def initialize(config)
-          Patches.install_in_client
+          Core::Patches.install_in_client
           @retry = OperatorRetry.new
-          settings = Scheduler.new(config).settings
+          settings = Core::Scheduler.new(config).settings
           @settings = JSON.generate(@retry.changes_every_job? ? settings.merge(through_ruby: true) : settings)
           @client = Sidekiq::Client.new(config:)
         end
@@ -36,7 +36,7 @@ module Sidekiq
 
         def record_push(job)
           job["jid"] ||= SecureRandom.hex(12)
-          PushRecording.record(@client.redis_pool, job["jid"]) { @client.push(job) }
+          Core::PushRecording.record(@client.redis_pool, job["jid"]) { @client.push(job) }
         end
 
         # Sidekiq's and JSON's messages quote the job, whose arguments may be secret.

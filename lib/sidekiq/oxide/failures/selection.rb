@@ -32,9 +32,9 @@ module Sidekiq
         def retry(&progress)
           client = Client.new(Sidekiq.default_configuration)
           result = in_steps(progress) do
-            claimed = Instance.current.with_pool { @native.retry_next(_1, client.settings) }
+            claimed = Core::Instance.current.with_pool { @native.retry_next(_1, client.settings) }
             pushed = claimed.map { client.writes_for(_1) }
-            Instance.current.with_pool { @native.commit(_1, pushed) } if claimed.any?
+            Core::Instance.current.with_pool { @native.commit(_1, pushed) } if claimed.any?
           end
           result.with(problem: result.problem || client.problem)
         end
@@ -42,7 +42,7 @@ module Sidekiq
         def discard(&progress)
           return discard_through_api(&progress) if ApiDiscard.wanted?
 
-          in_steps(progress) { RemovedJobs.settle_payloads(Instance.current.with_pool { @native.discard_next(_1) }) }
+          in_steps(progress) { Plugins::RemovedJobs.settle_payloads(Core::Instance.current.with_pool { @native.discard_next(_1) }) }
         end
 
         private
@@ -51,7 +51,7 @@ module Sidekiq
           api = ApiDiscard.new
           until tally["finished"]
             yield api.done + api.kept if block_given?
-            RemovedJobs.settle_payloads(api.call(Instance.current.with_pool { @native.read_next(_1) }))
+            Plugins::RemovedJobs.settle_payloads(api.call(Core::Instance.current.with_pool { @native.read_next(_1) }))
           end
           gone = size - api.done - api.kept
           Result.new(done: api.done, dropped: 0, gone:, held: 0, kept: api.kept, problem: api.problem)

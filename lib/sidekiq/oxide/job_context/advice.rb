@@ -20,7 +20,7 @@ module Sidekiq
         def note(job, work, context)
           return if context.empty? || job["context_fields"]
 
-          names = Setup.configuration.context_fields
+          names = Core::Setup.configuration.context_fields
           names ? check_names(job, names, context) : compare(job, work, context.fields)
         end
 
@@ -59,7 +59,7 @@ module Sidekiq
 
         def mention(job, names)
           news = @lock.synchronize { names.select { |name| @mentioned.size < MOST_FIELDS && @mentioned.add?(name) } }
-          Report.warn(yield(job["wrapped"] || job["class"], news.join(" and "))) if news.any?
+          Core::Report.warn(yield(job["wrapped"] || job["class"], news.join(" and "))) if news.any?
         end
       end
     end

@@ -12,7 +12,7 @@ module Sidekiq
           # Nil if neither the job nor the app has named any.
           def of(job)
             given = job["context_fields"]
-            return Setup.configuration.context_fields if given.nil?
+            return Core::Setup.configuration.context_fields if given.nil?
 
             read(given) or raise ArgumentError, "context_fields of #{job["wrapped"] || job["class"]} is " \
                                                 "#{given.inspect[0, 100]}; it must be #{ACCEPTED}"

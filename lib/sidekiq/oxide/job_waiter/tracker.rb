@@ -57,7 +57,7 @@ module Sidekiq
         # Its block has ended.
         # @api private
         def close
-          alive = PushScope.still_alive(@other_threads.keys)
+          alive = Core::PushScope.still_alive(@other_threads.keys)
           @closed = true
           foreign = @other_threads.values_at(*alive).each { _1.is_foreign = true }
           forget(foreign.flat_map(&:jids))
@@ -75,8 +75,8 @@ module Sidekiq
         def warn_of_missed_jobs
           return if @missed.empty?
 
-          Report.warn("JobWaiter.track cannot follow #{@missed.size} Active Jobs that went to " \
-                      "#{@missed.values.uniq.join(" and ")}. It follows only pushes to Sidekiq")
+          Core::Report.warn("JobWaiter.track cannot follow #{@missed.size} Active Jobs that went to " \
+                            "#{@missed.values.uniq.join(" and ")}. It follows only pushes to Sidekiq")
         end
 
         # @return [String]
@@ -89,8 +89,9 @@ module Sidekiq
 
           @jids -= jids
           jids.each { |jid| @pending.delete(jid) }
-          Report.warn("JobWaiter.track does not follow #{Readable.count(jids.size, "job")} from a thread that " \
-                      "outlived its block, as a pool's does")
+          Core::Report.warn("JobWaiter.track does not follow #{Core::Readable.count(jids.size,
+                                                                                    "job")} from a thread that " \
+                            "outlived its block, as a pool's does")
         end
 
         # Of two copies of a job, the first to finish counts.

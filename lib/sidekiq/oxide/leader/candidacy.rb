@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "hooks"
+require_relative "../leader"
 
 module Sidekiq
   module Oxide
@@ -24,8 +24,8 @@ module Sidekiq
           @lock.synchronize do
             next if @candidate || @stopped
 
-            @candidate = @worker.candidate(@identity, Setup.configuration.lease.to_f)
-            @service = Service.new(:leader) { follow_role }
+            @candidate = @worker.candidate(@identity, Core::Setup.configuration.lease.to_f)
+            @service = Core::Service.new(:leader) { follow_role }
           end
         end
 
@@ -66,7 +66,7 @@ module Sidekiq
         def gain(tenure)
           @tenure = tenure
           @announced = 0
-          Report.info("this process is the leader")
+          Core::Report.info("this process is the leader")
         end
 
         # One hook a round, so that the rest are left out if the role is lost, and one that is added late runs too.
@@ -77,14 +77,14 @@ module Sidekiq
 
         def lose
           @tenure = nil
-          Report.info("this process is no longer the leader")
+          Core::Report.info("this process is no longer the leader")
           Leader.hooks(:leader_lost).each { |hook| call(hook, :leader_lost) }
         end
 
         def call(hook, event)
           hook.call
         rescue StandardError, ScriptError => e
-          Report.error(e, context: "Error in a #{event.inspect} hook")
+          Core::Report.error(e, context: "Error in a #{event.inspect} hook")
         end
       end
     end

@@ -25,14 +25,14 @@ module Sidekiq
           end
 
           # Whether this is the job that a worker has fetched, and not one that it runs with `perform_now`.
-          def fetched?(job) = Execution.current&.then { _1.job && _1.active_job?(job.job_id) }
+          def fetched?(job) = Core::Execution.current&.then { _1.job && _1.active_job?(job.job_id) }
 
           # An OverLimit that ends the job's waiting is hidden too, so that Sidekiq keeps the job.
           # Under Sidekiq::Testing no job is rescheduled, so the test gets the error.
           def hidden?(error)
-            execution = (Execution.current if Rescheduling.refusal?(error)) or return false
+            execution = (Core::Execution.current if Rescheduling.refusal?(error)) or return false
             fetched = execution.fetched_execution
-            return Setup.testing? unless fetched
+            return Core::Setup.testing? unless fetched
 
             error.is_a?(OverLimit) || Rescheduling.new(fetched, error).allowed?
           end
@@ -61,7 +61,7 @@ module Sidekiq
         def rescue_with_handler(error)
           return super unless Rescheduling.refusal?(error)
 
-          handled = oxide_wait(Execution.current, error) if ActiveJobRefusals.fetched?(self)
+          handled = oxide_wait(Core::Execution.current, error) if ActiveJobRefusals.fetched?(self)
           handled || (ActiveJobRefusals.hidden?(error) ? ActiveJobRefusals.pass_on(self, error) : super)
         end
 
@@ -102,7 +102,7 @@ module Sidekiq
             error = cause.is_a?(Hash) ? cause[:exception] : cause
             return super unless ActiveJobRefusals.fetched?(self)
 
-            waits = Rescheduling.new(Execution.current, error, advanced: true).allowed?
+            waits = Rescheduling.new(Core::Execution.current, error, advanced: true).allowed?
             waits || error.is_a?(OverLimit) ? raise(error) : super
           end
         end

@@ -8,99 +8,102 @@ require_relative "wait_list_review"
 
 module Sidekiq
   module Oxide
-    # Runs the key blocks of jobs before they have a thread, so that each can wait in Redis with those of its key.
-    class Classifier
-      # A key block may be slow, and the core's claim on a batch lasts a second.
-      LONGEST_BATCH = 0.05
-      # Every job with a limit waits behind a key block that hangs.
-      LONGEST_KEY_BLOCK = 5
+    module Limits
+      # Runs the key blocks of jobs before they have a thread, so that each can wait in Redis with those of its key.
+      class Classifier
+        # A key block may be slow, and the core's claim on a batch lasts a second.
+        LONGEST_BATCH = 0.05
+        # Every job with a limit waits behind a key block that hangs.
+        LONGEST_KEY_BLOCK = 5
 
-      # Not a StandardError, which the key block might rescue.
-      class Overdue < Exception; end # rubocop:disable Lint/InheritException
+        # Not a StandardError, which the key block might rescue.
+        class Overdue < Exception; end # rubocop:disable Lint/InheritException
 
-      def initialize(config, fetcher)
-        @config = config
-        @fetcher = fetcher
-        @finders = {}
-        @lock = Mutex.new
-        RuleRegistry.listener = method(:publish)
-        publish(RuleRegistry.classes) if RuleRegistry.any?
-      end
-
-      def start(worker)
-        core = worker.classifier
-        review = WaitListReview.new(@config)
-        Service.new(:classifier) do
-          review.call
-          batch = core.next_batch
-          core.commit(wait_lists(batch)) if batch.any?
+        def initialize(config, fetcher)
+          @config = config
+          @fetcher = fetcher
+          @finders = {}
+          @lock = Mutex.new
+          RuleRegistry.listener = method(:publish)
+          publish(RuleRegistry.classes) if RuleRegistry.any?
         end
-      end
 
-      # Nil for a class without rules. The core is told of one that has been loaded since boot, or reloaded.
-      def finder_for(job_class)
-        rules = Rules.of(job_class)
-        return if rules.none?
-
-        known_finder(job_class, rules) || @lock.synchronize { known_finder(job_class, rules) || add(job_class, rules) }
-      end
-
-      private
-
-      def known_finder(job_class, rules) = @finders[job_class.name].then { _1 if _1&.serves?(job_class, rules) }
-
-      def add(job_class, rules)
-        publish([job_class])
-        @finders[job_class.name] = Limits::KeyFinder.new(job_class, rules, @config.server_middleware)
-      end
-
-      def publish(classes)
-        [@config, *@config.capsules.values].each { _1.server_middleware.extend(Limits::Probe::Chain) }
-        Limits::SecretKeys.note(classes)
-        @fetcher.add_rules(JSON.generate(RuleRegistry.settings(classes)))
-      end
-
-      # A key block may load classes or use the database, as a job does.
-      def wait_lists(batch)
-        lists = []
-        deadline = Clock.monotonic + LONGEST_BATCH
-        until lists.size == batch.size || (lists.any? && Clock.monotonic > deadline)
-          @config[:reloader].call do
-            Timeout.timeout(LONGEST_KEY_BLOCK, Overdue) { add_wait_lists(lists, batch, deadline) }
+        def start(worker)
+          core = worker.classifier
+          review = WaitListReview.new(@config)
+          Core::Service.new(:classifier) do
+            review.call
+            batch = core.next_batch
+            core.commit(wait_lists(batch)) if batch.any?
           end
         end
-        lists
-      end
 
-      # Rails caches queries until the reloader's block ends. So a job that has a context has a block to itself.
-      def add_wait_lists(lists, batch, deadline)
-        batch.drop(lists.size).each_with_index do |payload, index|
-          job, finder, alone = read(payload)
-          break if alone && index.positive?
+        # Nil for a class without rules. The core is told of one that has been loaded since boot, or reloaded.
+        def finder_for(job_class)
+          rules = Rules.of(job_class)
+          return if rules.none?
 
-          lists << (job ? wait_list(job, finder) : Rules::UNCLASSIFIED)
-          break if alone || Clock.monotonic > deadline
+          known_finder(job_class, rules) || @lock.synchronize do
+            known_finder(job_class, rules) || add(job_class, rules)
+          end
+        end
+
+        private
+
+        def known_finder(job_class, rules) = @finders[job_class.name].then { _1 if _1&.serves?(job_class, rules) }
+
+        def add(job_class, rules)
+          publish([job_class])
+          @finders[job_class.name] = Limits::KeyFinder.new(job_class, rules, @config.server_middleware)
+        end
+
+        def publish(classes)
+          [@config, *@config.capsules.values].each { _1.server_middleware.extend(Limits::Probe::Chain) }
+          Limits::SecretKeys.note(classes)
+          @fetcher.add_rules(JSON.generate(RuleRegistry.settings(classes)))
+        end
+
+        # A key block may load classes or use the database, as a job does.
+        def wait_lists(batch)
+          lists = []
+          deadline = Core::Clock.monotonic + LONGEST_BATCH
+          until lists.size == batch.size || (lists.any? && Core::Clock.monotonic > deadline)
+            @config[:reloader].call do
+              Timeout.timeout(LONGEST_KEY_BLOCK, Overdue) { add_wait_lists(lists, batch, deadline) }
+            end
+          end
+          lists
+        end
+
+        # Rails caches queries until the reloader's block ends. So a job that has a context has a block to itself.
+        def add_wait_lists(lists, batch, deadline)
+          batch.drop(lists.size).each_with_index do |payload, index|
+            job, finder, alone = read(payload)
+            break if alone && index.positive?
+
+            lists << (job ? wait_list(job, finder) : Rules::UNCLASSIFIED)
+            break if alone || Core::Clock.monotonic > deadline
+          end
+        end
+
+        def read(payload)
+          job = Sidekiq.load_json(payload)
+          finder = finder_for(Object.const_get(job["wrapped"] || job["class"]))
+          [job, finder, finder&.restores_context?(job)]
+        rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
+          nil
+        end
+
+        def wait_list(job, finder)
+          finder ? finder.wait_list(job, disposable: true) : KeyText::NONE
+        rescue Overdue
+          Core::Report.warn("a key block of #{job["wrapped"] || job["class"]} has not returned in " \
+                            "#{LONGEST_KEY_BLOCK} s, so it runs again on the job's own thread. Keep key blocks quick")
+          Rules::UNCLASSIFIED
+        rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
+          Rules::UNCLASSIFIED
         end
       end
-
-      def read(payload)
-        job = Sidekiq.load_json(payload)
-        finder = finder_for(Object.const_get(job["wrapped"] || job["class"]))
-        [job, finder, finder&.restores_context?(job)]
-      rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
-        nil
-      end
-
-      def wait_list(job, finder)
-        finder ? finder.wait_list(job, disposable: true) : KeyText::NONE
-      rescue Overdue
-        Report.warn("a key block of #{job["wrapped"] || job["class"]} has not returned in #{LONGEST_KEY_BLOCK} s, so " \
-                    "it runs again on the job's own thread. Keep key blocks quick")
-        Rules::UNCLASSIFIED
-      rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
-        Rules::UNCLASSIFIED
-      end
     end
-    private_constant :Classifier
   end
 end

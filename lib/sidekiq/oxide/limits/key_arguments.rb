@@ -4,55 +4,56 @@ require_relative "../job_context"
 
 module Sidekiq
   module Oxide
-    # A job's arguments, for its key blocks.
-    #
-    # Where an Active Job's record does not load, its GlobalID stands in. Active Job meets the failure itself, as
-    # `discard_on` expects.
-    class KeyArguments
-      GLOBAL_ID = "_aj_globalid"
-      SERIALIZED = "_aj_serialized"
+    module Limits
+      # A job's arguments, for its key blocks.
+      #
+      # Where an Active Job's record does not load, its GlobalID stands in. Active Job meets the failure itself, as
+      # `discard_on` expects.
+      class KeyArguments
+        GLOBAL_ID = "_aj_globalid"
+        SERIALIZED = "_aj_serialized"
 
-      # A block may change what it is given, so it gets a copy unless the job's hash is disposable.
-      def initialize(job, disposable:)
-        job = job.merge("args" => Encryption.decrypted_args(job)) if job["encrypt"]
-        data = ActiveJobSupport.data(job)
-        values = data ? data["arguments"] : job["args"]
-        values = Marshal.load(Marshal.dump(values)) unless disposable
-        @values = data ? deserialize(values) : values
-      end
+        # A block may change what it is given, so it gets a copy unless the job's hash is disposable.
+        def initialize(job, disposable:)
+          job = job.merge("args" => Encryption.decrypted_args(job)) if job["encrypt"]
+          data = Core::ActiveJobSupport.data(job)
+          values = data ? data["arguments"] : job["args"]
+          values = Marshal.load(Marshal.dump(values)) unless disposable
+          @values = data ? deserialize(values) : values
+        end
 
-      # A job whose record is gone must still reach Active Job, though its block cannot do without the record. This then
-      # yields the record's GlobalID.
-      def key_from(block)
-        block.call(*@values)
-      rescue StandardError
-        @not_found ? yield(@not_found) : raise
-      end
+        # A job whose record is gone must still reach Active Job, though its block cannot do without the record. This
+        # then yields the record's GlobalID.
+        def key_from(block)
+          block.call(*@values)
+        rescue StandardError
+          @not_found ? yield(@not_found) : raise
+        end
 
-      private
+        private
 
-      def deserialize(value)
-        case value
-        when Array then value.map { deserialize(_1) }
-        when Hash then value.key?(GLOBAL_ID) || value.key?(SERIALIZED) ? object_of(value) : hash_of(value)
-        else value
+        def deserialize(value)
+          case value
+          when Array then value.map { deserialize(_1) }
+          when Hash then value.key?(GLOBAL_ID) || value.key?(SERIALIZED) ? object_of(value) : hash_of(value)
+          else value
+          end
+        end
+
+        def object_of(serialized)
+          ::ActiveJob::Arguments.deserialize([serialized]).first
+        rescue ::ActiveJob::DeserializationError => e
+          @not_found ||= serialized[GLOBAL_ID] || serialized.to_s if e.cause.class.name.to_s.end_with?("NotFound")
+          ::GlobalID.parse(serialized[GLOBAL_ID]) || serialized
+        end
+
+        # Active Job rebuilds it without its values, so that one which fails does not take the others with it.
+        def hash_of(serialized)
+          outline = serialized.to_h { |key, value| [key, (value if JobContext::MARKS.include?(key))] }
+          hash = ::ActiveJob::Arguments.deserialize([outline]).first
+          hash.each_key { |key| hash[key] = deserialize(serialized[key.to_s]) }
         end
       end
-
-      def object_of(serialized)
-        ::ActiveJob::Arguments.deserialize([serialized]).first
-      rescue ::ActiveJob::DeserializationError => e
-        @not_found ||= serialized[GLOBAL_ID] || serialized.to_s if e.cause.class.name.to_s.end_with?("NotFound")
-        ::GlobalID.parse(serialized[GLOBAL_ID]) || serialized
-      end
-
-      # Active Job rebuilds it without its values, so that one which fails does not take the others with it.
-      def hash_of(serialized)
-        outline = serialized.to_h { |key, value| [key, (value if JobContext::MARKS.include?(key))] }
-        hash = ::ActiveJob::Arguments.deserialize([outline]).first
-        hash.each_key { |key| hash[key] = deserialize(serialized[key.to_s]) }
-      end
     end
-    private_constant :KeyArguments
   end
 end

@@ -30,7 +30,7 @@ module Sidekiq
 
         def runs?(entry) = @entries.any? { _1.klass == entry.klass }
 
-        def unknown?(entry) = !runs?(entry) && !ServerMiddleware::SIDEKIQS_OWN.include?(entry.klass.name)
+        def unknown?(entry) = !runs?(entry) && !Core::ServerMiddleware::SIDEKIQS_OWN.include?(entry.klass.name)
 
         def learned? = !@entries.equal?(@known)
 
@@ -57,8 +57,8 @@ module Sidekiq
 
         # A context such as the default tenant's shows nothing, so each is probed once. The caller must `end_probe`.
         def begin_probe?(job)
-          sleep 0.005 while @first_probe_ends && Clock.monotonic < @first_probe_ends
-          @first_probe_ends ||= Clock.monotonic + FIRST_PROBE_WAIT
+          sleep 0.005 while @first_probe_ends && Core::Clock.monotonic < @first_probe_ends
+          @first_probe_ends ||= Core::Clock.monotonic + FIRST_PROBE_WAIT
           @probed.size < MOST_PROBED_CONTEXTS && !@probed.include?(JobContext.new(job).fields.hash)
         end
 
@@ -78,12 +78,12 @@ module Sidekiq
         # For a job that starts with this list.
         def warn_of_makeshift_key(job, list)
           if KeyText.lacks_record?(list)
-            Report.warn("a key of a #{@job_class} is a GlobalID, because its record was not found and the key block " \
-                        "cannot do without")
+            Core::Report.warn("a key of a #{@job_class} is a GlobalID, because its record was not found and the key " \
+                              "block cannot do without")
           elsif !@warned_of_nil && job["wrapped"] && rules.lacks_key?(list) && JobContext.new(job).extends_active_job?
             @warned_of_nil = true
-            Report.warn("a key of a #{@job_class} is nil. If an around_perform sets its tenant, the key block cannot " \
-                        "see that: set it in the class's sidekiq_around_key too")
+            Core::Report.warn("a key of a #{@job_class} is nil. If an around_perform sets its tenant, the key block " \
+                              "cannot see that: set it in the class's sidekiq_around_key too")
           end
         end
 

@@ -25,7 +25,7 @@ module Sidekiq
         end
 
         def call(&block)
-          return around_key(&block) if @entries.empty? && @context.empty? && !Setup.testing?
+          return around_key(&block) if @entries.empty? && @context.empty? && !Core::Setup.testing?
 
           # Middleware and `deserialize` may take their fields out.
           @job = Marshal.load(Marshal.dump(@job))
@@ -38,7 +38,7 @@ module Sidekiq
         private
 
         def restored(locals_before, &block)
-          data = ActiveJobSupport.data(@job)
+          data = Core::ActiveJobSupport.data(@job)
           begin
             ::ActiveJob::Base.deserialize(data.dup) if @context.extends_active_job?
           ensure
@@ -96,7 +96,7 @@ module Sidekiq
           yield
         ensure
           # An app's `resets` undo what its setters did, as to a connection. That must not reach a context still in use.
-          instances.dup&.each_value(&:reset) unless @live || Setup.testing?
+          instances.dup&.each_value(&:reset) unless @live || Core::Setup.testing?
           instances&.replace(outer)
         end
       end

@@ -6,67 +6,68 @@ require_relative "rules"
 
 module Sidekiq
   module Oxide
-    # The class methods of every `Sidekiq::Job` and Active Job.
-    module Macros
-      NAMES = %i[sidekiq_limit sidekiq_fair].freeze
+    module Limits
+      # The class methods of every `Sidekiq::Job` and Active Job.
+      module Macros
+        NAMES = %i[sidekiq_limit sidekiq_fair].freeze
 
-      class << self
-        # A method that another gem has given jobs already is left to it.
-        def install
-          NAMES.each { |name| remove_method(name) if Job::Options::ClassMethods.method_defined?(name) }
-          Job::Options::ClassMethods.include(self)
+        class << self
+          # A method that another gem has given jobs already is left to it.
+          def install
+            NAMES.each { |name| remove_method(name) if Job::Options::ClassMethods.method_defined?(name) }
+            Job::Options::ClassMethods.include(self)
+          end
+
+          # The names that mean another gem's method.
+          def displaced
+            job_class = Class.new { include Job }
+            NAMES.reject { |name| job_class.method(name).owner == self }
+          end
+
+          # With the gem off no rule applies, so a wrong one must not keep its class from loading.
+          def refuse(error) = Core::Setup.configuration.enabled ? raise(error) : Core::Report.warn(error.message)
         end
 
-        # The names that mean another gem's method.
-        def displaced
-          job_class = Class.new { include Job }
-          NAMES.reject { |name| job_class.method(name).owner == self }
+        # Limits this class and its subclasses together, across the whole fleet. A class may have several limits.
+        #
+        # @option options [Integer] :concurrency how many may run at once
+        # @option options [Integer] :rate how many may start in any span of `per`
+        # @option options [Numeric] :per seconds
+        # @option options [#call] :key takes the job's arguments; each key then has the limit to itself
+        # @option options [String, Symbol] :name classes that use one name share the limit
+        # @raise [ArgumentError] on a wrong option, unless `enabled` is false
+        def sidekiq_limit(**)
+          raise ArgumentError, "sidekiq_limit of #{self} takes no block; pass a lambda as key" if block_given?
+
+          limit = Limit.new(self, **)
+          RuleRegistry.check(limit)
+          @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_limit(limit)
+          RuleRegistry.add(self)
+        rescue ArgumentError => e
+          Macros.refuse(e)
         end
 
-        # With the gem off no rule applies, so a wrong one must not keep its class from loading.
-        def refuse(error) = Setup.configuration.enabled ? raise(error) : Report.warn(error.message)
-      end
+        # Has the keys of a queue take turns, by the thread time that they use.
+        #
+        # @param key [#call] takes the job's arguments
+        # @raise [ArgumentError] on a wrong option, unless `enabled` is false
+        def sidekiq_fair(key: nil, **unknown)
+          raise ArgumentError, "sidekiq_fair of #{self} takes only key, not #{unknown.keys.first}" if unknown.any?
 
-      # Limits this class and its subclasses together, across the whole fleet. A class may have several limits.
-      #
-      # @option options [Integer] :concurrency how many may run at once
-      # @option options [Integer] :rate how many may start in any span of `per`
-      # @option options [Numeric] :per seconds
-      # @option options [#call] :key takes the job's arguments; each key then has the limit to itself
-      # @option options [String, Symbol] :name classes that use one name share the limit
-      # @raise [ArgumentError] on a wrong option, unless `enabled` is false
-      def sidekiq_limit(**)
-        raise ArgumentError, "sidekiq_limit of #{self} takes no block; pass a lambda as key" if block_given?
+          unless key.respond_to?(:call)
+            raise ArgumentError,
+                  "key in sidekiq_fair of #{self} is #{key.inspect}; it must be a lambda that takes the job's arguments"
+          end
 
-        limit = Limit.new(self, **)
-        RuleRegistry.check(limit)
-        @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_limit(limit)
-        RuleRegistry.add(self)
-      rescue ArgumentError => e
-        Macros.refuse(e)
-      end
-
-      # Has the keys of a queue take turns, by the thread time that they use.
-      #
-      # @param key [#call] takes the job's arguments
-      # @raise [ArgumentError] on a wrong option, unless `enabled` is false
-      def sidekiq_fair(key: nil, **unknown)
-        raise ArgumentError, "sidekiq_fair of #{self} takes only key, not #{unknown.keys.first}" if unknown.any?
-
-        unless key.respond_to?(:call)
-          raise ArgumentError,
-                "key in sidekiq_fair of #{self} is #{key.inspect}; it must be a lambda that takes the job's arguments"
+          @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_fair_key(key)
+          RuleRegistry.add(self)
+        rescue ArgumentError => e
+          Macros.refuse(e)
         end
 
-        @sidekiq_oxide_rules = (@sidekiq_oxide_rules || Rules::NONE).with_fair_key(key)
-        RuleRegistry.add(self)
-      rescue ArgumentError => e
-        Macros.refuse(e)
+        # @api private
+        def sidekiq_oxide_rules = @sidekiq_oxide_rules&.under(Rules.of(superclass)) || Rules.of(superclass)
       end
-
-      # @api private
-      def sidekiq_oxide_rules = @sidekiq_oxide_rules&.under(Rules.of(superclass)) || Rules.of(superclass)
     end
-    private_constant :Macros
   end
 end

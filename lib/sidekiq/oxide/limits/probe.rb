@@ -21,7 +21,7 @@ module Sidekiq
             @objects = objects
           end
 
-          def after_ours = objects.index { _1.is_a?(ServerMiddleware) } + 1
+          def after_ours = objects.index { _1.is_a?(Core::ServerMiddleware) } + 1
 
           def unknown?(finder) = chain.drop(after_ours).any? { finder.unknown?(_1) }
         end
@@ -29,7 +29,7 @@ module Sidekiq
         # For a worker's chain, once it has a class with rules.
         module Chain
           def retrieve
-            super.tap { |objects| objects.grep(ServerMiddleware).first&.links = Links.new(self, objects) }
+            super.tap { |objects| objects.grep(Core::ServerMiddleware).first&.links = Links.new(self, objects) }
           end
         end
 

@@ -2,69 +2,70 @@
 
 module Sidekiq
   module Oxide
-    # The classes in this process that have a limit or a fair key.
-    module RuleRegistry
-      # Rails' reloader leaves old versions of a class behind, which these must not keep alive.
-      CLASSES = ObjectSpace::WeakMap.new
-      # By a limit's id, the classes that have declared it.
-      OWNERS = Hash.new { |owners, id| owners[id] = ObjectSpace::WeakMap.new }
+    module Limits
+      # The classes in this process that have a limit or a fair key.
+      module RuleRegistry
+        # Rails' reloader leaves old versions of a class behind, which these must not keep alive.
+        CLASSES = ObjectSpace::WeakMap.new
+        # By a limit's id, the classes that have declared it.
+        OWNERS = Hash.new { |owners, id| owners[id] = ObjectSpace::WeakMap.new }
 
-      class << self
-        # Is called with the classes that get a rule from now on.
-        attr_writer :listener
+        class << self
+          # Is called with the classes that get a rule from now on.
+          attr_writer :listener
 
-        def any? = @any
+          def any? = @any
 
-        def add(job_class)
-          CLASSES[job_class] = @any = true
-          ServerMiddleware.install_for_testing if defined?(Sidekiq::Testing)
-          @listener&.call(with_descendants(job_class))
-        end
-
-        # Refuses a limit that would share slots with one that means something else. Those with its id agree already.
-        def check(limit)
-          owners = OWNERS[limit.id]
-          sharing = owners.keys.find { |other| other != limit.owner && current?(other) }
-          [limit.owner, *sharing].flat_map { Rules.of(_1).limits }.select { _1.id == limit.id }.each do |other|
-            problem = conflict(limit, other) or next
-            raise ArgumentError, "name in sidekiq_limit of #{limit.owner} is #{limit.name.inspect}, #{problem}"
+          def add(job_class)
+            CLASSES[job_class] = @any = true
+            Core::ServerMiddleware.install_for_testing if defined?(Sidekiq::Testing)
+            @listener&.call(with_descendants(job_class))
           end
-          owners[limit.owner] = true
-        end
 
-        def classes = CLASSES.keys.select { current?(_1) }.flat_map { with_descendants(_1) }.uniq
-
-        # As the core reads them. A class that `Class.new` makes has no name until its body has run.
-        def settings(job_classes = classes)
-          named = job_classes.select(&:name)
-          sizes = named.flat_map { Rules.of(_1).limits }.to_h { |limit| [limit.id, limit.size] }
-          { classes: named.map(&:name), sizes: }
-        end
-
-        private
-
-        def conflict(limit, other)
-          if other.owner != limit.owner
-            "which #{other.owner} limits to #{other.size} and not #{limit.size}" if other.size != limit.size
-          elsif limit.key_origin != other.key_origin
-            "as it is for another key of that class; give each a name of its own"
+          # Refuses a limit that would share slots with one that means something else. Those with its id agree already.
+          def check(limit)
+            owners = OWNERS[limit.id]
+            sharing = owners.keys.find { |other| other != limit.owner && current?(other) }
+            [limit.owner, *sharing].flat_map { Rules.of(_1).limits }.select { _1.id == limit.id }.each do |other|
+              problem = conflict(limit, other) or next
+              raise ArgumentError, "name in sidekiq_limit of #{limit.owner} is #{limit.name.inspect}, #{problem}"
+            end
+            owners[limit.owner] = true
           end
-        end
 
-        def with_descendants(job_class) = [job_class, *job_class.subclasses.flat_map { with_descendants(_1) }]
+          def classes = CLASSES.keys.select { current?(_1) }.flat_map { with_descendants(_1) }.uniq
 
-        # Whether its name still means this class. It loads nothing to find out.
-        def current?(job_class)
-          found = job_class.name.to_s.split("::").reduce(Object) do |scope, part|
-            break unless part.match?(/\A[[:upper:]]/) && scope.const_defined?(part, false)
-            break if scope.autoload?(part, false)
-
-            scope.const_get(part, false)
+          # As the core reads them. A class that `Class.new` makes has no name until its body has run.
+          def settings(job_classes = classes)
+            named = job_classes.select(&:name)
+            sizes = named.flat_map { Rules.of(_1).limits }.to_h { |limit| [limit.id, limit.size] }
+            { classes: named.map(&:name), sizes: }
           end
-          found.equal?(job_class)
+
+          private
+
+          def conflict(limit, other)
+            if other.owner != limit.owner
+              "which #{other.owner} limits to #{other.size} and not #{limit.size}" if other.size != limit.size
+            elsif limit.key_origin != other.key_origin
+              "as it is for another key of that class; give each a name of its own"
+            end
+          end
+
+          def with_descendants(job_class) = [job_class, *job_class.subclasses.flat_map { with_descendants(_1) }]
+
+          # Whether its name still means this class. It loads nothing to find out.
+          def current?(job_class)
+            found = job_class.name.to_s.split("::").reduce(Object) do |scope, part|
+              break unless part.match?(/\A[[:upper:]]/) && scope.const_defined?(part, false)
+              break if scope.autoload?(part, false)
+
+              scope.const_get(part, false)
+            end
+            found.equal?(job_class)
+          end
         end
       end
     end
-    private_constant :RuleRegistry
   end
 end

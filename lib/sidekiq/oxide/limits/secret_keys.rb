@@ -29,9 +29,9 @@ module Sidekiq
           private
 
           def salt
-            return @salt if @salt && Clock.monotonic < @read_again_at
+            return @salt if @salt && Core::Clock.monotonic < @read_again_at
 
-            @read_again_at = Clock.monotonic + READ_EVERY
+            @read_again_at = Core::Clock.monotonic + READ_EVERY
             Sidekiq.redis { |redis| store(redis, @salt = stored(redis) || first_salt) }
             @salt
           rescue *REDIS_ERRORS

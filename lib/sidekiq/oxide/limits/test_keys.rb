@@ -31,7 +31,7 @@ module Sidekiq
           def workers_chain
             chain = Sidekiq.default_configuration.server_middleware.copy_for(Sidekiq.default_configuration)
             missing = KeyScope::KNOWN.keys.drop(1) - chain.map { _1.klass.name }
-            missing.filter_map { JobOptions.class_named(_1) }.each { chain.add(_1) }
+            missing.filter_map { Core::JobOptions.class_named(_1) }.each { chain.add(_1) }
             chain
           end
 
@@ -39,7 +39,7 @@ module Sidekiq
           def needs_callers_context?(job)
             fields = JobContext.new(job).fields.keys.map { _1[/[^.]*/] } & job.keys
             fields.any? { |field| KeyScope::KNOWN.values.none? { _1.match?(field) } } ||
-              Testing.server_middleware.any? { |entry| entry.klass != ServerMiddleware && !KeyScope.known?(entry) }
+              Testing.server_middleware.any? { |entry| entry.klass != Core::ServerMiddleware && !KeyScope.known?(entry) }
           end
         end
       end

@@ -2,79 +2,80 @@
 
 module Sidekiq
   module Oxide
-    # Looks over a worker's wait lists, for rates that a deploy has removed, and limits that it has resized.
-    #
-    # A list keeps the limits in its name, and a fetch cannot tell one that is gone from one whose class is not loaded
-    # yet. So this loads the class of a job that waits, and asks it.
-    class WaitListReview
-      INTERVAL = 10
-      LISTS_SAMPLED = 500
-      # More than any limit can have.
-      NO_LIMIT = 1_000_000_000
-      PREFIX = "oxide:v1:"
-      # A semaphore, and its limit, in the name of a list. `src/limits/lua/wait_lists.lua` has the format.
-      SEMAPHORE = %r{\|(([^/|(]+/\d+/?)[^|]*)}
+    module Limits
+      # Looks over a worker's wait lists, for rates that a deploy has removed, and limits that it has resized.
+      #
+      # A list keeps the limits in its name, and a fetch cannot tell one that is gone from one whose class is not loaded
+      # yet. So this loads the class of a job that waits, and asks it.
+      class WaitListReview
+        INTERVAL = 10
+        LISTS_SAMPLED = 500
+        # More than any limit can have.
+        NO_LIMIT = 1_000_000_000
+        PREFIX = "oxide:v1:"
+        # A semaphore, and its limit, in the name of a list. `src/limits/lua/wait_lists.lua` has the format.
+        SEMAPHORE = %r{\|(([^/|(]+/\d+/?)[^|]*)}
 
-      # Stores a limit's size, and has a fetch look at these semaphores now. A rate's others are due within a minute.
-      RESIZE = RedisScript.new(<<~LUA)
-        local size = redis.call('HGET', KEYS[1], ARGV[1])
-        if not size or size == ARGV[2] then return end
-        redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-        local now = string.format('%d', redis.call('TIME')[1] * 1000)
-        for i = 3, #ARGV do redis.call('ZADD', KEYS[2], 'LT', now, ARGV[i]) end
-      LUA
+        # Stores a limit's size, and has a fetch look at these semaphores now. A rate's others are due within a minute.
+        RESIZE = Core::RedisScript.new(<<~LUA)
+          local size = redis.call('HGET', KEYS[1], ARGV[1])
+          if not size or size == ARGV[2] then return end
+          redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+          local now = string.format('%d', redis.call('TIME')[1] * 1000)
+          for i = 3, #ARGV do redis.call('ZADD', KEYS[2], 'LT', now, ARGV[i]) end
+        LUA
 
-      def initialize(config)
-        @config = config
-        @due = Clock.monotonic
-      end
+        def initialize(config)
+          @config = config
+          @due = Core::Clock.monotonic
+        end
 
-      # Does nothing until the next look is due.
-      def call
-        return if Clock.monotonic < @due
+        # Does nothing until the next look is due.
+        def call
+          return if Core::Clock.monotonic < @due
 
-        @due = Clock.monotonic + INTERVAL
-        own_queues = @config.capsules.values.flat_map(&:queues).map(&:to_s)
-        (redis("SMEMBERS", "#{PREFIX}waiting-queues") & own_queues).each { review(_1) }
-      rescue *REDIS_ERRORS
-        # The core reports an outage, and the next look makes up for this one.
-      end
+          @due = Core::Clock.monotonic + INTERVAL
+          own_queues = @config.capsules.values.flat_map(&:queues).map(&:to_s)
+          (redis("SMEMBERS", "#{PREFIX}waiting-queues") & own_queues).each { review(_1) }
+        rescue *REDIS_ERRORS
+          # The core reports an outage, and the next look makes up for this one.
+        end
 
-      private
+        private
 
-      def redis(*command) = @config.redis { _1.call(*command) }
+        def redis(*command) = @config.redis { _1.call(*command) }
 
-      def review(queue)
-        report_crowding(queue)
-        lists = redis("SRANDMEMBER", "#{PREFIX}wait-lists:#{queue}", LISTS_SAMPLED)
-        found = lists.flat_map { |list| list.scan(SEMAPHORE).map { |semaphore, limit| [limit, semaphore, list] } }
-        found.group_by(&:first).each do |limit, uses|
-          size = size_of(limit, redis("LINDEX", "#{PREFIX}wait-list:#{uses.first.last}@#{queue}", -1)) or next
-          keys = ["#{PREFIX}wait-state:#{queue}", "#{PREFIX}due:#{queue}"]
-          RESIZE.call(["size:#{limit}", size, *uses.map { _1[1] }.uniq], keys:)
+        def review(queue)
+          report_crowding(queue)
+          lists = redis("SRANDMEMBER", "#{PREFIX}wait-lists:#{queue}", LISTS_SAMPLED)
+          found = lists.flat_map { |list| list.scan(SEMAPHORE).map { |semaphore, limit| [limit, semaphore, list] } }
+          found.group_by(&:first).each do |limit, uses|
+            size = size_of(limit, redis("LINDEX", "#{PREFIX}wait-list:#{uses.first.last}@#{queue}", -1)) or next
+            keys = ["#{PREFIX}wait-state:#{queue}", "#{PREFIX}due:#{queue}"]
+            RESIZE.call(["size:#{limit}", size, *uses.map { _1[1] }.uniq], keys:)
+          end
+        end
+
+        # Nil to leave it. A removed concurrency limit holds no job for long, and spares its backlog a rush.
+        def size_of(limit, payload)
+          job = Sidekiq.load_json(payload)
+          job_class = nil
+          @config[:reloader].call { job_class = Core::JobOptions.class_named(job["wrapped"] || job["class"]) }
+          return unless job_class
+
+          Rules.of(job_class).limits.find { _1.id == limit }&.size || (NO_LIMIT unless limit.split("/")[1] == "0")
+        rescue StandardError, ScriptError
+          nil
+        end
+
+        def report_crowding(queue)
+          return if @reported || redis("HEXISTS", "#{PREFIX}classifier:#{queue}", "crowded").zero?
+
+          @reported = true
+          Core::Report.warn("Redis is near its maxmemory, so jobs with new limit keys or fair keys wait in line in " \
+                            "the queue #{queue}, until those before them have run. Give Redis more memory")
         end
       end
-
-      # Nil to leave it. A removed concurrency limit holds no job for long, and spares its backlog a rush.
-      def size_of(limit, payload)
-        job = Sidekiq.load_json(payload)
-        job_class = nil
-        @config[:reloader].call { job_class = JobOptions.class_named(job["wrapped"] || job["class"]) }
-        return unless job_class
-
-        Rules.of(job_class).limits.find { _1.id == limit }&.size || (NO_LIMIT unless limit.split("/")[1] == "0")
-      rescue StandardError, ScriptError
-        nil
-      end
-
-      def report_crowding(queue)
-        return if @reported || redis("HEXISTS", "#{PREFIX}classifier:#{queue}", "crowded").zero?
-
-        @reported = true
-        Report.warn("Redis is near its maxmemory, so jobs with new limit keys or fair keys wait in line in the queue " \
-                    "#{queue}, until those before them have run. Give Redis more memory")
-      end
     end
-    private_constant :WaitListReview
   end
 end

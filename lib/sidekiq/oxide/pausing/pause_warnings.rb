@@ -2,31 +2,33 @@
 
 module Sidekiq
   module Oxide
-    # Why a pause may not do what was meant.
-    module PauseWarnings
-      class << self
-        def for_queue(name)
-          return [] if Setup.testing?
+    module Pausing
+      # Why a pause may not do what was meant.
+      module PauseWarnings
+        class << self
+          def for_queue(name)
+            return [] if Core::Setup.testing?
 
-          workers = WorkerFetches.new
-          ignoring = workers.ignoring_queue(name)
-          if ignoring.any?
-            ["#{name.inspect} is paused, but not for workers without this gem's fetch: #{WorkerFetches.list(ignoring)}"]
-          elsif workers.serve?(name) || Sidekiq.redis { _1.call("SISMEMBER", "queues", name) } == 1
-            []
-          else
-            ["there is no queue #{name.inspect}, and no worker serves one. It is paused in case it comes"]
+            workers = WorkerFetches.new
+            ignoring = workers.ignoring_queue(name)
+            if ignoring.any?
+              ["#{name.inspect} is paused, but not for workers without this gem's fetch: " \
+               "#{WorkerFetches.list(ignoring)}"]
+            elsif workers.serve?(name) || Sidekiq.redis { _1.call("SISMEMBER", "queues", name) } == 1
+              []
+            else
+              ["there is no queue #{name.inspect}, and no worker serves one. It is paused in case it comes"]
+            end
           end
-        end
 
-        def for_class(name)
-          ignoring = WorkerFetches.new.without_own_fetch
-          return [] if ignoring.empty?
+          def for_class(name)
+            ignoring = WorkerFetches.new.without_own_fetch
+            return [] if ignoring.empty?
 
-          ["#{name} is paused, but not for workers without this gem's fetch: #{WorkerFetches.list(ignoring)}"]
+            ["#{name} is paused, but not for workers without this gem's fetch: #{WorkerFetches.list(ignoring)}"]
+          end
         end
       end
     end
-    private_constant :PauseWarnings
   end
 end

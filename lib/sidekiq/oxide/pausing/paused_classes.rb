@@ -2,44 +2,45 @@
 
 module Sidekiq
   module Oxide
-    # The set of paused classes: in Redis, or in memory under Sidekiq::Testing.
-    module PausedClasses
-      KEY = "oxide:v1:paused-classes"
-      NAME = /\A(?=.{1,255}\z)[[:upper:]][[:word:]]*(::[[:upper:]][[:word:]]*)*\z/
-      # Each fetch reads them all, and each is a label of a metric.
-      MOST = 100
+    module Pausing
+      # The set of paused classes: in Redis, or in memory under Sidekiq::Testing.
+      module PausedClasses
+        KEY = "oxide:v1:paused-classes"
+        NAME = /\A(?=.{1,255}\z)[[:upper:]][[:word:]]*(::[[:upper:]][[:word:]]*)*\z/
+        # Each fetch reads them all, and each is a label of a metric.
+        MOST = 100
 
-      @in_memory = Set.new
+        @in_memory = Set.new
 
-      class << self
-        def name_of(job_class)
-          name = job_class.is_a?(Class) ? job_class.name : (job_class.to_s if job_class in String | Symbol)
-          name = name.to_s.dup.force_encoding("UTF-8").scrub.delete_prefix("::")
-          return name if NAME.match?(name)
+        class << self
+          def name_of(job_class)
+            name = job_class.is_a?(Class) ? job_class.name : (job_class.to_s if job_class in String | Symbol)
+            name = name.to_s.dup.force_encoding("UTF-8").scrub.delete_prefix("::")
+            return name if NAME.match?(name)
 
-          raise ArgumentError, "#{job_class.inspect[0, 300]} is not a class's name, such as Billing::ChargeJob"
-        end
+            raise ArgumentError, "#{job_class.inspect[0, 300]} is not a class's name, such as Billing::ChargeJob"
+          end
 
-        def add(name)
-          raise Error, "#{MOST} classes are paused, which is the most; pause a queue" if (names - [name]).size >= MOST
+          def add(name)
+            raise Error, "#{MOST} classes are paused, which is the most; pause a queue" if (names - [name]).size >= MOST
 
-          Setup.testing? ? !@in_memory.add?(name).nil? : Sidekiq.redis { _1.call("SADD", KEY, name) }.positive?
-        end
+            Core::Setup.testing? ? !@in_memory.add?(name).nil? : Sidekiq.redis { _1.call("SADD", KEY, name) }.positive?
+          end
 
-        def remove(name)
-          return !@in_memory.delete?(name).nil? if Setup.testing?
+          def remove(name)
+            return !@in_memory.delete?(name).nil? if Core::Setup.testing?
 
-          Sidekiq.redis { _1.call("SREM", KEY, name) }.positive?.tap { HeldJobs.return_to_queues(name) }
-        end
+            Sidekiq.redis { _1.call("SREM", KEY, name) }.positive?.tap { HeldJobs.return_to_queues(name) }
+          end
 
-        def names = Setup.testing? ? @in_memory.to_a : Sidekiq.redis { _1.call("SMEMBERS", KEY) }
+          def names = Core::Setup.testing? ? @in_memory.to_a : Sidekiq.redis { _1.call("SMEMBERS", KEY) }
 
-        def held_counts
-          counts = Setup.testing? ? {} : HeldJobs.counts
-          names.sort.to_h { |name| [name, counts.fetch(name, 0)] }
+          def held_counts
+            counts = Core::Setup.testing? ? {} : HeldJobs.counts
+            names.sort.to_h { |name| [name, counts.fetch(name, 0)] }
+          end
         end
       end
     end
-    private_constant :PausedClasses
   end
 end

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "../inheritance"
+require_relative "../core/inheritance"
 
 module Sidekiq
   module Oxide
@@ -13,8 +13,8 @@ module Sidekiq
           def post(*, &task)
             return super unless task
 
-            inherited = Inheritance.current
-            super { |*arguments| Inheritance.with(inherited) { task.call(*arguments) } }
+            inherited = Core::Inheritance.current
+            super { |*arguments| Core::Inheritance.with(inherited) { task.call(*arguments) } }
           end
         end
 
@@ -22,7 +22,7 @@ module Sidekiq
         module Timer
           private
 
-          def process_tasks = Inheritance.none { super }
+          def process_tasks = Core::Inheritance.none { super }
         end
 
         def self.install

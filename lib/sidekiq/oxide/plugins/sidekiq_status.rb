@@ -28,7 +28,7 @@ module Sidekiq
         protected
 
         def store_status(jid, status, *)
-          execution = Execution.current
+          execution = Core::Execution.current
           has_raised = %i[failed retrying].include?(status)
           status = :queued if has_raised && $!.is_a?(Limiter::Wait) # rubocop:disable Style/SpecialGlobalVars
           status = :stopped if has_raised ? execution&.cancelled? : execution&.expired?

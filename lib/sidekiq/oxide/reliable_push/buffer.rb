@@ -28,7 +28,7 @@ module Sidekiq
 
         def takes_pushes? = @native&.takes_pushes? && !catches_up?
 
-        def keep(writes) = Offload.call { @native.keep(writes) }
+        def keep(writes) = Core::Offload.call { @native.keep(writes) }
 
         def await_sent(mark, timeout) = @native.await_sent(mark, timeout)
 
@@ -54,14 +54,16 @@ module Sidekiq
           jobs = @native.unsent - @logged
           @logged += jobs
           return if jobs.empty?
-          return Report.warn("#{jobs.size} unsent jobs stay in #{@folder}, for another process to send") if @folder
+          if @folder
+            return Core::Report.warn("#{jobs.size} unsent jobs stay in #{@folder}, for another process to send")
+          end
 
           jobs.each { Sidekiq.logger.error("sidekiq-oxide: #{_1} is lost: #{@destination.address} never confirmed it") }
         end
 
         private
 
-        def catches_up? = @native.nearly_sent? && Offload.call { await_sent(nil, CATCH_UP_WAIT) }
+        def catches_up? = @native.nearly_sent? && Core::Offload.call { await_sent(nil, CATCH_UP_WAIT) }
 
         def name_in(folder) = Dir.glob("*@*", base: folder).find { |name| @destination.named?(name) }
       end

@@ -3,7 +3,7 @@
 require_relative "buffer"
 require_relative "destination"
 require_relative "orphans"
-require_relative "../server/service"
+require_relative "../core/service"
 
 module Sidekiq
   module Oxide
@@ -32,7 +32,7 @@ module Sidekiq
           buffer = @by_pool[pool]
           buffer.nil? ? @by_pool[pool] = buffer_for(Destination.new(pool)) : buffer
         rescue Error => e
-          Report.warn("reliable_push does not cover a Redis pool: #{e.message}")
+          Core::Report.warn("reliable_push does not cover a Redis pool: #{e.message}")
           @by_pool[pool] = false
         end
 
@@ -52,7 +52,7 @@ module Sidekiq
 
             @exit_hook ||= at_exit { finish if @pid == ::Process.pid }
             # A thread inherits its creator's interrupt mask, under which it could not be ended at exit.
-            @watcher = Service.new("push") { Thread.handle_interrupt(Object => :immediate) { look_after } }
+            @watcher = Core::Service.new("push") { Thread.handle_interrupt(Object => :immediate) { look_after } }
           end
         end
 
@@ -82,7 +82,7 @@ module Sidekiq
         def add(destination, name = nil) = Buffer.new(destination, ReliablePush.folder, name).tap { @buffers += [_1] }
 
         def start(buffer)
-          show_in(Instance.current.process)
+          show_in(Core::Instance.current.process)
           watch
           @lock.synchronize { buffer.open(@native) }
         end
@@ -95,7 +95,7 @@ module Sidekiq
         def look_after
           # Or Puma would warn of this thread before it forks.
           Thread.current.thread_variable_set(:fork_safe, true)
-          Report.events(@native, ROUND)
+          Core::Report.events(@native, ROUND)
           opened.select(&:refusal).each(&:renew_login)
           adopt_orphans
         end
@@ -110,14 +110,14 @@ module Sidekiq
         def finish
           @watcher&.tap(&:stop)&.join
           adopt_orphans
-          began = Clock.monotonic
+          began = Core::Clock.monotonic
           opened.each do |buffer|
-            buffer.await_sent(nil, began + (buffer.folder ? EXIT_WAIT_ON_DISK : EXIT_WAIT) - Clock.monotonic)
+            buffer.await_sent(nil, began + (buffer.folder ? EXIT_WAIT_ON_DISK : EXIT_WAIT) - Core::Clock.monotonic)
           end
         ensure
           @finished = true
           # A second signal cuts the wait short, and the jobs are still to be named.
-          Report.events(@native)
+          Core::Report.events(@native)
           opened.each(&:log_unsent)
           @watcher = @exit_hook = nil
         end

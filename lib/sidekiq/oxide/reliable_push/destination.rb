@@ -18,7 +18,7 @@ module Sidekiq
           redis = pool.with { |client| client.config if client.is_a?(RedisClientAdapter::CompatClient) }
           raise ConfigurationError, "its connections are not Sidekiq's" unless redis
 
-          @settings = RedisSettings.new(redis:)
+          @settings = Core::RedisSettings.new(redis:)
           # Unrelated Sentinel groups often give their masters the same name.
           places = redis.sentinel? ? redis.sentinels.map { "#{address} at #{_1.host}:#{_1.port}" } : [address]
           @digests = places.map { Digest::SHA256.hexdigest(_1)[0, 12] }.sort.first(MOST_SENTINELS)

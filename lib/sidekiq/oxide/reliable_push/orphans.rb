@@ -26,7 +26,7 @@ module Sidekiq
           end
         rescue ConfigurationError => e
           @stranded += names
-          Report.warn("reliable_push cannot send the jobs in #{ReliablePush.folder}: #{e.message}")
+          Core::Report.warn("reliable_push cannot send the jobs in #{ReliablePush.folder}: #{e.message}")
         end
 
         # Jobs can be found while the app is loading, before it has given its password or its TLS settings.
@@ -40,7 +40,7 @@ module Sidekiq
         private
 
         def subfolders
-          return [] if ReliablePush.folder.nil? || Setup.testing?
+          return [] if ReliablePush.folder.nil? || Core::Setup.testing?
 
           Dir.glob("*/*.jobs", base: ReliablePush.folder).map { File.dirname(_1) }.uniq
         end
@@ -59,7 +59,7 @@ module Sidekiq
           return if Time.now - File.mtime(path) < STRANDED_AFTER
 
           @stranded << name
-          Report.warn("the unsent jobs in #{path} are over an hour old, and for a Redis that is not in use here")
+          Core::Report.warn("the unsent jobs in #{path} are over an hour old, and for a Redis that is not in use here")
         end
       end
     end

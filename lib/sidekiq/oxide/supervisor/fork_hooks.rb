@@ -2,35 +2,21 @@
 
 module Sidekiq
   module Oxide
-    class << self
-      # Runs the block once in the supervisor, after the app has loaded and before the first worker is forked. Without a
-      # supervisor it never runs. If it raises, `sidekiq` exits.
-      #
-      # @return [void]
-      def before_fork(&) = ForkHooks.add(ForkHooks::BEFORE, &)
+    class Supervisor
+      # The app's blocks, in the order of their registration.
+      module ForkHooks
+        # rubocop:disable Style/MutableConstant -- The app adds to them.
+        BEFORE = []
+        AFTER = []
+        # rubocop:enable Style/MutableConstant
 
-      # Runs the block in each new worker, before Sidekiq's `:startup` hooks. Without a supervisor it never runs. If it
-      # raises, the worker has failed to boot.
-      #
-      # @yieldparam index [Integer] from 0 to `processes` - 1; a replacement gets its predecessor's
-      # @return [void]
-      def after_fork(&) = ForkHooks.add(ForkHooks::AFTER, &)
-    end
+        def self.add(hooks, &block)
+          raise ArgumentError, "a fork hook needs a block" unless block
 
-    # The app's blocks, in the order of their registration.
-    module ForkHooks
-      # rubocop:disable Style/MutableConstant -- The app adds to them.
-      BEFORE = []
-      AFTER = []
-      # rubocop:enable Style/MutableConstant
-
-      def self.add(hooks, &block)
-        raise ArgumentError, "a fork hook needs a block" unless block
-
-        hooks << block
-        nil
+          hooks << block
+          nil
+        end
       end
     end
-    private_constant :ForkHooks
   end
 end

@@ -2,53 +2,56 @@
 
 module Sidekiq
   module Oxide
-    # Decides whether the `sidekiq` command becomes a supervisor, and ties a worker to the one that forked it.
-    module Supervision
-      class << self
-        # At `require`. True if the `sidekiq` command is loading the app, whose settings may yet ask for workers.
-        def prepare
-          return false unless defined?(Sidekiq::CLI) && Compat.defines?(Sidekiq::CLI, :rails_app?)
+    class Supervisor
+      # Decides whether the `sidekiq` command becomes a supervisor, and ties a worker to the one that forked it.
+      module Supervision
+        class << self
+          # At `require`. True if the `sidekiq` command is loading the app, whose settings may yet ask for workers.
+          def prepare
+            return false unless defined?(Sidekiq::CLI) && Core::Compat.defines?(Sidekiq::CLI, :rails_app?)
 
-          cli = Sidekiq::CLI.instance
-          Native::Supervisor.forbid_threads if cli.config && !cli.launcher
-          true
-        end
+            cli = Sidekiq::CLI.instance
+            Native::Supervisor.forbid_threads if cli.config && !cli.launcher
+            true
+          end
 
-        # At `:startup`, which a supervisor never reaches.
-        def allow_threads = Native::Supervisor.allow_threads
+          # At `:startup`, which a supervisor never reaches.
+          def allow_threads = Native::Supervisor.allow_threads
 
-        # Returns only in a process that is to run jobs.
-        def fork_workers(config)
-          return if !wanted? || Native::Supervisor.supervised?
+          # Returns only in a process that is to run jobs.
+          def fork_workers(config)
+            return if !wanted? || Native::Supervisor.supervised?
 
-          require_relative "../server/boot"
-          require_relative "supervisor"
-          Supervisor.new(config, processes).run unless Patches.missing_method
-        end
+            require_relative "../boot"
+            require_relative "../supervisor"
+            Supervisor.new(config, processes).run unless Core::Patches.missing_method
+          end
 
-        # Before a worker takes its first job.
-        def register(config, identity)
-          if Native::Supervisor.supervised?
-            send_registration(identity)
-            # A callable password or a certificate may change.
-            config.on(:beat) { send_registration(identity) }
-          elsif wanted?
-            Report.warn("processes and max_memory are ignored, since they need the sidekiq command, " \
-                        "and an app that loads this gem as it boots")
+          # Before a worker takes its first job.
+          def register(config, identity)
+            if Native::Supervisor.supervised?
+              send_registration(identity)
+              # A callable password or a certificate may change.
+              config.on(:beat) { send_registration(identity) }
+            elsif wanted?
+              Core::Report.warn("processes and max_memory are ignored, since they need the sidekiq command, " \
+                                "and an app that loads this gem as it boots")
+            end
+          end
+
+          private
+
+          def settings = Core::Setup.configuration
+
+          def wanted? = settings.enabled && (processes > 1 || !settings.max_memory.nil?)
+
+          def processes = settings.processes == :auto ? Native::Supervisor.available_cores : settings.processes
+
+          def send_registration(identity)
+            Native::Supervisor.register(identity, Core::Instance.current.redis_settings.dump)
           end
         end
-
-        private
-
-        def settings = Setup.configuration
-
-        def wanted? = settings.enabled && (processes > 1 || !settings.max_memory.nil?)
-
-        def processes = settings.processes == :auto ? Native::Supervisor.available_cores : settings.processes
-
-        def send_registration(identity) = Native::Supervisor.register(identity, Instance.current.redis_settings.dump)
       end
     end
-    private_constant :Supervision
   end
 end

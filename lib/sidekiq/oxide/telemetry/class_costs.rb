@@ -2,15 +2,16 @@
 
 module Sidekiq
   module Oxide
-    # What each class of job costs. It needs no `metrics_port`.
-    module ClassCosts
-      class << self
-        # The whole fleet's figures, from Redis. "span_seconds" says how far back they go, which is 55 to 60 minutes.
-        # "classes" has a hash for each, the one that took the most time first, with "class", "runs", "failures",
-        # "seconds", "cpu_seconds", "allocations" and "memory_growth_bytes".
-        def of_fleet = JSON.parse(Instance.current.with_pool(&:costs))
+    module Telemetry
+      # What each class of job costs. It needs no `metrics_port`.
+      module ClassCosts
+        class << self
+          # The whole fleet's figures, from Redis. "span_seconds" says how far back they go, which is 55 to 60 minutes.
+          # "classes" has a hash for each, the one that took the most time first, with "class", "runs", "failures",
+          # "seconds", "cpu_seconds", "allocations" and "memory_growth_bytes".
+          def of_fleet = JSON.parse(Core::Instance.current.with_pool(&:costs))
+        end
       end
     end
-    private_constant :ClassCosts
   end
 end

@@ -14,7 +14,7 @@ module Sidekiq
         class << self
           # For a unique job that has been written, or has lost its jid as a duplicate.
           def note(job)
-            id = ActiveJobSupport.id(job)
+            id = Core::ActiveJobSupport.id(job)
             return unless id && defined?(::ActiveJob::Base)
 
             ::ActiveJob::Base.prepend(self) unless ::ActiveJob::Base.include?(self)

@@ -16,7 +16,7 @@ module Sidekiq
         class << self
           # A job with no context has the digest of its work alone, as it does in locks that are stored already.
           def of(job)
-            job_class = JobOptions.class_named(job["wrapped"] || job["class"])
+            job_class = Core::JobOptions.class_named(job["wrapped"] || job["class"])
             text = JSON.generate(sorted(work(job_class, job)))
             text += context_text(job_class, job, text)
             (Encryption.keyed_digest(job, text) || ::Digest::SHA256.hexdigest(text))[0, 32]
@@ -27,7 +27,7 @@ module Sidekiq
           def work(job_class, job)
             return own_work(job_class, job) if job_class.respond_to?(:sidekiq_unique_context)
 
-            arguments = ActiveJobSupport.data(job)&.[]("arguments") || job["args"]
+            arguments = Core::ActiveJobSupport.data(job)&.[]("arguments") || job["args"]
             [(job["wrapped"] || job["class"]).to_s, job["queue"], arguments]
           end
 

@@ -22,8 +22,8 @@ module Sidekiq
         class << self
           # `pusher` is the lock of the job that makes the push, if the two are equal.
           def for_push(job, pusher)
-            deadline = UniqueLock.deadline(job)
-            new("after" => pusher && jid_in(pusher), "for" => scope(job), "id" => ActiveJobSupport.id(job),
+            deadline = Lock.deadline(job)
+            new("after" => pusher && jid_in(pusher), "for" => scope(job), "id" => Core::ActiveJobSupport.id(job),
                 "until" => deadline && (deadline * 1000).ceil)
           end
 
@@ -35,7 +35,7 @@ module Sidekiq
 
           # The batch and the waiters that hear how the job ends.
           def scope(job)
-            listeners = [*job[BatchMembership::KEY]&.to_s&.[](/\A[^:]*/), *Array(job[Tracking::KEY]).drop(1)]
+            listeners = [*job[Batch::Membership::KEY]&.to_s&.[](/\A[^:]*/), *Array(job[JobWaiter::Tracking::KEY]).drop(1)]
             ::Digest::SHA1.hexdigest(listeners.join(" "))[0, 16] if listeners.any?
           end
         end

@@ -26,10 +26,10 @@ module Sidekiq
         # A lesser line under a cell's value.
         def detail(*content) = tag(:small, *content, class: "oxide-detail")
 
-        def number(count) = count && Readable.number(count)
+        def number(count) = count && Core::Readable.number(count)
 
         def duration(seconds)
-          seconds ? tag(:bdi, Readable.duration(seconds), class: "oxide-unbroken") : t("OxideUnknown")
+          seconds ? tag(:bdi, Core::Readable.duration(seconds), class: "oxide-unbroken") : t("OxideUnknown")
         end
 
         # Where Sidekiq's script runs, it rewords this in the user's language.
@@ -38,7 +38,7 @@ module Sidekiq
 
           time = Time.at(time).utc
           ago = Time.now - time
-          text = t(ago.negative? ? "OxideIn" : "OxideAgo", time: Readable.duration(ago.abs.ceil))
+          text = t(ago.negative? ? "OxideIn" : "OxideAgo", time: Core::Readable.duration(ago.abs.ceil))
           tag(:time, text, datetime: time.iso8601, title: time.iso8601, dir: "auto")
         end
 

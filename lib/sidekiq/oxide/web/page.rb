@@ -37,7 +37,7 @@ module Sidekiq
 
         def current_tab = request.here[%r{\Aoxide(/\w+)?}]
 
-        def status = @status ||= Instance.current.status
+        def status = @status ||= Core::Instance.current.status
 
         def render(template, ...) = send(:"#{template}_template", ...)
 

@@ -9,17 +9,17 @@ module Sidekiq
 
         module_function
 
-        def value(value) = value.is_a?(Integer) ? Readable.number(value) : shorten(value)
+        def value(value) = value.is_a?(Integer) ? Core::Readable.number(value) : shorten(value)
 
         # Most jobs take far less than a second.
         def fine_duration(seconds)
           milliseconds = (seconds * 1000).round(2)
-          milliseconds < 999 ? "#{format("%.3g", milliseconds)} ms" : Readable.duration(seconds)
+          milliseconds < 999 ? "#{format("%.3g", milliseconds)} ms" : Core::Readable.duration(seconds)
         end
 
         def bytes(count) = count.abs < 1 << 20 ? "#{number_of(count, 1 << 10)} kB" : "#{number_of(count, 1 << 20)} MB"
 
-        def number_of(count, unit) = Readable.number(count.fdiv(unit).round)
+        def number_of(count, unit) = Core::Readable.number(count.fdiv(unit).round)
 
         def percentage(part, whole) = "#{whole.positive? ? (part * 100.0 / whole).round : 0}%"
 

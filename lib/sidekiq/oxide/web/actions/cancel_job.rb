@@ -3,19 +3,21 @@
 module Sidekiq
   module Oxide
     module Web
-      class CancelJob < Action
-        private
+      module Actions
+        class CancelJob < Action
+          private
 
-        def perform
-          jid = required("jid")
-          case Oxide.cancel(jid)
-          when :running then tell("success", "OxideToldToStop", jid:)
-          when :fetched then tell("warning", "OxideCancelUnconfirmed", jid:)
-          when nil then tell("info", "OxideNothingToCancel", jid:)
-          else tell("success", "OxideCancelledElsewhere", jid:)
+          def perform
+            jid = required("jid")
+            case Oxide.cancel(jid)
+            when :running then tell("success", "OxideToldToStop", jid:)
+            when :fetched then tell("warning", "OxideCancelUnconfirmed", jid:)
+            when nil then tell("info", "OxideNothingToCancel", jid:)
+            else tell("success", "OxideCancelledElsewhere", jid:)
+            end
+          rescue ArgumentError
+            tell("warning", "OxideCannotCancel", jid:)
           end
-        rescue ArgumentError
-          tell("warning", "OxideCannotCancel", jid:)
         end
       end
     end

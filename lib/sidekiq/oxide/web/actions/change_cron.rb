@@ -3,32 +3,34 @@
 module Sidekiq
   module Oxide
     module Web
-      class ChangeCron < Action
-        OUTCOMES = {
-          disabled: %w[success OxideNowDisabled], already_disabled: %w[success OxideAlreadyDisabled],
-          enabled: %w[success OxideNowEnabled], already_enabled: %w[success OxideAlreadyEnabled],
-          disabled_by_file: %w[warning OxideStaysDisabled], requested: %w[success OxideRunRequested],
-          already_waiting: %w[info OxideRunAlreadyWaiting], already_run: %w[info OxideRunAlreadyDone]
-        }.freeze
+      module Actions
+        class ChangeCron < Action
+          OUTCOMES = {
+            disabled: %w[success OxideNowDisabled], already_disabled: %w[success OxideAlreadyDisabled],
+            enabled: %w[success OxideNowEnabled], already_enabled: %w[success OxideAlreadyEnabled],
+            disabled_by_file: %w[warning OxideStaysDisabled], requested: %w[success OxideRunRequested],
+            already_waiting: %w[info OxideRunAlreadyWaiting], already_run: %w[info OxideRunAlreadyDone]
+          }.freeze
 
-        private
+          private
 
-        def perform
-          name = request.param("name").to_s
-          reply = apply(name) or request.halt(404, request.t("OxideNoSuchEntry", name:))
-          tell(*OUTCOMES.fetch(reply.outcome), name:)
-          tell("warning", "OxideRunsDropped", count: reply.dropped) if reply.dropped.positive?
-          tell("warning", "OxideAwaitsPoller") if reply.awaits_poller?
+          def perform
+            name = request.param("name").to_s
+            reply = apply(name) or request.halt(404, request.t("OxideNoSuchEntry", name:))
+            tell(*OUTCOMES.fetch(reply.outcome), name:)
+            tell("warning", "OxideRunsDropped", count: reply.dropped) if reply.dropped.positive?
+            tell("warning", "OxideAwaitsPoller") if reply.awaits_poller?
+          end
+
+          def apply(name)
+            return Cron::Control.run(name, requests_seen:) if [nil, "run"].include?(request.param("do"))
+
+            Cron::Control.public_send(choice("do", %w[disable enable]), name)
+          end
+
+          # With this count from the page that it was on, a form works once however often it is sent.
+          def requests_seen = request.param("requests_seen")&.then { _1.b[/\A\d{1,18}\z/]&.to_i || request.halt(400) }
         end
-
-        def apply(name)
-          return Cron::Control.run(name, requests_seen:) if [nil, "run"].include?(request.param("do"))
-
-          Cron::Control.public_send(choice("do", %w[disable enable]), name)
-        end
-
-        # With this count from the page that it was on, a form works once however often it is sent.
-        def requests_seen = request.param("requests_seen")&.then { _1.b[/\A\d{1,18}\z/]&.to_i || request.halt(400) }
       end
     end
   end

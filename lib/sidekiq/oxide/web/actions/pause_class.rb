@@ -3,28 +3,30 @@
 module Sidekiq
   module Oxide
     module Web
-      class PauseClass < Action
-        private
+      module Actions
+        class PauseClass < Action
+          private
 
-        def perform
-          change = choice("do", %w[pause resume])
-          name = typed_name or return tell("warning", "OxideNotAClass", name: request.param("name"))
-          change == "pause" ? pause(name) : resume(name)
+          def perform
+            change = choice("do", %w[pause resume])
+            name = typed_name or return tell("warning", "OxideNotAClass", name: request.param("name"))
+            change == "pause" ? pause(name) : resume(name)
+          end
+
+          def typed_name
+            Pausing::PausedClasses.name_of(request.param("name").to_s.scrub.strip)
+          rescue ArgumentError
+            nil
+          end
+
+          def pause(name)
+            tell("success", Oxide.pause_class(name) ? "OxideClassNowPaused" : "OxideAlreadyPaused", name:)
+          rescue Error => e
+            tell("warning", "OxideCannotPause", name:, problem: e.message)
+          end
+
+          def resume(name) = tell("success", Oxide.resume_class(name) ? "OxideNowResumed" : "OxideNotPaused", name:)
         end
-
-        def typed_name
-          PausedClasses.name_of(request.param("name").to_s.scrub.strip)
-        rescue ArgumentError
-          nil
-        end
-
-        def pause(name)
-          tell("success", Oxide.pause_class(name) ? "OxideClassNowPaused" : "OxideAlreadyPaused", name:)
-        rescue Error => e
-          tell("warning", "OxideCannotPause", name:, problem: e.message)
-        end
-
-        def resume(name) = tell("success", Oxide.resume_class(name) ? "OxideNowResumed" : "OxideNotPaused", name:)
       end
     end
   end

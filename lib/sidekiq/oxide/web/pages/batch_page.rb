@@ -5,37 +5,39 @@ require_relative "batch_rows"
 module Sidekiq
   module Oxide
     module Web
-      class BatchPage < Page
-        include BatchRows
+      module Pages
+        class BatchPage < Page
+          include BatchRows
 
-        TIMES = { "CreatedAt" => :created_at, "OxideCompleteAt" => :complete_at, "OxideDeathAt" => :death_at,
-                  "OxideSuccessAt" => :success_at, "OxideFinishAt" => :finish_at,
-                  "OxideExpiresAt" => :expires_at }.freeze
+          TIMES = { "CreatedAt" => :created_at, "OxideCompleteAt" => :complete_at, "OxideDeathAt" => :death_at,
+                    "OxideSuccessAt" => :success_at, "OxideFinishAt" => :finish_at,
+                    "OxideExpiresAt" => :expires_at }.freeze
 
-        def call = batch ? super : leave("oxide/batches", "OxideNoSuchBatch", bid:)
+          def call = batch ? super : leave("oxide/batches", "OxideNoSuchBatch", bid:)
 
-        private
+          private
 
-        def template = :batch
+          def template = :batch
 
-        def current_tab = "oxide/batches"
+          def current_tab = "oxide/batches"
 
-        def bid = param("bid")&.scrub&.strip || request.last_segment
+          def bid = param("bid")&.scrub&.strip || request.last_segment
 
-        def batch = @batch ||= BatchReader.find(bid)
+          def batch = @batch ||= Readers::BatchReader.find(bid)
 
-        def reader = @reader ||= BatchReader.new(bid)
+          def reader = @reader ||= Readers::BatchReader.new(bid)
 
-        def times = TIMES.transform_values { batch.public_send(_1) }.compact
+          def times = TIMES.transform_values { batch.public_send(_1) }.compact
 
-        def children = paged("children", reader.step_count) { |offset, count| reader.children(offset, count) }
+          def children = paged("children", reader.step_count) { |offset, count| reader.children(offset, count) }
 
-        def failed_jobs = paged("failed", batch.failures) { |offset, count| reader.failed_jobs(offset, count) }
+          def failed_jobs = paged("failed", batch.failures) { |offset, count| reader.failed_jobs(offset, count) }
 
-        def failed_job_link(job)
-          return identifier(job.jid) unless job.entry
+          def failed_job_link(job)
+            return identifier(job.jid) unless job.entry
 
-          entry_link(identifier(job.jid), job.dead ? "morgue" : "retries", job.entry.score, job.entry.jid)
+            entry_link(identifier(job.jid), job.dead ? "morgue" : "retries", job.entry.score, job.entry.jid)
+          end
         end
       end
     end

@@ -5,18 +5,22 @@ require_relative "batch_rows"
 module Sidekiq
   module Oxide
     module Web
-      class BatchesPage < Page
-        include BatchRows
+      module Pages
+        class BatchesPage < Page
+          include BatchRows
 
-        private
+          private
 
-        def template = :batches
+          def template = :batches
 
-        def index = param("only") == "dead" ? :dead : :open
+          def index = param("only") == "dead" ? :dead : :open
 
-        def sizes = @sizes ||= { open: BatchSet.new.size, dead: Batch::DeadSet.new.size }
+          def sizes = @sizes ||= { open: BatchSet.new.size, dead: Batch::DeadSet.new.size }
 
-        def batches = paged("batches", sizes[index]) { |offset, count| BatchReader.listed(index, offset, count) }
+          def batches
+            paged("batches", sizes[index]) { |offset, count| Readers::BatchReader.listed(index, offset, count) }
+          end
+        end
       end
     end
   end

@@ -5,24 +5,26 @@ require_relative "running_rows"
 module Sidekiq
   module Oxide
     module Web
-      class CancelQuestion < Question
-        include RunningRows
+      module Pages
+        class CancelQuestion < Question
+          include RunningRows
 
-        def call = listing.jobs.any? ? super : leave_missing_job(back)
+          def call = listing.jobs.any? ? super : leave_missing_job(back)
 
-        private
+          private
 
-        def jid = request.required("jid").scrub
+          def jid = request.required("jid").scrub
 
-        def listing = @listing ||= RunningJobs.list(jid:)
+          def listing = @listing ||= Running::Jobs.list(jid:)
 
-        def question = t("OxideAskCancel")
+          def question = t("OxideAskCancel")
 
-        def consequence = t("OxideCancelConsequence")
+          def consequence = t("OxideCancelConsequence")
 
-        def facts = { "Job" => identifier(jid), **job_facts(listing.jobs.first) }
+          def facts = { "Job" => identifier(jid), **job_facts(listing.jobs.first) }
 
-        def answer = Answer.new("OxideCancel", "oxide/running", { jid: })
+          def answer = Answer.new("OxideCancel", "oxide/running", { jid: })
+        end
       end
     end
   end

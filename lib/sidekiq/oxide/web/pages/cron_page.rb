@@ -5,12 +5,14 @@ require_relative "cron_rows"
 module Sidekiq
   module Oxide
     module Web
-      class CronPage < Page
-        include CronRows
+      module Pages
+        class CronPage < Page
+          include CronRows
 
-        private
+          private
 
-        def template = :cron
+          def template = :cron
+        end
       end
     end
   end

@@ -3,25 +3,27 @@
 module Sidekiq
   module Oxide
     module Web
-      class DisableCronQuestion < Question
-        def call = entry ? super : leave(back, "OxideNoSuchEntry", name:)
+      module Pages
+        class DisableCronQuestion < Question
+          def call = entry ? super : leave(back, "OxideNoSuchEntry", name:)
 
-        private
+          private
 
-        def name = request.required("name")
+          def name = request.required("name")
 
-        def entry = @entry ||= status["cron"].find { _1["name"] == name }
+          def entry = @entry ||= status["cron"].find { _1["name"] == name }
 
-        def question = t("OxideAskDisable", name:)
+          def question = t("OxideAskDisable", name:)
 
-        def consequence = t("OxideDisableConsequence")
+          def consequence = t("OxideDisableConsequence")
 
-        def facts
-          { "Class" => identifier(entry["class"]), "OxideSchedule" => code(entry["cron"]),
-            "OxideNextRun" => moment(entry["next_run"]) }
+          def facts
+            { "Class" => identifier(entry["class"]), "OxideSchedule" => code(entry["cron"]),
+              "OxideNextRun" => moment(entry["next_run"]) }
+          end
+
+          def answer = Answer.new("OxideDisable", "oxide/cron", { name:, do: "disable" })
         end
-
-        def answer = Answer.new("OxideDisable", "oxide/cron", { name:, do: "disable" })
       end
     end
   end

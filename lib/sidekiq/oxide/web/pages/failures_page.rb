@@ -6,32 +6,34 @@ require_relative "pause_notices"
 module Sidekiq
   module Oxide
     module Web
-      class FailuresPage < Page
-        include ClassRows
-        include PauseNotices
+      module Pages
+        class FailuresPage < Page
+          include ClassRows
+          include PauseNotices
 
-        # Sidekiq's page for each set.
-        SET_PAGES = { "retry" => "retries", "dead" => "morgue" }.freeze
+          # Sidekiq's page for each set.
+          SET_PAGES = { "retry" => "retries", "dead" => "morgue" }.freeze
 
-        private
+          private
 
-        def template = :failures
+          def template = :failures
 
-        def summary = @summary ||= Failures.summary
+          def summary = @summary ||= Failures.summary
 
-        def groups = page_of("groups", filtered(summary["groups"]) { "#{_1["class"]} #{_1["error"]}" })
+          def groups = page_of("groups", filtered(summary["groups"]) { "#{_1["class"]} #{_1["error"]}" })
 
-        def example_link(example)
-          return unless example["jid"]
+          def example_link(example)
+            return unless example["jid"]
 
-          entry_link(t("OxideLatestJob"), SET_PAGES.fetch(example["set"]), example["score"], example["jid"])
-        end
+            entry_link(t("OxideLatestJob"), SET_PAGES.fetch(example["set"]), example["score"], example["jid"])
+          end
 
-        def subject(group) = group.values_at("class", "error").join(", ")
+          def subject(group) = group.values_at("class", "error").join(", ")
 
-        def group_button(key, change, group, **)
-          query = { do: change, **group.slice("class", "error") }
-          link_button(key, subject(group), "oxide/failures/confirm", query, **)
+          def group_button(key, change, group, **)
+            query = { do: change, **group.slice("class", "error") }
+            link_button(key, subject(group), "oxide/failures/confirm", query, **)
+          end
         end
       end
     end

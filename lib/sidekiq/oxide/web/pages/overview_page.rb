@@ -6,36 +6,38 @@ require_relative "queue_rows"
 module Sidekiq
   module Oxide
     module Web
-      class OverviewPage < Page
-        include QueueRows
-        include CronRows
+      module Pages
+        class OverviewPage < Page
+          include QueueRows
+          include CronRows
 
-        # Of a recovery. Its own page has the rest.
-        MOST_CLASSES = 5
+          # Of a recovery. Its own page has the rest.
+          MOST_CLASSES = 5
 
-        private
+          private
 
-        def template = :overview
+          def template = :overview
 
-        # Those that need a look come first: the dead, and those that do not run the gem.
-        def processes
-          alive, dead = status["processes"].partition { _1["alive"] }
-          stock = status["stock_workers"].map { _1.merge("alive" => true, "stock" => true) }
-          page_of("processes", dead + stock + alive)
-        end
+          # Those that need a look come first: the dead, and those that do not run the gem.
+          def processes
+            alive, dead = status["processes"].partition { _1["alive"] }
+            stock = status["stock_workers"].map { _1.merge("alive" => true, "stock" => true) }
+            page_of("processes", dead + stock + alive)
+          end
 
-        def incidents = page_of("incidents", status["incidents"])
+          def incidents = page_of("incidents", status["incidents"])
 
-        def class_counts(jobs)
-          counts = jobs.filter_map { _1["class"] }.tally.sort_by { |name, count| [-count, name] }
-          named = counts.first(MOST_CLASSES).map { |name, count| tag(:bdi, identifier(name), " (#{count})") }
-          Html.join([*named, *("…" if counts.size > MOST_CLASSES)], ", ")
-        end
+          def class_counts(jobs)
+            counts = jobs.filter_map { _1["class"] }.tally.sort_by { |name, count| [-count, name] }
+            named = counts.first(MOST_CLASSES).map { |name, count| tag(:bdi, identifier(name), " (#{count})") }
+            Html.join([*named, *("…" if counts.size > MOST_CLASSES)], ", ")
+          end
 
-        def process_state(process)
-          return label("danger", "OxideDead") unless process["alive"]
+          def process_state(process)
+            return label("danger", "OxideDead") unless process["alive"]
 
-          process["quiet"] ? label("warning", "Quiet") : label("success", "OxideAlive")
+            process["quiet"] ? label("warning", "Quiet") : label("success", "OxideAlive")
+          end
         end
       end
     end

@@ -3,24 +3,26 @@
 module Sidekiq
   module Oxide
     module Web
-      # Names the workers on which a pause has no effect, for as long as that is so.
-      module PauseNotices
-        MOST_QUEUES = 10
+      module Pages
+        # Names the workers on which a pause has no effect, for as long as that is so.
+        module PauseNotices
+          MOST_QUEUES = 10
 
-        private
+          private
 
-        def worker_fetches = @worker_fetches ||= WorkerFetches.new
+          def worker_fetches = @worker_fetches ||= Pausing::WorkerFetches.new
 
-        def queue_pause_notices
-          paused = status["queues"].select { _1["paused"] }.map { _1["name"] }
-          notices = paused.lazy.filter_map do |name|
-            workers_notice("OxideQueuePauseIgnored", worker_fetches.ignoring_queue(name), name:)
+          def queue_pause_notices
+            paused = status["queues"].select { _1["paused"] }.map { _1["name"] }
+            notices = paused.lazy.filter_map do |name|
+              workers_notice("OxideQueuePauseIgnored", worker_fetches.ignoring_queue(name), name:)
+            end
+            Html.join(notices.first(MOST_QUEUES))
           end
-          Html.join(notices.first(MOST_QUEUES))
-        end
 
-        def class_pause_notice
-          workers_notice("OxideClassPauseIgnored", worker_fetches.without_own_fetch) if paused_classes.any?
+          def class_pause_notice
+            workers_notice("OxideClassPauseIgnored", worker_fetches.without_own_fetch) if paused_classes.any?
+          end
         end
       end
     end

@@ -5,12 +5,14 @@ require_relative "queue_rows"
 module Sidekiq
   module Oxide
     module Web
-      class QueuesPage < Page
-        include QueueRows
+      module Pages
+        class QueuesPage < Page
+          include QueueRows
 
-        private
+          private
 
-        def template = :queues
+          def template = :queues
+        end
       end
     end
   end

@@ -3,22 +3,24 @@
 module Sidekiq
   module Oxide
     module Web
-      # The jobs that one recovery returned to their queues.
-      class RecoveryPage < Page
-        def call = recovery ? super : leave("oxide", "OxideNoSuchRecovery")
+      module Pages
+        # The jobs that one recovery returned to their queues.
+        class RecoveryPage < Page
+          def call = recovery ? super : leave("oxide", "OxideNoSuchRecovery")
 
-        private
+          private
 
-        def template = :recovery
+          def template = :recovery
 
-        def current_tab = "oxide"
+          def current_tab = "oxide"
 
-        def recovery
-          wanted = ["recovery", param("process"), param("at")]
-          status["incidents"].find { _1.values_at("kind", "process", "at").map(&:to_s) == wanted }
+          def recovery
+            wanted = ["recovery", param("process"), param("at")]
+            status["incidents"].find { _1.values_at("kind", "process", "at").map(&:to_s) == wanted }
+          end
+
+          def unlisted_count = recovery["count"] - recovery["jobs"].size
         end
-
-        def unlisted_count = recovery["count"] - recovery["jobs"].size
       end
     end
   end

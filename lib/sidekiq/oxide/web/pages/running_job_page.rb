@@ -5,19 +5,21 @@ require_relative "running_rows"
 module Sidekiq
   module Oxide
     module Web
-      # Where one job is now. Copies of a job share its jid, so there can be several.
-      class RunningJobPage < Page
-        include RunningRows
+      module Pages
+        # Where one job is now. Copies of a job share its jid, so there can be several.
+        class RunningJobPage < Page
+          include RunningRows
 
-        def call = listing.jobs.any? ? super : leave_missing_job(current_tab)
+          def call = listing.jobs.any? ? super : leave_missing_job(current_tab)
 
-        private
+          private
 
-        def template = :running_job
+          def template = :running_job
 
-        def jid = request.required("jid").scrub
+          def jid = request.required("jid").scrub
 
-        def listing = @listing ||= RunningJobs.list(backtrace: true, jid:)
+          def listing = @listing ||= Running::Jobs.list(backtrace: true, jid:)
+        end
       end
     end
   end

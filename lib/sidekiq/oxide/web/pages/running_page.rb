@@ -5,21 +5,24 @@ require_relative "running_rows"
 module Sidekiq
   module Oxide
     module Web
-      class RunningPage < Page
-        include RunningRows
+      module Pages
+        class RunningPage < Page
+          include RunningRows
 
-        private
+          private
 
-        def template = :running
+          def template = :running
 
-        def listing = @listing ||= RunningJobs.list
+          def listing = @listing ||= Running::Jobs.list
 
-        def jobs
-          page_of("jobs", filtered(listing.jobs) { [_1.class_name, _1.jid, _1.queue, _1.process, _1.state].join(" ") })
+          def jobs
+            found = filtered(listing.jobs) { [_1.class_name, _1.jid, _1.queue, _1.process, _1.state].join(" ") }
+            page_of("jobs", found)
+          end
+
+          # The keys of the states on the page that need explaining.
+          def unusual_states(jobs) = STATES.except("running").slice(*jobs.map(&:state)).values.map(&:last)
         end
-
-        # The keys of the states on the page that need explaining.
-        def unusual_states(jobs) = STATES.except("running").slice(*jobs.map(&:state)).values.map(&:last)
       end
     end
   end

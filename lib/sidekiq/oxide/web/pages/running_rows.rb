@@ -3,32 +3,34 @@
 module Sidekiq
   module Oxide
     module Web
-      # For the pages that show running jobs.
-      module RunningRows
-        STATES = { "running" => %w[success OxideRunning], "stuck" => %w[warning OxideStuck],
-                   "timed_out" => %w[danger OxideTimedOut], "cancelled" => %w[default OxideCancelled],
-                   "hung" => %w[danger OxideHung] }.freeze
+      module Pages
+        # For the pages that show running jobs.
+        module RunningRows
+          STATES = { "running" => %w[success OxideRunning], "stuck" => %w[warning OxideStuck],
+                     "timed_out" => %w[danger OxideTimedOut], "cancelled" => %w[default OxideCancelled],
+                     "hung" => %w[danger OxideHung] }.freeze
 
-        private
+          private
 
-        def job_state(job)
-          Html.join([label(*STATES.fetch(job.state)), (detail(t("OxideHoldsGVL")) if job.holds_gvl)], " ")
-        end
+          def job_state(job)
+            Html.join([label(*STATES.fetch(job.state)), (detail(t("OxideHoldsGVL")) if job.holds_gvl)], " ")
+          end
 
-        def job_facts(job)
-          { "Class" => identifier(job.class_name), "Queue" => queue_link(job.queue),
-            "Process" => identifier(job.process), "Time" => duration(job.seconds), "Status" => job_state(job) }
-        end
+          def job_facts(job)
+            { "Class" => identifier(job.class_name), "Queue" => queue_link(job.queue),
+              "Process" => identifier(job.process), "Time" => duration(job.seconds), "Status" => job_state(job) }
+          end
 
-        def cancel_button(job, from: request.here)
-          link_button("OxideCancel", job.jid, "oxide/running/cancel", { jid: job.jid, back: from })
-        end
+          def cancel_button(job, from: request.here)
+            link_button("OxideCancel", job.jid, "oxide/running/cancel", { jid: job.jid, back: from })
+          end
 
-        def unanswered_notice = workers_notice("OxideUnanswered", listing.unanswered)
+          def unanswered_notice = workers_notice("OxideUnanswered", listing.unanswered)
 
-        # A worker that did not answer may still be running it.
-        def leave_missing_job(path)
-          leave(path, listing.unanswered.empty? ? "OxideNotRunning" : "OxideNotFoundRunning", jid:)
+          # A worker that did not answer may still be running it.
+          def leave_missing_job(path)
+            leave(path, listing.unanswered.empty? ? "OxideNotRunning" : "OxideNotFoundRunning", jid:)
+          end
         end
       end
     end

@@ -3,80 +3,85 @@
 module Sidekiq
   module Oxide
     module Web
-      # Reads a page at a time of what Batch::Status does not give. docs/redis.md describes the keys.
-      class BatchReader
-        # `entry` is the job in the retry or dead set, if it was found there.
-        FailedJob = Data.define(:jid, :dead, :entry)
+      module Readers
+        # Reads a page at a time of what Batch::Status does not give. docs/redis.md describes the keys.
+        class BatchReader
+          # `entry` is the job in the retry or dead set, if it was found there.
+          FailedJob = Data.define(:jid, :dead, :entry)
 
-        # Those sets have no index by jid, so they are scanned, in steps and only so far.
-        SCAN_STEP = 1000
-        MOST_SCAN_STEPS = 100
+          # Those sets have no index by jid, so they are scanned, in steps and only so far.
+          SCAN_STEP = 1000
+          MOST_SCAN_STEPS = 100
 
-        class << self
-          def find(bid)
-            Batch::Status.new(bid)
-          rescue Batch::NoSuchBatch
-            nil
+          class << self
+            def find(bid)
+              Batch::Status.new(bid)
+            rescue Batch::NoSuchBatch
+              nil
+            end
+
+            # Newest first. An index can still name a batch that has expired.
+            def listed(index, offset, count)
+              key = Batch::RedisStore::INDEXES[index]
+              bids = Sidekiq.redis { _1.call("ZREVRANGE", key, offset, offset + count - 1) }
+              bids.filter_map { find(_1) }
+            end
           end
 
-          # Newest first. An index can still name a batch that has expired.
-          def listed(index, offset, count)
-            bids = Sidekiq.redis { _1.call("ZREVRANGE", RedisBatchStore::INDEXES[index], offset, offset + count - 1) }
-            bids.filter_map { find(_1) }
+          def initialize(bid)
+            @bid = bid
           end
-        end
 
-        def initialize(bid)
-          @bid = bid
-        end
+          # Its children that have not succeeded, and its `jobs` blocks that are still open.
+          def step_count = call("ZCARD", key("steps"))
 
-        # Its children that have not succeeded, and its `jobs` blocks that are still open.
-        def step_count = call("ZCARD", key("steps"))
-
-        # The dead ones first. An open block's name is no batch's, so it is left out.
-        def children(offset, count) = worst_first("steps", offset, count).filter_map { |bid, _| BatchReader.find(bid) }
-
-        def failed_jobs(offset, count) = with_entries(worst_first("failed", offset, count))
-
-        def failed_callbacks(count)
-          with_entries(worst_first("callbacks", 0, count).select { |_, state| state.positive? })
-        end
-
-        private
-
-        def key(part) = "oxide:v1:batch:#{@bid}:#{part}"
-
-        def call(*command) = Sidekiq.redis { _1.call(*command) }
-
-        def worst_first(part, offset, count) = call("ZREVRANGE", key(part), offset, offset + count - 1, "WITHSCORES")
-
-        def with_entries(members)
-          members.group_by { |_, state| state >= RedisBatchStore::DEAD }.flat_map do |dead, group|
-            jids = group.map(&:first)
-            entries = find_entries(dead ? Sidekiq::DeadSet.new : Sidekiq::RetrySet.new, jids)
-            jids.map { FailedJob.new(_1, dead, entries[_1]) }
+          # The dead ones first. An open block's name is no batch's, so it is left out.
+          def children(offset, count)
+            worst_first("steps", offset, count).filter_map { |bid, _| BatchReader.find(bid) }
           end
-        end
 
-        # A batch knows a job by its first jid, which an Active Job's retry keeps only in this field.
-        def find_entries(set, jids)
-          field = %("oxide_batch":"#{@bid}:)
-          first_jid = /#{Regexp.escape(field)}([^"]*)/
-          each_match(set, "*#{field}*").with_object({}) do |(payload, score), found|
-            jid = payload.b[first_jid, 1]
-            found[jid] = Sidekiq::SortedEntry.new(set, score, payload) if jids.include?(jid)
-            break found if found.size == jids.size
+          def failed_jobs(offset, count) = with_entries(worst_first("failed", offset, count))
+
+          def failed_callbacks(count)
+            with_entries(worst_first("callbacks", 0, count).select { |_, state| state.positive? })
           end
-        end
 
-        def each_match(set, pattern, &)
-          return enum_for(:each_match, set, pattern) unless block_given?
+          private
 
-          cursor = "0"
-          MOST_SCAN_STEPS.times do
-            cursor, matches = call("ZSCAN", set.name, cursor, "MATCH", pattern, "COUNT", SCAN_STEP)
-            matches.each_slice(2, &)
-            break if cursor == "0"
+          def key(part) = "oxide:v1:batch:#{@bid}:#{part}"
+
+          def call(*command) = Sidekiq.redis { _1.call(*command) }
+
+          def worst_first(part, offset, count) = call("ZREVRANGE", key(part), offset, offset + count - 1, "WITHSCORES")
+
+          def with_entries(members)
+            members.group_by { |_, state| state >= Batch::RedisStore::DEAD }.flat_map do |dead, group|
+              jids = group.map(&:first)
+              entries = find_entries(dead ? Sidekiq::DeadSet.new : Sidekiq::RetrySet.new, jids)
+              jids.map { FailedJob.new(_1, dead, entries[_1]) }
+            end
+          end
+
+          # A batch knows a job by its first jid, which an Active Job's retry keeps only in this field.
+          def find_entries(set, jids)
+            field = %("oxide_batch":"#{@bid}:)
+            first_jid = /#{Regexp.escape(field)}([^"]*)/
+            each_match(set, "*#{field}*").with_object({}) do |(payload, score), found|
+              jid = payload.b[first_jid, 1]
+              found[jid] = Sidekiq::SortedEntry.new(set, score, payload) if jids.include?(jid)
+              break found if found.size == jids.size
+            end
+          end
+
+          def each_match(set, pattern, &)
+            return enum_for(:each_match, set, pattern) unless block_given?
+
+            cursor = "0"
+            MOST_SCAN_STEPS.times do
+              cursor, matches = call("ZSCAN", set.name, cursor, "MATCH", pattern, "COUNT", SCAN_STEP)
+              matches.each_slice(2, &)
+              break if cursor == "0"
+            end
           end
         end
       end

@@ -3,99 +3,101 @@
 module Sidekiq
   module Oxide
     module Web
-      # The jobs that wait and run under limits and fair keys, by key. docs/redis.md describes the wait lists.
-      class LimitReader
-        PREFIX = "oxide:v1:"
-        # Past this many wait lists, the counts are of a random sample.
-        MOST_LISTS = 5000
+      module Readers
+        # The jobs that wait and run under limits and fair keys, by key. docs/redis.md describes the wait lists.
+        class LimitReader
+          PREFIX = "oxide:v1:"
+          # Past this many wait lists, the counts are of a random sample.
+          MOST_LISTS = 5000
 
-        # One wait list's jobs: those that wait in it, or one that has come from it and runs.
-        Jobs = Data.define(:queue, :list, :waiting, :running) do
-          def fair_key = list[/\A[^|]*/]
+          # One wait list's jobs: those that wait in it, or one that has come from it and runs.
+          Jobs = Data.define(:queue, :list, :waiting, :running) do
+            def fair_key = list[/\A[^|]*/]
 
-          def semaphore_ids = list.split("|").drop(1)
-        end
-
-        # A limit for one key. Its id is "<name>/<period in ms>", and "/<key>" if it has one.
-        Semaphore = Data.define(:id, :queue, :waiting, :running) do
-          def name = id.split("/").first
-
-          def limit_id = id[%r{\A[^/]+/\d+/?}]
-
-          # Nil for a limit on concurrency.
-          def period = (id.split("/")[1].to_i / 1000.0).nonzero?
-
-          def key = id.split("/")[2]
-        end
-
-        Share = Data.define(:queue, :key, :waiting, :running)
-        Use = Data.define(:taken, :slots)
-
-        def sampled? = list_counts.values.sum > MOST_LISTS
-
-        # The busiest first.
-        def semaphores
-          @semaphores ||= begin
-            by_id = jobs.flat_map { |some| some.semaphore_ids.product([some]) }.group_by(&:first)
-            busiest_first(by_id.map { |id, pairs| Semaphore.new(id, pairs[0][1].queue, *totals(pairs.map(&:last))) })
+            def semaphore_ids = list.split("|").drop(1)
           end
-        end
 
-        # The busiest first.
-        def shares
-          keyed = jobs.reject { [KeyText::NONE, Rules::UNCLASSIFIED].include?(_1.fair_key) }
-          by_key = keyed.group_by { [_1.queue, _1.fair_key] }
-          busiest_first(by_key.map { |names, some| Share.new(*names, *totals(some)) })
-        end
+          # A limit for one key. Its id is "<name>/<period in ms>", and "/<key>" if it has one.
+          Semaphore = Data.define(:id, :queue, :waiting, :running) do
+            def name = id.split("/").first
 
-        # Each semaphore's Use. A rate's slots stay taken after their jobs end, until they lapse by Redis's clock.
-        def uses(semaphores)
-          now = redis_milliseconds
-          taken = pipeline(semaphores) { ["ZCOUNT", "#{PREFIX}slots:#{_1.id}", "(#{now}", "+inf"] }
-          sizes = pipeline(semaphores) { ["HGET", "#{PREFIX}wait-state:#{_1.queue}", "size:#{_1.limit_id}"] }
-          semaphores.zip(taken, sizes).to_h { |semaphore, count, size| [semaphore, Use.new(count, size&.to_i)] }
-        end
+            def limit_id = id[%r{\A[^/]+/\d+/?}]
 
-        private
+            # Nil for a limit on concurrency.
+            def period = (id.split("/")[1].to_i / 1000.0).nonzero?
 
-        def jobs = @jobs ||= waiting_jobs + running_jobs
-
-        def totals(jobs) = [jobs.sum(&:waiting), jobs.sum(&:running)]
-
-        def busiest_first(rows) = rows.sort_by { [-_1.waiting, -_1.running, _1.key.to_s] }
-
-        def list_counts
-          @list_counts ||= begin
-            queues = WaitingJobs.queues
-            queues.zip(pipeline(queues) { ["SCARD", "#{PREFIX}wait-lists:#{_1}"] }).to_h
+            def key = id.split("/")[2]
           end
-        end
 
-        def waiting_jobs
-          total = [list_counts.values.sum, 1].max
-          samples = pipeline(list_counts) do |queue, count|
-            ["SRANDMEMBER", "#{PREFIX}wait-lists:#{queue}", (count * MOST_LISTS).ceildiv(total)]
+          Share = Data.define(:queue, :key, :waiting, :running)
+          Use = Data.define(:taken, :slots)
+
+          def sampled? = list_counts.values.sum > MOST_LISTS
+
+          # The busiest first.
+          def semaphores
+            @semaphores ||= begin
+              by_id = jobs.flat_map { |some| some.semaphore_ids.product([some]) }.group_by(&:first)
+              busiest_first(by_id.map { |id, pairs| Semaphore.new(id, pairs[0][1].queue, *totals(pairs.map(&:last))) })
+            end
           end
-          lists = list_counts.keys.zip(samples).flat_map { |queue, names| [queue].product(names) }
-          lengths = pipeline(lists) { |queue, list| ["LLEN", "#{PREFIX}wait-list:#{list}@#{queue}"] }
-          lists.zip(lengths).map { |(queue, list), length| Jobs.new(queue, list, length, 0) }
-        end
 
-        def running_jobs
-          holders = Sidekiq.redis { _1.call("SMEMBERS", "#{PREFIX}holders") }
-          holds = pipeline(holders) { ["HGETALL", "#{PREFIX}holds:#{_1}"] }.flat_map(&:to_a)
-          holds.map { |field, list| Jobs.new(field.scrub.split(":", 3).last, list, 0, 1) }
-        end
+          # The busiest first.
+          def shares
+            keyed = jobs.reject { [Limits::KeyText::NONE, Limits::Rules::UNCLASSIFIED].include?(_1.fair_key) }
+            by_key = keyed.group_by { [_1.queue, _1.fair_key] }
+            busiest_first(by_key.map { |names, some| Share.new(*names, *totals(some)) })
+          end
 
-        def redis_milliseconds
-          seconds, microseconds = Sidekiq.redis { _1.call("TIME") }.map(&:to_i)
-          (seconds * 1000) + (microseconds / 1000)
-        end
+          # Each semaphore's Use. A rate's slots stay taken after their jobs end, until they lapse by Redis's clock.
+          def uses(semaphores)
+            now = redis_milliseconds
+            taken = pipeline(semaphores) { ["ZCOUNT", "#{PREFIX}slots:#{_1.id}", "(#{now}", "+inf"] }
+            sizes = pipeline(semaphores) { ["HGET", "#{PREFIX}wait-state:#{_1.queue}", "size:#{_1.limit_id}"] }
+            semaphores.zip(taken, sizes).to_h { |semaphore, count, size| [semaphore, Use.new(count, size&.to_i)] }
+          end
 
-        # The replies to the block's command for each item, in one round trip.
-        def pipeline(items, &)
-          commands = items.map(&)
-          Sidekiq.redis { |redis| redis.pipelined { |all| commands.each { all.call(*_1) } } }
+          private
+
+          def jobs = @jobs ||= waiting_jobs + running_jobs
+
+          def totals(jobs) = [jobs.sum(&:waiting), jobs.sum(&:running)]
+
+          def busiest_first(rows) = rows.sort_by { [-_1.waiting, -_1.running, _1.key.to_s] }
+
+          def list_counts
+            @list_counts ||= begin
+              queues = Limits::WaitingJobs.queues
+              queues.zip(pipeline(queues) { ["SCARD", "#{PREFIX}wait-lists:#{_1}"] }).to_h
+            end
+          end
+
+          def waiting_jobs
+            total = [list_counts.values.sum, 1].max
+            samples = pipeline(list_counts) do |queue, count|
+              ["SRANDMEMBER", "#{PREFIX}wait-lists:#{queue}", (count * MOST_LISTS).ceildiv(total)]
+            end
+            lists = list_counts.keys.zip(samples).flat_map { |queue, names| [queue].product(names) }
+            lengths = pipeline(lists) { |queue, list| ["LLEN", "#{PREFIX}wait-list:#{list}@#{queue}"] }
+            lists.zip(lengths).map { |(queue, list), length| Jobs.new(queue, list, length, 0) }
+          end
+
+          def running_jobs
+            holders = Sidekiq.redis { _1.call("SMEMBERS", "#{PREFIX}holders") }
+            holds = pipeline(holders) { ["HGETALL", "#{PREFIX}holds:#{_1}"] }.flat_map(&:to_a)
+            holds.map { |field, list| Jobs.new(field.scrub.split(":", 3).last, list, 0, 1) }
+          end
+
+          def redis_milliseconds
+            seconds, microseconds = Sidekiq.redis { _1.call("TIME") }.map(&:to_i)
+            (seconds * 1000) + (microseconds / 1000)
+          end
+
+          # The replies to the block's command for each item, in one round trip.
+          def pipeline(items, &)
+            commands = items.map(&)
+            Sidekiq.redis { |redis| redis.pipelined { |all| commands.each { all.call(*_1) } } }
+          end
         end
       end
     end

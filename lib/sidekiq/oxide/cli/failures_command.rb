@@ -1,0 +1,42 @@
+# frozen_string_literal: true
+
+require_relative "../failures"
+
+module Sidekiq
+  module Oxide
+    class CLI
+      # Named so that `Failures` still means Oxide's module in the other commands.
+      class FailuresCommand < Command
+        HEADINGS = ["CLASS", "ERROR", "RETRY", "DEAD", "FIRST FAILED", "LAST FAILED", "EXAMPLE"].freeze
+        LONGEST_MESSAGE = 100
+
+        usage "failures", "Group the retry and dead sets by class and error"
+        option "--json", "print JSON"
+
+        def run
+          summary = Failures.summary
+          return puts JSON.pretty_generate(summary) if options[:json]
+
+          groups, ungrouped = summary.values_at("groups", "ungrouped")
+          puts table("Failures", HEADINGS, groups) { row(_1) }
+          puts "Not shown: #{Core::Readable.count(ungrouped, "job")} in further groups" if ungrouped.positive?
+        end
+
+        private
+
+        def row(group)
+          [*group.values_at("class", "error"), *group.values_at("retry", "dead").map { Core::Readable.number(_1) },
+           ago(group["first_at"]), ago(group["last_at"]), example(group["example"])]
+        end
+
+        def ago(time) = time ? "#{Core::Readable.duration(Time.now.to_f - time)} ago" : "-"
+
+        def example(job)
+          message = job["message"]
+          message = "#{message[0, LONGEST_MESSAGE]}..." if message && message.size > LONGEST_MESSAGE
+          [job["jid"], message].compact.join(": ")
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,108 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    module Core
+      # `sidekiq_options report_after:, expires_in:, rerun:, max_runtime:, unique_for:, unique_until:`
+      module JobOptions
+        # Beyond this, a number is more likely a timestamp than a span of time.
+        LONGEST_LIFE = 1_000_000_000
+        LIFE = "a number of seconds above 0, or a duration"
+        # By class. Sidekiq takes one mutex, which all threads share, for each look at a class's options.
+        CLASS_RERUNS = ObjectSpace::WeakMap.new
+        CLASS_MAX_RUNTIMES = ObjectSpace::WeakMap.new
+
+        class << self
+          def used_by?(job)
+            job["report_after"] || job["expires_in"] || job.key?("rerun") || job["unique_for"] || job["max_runtime"]
+          end
+
+          # Refuses a wrong value, and makes a duration a plain number.
+          def normalize(job)
+            # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
+            return if job.key?("enqueued_at") || job.key?("failed_at")
+
+            check_report_after(job)
+            refuse job, "rerun", "true or false" unless job["rerun"] in true | false | nil
+            normalize_life(job, "expires_in") if job["expires_in"]
+            normalize_life(job, "max_runtime") if job["max_runtime"]
+            return unless Unique::Lock.wanted_by?(job)
+
+            normalize_life(job, "unique_for")
+            return if job["unique_until"]&.to_s in "success" | "start" | nil
+
+            refuse job, "unique_until",
+                   ":success or :start"
+          end
+
+          # The class whose options the job has: for Active Job, the wrapped one.
+          def class_of(instance, job) = job["wrapped"] ? class_named(job["wrapped"]) : instance.class
+
+          # A class that is missing fails the job later, in the usual way.
+          def class_named(name)
+            name.is_a?(Module) ? name : Object.const_get(name.to_s)
+          rescue NameError
+            nil
+          end
+
+          # Whether `report_after` keeps this error from the error handlers. It does so only for a job that is retried.
+          def withholds_report?(execution, error)
+            return false unless execution.outcome == :retried && error.equal?(execution.failure)
+
+            threshold, retries = execution.job_hash.values_at("report_after", "retry_count")
+            failures = retries.is_a?(Integer) ? retries + 2 : 1
+            threshold == "retries" || (threshold.is_a?(Integer) && failures < threshold)
+          end
+
+          # Whether the job may start again after an interruption. A job that was pushed by its name, or before its
+          # class had the option, does not carry it, so the class is asked too.
+          def rerun?(job_class, job)
+            rerun = job["rerun"]
+            return rerun != false unless rerun.nil?
+
+            rerun = CLASS_RERUNS[job_class]
+            rerun.nil? ? CLASS_RERUNS[job_class] = class_option(job_class, "rerun") != false : rerun
+          end
+
+          # The seconds that the job's `perform` may take, or nil. The class is asked for the same reason.
+          def max_runtime(job_class, job)
+            limit = job["max_runtime"]
+            limit = CLASS_MAX_RUNTIMES[job_class] if limit.nil?
+            limit = CLASS_MAX_RUNTIMES[job_class] = class_option(job_class, "max_runtime") || false if limit.nil?
+            return unless limit
+            return limit.to_f if life?(limit)
+
+            Report.warn("max_runtime is #{limit.inspect[0, 100]} and not #{LIFE}, so the job runs without a limit")
+            nil
+          end
+
+          private
+
+          def class_option(job_class, option)
+            job_class.get_sidekiq_options[option] if job_class.respond_to?(:get_sidekiq_options)
+          end
+
+          def life?(value) = value.is_a?(Numeric) && value.to_f.positive? && value.to_f < LONGEST_LIFE
+
+          def normalize_life(job, option)
+            life = job[option]
+            refuse job, option, LIFE unless life?(life)
+            job[option] = life.to_f unless life in Integer
+          end
+
+          def check_report_after(job)
+            threshold = job["report_after"]
+            return if !threshold || threshold.to_s == "retries" || (threshold.is_a?(Integer) && threshold.positive?)
+
+            refuse job, "report_after", ":retries or a number of failed attempts above 0"
+          end
+
+          def refuse(job, option, accepted)
+            job_class = job["wrapped"] || job["class"]
+            raise ArgumentError, "#{option} of #{job_class} is #{job[option].inspect}; it must be #{accepted}"
+          end
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,118 @@
+# frozen_string_literal: true
+
+require_relative "patches/api"
+require_relative "patches/cli"
+require_relative "patches/client"
+require_relative "patches/later_changes"
+require_relative "patches/queued_api"
+require_relative "patches/removal"
+require_relative "patches/shortcuts"
+require_relative "../plugins"
+
+module Sidekiq
+  module Oxide
+    module Core
+      # Every change that the gem makes to one of Sidekiq's classes, and the one gate on Sidekiq's version.
+      # Changes to other gems are in plugins/.
+      module Patches
+        CHAIN_METHODS = %i[invoke retrieve traverse].freeze
+
+        class << self
+          # The method that the worker's patches build on and this Sidekiq lacks, if there is one.
+          def missing_method
+            essential.each do |owner, _patch, names|
+              missing = names.find { |name| !Compat.defines?(owner, name) }
+              return "#{owner}##{missing}" if missing
+            end
+            nil
+          end
+
+          # At `:startup`.
+          def install_in_worker(config)
+            essential.each { |owner, patch| apply(owner, patch) }
+            config.death_handlers.extend(DeathHandlerList)
+            install_in_client
+          end
+
+          # In a worker at boot, and elsewhere at the first push, so that turning the gem off leaves the client as it
+          # was.
+          def install_in_client
+            return if Sidekiq::Client < Client
+
+            apply(Sidekiq::Client, Client)
+            chain = Sidekiq.default_configuration.client_middleware
+            apply_to_chain(chain, Shortcuts::ClientChain)
+          end
+
+          # At `require`, while the `sidekiq` command is loading the app.
+          def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervisor::Supervision.prepare)
+
+          def install_in_api
+            [*QueuedApi.patches, *Removal.patches].each { |owner, patch| Beneath.apply(owner, patch) }
+            Api.patches.each { |owner, patch| apply(owner, patch) }
+            apply(Sidekiq::SortedEntry, Unique::MovedEntry)
+            Plugins.install_in_any_process
+          end
+
+          # Before Sidekiq builds its processors, each of which keeps the reloader.
+          def replace_default_reloader(config)
+            config[:reloader] = Shortcuts::NoReloader if config[:reloader].equal?(Config::DEFAULTS[:reloader])
+          end
+
+          # After every plugin has had its turn.
+          def install_shortcuts(server_chains)
+            return unless Compat.known_version?
+
+            require_relative "patches/shortcuts/execution_tracker"
+            shortcuts.each { |owner, patch, names| apply(owner, patch, names) if shortcut?(owner, *names) }
+            Shortcuts::InterruptMasks.replace_in(Sidekiq::Processor)
+            apply(Config, Shortcuts::Settings, %i[[]]) if Compat.delegated?(Config, :[])
+            server_chains.each do |chain|
+              chain.prebuild if Shortcuts::ServerChain.serves?(chain) && apply_to_chain(chain, Shortcuts::ServerChain)
+            end
+          end
+
+          private
+
+          def apply(owner, patch, replaced = [])
+            return if owner < patch
+
+            owner.prepend(patch)
+            LaterChanges.watch(owner, patch, replaced)
+          end
+
+          # False if the shortcut cannot be taken.
+          def apply_to_chain(chain, shortcut)
+            return false unless shortcut?(chain.class, *CHAIN_METHODS)
+
+            chain.extend(shortcut)
+            LaterChanges.watch(chain.class, shortcut, CHAIN_METHODS)
+            true
+          end
+
+          # Each class, its patch, and the methods of Sidekiq's without which the patch would not work.
+          def essential
+            [[Sidekiq::Launcher, Launcher, %i[run quiet stop managers]],
+             [Sidekiq::Manager, Manager, %i[workers processor_result]],
+             [Sidekiq::Processor, Processor, %i[process_one execute_job handle_exception thread]],
+             [Sidekiq::JobRetry, JobRetry, %i[global redis]],
+             [Sidekiq::Job::Iterable, Iterable, []],
+             [Scheduled::Poller, Poller, []]]
+          end
+
+          # Each class, its shortcut, and the methods that the shortcut stands in for.
+          def shortcuts
+            [[Sidekiq::Processor, Shortcuts::Processor, %i[tid]],
+             [Sidekiq::Processor::SharedWorkState, Shortcuts::WorkState, %i[set delete]],
+             [Sidekiq::Processor::Counter, Shortcuts::Counter, %i[incr reset]],
+             [Sidekiq::JobLogger, Shortcuts::JobLogger, %i[call]],
+             [Metrics::ExecutionTracker, Shortcuts::ExecutionTracker, %i[track track_time]]]
+          end
+
+          # A shortcut would bypass a plugin's patch of the same method, or a change in a later Sidekiq.
+          def shortcut?(owner, *names) = Compat.known_version? && Compat.stock?(owner, *names)
+        end
+      end
+    end
+  end
+end

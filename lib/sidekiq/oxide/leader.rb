@@ -1,0 +1,37 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # The app's own elected role. A worker stands for it only once the app has asked about it, or given a hook.
+    # What is kept here survives a fork, so that each of a supervisor's workers has it.
+    module Leader
+      @hooks = { leader: [], leader_lost: [] }.freeze
+      @wanted = false
+
+      class << self
+        def wanted? = @wanted
+
+        def hooks(event) = @hooks.fetch(event)
+
+        def on(event, hook)
+          raise ArgumentError, "the event must be :leader or :leader_lost, not #{event.inspect}" unless @hooks[event]
+          raise ArgumentError, "on(#{event.inspect}) needs a block" unless hook
+
+          hooks(event) << hook
+          stand
+          nil
+        end
+
+        def leader? = stand&.leader? || false
+
+        private
+
+        def stand
+          @wanted = true
+          Core::Instance.current.server&.candidacy&.tap(&:stand)
+        end
+      end
+    end
+    private_constant :Leader
+  end
+end

@@ -1,0 +1,30 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    module Running
+      # The jobs that are running across the fleet. Any process may ask, and has its answer within a second.
+      module Jobs
+        # `state` is "running", "stuck", "timed_out", "cancelled" or "hung". `backtrace` is nil unless it was asked for
+        # and Ruby was free to give it.
+        Entry = Data.define(:jid, :class_name, :queue, :process, :seconds, :state, :holds_gvl, :backtrace)
+        # `jobs` are oldest first. `unanswered` has the identities of the workers whose jobs are missing from them.
+        Listing = Data.define(:jobs, :unanswered)
+
+        class << self
+          def list(backtrace: false, jid: nil)
+            json = Core::Instance.current.with_pool { |pool| pool.running_jobs(jid, backtrace) }
+            listing = JSON.parse(json, symbolize_names: true)
+            jobs = listing[:jobs].map { |job| Entry.new(**job.transform_keys(class: :class_name)) }
+            Listing.new(jobs:, unanswered: listing[:unanswered])
+          end
+
+          # Whether a running job was found. It ends a little later; see `src/running/escalation.rs`.
+          def cancel(jid)
+            !Core::Setup.testing? && Core::Instance.current.with_pool_via { |pool| pool.cancel_running_job(jid) }
+          end
+        end
+      end
+    end
+  end
+end

@@ -1,0 +1,113 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    # Decides who makes Sidekiq's spans, and joins ours to Ruby's OpenTelemetry where the app has it.
+    module Tracing
+      ENDPOINTS = %w[OTEL_EXPORTER_OTLP_ENDPOINT OTEL_EXPORTER_OTLP_TRACES_ENDPOINT].freeze
+      INSTRUMENTATION = "OpenTelemetry::Instrumentation::Sidekiq"
+
+      autoload :RubyContext, File.expand_path("tracing/ruby_context", __dir__)
+      autoload :RubySdk, File.expand_path("tracing/ruby_sdk", __dir__)
+      autoload :Span, File.expand_path("tracing/span", __dir__)
+
+      # Keeps out the instrumentation's middleware when the app sets it up later.
+      module WithoutInstrumentation
+        def add(klass, *args) = (super unless Tracing.instrumentation?(klass))
+
+        def prepend(klass, *args) = (super unless Tracing.instrumentation?(klass))
+      end
+
+      class << self
+        def instrumentation?(klass) = klass.to_s.start_with?(INSTRUMENTATION)
+
+        def wanted?(configuration)
+          return false unless configuration.enabled
+          return configuration.tracing unless configuration.tracing.nil?
+
+          ENDPOINTS.any? { |name| !ENV[name].to_s.strip.empty? } && !instrumented?
+        end
+
+        # For the boot line.
+        def summary(process, configuration)
+          return process.tracing? ? "tracing on" : "tracing off" unless instrumented?
+          unless configuration.tracing
+            return "spans by opentelemetry-instrumentation-sidekiq (set tracing = true for ours)"
+          end
+
+          owner = process.tracing? ? "sidekiq-oxide" : "nobody"
+          "spans by #{owner} (set tracing = false for opentelemetry-instrumentation-sidekiq's)"
+        end
+
+        # Leaves one set of spans.
+        def displace_instrumentation
+          config = Sidekiq.default_configuration
+          [config.client_middleware, config.server_middleware].each do |chain|
+            chain.extend(WithoutInstrumentation).entries.reject! { |entry| instrumentation?(entry.klass) }
+          end
+        end
+
+        # The W3C context of the code that is pushing a job.
+        def ambient(execution)
+          carrier = execution&.trace_context
+          return carrier unless api?
+
+          w3c_fields = RubyContext.inject(RubyContext.of_push(execution, carrier))
+          carrier ? carrier.except(*RubyContext::FIELDS).merge(w3c_fields) : w3c_fields
+        end
+
+        # Has Ruby's SDK, if there is one, sample a push's span. Call it as soon as the span has started.
+        def sample_push(process, call, job, execution)
+          return unless api? && (sdk = RubySdk.find(process))
+          # The instrumentation was installed after our first push, and has made a span of its own.
+          return sdk.drop_push(call) if instrumented? && !Core::Setup.configuration.tracing
+
+          sdk.sample_push(call, job, execution)
+        end
+
+        # The same for a job's span.
+        def sample_job(process, call, job)
+          RubySdk.find(process)&.sample_job(call, job) if api?
+        end
+
+        # Makes a job's span the current one in Ruby.
+        def within(execution, &)
+          return yield unless api?
+
+          OpenTelemetry::Context.with_current(RubyContext.of_job(execution, execution.trace_context), &)
+        end
+
+        # JSON for the core, of values that the app gave to OpenTelemetry.
+        def dump(value) = JSON.generate(plain(value))
+
+        # An exception's class, message and backtrace, for a span.
+        def describe(error)
+          [error.class.to_s, error.message.to_s, Array(error.backtrace).map(&:b).join("\n")]
+        rescue StandardError
+          [error.class.to_s, "", ""]
+        end
+
+        private
+
+        def api? = defined?(OpenTelemetry::Trace::Span)
+
+        def instrumented?
+          defined?(OpenTelemetry::Instrumentation::Sidekiq::Instrumentation) &&
+            OpenTelemetry::Instrumentation::Sidekiq::Instrumentation.instance.installed?
+        end
+
+        # Mends what JSON cannot hold. The core leaves out an attribute that is nil.
+        def plain(value)
+          case value
+          when Hash then value.to_h { |key, item| [plain(key.to_s), plain(item)] }
+          when Array then value.map { |item| plain(item) }
+          when String then value.encode("UTF-8", invalid: :replace, undef: :replace)
+          when Float then value if value.finite?
+          else value
+          end
+        end
+      end
+    end
+    private_constant :Tracing
+  end
+end
