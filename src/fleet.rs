@@ -8,17 +8,18 @@ use std::time::Duration;
 use redis::{RedisResult, Value, from_redis_value};
 use serde::{Deserialize, Serialize};
 
+use crate::core::error::{Error, Result};
+use crate::core::recovery::incidents::Incident;
 use crate::core::recovery::{incidents, orphans};
-use crate::core::store::census;
+use crate::core::runtime::Waker;
 use crate::core::store::census::QueueCensus;
-use crate::core::store::{Socket, history, keys, paused};
+use crate::core::store::{Pool, Socket, census, history, keys, paused};
 use crate::core::working_set::{Cause, ReturnedJob, job_fields};
 use crate::features::cron::status as cron;
 use crate::features::cron::status::EntryStatus;
 use crate::features::limits::census as wait_lists;
 use crate::features::limits::census::WaitingJobs;
 use crate::features::telemetry::sampler::Backlog;
-use crate::{Error, Incident, Pool, Result, Waker};
 
 /// After an outage every lease may have lapsed. A live process is back within its longest backoff.
 const RECONNECT_TIME: Duration = Duration::from_millis(1500);
@@ -87,7 +88,7 @@ pub fn status(pool: &Pool) -> Result<Status> {
             sets: set_sizes(redis)?,
             cron: cron::read(redis)?,
             incidents: incidents::read(redis)?,
-            backlog: history::read(redis, keys::BACKLOG)?,
+            backlog: history::read(redis, crate::features::telemetry::keys::BACKLOG)?,
         })
     })
 }

@@ -7,6 +7,7 @@ use crate::core::fetch::Fetcher;
 use crate::core::store::Store;
 use crate::features::cron::Cron;
 use crate::features::running::Watchdog;
+use crate::features::supervisor::Supervised;
 use crate::features::telemetry::endpoint::Pages;
 use crate::features::telemetry::exposition::{Page, label};
 use crate::features::telemetry::readings::{Readings, WorkerReadings};
@@ -58,6 +59,20 @@ impl WorkerReadings for Health {
         let overdue = cron.overdue();
         let overdue = overdue.iter().map(|(name, seconds)| ([("name", label(name))], *seconds));
         page.gauges("cron_overdue_seconds", "How late the entry's next job is", overdue)
+    }
+}
+
+impl Supervised for Health {
+    fn readings(&self) -> &Arc<Readings> {
+        &self.readings
+    }
+
+    fn fetcher(&self) -> &Fetcher {
+        &self.fetcher
+    }
+
+    fn is_idle(&self) -> bool {
+        self.fetcher.load().running == 0 && !self.watchdog.has_adopted_jobs()
     }
 }
 

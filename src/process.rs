@@ -6,20 +6,24 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use crate::core::error::Result;
 use crate::core::job::Field;
 use crate::core::middleware::{Chain, Ending, PushResult};
+use crate::core::runtime::Waker;
+use crate::core::runtime::clock::Seconds;
+use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Service;
-use crate::core::store::Store;
+use crate::core::store::{Pool, RedisSettings, Store};
 use crate::features::expiry;
 use crate::features::telemetry::costs::fleet::CostWriter;
 use crate::features::telemetry::jobs::HistogramLabels;
 use crate::features::telemetry::jobs::link as metrics;
+use crate::features::telemetry::log::LogWriter;
 use crate::features::telemetry::otlp_metrics::MetricsPush;
 use crate::features::telemetry::readings::Readings;
 use crate::features::telemetry::sampler::Sampler;
 use crate::features::telemetry::traces::link as tracing;
-use crate::features::telemetry::traces::{OpenSpan, SamplingParameters, SamplingResult, Span, Traces};
-use crate::{Annotation, Event, LogWriter, Pool, RedisSettings, Result, Seconds, Waker};
+use crate::features::telemetry::traces::{Annotation, OpenSpan, SamplingParameters, SamplingResult, Span, Traces};
 
 /// The links around each job, outermost first.
 pub type ServerChain = Chain<Ending, (Option<tracing::Consumer>, (expiry::SkipExpired, metrics::Executions))>;
@@ -44,7 +48,8 @@ pub struct Process {
     pub server: Arc<ServerChain>,
     /// The links around each push.
     pub client: ClientChain,
-    pub(crate) readings: Arc<Readings>,
+    /// What its metrics are read from, and where its threads report.
+    pub readings: Arc<Readings>,
     traces: Option<Arc<Traces>>,
     metrics_push: Option<MetricsPush>,
     sample_interval: Duration,

@@ -8,13 +8,19 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use upkeep::{Cue, Upkeep};
 
+use crate::Process;
+use crate::core::error::Result;
 use crate::core::fetch;
 use crate::core::fetch::{FetchSettings, Fetcher};
 use crate::core::middleware::Ending;
 use crate::core::recovery::lease::{Lease, RENEWALS_PER_LEASE};
+use crate::core::runtime::Waker;
+use crate::core::runtime::clock::Seconds;
+use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Service;
-use crate::core::store::Store;
 use crate::core::store::dead_set::DeadSetLimits;
+use crate::core::store::{RedisSettings, Store};
+use crate::core::working_set::Effects;
 use crate::features::cron::{Cron, Schedule};
 use crate::features::leader::Candidate;
 use crate::features::limits::Classifier;
@@ -24,7 +30,6 @@ use crate::features::supervisor;
 use crate::features::telemetry::endpoint::{Address, Endpoint};
 use crate::health::Health;
 use crate::process::ServerChain;
-use crate::{Effects, Event, Process, RedisSettings, Result, Seconds, Waker};
 
 /// Stopping gives up on Redis after this long. Recovery then does the rest.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -100,7 +105,7 @@ impl Worker {
         if exports_metrics || process.pushes_metrics() {
             process.start_sampler(identity, &health.store)?;
         }
-        supervisor::report_boot(&health);
+        supervisor::report_boot(health.clone());
         let chain = Arc::clone(&process.server);
         let identity = settings.identity;
         Ok(Self {

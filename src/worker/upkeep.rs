@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use redis::RedisResult;
 
-use crate::Waker;
 use crate::core::recovery::lease::Renewal;
 use crate::core::recovery::orphans;
+use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::reminder::Reminder;
 use crate::core::runtime::service::Task;

@@ -21,12 +21,12 @@ pub fn raise(ruby: &Ruby, class: &str, message: String) -> Error {
         .map_or_else(|error| error, |class| Error::new(class, message))
 }
 
-pub fn checked<T>(ruby: &Ruby, result: oxide::Result<T>) -> Result<T, Error> {
+pub fn checked<T>(ruby: &Ruby, result: oxide::core::error::Result<T>) -> Result<T, Error> {
     result.map_err(|error| {
         let class = match error {
-            oxide::Error::Setting(_) => "ConfigurationError",
-            oxide::Error::Redis(_) => "RedisError",
-            oxide::Error::System(_) => "Error",
+            oxide::core::error::Error::Setting(_) => "ConfigurationError",
+            oxide::core::error::Error::Redis(_) => "RedisError",
+            oxide::core::error::Error::System(_) => "Error",
         };
         raise(ruby, class, error.to_string())
     })

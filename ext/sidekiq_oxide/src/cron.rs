@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use magnus::{Error, Module, Object, RArray, RModule, RString, Ruby, function, method};
-use oxide::Waker;
+use oxide::core::runtime::Waker;
 use oxide::features::cron;
 use oxide::features::cron::{Push, Run};
 

@@ -2,12 +2,13 @@
 
 use magnus::{Error, RArray, Ruby, StaticSymbol};
 use oxide::core::middleware::Ending;
+use oxide::core::outcome::Outcome;
 use oxide::core::push::Write;
+use oxide::core::working_set::{Destination, Effects};
 use oxide::features::batch::Progress;
 use oxide::features::schedule::Pushed;
 use oxide::features::unique::Lock;
 use oxide::features::waiter::Notice;
-use oxide::{Destination, Effects, Outcome};
 
 use crate::convert::{Raised, bytes, duration, exception, text};
 

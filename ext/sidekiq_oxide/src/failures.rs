@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use magnus::{Error, Module, Object, RArray, RClass, RModule, Ruby, function, method};
-use oxide::Waker;
+use oxide::core::runtime::Waker;
 use oxide::features::failures;
 use oxide::features::schedule::SchedulerSettings;
 
@@ -54,7 +54,8 @@ impl Selection {
         &self,
         ruby: &Ruby,
         pool: &Pool,
-        step: impl FnOnce(&mut failures::Selection, &oxide::Pool, &Waker) -> oxide::Result<R> + Send,
+        step: impl FnOnce(&mut failures::Selection, &oxide::core::store::Pool, &Waker) -> oxide::core::error::Result<R>
+        + Send,
     ) -> Result<R, Error> {
         self.0.with(ruby, |selection| {
             pool.call(ruby, |pool, waker| {

@@ -16,7 +16,7 @@ pub fn watch() {
         GENERATION.fetch_add(1, Ordering::SeqCst);
         #[cfg(ruby_gte_3_3)]
         crate::gvl_hooks::forget();
-        if let Some(fd) = oxide::take_listener_fd() {
+        if let Some(fd) = oxide::features::telemetry::endpoint::take_listener_fd() {
             // SAFETY: the thread that owns the listener does not exist in the child, so nothing else closes it.
             unsafe { libc::close(fd) };
         }
@@ -69,6 +69,10 @@ impl<T> Drop for Owned<T> {
 /// magnus would raise a panic as `fatal`, which Sidekiq's loops do not rescue.
 pub fn guarded<R>(ruby: &Ruby, call: impl FnOnce() -> Result<R, Error>) -> Result<R, Error> {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|panic| {
-        Err(convert::raise(ruby, "Error", format!("internal error: {}", oxide::panic_message(panic.as_ref()))))
+        Err(convert::raise(
+            ruby,
+            "Error",
+            format!("internal error: {}", oxide::core::runtime::service::panic_message(panic.as_ref())),
+        ))
     })
 }

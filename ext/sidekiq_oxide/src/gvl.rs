@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use magnus::{Error, Ruby};
-use oxide::Waker;
+use oxide::core::runtime::Waker;
 use rb_sys::rb_unblock_function_t;
 
 struct Call<'a, F, T> {

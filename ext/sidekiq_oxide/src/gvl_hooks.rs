@@ -9,7 +9,6 @@ use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Once, OnceLock};
 
-use oxide::features::time_slice;
 use oxide::features::time_slice::{Release, ThreadId, TimeSlices};
 use rb_sys::{
     ID, RUBY_EVENT_THREAD_BEGIN, RUBY_INTERNAL_THREAD_EVENT_EXITED as EXITED,
@@ -71,7 +70,7 @@ pub fn disconnect(slices: &TimeSlices) {
 /// For a forked child. Async-signal-safe.
 pub fn forget() {
     RUNNING.store(null_mut(), Ordering::Release);
-    time_slice::forget_saturation();
+    oxide::core::runtime::gvl::forget_saturation();
 }
 
 /// Calls `call` if time slices are running. Ruby runs hooks between a system call and its look at `errno`, and cannot

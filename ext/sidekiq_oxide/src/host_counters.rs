@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use magnus::Ruby;
 use magnus::rb_sys::AsRawValue;
-use oxide::HostCounters;
+use oxide::features::telemetry::costs::HostCounters;
 
 /// A static symbol, which the garbage collector neither frees nor moves.
 static ALLOCATED_OBJECTS_KEY: OnceLock<rb_sys::VALUE> = OnceLock::new();

@@ -49,7 +49,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     pool::define(ruby, native)?;
     reliable_push::define(ruby, native)?;
     failures::define(ruby, native)?;
-    native.define_module_function("readable_duration", function!(oxide::readable_duration, 1))?;
+    native.define_module_function("readable_duration", function!(oxide::core::runtime::readable::duration, 1))?;
     supervisor::define(ruby, native)?;
     #[cfg(ruby_gte_3_3)]
     time_slice::define(ruby, native)?;

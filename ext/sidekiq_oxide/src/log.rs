@@ -8,7 +8,7 @@ use crate::gvl;
 use crate::process::Process;
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::LogWriter")]
-struct LogWriter(Owned<oxide::LogWriter>);
+struct LogWriter(Owned<oxide::features::telemetry::log::LogWriter>);
 
 impl LogWriter {
     fn new(ruby: &Ruby, process: &Process) -> Result<Self, Error> {

@@ -1,12 +1,12 @@
 //! `Native::Pool`
 
 use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
-use oxide::features::cron::added;
-use oxide::features::cron::control;
+use oxide::core::runtime::Waker;
+use oxide::features::cron::{added, control};
 use oxide::features::limits::limiter::Limiter;
 use oxide::features::waiter;
 use oxide::features::waiter::Notice;
-use oxide::{Waker, fleet};
+use oxide::fleet;
 
 use crate::convert::{checked, duration, from_json, text, to_json};
 use crate::fork::Owned;
@@ -14,7 +14,7 @@ use crate::gvl;
 use crate::process::Process;
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Pool")]
-pub struct Pool(Owned<oxide::Pool>);
+pub struct Pool(Owned<oxide::core::store::Pool>);
 
 impl Pool {
     fn new(ruby: &Ruby, process: &Process, settings: String) -> Result<Self, Error> {
@@ -90,7 +90,7 @@ impl Pool {
     }
 
     fn costs(ruby: &Ruby, this: &Self) -> Result<String, Error> {
-        to_json(ruby, &this.call(ruby, |pool, _| oxide::FleetCosts::read(pool))?)
+        to_json(ruby, &this.call(ruby, |pool, _| oxide::features::telemetry::costs::fleet::FleetCosts::read(pool))?)
     }
 
     fn status(ruby: &Ruby, this: &Self) -> Result<String, Error> {
@@ -123,7 +123,7 @@ impl Pool {
     pub fn call<R: Default + Send>(
         &self,
         ruby: &Ruby,
-        call: impl FnOnce(&oxide::Pool, &Waker) -> oxide::Result<R> + Send,
+        call: impl FnOnce(&oxide::core::store::Pool, &Waker) -> oxide::core::error::Result<R> + Send,
     ) -> Result<R, Error> {
         self.0.with(ruby, |pool| checked(ruby, gvl::release(ruby, |waker| call(pool, waker))?))
     }

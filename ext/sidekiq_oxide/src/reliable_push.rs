@@ -19,7 +19,7 @@ impl ReliablePush {
     }
 
     fn show_in(ruby: &Ruby, this: &Self, process: &Process) -> Result<(), Error> {
-        this.0.with(ruby, |shared| process.0.run(ruby, |process| shared.show_in(process)))
+        this.0.with(ruby, |shared| process.0.run(ruby, |process| shared.show_in(&process.readings)))
     }
 
     fn next_event(ruby: &Ruby, this: &Self, timeout: f64) -> Result<Option<String>, Error> {

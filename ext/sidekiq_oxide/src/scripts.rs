@@ -1,8 +1,7 @@
 //! The Lua scripts that Ruby sends on Sidekiq's own connection, and the constants that they take.
 
 use magnus::{Error, Module, RModule};
-use oxide::features::cancel;
-use oxide::features::{batch, ending, limits, queued, unique};
+use oxide::features::{batch, cancel, ending, limits, queued, unique};
 
 pub fn define(native: RModule) -> Result<(), Error> {
     native.const_set("BATCH_EDIT_SCRIPT", batch::EDIT_SCRIPT)?;

@@ -74,8 +74,8 @@ fn register(ruby: &Ruby, identity: String, redis: String) -> Result<(), Error> {
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Supervisor", ruby.class_object())?;
     class.define_singleton_method("available_cores", function!(available_cores, 0))?;
-    class.define_singleton_method("forbid_threads", function!(supervisor::forbid_threads, 0))?;
-    class.define_singleton_method("allow_threads", function!(supervisor::allow_threads, 0))?;
+    class.define_singleton_method("forbid_threads", function!(oxide::core::store::forbid_threads, 0))?;
+    class.define_singleton_method("allow_threads", function!(oxide::core::store::allow_threads, 0))?;
     class.define_singleton_method("stop_threads", function!(stop_threads, 2))?;
     class.define_singleton_method("supervised?", function!(supervisor::is_supervised, 0))?;
     class.define_singleton_method("register", function!(register, 2))?;

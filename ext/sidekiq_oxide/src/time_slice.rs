@@ -24,7 +24,8 @@ impl TimeSlices {
         }
         gvl_hooks::add(ruby);
         let started = process.0.with(ruby, |process| {
-            checked(ruby, oxide::features::time_slice::TimeSlices::start(process, slicing)).map(Some)
+            checked(ruby, oxide::features::time_slice::TimeSlices::start(&process.readings.diagnostics, slicing))
+                .map(Some)
         })?;
         let Some(slices) = started else { return Ok(None) };
         let this = ruby.obj_wrap(Self(Box::leak(Box::new(slices))));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 
 use super::Fetcher;
-use crate::Waker;
+use crate::core::runtime::Waker;
 use crate::core::working_set::QueueId;
 use crate::features::limits::{Rule, Rules};
 

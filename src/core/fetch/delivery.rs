@@ -8,9 +8,10 @@ use parking_lot::MutexGuard;
 use super::state::{State, Taken};
 use super::{Fetcher, idle_threads};
 use crate::core::admission::Verdict;
+use crate::core::outcome::Outcome;
+use crate::core::runtime::Waker;
 use crate::core::working_set::{Effects, Ticket};
 use crate::features::rerun;
-use crate::{Outcome, Waker};
 
 /// As on stock, a processor gets control back this often.
 const IDLE_WAIT: Duration = Duration::from_secs(2);

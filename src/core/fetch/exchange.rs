@@ -159,8 +159,8 @@ mod tests {
     use super::super::capsule_buffer::CapsuleBuffer;
     use super::super::order::Order;
     use super::*;
-    use crate::Waker;
     use crate::core::admission::Quarantine;
+    use crate::core::runtime::Waker;
     use crate::core::working_set::{Destination, Effects, Settled, Ticket};
 
     const MS: Duration = Duration::from_millis(1);

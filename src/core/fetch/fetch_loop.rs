@@ -12,15 +12,15 @@ use super::capsule_buffer::Conditions;
 use super::exchange::{Exchange, Step};
 use super::standby::Membership;
 use super::wakeup::Watch;
+use crate::core::error::Result;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::{Service, Task};
+use crate::core::runtime::{Waker, gvl};
 use crate::core::store::dead_set::DeadSetLimits;
 use crate::core::store::{Connection, Socket, Store};
 use crate::core::working_set;
 use crate::core::working_set::{Cause, Registration, WorkingSet};
 use crate::features::limits::RuleWriter;
-use crate::features::time_slice::gvl_is_saturated;
-use crate::{Result, Waker};
 
 /// Redis has only a few errors for a refused write, so this is never reached in practice.
 const MOST_REFUSALS_REMEMBERED: usize = 100;
@@ -134,7 +134,7 @@ impl Session {
     }
 
     fn conditions(&self) -> Conditions {
-        Conditions { polling: self.watch.is_polling(), saturated: gvl_is_saturated(), now: Instant::now() }
+        Conditions { polling: self.watch.is_polling(), saturated: gvl::is_saturated(), now: Instant::now() }
     }
 
     fn update_groups(&self, redis: &mut Socket) -> RedisResult<()> {

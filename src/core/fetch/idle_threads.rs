@@ -8,8 +8,7 @@ use std::cell::Cell;
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
-use crate::Waker;
-use crate::core::runtime::clock;
+use crate::core::runtime::{Waker, clock};
 
 const RUN: Duration = Duration::from_micros(400);
 /// With no job started for this long, the active thread is taken to be blocked.

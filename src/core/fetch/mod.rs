@@ -31,12 +31,13 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::core::admission::Quarantine;
+use crate::core::runtime::Waker;
+use crate::core::runtime::clock::Seconds;
 use crate::core::runtime::diagnostics::Diagnostics;
 use crate::core::store::keys;
 use crate::core::working_set::Queues;
 use crate::features::limits::Rules;
 use crate::features::running::Inbox;
-use crate::{Seconds, Waker};
 use capsule_buffer::CapsuleBuffer;
 pub use delivery::{Delivery, Next};
 pub(crate) use fetch_loop::{FetchThread, start};

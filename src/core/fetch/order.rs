@@ -196,7 +196,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases())]
+        #![proptest_config(crate::core::runtime::seeded_cases())]
 
         #[test]
         fn strict_order_empties_each_queue_in_turn(sizes in prop::collection::vec(0..30usize, 1..6), batch in 1..40usize) {

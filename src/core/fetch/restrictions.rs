@@ -10,7 +10,7 @@ use crate::core::runtime::diagnostics::Event;
 use crate::core::store::{Socket, keys, paused};
 
 /// Most fleets have none of these, so one `EXISTS` stands for reading them. It also has Redis track each.
-const RARE_KEYS: [&str; 3] = [keys::PAUSED_CLASSES, keys::HELD_LISTS, keys::CANCELLED];
+const RARE_KEYS: [&str; 3] = [keys::PAUSED_CLASSES, keys::HELD_LISTS, crate::features::cancel::keys::CANCELLED];
 
 pub(super) struct Restrictions {
     read_at: Instant,
@@ -80,7 +80,12 @@ impl Restrictions {
     }
 
     fn ask_for_cancellations<'a>(&self, pipe: &'a mut Pipeline) -> &'a mut Pipeline {
-        pipe.zrangebyscore_withscores(keys::CANCELLED, format!("({}", self.last_cancellation), "+inf").cmd("TIME")
+        pipe.zrangebyscore_withscores(
+            crate::features::cancel::keys::CANCELLED,
+            format!("({}", self.last_cancellation),
+            "+inf",
+        )
+        .cmd("TIME")
     }
 
     fn follow_paused_queues(&mut self, names: Option<Vec<Vec<u8>>>, fetcher: &Fetcher) {

@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use super::Fetcher;
 use super::state::State;
+use crate::core::outcome::Outcome;
+use crate::core::runtime::Waker;
 use crate::core::working_set::{Effects, Start};
 use crate::features::rerun;
 use crate::features::unique::Turn;
-use crate::{Outcome, Waker};
 
 /// A step in a job's start that a crash must not forget.
 #[derive(Clone, Copy, PartialEq)]

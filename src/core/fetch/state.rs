@@ -8,11 +8,11 @@ use parking_lot::MutexGuard;
 
 use super::capsule_buffer::{CapsuleBuffer, QueueState};
 use super::wait_lists::WaitLists;
-use crate::Waker;
 use crate::core::admission::Quarantine;
+use crate::core::runtime::Waker;
+use crate::core::runtime::gvl::NativeThread;
 use crate::core::working_set::{Destination, Effects, Ledger, QueueId, Run, Settlement, Start, Ticket};
 use crate::features::cancel::Cancellations;
-use crate::features::running::NativeThread;
 use crate::features::unique::Lock;
 
 /// How long an ack waits for others to share its round trip. That leaves room for the trip within 10 ms.

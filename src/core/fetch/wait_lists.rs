@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 
 use super::state::State;
-use crate::Waker;
+use crate::core::runtime::Waker;
 use crate::core::working_set::{FromWaitLists, QueueId, Ticket};
 use crate::features::limits::RuleLog;
 

@@ -71,7 +71,7 @@ impl Watch {
             Value::Push { kind: PushKind::Invalidate, data } => data.last()?.as_sequence(),
             _ => None,
         });
-        let is_record = |key: &Value| matches!(key, Value::BulkString(key) if key == keys::CANCELLED.as_bytes());
+        let is_record = |key: &Value| matches!(key, Value::BulkString(key) if key == crate::features::cancel::keys::CANCELLED.as_bytes());
         let has_news = announced.flatten().any(is_record);
         if has_news { self.restrictions.read_cancellations(redis, fetcher) } else { Ok(()) }
     }
@@ -136,7 +136,7 @@ impl Watch {
         };
         let mut keys: Vec<&str> = empty.iter().map(|queue| fetcher.queues.key(*queue)).collect();
         // Requests have no poll of their own meanwhile.
-        keys.extend(self.saves_commands().then_some(keys::REQUESTS));
+        keys.extend(self.saves_commands().then_some(crate::features::running::keys::REQUESTS));
         // An announcement of what the poll finds comes before the poll's reply.
         if !keys.is_empty()
             && redis::cmd("EXISTS").arg(keys).query::<usize>(redis)? > 0

@@ -3,8 +3,8 @@
 use parking_lot::Mutex;
 use slab::Slab;
 
-use crate::Outcome;
 use crate::core::job::{Edits, Job};
+use crate::core::outcome::Outcome;
 
 /// A Ruby exception.
 pub struct Exception {
@@ -41,8 +41,8 @@ pub enum PushResult {
 /// `End` is [`Ending`] for a server link and [`PushResult`] for a client link.
 ///
 /// ```
-/// # use sidekiq_oxide_core::job::{Edits, Field, Job};
-/// # use sidekiq_oxide_core::middleware::{Link, PushResult};
+/// # use sidekiq_oxide_core::core::job::{Edits, Field, Job};
+/// # use sidekiq_oxide_core::core::middleware::{Link, PushResult};
 /// pub struct TagRegion;
 ///
 /// impl Link<PushResult> for TagRegion {

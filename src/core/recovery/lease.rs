@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use redis::RedisResult;
 use serde_json::json;
 
-use crate::Waker;
 use crate::core::fetch::{Fetcher, Load};
+use crate::core::runtime::Waker;
 use crate::core::runtime::service::Task;
 use crate::core::store::{Connection, Script, Socket, Store, keys, script};
 use crate::worker::upkeep::Cue;
@@ -92,8 +92,8 @@ impl Holder {
             keys::PROCESSES,
             keys::PULSE,
             keys::WAITING_QUEUES,
-            keys::BATCH_FILLS,
-            keys::UNDECIDED,
+            crate::features::batch::keys::BATCH_FILLS,
+            crate::features::ending::keys::UNDECIDED,
         ]);
         let Some((now, lapsed, waiting_queues, has_client_work)): Option<(_, Vec<_>, Vec<Vec<u8>>, _)> =
             script.arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)?

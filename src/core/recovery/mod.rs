@@ -1,5 +1,5 @@
 //! Leases, and the return of a dead process's jobs.
 
-pub(crate) mod incidents;
+pub mod incidents;
 pub(crate) mod lease;
 pub(crate) mod orphans;

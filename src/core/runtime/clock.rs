@@ -5,6 +5,19 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 
+/// A duration that arrives as a number of seconds.
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(try_from = "f64")]
+pub(crate) struct Seconds(pub Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = std::time::TryFromFloatSecsError;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        Duration::try_from_secs_f64(seconds).map(Self)
+    }
+}
+
 /// Sidekiq 7 writes seconds and Sidekiq 8 milliseconds; size tells them apart until the year 2286.
 const FIRST_MILLISECOND_STAMP: f64 = 10_000_000_000.0;
 

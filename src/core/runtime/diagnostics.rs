@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::Waker;
+use crate::core::runtime::Waker;
 
 const EVENT_CAPACITY: usize = 1024;
 
@@ -83,38 +83,39 @@ impl Default for Events {
     }
 }
 
+/// What one process's threads report.
 #[derive(Default)]
-pub(crate) struct Diagnostics {
+pub struct Diagnostics {
     events: Events,
     /// Threads that cannot run, and why.
     failing: Mutex<BTreeMap<&'static str, String>>,
-    pub recoveries: Counter,
-    pub pills: Counter,
-    pub redis_errors: Counter,
-    pub cron_skips: Counter,
-    pub restarts: Tally,
-    pub dropped: Tally,
-    pub ruby: Heartbeat,
-    pub cron_poll: Heartbeat,
-    pub scheduler_poll: Heartbeat,
+    pub(crate) recoveries: Counter,
+    pub(crate) pills: Counter,
+    pub(crate) redis_errors: Counter,
+    pub(crate) cron_skips: Counter,
+    pub(crate) restarts: Tally,
+    pub(crate) dropped: Tally,
+    pub(crate) ruby: Heartbeat,
+    pub(crate) cron_poll: Heartbeat,
+    pub(crate) scheduler_poll: Heartbeat,
 }
 
 impl Diagnostics {
-    pub fn report(&self, event: Event) {
+    pub(crate) fn report(&self, event: Event) {
         if self.events.0.try_send(event).is_err() {
             self.dropped.add("log", 1);
         }
     }
 
-    pub fn next_event(&self, waker: &Waker, timeout: Duration) -> Option<Event> {
+    pub(crate) fn next_event(&self, waker: &Waker, timeout: Duration) -> Option<Event> {
         self.events.1.try_recv().ok().or_else(|| waker.receive(&self.events.1, timeout))
     }
 
-    pub fn has_events(&self) -> bool {
+    pub(crate) fn has_events(&self) -> bool {
         !self.events.1.is_empty()
     }
 
-    pub fn set_failing(&self, thread: &'static str, cause: Option<String>) {
+    pub(crate) fn set_failing(&self, thread: &'static str, cause: Option<String>) {
         let mut failing = self.failing.lock();
         match cause {
             Some(cause) => failing.insert(thread, cause),
@@ -123,7 +124,7 @@ impl Diagnostics {
     }
 
     /// Names a thread that cannot run.
-    pub fn failure(&self) -> Option<String> {
+    pub(crate) fn failure(&self) -> Option<String> {
         self.failing.lock().first_key_value().map(|(thread, cause)| format!("the {thread} thread cannot run: {cause}"))
     }
 }

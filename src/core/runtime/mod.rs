@@ -1,8 +1,17 @@
-//! What every thread of the core is built from: its supervision, its sleep, its clocks and its diagnostics.
+//! What every thread of the crate is built from: its supervision, its sleep, its clocks and its diagnostics.
 
 pub(crate) mod clock;
-pub(crate) mod diagnostics;
-pub(crate) mod readable;
+pub mod diagnostics;
+pub mod gvl;
+pub mod readable;
 pub(crate) mod reminder;
-pub(crate) mod service;
-pub(crate) mod waker;
+pub mod service;
+mod waker;
+
+pub use waker::Waker;
+
+#[cfg(test)]
+pub(crate) fn seeded_cases() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

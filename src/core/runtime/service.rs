@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, bounded};
 use parking_lot::Mutex;
 
-use crate::core::runtime::clock;
+use crate::core::error::Result;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
-use crate::{Result, Waker};
+use crate::core::runtime::{Waker, clock};
 
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(5);
 /// After this many panics in a row a thread counts as unable to run.

@@ -7,9 +7,9 @@ use redis::{RedisError, RedisResult};
 
 use super::error_code::means_outage;
 use super::{Socket, Store};
+use crate::core::error::{Error, Result};
 use crate::core::runtime::clock;
 use crate::core::runtime::diagnostics::Event;
-use crate::{Error, Result};
 
 /// One failure is most often mended by the next connection, so it is not reported.
 const FAILURES_UNTIL_REPORTED: u32 = 2;

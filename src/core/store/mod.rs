@@ -32,11 +32,12 @@ pub(crate) use connection::Connection;
 pub(crate) use election::Election;
 use master::Master;
 use outage::Outage;
-pub use pool::Pool;
+pub use pool::{Pool, allow_threads, forbid_threads};
 use resolver::Resolver;
 pub(crate) use script::{Script, allow_undeclared_keys, script};
 pub use settings::RedisSettings;
 pub(crate) use socket::Socket;
+pub(crate) use tls::install_tls_provider;
 
 use crate::core::runtime::diagnostics::Diagnostics;
 

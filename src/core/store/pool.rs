@@ -6,6 +6,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
@@ -13,7 +14,7 @@ use redis::RedisResult;
 use scheduled_thread_pool::ScheduledThreadPool;
 
 use super::{Connection, RedisSettings, Socket, Store};
-use crate::{Error, Result};
+use crate::core::error::{Error, Result};
 
 const SIZE: u32 = 128;
 /// Connections that are kept for calls that do not block.
@@ -21,16 +22,33 @@ const RESERVE: u32 = 16;
 const LONGEST_IDLE: Duration = Duration::from_secs(600);
 const IDLE_CHECK: Duration = Duration::from_secs(60);
 
+static THREADLESS_PID: AtomicU32 = AtomicU32::new(0);
+
+/// A process that is about to fork must have no threads, and a pool's helper cannot be stopped. So after this call, the
+/// pools of this process, but not of its children, open a connection for each call.
+pub fn forbid_threads() {
+    THREADLESS_PID.store(std::process::id(), Ordering::Relaxed);
+}
+
+/// Undoes [`forbid_threads`].
+pub fn allow_threads() {
+    THREADLESS_PID.store(0, Ordering::Relaxed);
+}
+
+pub(super) fn forbids_threads() -> bool {
+    THREADLESS_PID.load(Ordering::Relaxed) == std::process::id()
+}
+
 /// Connections to one Redis, opened on demand and closed after ten idle minutes.
 pub struct Pool {
     store: Arc<Store>,
-    /// `None` in a supervisor, which opens a connection for each call. Dropping the sender ends the helper.
+    /// `None` after [`forbid_threads`]. Dropping the sender ends the helper.
     connections: Option<(r2d2::Pool<Connections>, Sender<()>)>,
 }
 
 impl Pool {
     pub(crate) fn new(store: Arc<Store>) -> Self {
-        let connections = if crate::features::supervisor::forbids_threads() { None } else { build(&store) };
+        let connections = if forbids_threads() { None } else { build(&store) };
         Self { store, connections }
     }
 

@@ -51,7 +51,7 @@ impl Default for Resolver {
 impl Resolver {
     /// Their port is zero.
     pub fn addresses(&self, name: &str, timeout: Duration) -> io::Result<Vec<SocketAddr>> {
-        if name.parse::<IpAddr>().is_ok() || crate::features::supervisor::forbids_threads() {
+        if name.parse::<IpAddr>().is_ok() || super::pool::forbids_threads() {
             return (self.look_up)(name);
         }
         let host = self.host(name);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::tls::Tls;
-use crate::Seconds;
+use crate::core::runtime::clock::Seconds;
 
 /// Where Redis is and how to talk to it.
 #[derive(Clone, Deserialize)]

@@ -12,7 +12,7 @@ use redis::{ConnectionLike, Parser, RedisResult, Value};
 use super::resolver::Resolver;
 use super::settings::{Server, Timeouts};
 use super::stream::{Arrived, Stream};
-use crate::Waker;
+use crate::core::runtime::Waker;
 
 /// After an error in a command, its reply may still arrive, so the socket must be dropped.
 pub(crate) struct Socket {

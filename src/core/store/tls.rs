@@ -51,7 +51,7 @@ impl Tls {
         if let Some(config) = self.config.get() {
             return Ok(Arc::clone(config));
         }
-        crate::install_tls_provider();
+        install_tls_provider();
         let provider = CryptoProvider::get_default().ok_or_else(|| io::Error::other("rustls has no provider"))?;
         let builder = ClientConfig::builder_with_provider(Arc::clone(provider));
         let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
@@ -177,4 +177,10 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.schemes.clone()
     }
+}
+
+/// Redis and the span exporter share one provider. It is an error only to install it again.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and builds on every platform")]
+pub(crate) fn install_tls_provider() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }

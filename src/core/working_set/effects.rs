@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Ticket;
-use crate::Outcome;
+use crate::core::outcome::Outcome;
 use crate::features::batch::Progress;
 use crate::features::unique::Lock;
 use crate::features::waiter::Notice;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 
 use super::{Effects, Settlement, Start, StartReply, Ticket};
-use crate::features::running::NativeThread;
+use crate::core::runtime::gvl::NativeThread;
 
 /// A job that a thread has taken.
 pub(crate) struct Run {
@@ -267,7 +267,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases())]
+        #![proptest_config(crate::core::runtime::seeded_cases())]
 
         #[test]
         fn every_job_is_settled_once_in_its_first_way_whichever_replies_are_lost(steps in prop::collection::vec(step(), 0..80)) {

@@ -3,12 +3,14 @@
 //! A batch's jobs reach Redis through a fill (`lua/fill.lua`). Each job's progress is an effect of its settlement
 //! (`lua/progress.lua`), and the script that notes it also queues the callbacks that are then due (`lua/events.lua`).
 
+pub(crate) mod keys;
+
 use std::time::Instant;
 
 use redis::RedisResult;
 
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
-use crate::core::store::{Script, Socket, keys, script};
+use crate::core::store::{Script, Socket, script};
 
 /// Joins the files that keep a batch, and then the named ones.
 macro_rules! batch_source {

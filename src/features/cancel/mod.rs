@@ -3,6 +3,8 @@
 //! The caller records the job's id (`lua/record.lua`), and then searches Redis for the job (`lua/cancel.lua`). A job
 //! can move during the search, so every worker also follows the record, and drops such a job instead of starting it.
 
+pub(crate) mod keys;
+
 use std::collections::VecDeque;
 use std::time::Duration;
 

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use redis::RedisResult;
 use serde::{Deserialize, Serialize};
 
+use super::keys;
 use super::liveness::{FILE_LIFE, Liveness};
 use super::slot::Slot;
 use super::status::Stored;
 use super::{Entry, prepare_script};
-use crate::core::store::{Script, Socket, keys, script};
-use crate::{Error, Pool, Result};
+use crate::core::error::{Error, Result};
+use crate::core::store::{Pool, Script, Socket, script};
 
 static ADD: Script = script!("entries.lua", "add.lua");
 static REMOVE: Script = script!("entries.lua", "remove.lua");

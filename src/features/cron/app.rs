@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use redis::RedisResult;
 
-use crate::core::store::{Socket, keys};
+use super::keys;
+use crate::core::store::Socket;
 
 const ZONE_FIELD: &str = "zone";
 /// `register.lua` knows these two prefixes as well.

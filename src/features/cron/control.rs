@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::liveness::Liveness;
 use super::prepare_script;
-use crate::core::store::{Script, script};
-use crate::{Pool, Result};
+use crate::core::error::Result;
+use crate::core::store::{Pool, Script, script};
 
 static CONTROL: Script = script!("entries.lua", "control.lua");
 

@@ -2,8 +2,9 @@
 
 use redis::RedisResult;
 
+use super::keys;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
-use crate::core::store::{Script, Socket, keys, script};
+use crate::core::store::{Script, Socket, script};
 
 static CHOOSE: Script = script!("fleet_clock.lua");
 

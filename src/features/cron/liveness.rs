@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use redis::RedisResult;
 
 use super::added::ADDED_FILE;
+use super::keys;
 use crate::core::runtime::clock;
-use crate::core::store::{Socket, keys};
+use crate::core::store::Socket;
 
 /// A version of the file counts as live for this many seconds after its last tick.
 pub(super) const FILE_LIFE: f64 = 5.0;

@@ -8,15 +8,16 @@ use redis::{RedisResult, ScriptInvocation};
 use super::added::{self, Follower};
 use super::app::{App, MONITOR_FILE};
 use super::fleet_clock::{FURTHEST_AHEAD, FleetClock};
+use super::keys;
 use super::liveness::FILE_LIFE;
 use super::slot::Slot;
 use super::status::parse_run;
 use super::{Push, Run, Schedule, prepare_script};
-use crate::Result;
+use crate::core::error::Result;
 use crate::core::payload::Payload;
 use crate::core::push::{Pushes, Write};
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
-use crate::core::store::{Script, Socket, keys, script};
+use crate::core::store::{Script, Socket, script};
 use crate::features::telemetry::readings::Readings;
 use crate::features::unique;
 

@@ -3,7 +3,7 @@
 use super::Entry;
 use super::line::Line;
 use super::status::Timing;
-use crate::{Error, Result};
+use crate::core::error::{Error, Result};
 
 pub(super) struct Slot {
     pub entry: Entry,

@@ -6,9 +6,10 @@ use redis::RedisResult;
 use serde::{Deserialize, Serialize};
 
 use super::added::ADDED_FILE;
+use super::keys;
 use super::line::Line;
 use super::liveness::Liveness;
-use crate::core::store::{Socket, keys};
+use crate::core::store::Socket;
 
 /// An entry that is late by more seconds than this is overdue.
 const LATENESS_ALLOWED: f64 = 5.0;

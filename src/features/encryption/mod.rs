@@ -10,7 +10,7 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::hmac;
 use ring::rand::{SystemRandom, generate};
 
-use crate::{Error, Result};
+use crate::core::error::{Error, Result};
 
 /// How a ciphertext of any format starts.
 pub const PREFIX: &str = "oxide:encrypted:";

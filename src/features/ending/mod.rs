@@ -3,11 +3,13 @@
 //! Every script that removes such a job calls `end_job` (`lua/end_job.lua`), so its lock, its batch and its waiters
 //! follow in the same step. Ruby sends the script here on Sidekiq's own connection, as Sidekiq's API would.
 
+pub(crate) mod keys;
+
 use std::time::Instant;
 
 use redis::RedisResult;
 
-use crate::core::store::{Script, Socket, keys, script};
+use crate::core::store::{Script, Socket, script};
 
 /// Clears a queue or a sorted set, or takes one entry out of a set.
 pub const API_SCRIPT: &str = concat!(

@@ -8,8 +8,10 @@ use serde::Serialize;
 use super::entry::{Entry, GroupName, group_name};
 use super::scan::{Fingerprints, Scan};
 use super::{Counts, Set};
+use crate::core::error::Result;
 use crate::core::payload::Payload;
-use crate::{Pool, Result, Waker};
+use crate::core::runtime::Waker;
+use crate::core::store::Pool;
 
 const MOST_GROUPS: usize = 1000;
 const LONGEST_MESSAGE: usize = 500;

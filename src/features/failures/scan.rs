@@ -5,7 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 
 use super::Set;
 use super::entry::Entry;
-use crate::{Pool, Result, Waker};
+use crate::core::error::Result;
+use crate::core::runtime::Waker;
+use crate::core::store::Pool;
 
 const PAGE_ENTRIES: usize = 200;
 const PAGE_BYTES: usize = 256 << 10;

@@ -7,7 +7,8 @@ use redis::{RedisResult, ScriptInvocation};
 use super::Set;
 use super::entry::Entry;
 use crate::core::push::{Pushes, Write};
-use crate::core::store::{Script, Socket, keys, script};
+use crate::core::store::{Script, Socket, script};
+use crate::features::schedule::keys;
 
 static CLAIM: Script = script!("../schedule/claim_marks.lua", "lua/entries.lua", "lua/claim.lua");
 static RETRY: Script = script!(

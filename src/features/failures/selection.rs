@@ -8,11 +8,12 @@ use super::entry::{Entry, group_name};
 use super::scan::{Fingerprints, Scan};
 use super::scripts::{self, CLAIM_LIFE, Verdict};
 use super::{Counts, Set};
+use crate::core::error::Result;
 use crate::core::payload::Payload;
 use crate::core::push::Write;
-use crate::core::runtime::clock;
+use crate::core::runtime::{Waker, clock};
+use crate::core::store::Pool;
 use crate::features::schedule::{Pushed, SchedulerSettings};
-use crate::{Pool, Result, Waker};
 
 /// Few enough that slow client middleware is through with them well within a claim's life.
 const CLAIMED_AT_ONCE: usize = 50;

@@ -3,15 +3,18 @@
 //! A native thread keeps the role, so that busy Ruby threads do not cost it. A process stops calling itself the leader
 //! well before its term can end in Redis, also when it is frozen or cut off.
 
+pub(crate) mod keys;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 
+use crate::core::error::Result;
+use crate::core::runtime::Waker;
 use crate::core::runtime::service::{Service, Task};
-use crate::core::store::{Connection, Election, Store, keys};
-use crate::{Result, Waker};
+use crate::core::store::{Connection, Election, Store};
 
 /// A long lease must not leave the fleet as long without a leader.
 const LONGEST_TERM: Duration = Duration::from_secs(30);

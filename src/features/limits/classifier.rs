@@ -6,8 +6,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::{RuleWriter, wait_list_script};
-use crate::Waker;
 use crate::core::fetch::Fetcher;
+use crate::core::runtime::Waker;
 use crate::core::store::{Connection, Script, Store, keys};
 use crate::core::working_set::QueueId;
 

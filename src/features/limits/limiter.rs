@@ -4,8 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use crate::core::store::{Script, keys, script};
-use crate::{Pool, Result, Seconds, Waker};
+use super::keys;
+use crate::core::error::Result;
+use crate::core::runtime::Waker;
+use crate::core::runtime::clock::Seconds;
+use crate::core::store::{Pool, Script, script};
 
 static ACQUIRE: Script = script!("lua/slots.lua", "lua/limiter.lua");
 static CHARGE: Script = script!("lua/slots.lua", "lua/limiter_rate.lua");

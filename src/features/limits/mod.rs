@@ -8,14 +8,13 @@
 
 pub(crate) mod census;
 mod classifier;
+pub(crate) mod keys;
 pub mod limiter;
 mod rules;
 
 pub use classifier::Classifier;
 pub use rules::Rules;
 pub(crate) use rules::{Rule, RuleLog, RuleWriter};
-
-use crate::core::store::keys;
 
 /// Builds a [`Script`](crate::core::store::Script) from the files that keep the wait lists, and then the named ones, which lie beside the caller.
 macro_rules! wait_list_script {

@@ -12,12 +12,12 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::format;
 use super::spool::{Spool, SpoolFile};
+use crate::core::error::{Error, Result};
 use crate::core::payload::Payload;
 use crate::core::push::Write;
 use crate::core::runtime::clock;
 use crate::features::telemetry::exposition::label;
 use crate::features::telemetry::unsent::{MOST_BYTES, UnsentTotals};
-use crate::{Error, Result};
 
 /// A segment this large takes no more, so that files are removed even while pushes keep coming.
 const SEGMENT_BYTES: usize = 1 << 20;

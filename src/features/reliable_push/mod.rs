@@ -4,6 +4,7 @@
 
 mod backlog;
 mod format;
+pub(crate) mod keys;
 mod sender;
 mod spool;
 
@@ -17,13 +18,14 @@ pub use sender::PASSING_CODES;
 use sender::Sender;
 use spool::Spool;
 
+use crate::core::error::Result;
 use crate::core::push::Write;
-use crate::core::runtime::diagnostics::Diagnostics;
+use crate::core::runtime::Waker;
+use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::Service;
-use crate::core::store::Store;
+use crate::core::store::{RedisSettings, Store};
 use crate::features::telemetry::readings::Readings;
 use crate::features::telemetry::unsent::UnsentTotals;
-use crate::{Event, Process, RedisSettings, Result, Waker};
 
 const WAIT_STEP: Duration = Duration::from_millis(10);
 
@@ -40,9 +42,9 @@ pub struct ReliablePush {
 
 impl ReliablePush {
     /// Has the process's metrics show what is unsent.
-    pub fn show_in(&self, process: &Process) {
-        *process.readings.unsent.lock() = Arc::clone(&self.totals);
-        *self.readings.lock() = Arc::downgrade(&process.readings);
+    pub fn show_in(&self, readings: &Arc<Readings>) {
+        *readings.unsent.lock() = Arc::clone(&self.totals);
+        *self.readings.lock() = Arc::downgrade(readings);
     }
 
     /// Waits for the next message to log.

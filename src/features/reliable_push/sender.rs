@@ -8,14 +8,15 @@ use redis::{RedisError, Script};
 
 use super::CurrentReadings;
 use super::backlog::{Backlog, Oldest, UnsentJob};
+use super::keys;
+use crate::core::error::Result;
 use crate::core::push::Pushes;
-use crate::core::runtime::clock;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::Task;
+use crate::core::runtime::{Waker, clock};
 use crate::core::store::error_code::has_code;
-use crate::core::store::{Connection, Store, allow_undeclared_keys, keys};
+use crate::core::store::{Connection, Store, allow_undeclared_keys};
 use crate::features::unique;
-use crate::{Result, Waker};
 
 /// It has no prelude, so a full Redis refuses it as it does any push.
 static SEND: LazyLock<Script> = LazyLock::new(|| {

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::keys;
 use super::requests::{Answer, ListedJob, MOST_OPEN, Request};
-use crate::core::store::keys;
-use crate::{Error, Pool, Result, Waker};
+use crate::core::error::{Error, Result};
+use crate::core::runtime::Waker;
+use crate::core::store::Pool;
 
 /// Only a worker that is dead or cut off makes the asker wait this long.
 const ANSWER_WAIT: Duration = Duration::from_millis(900);

@@ -2,34 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use crate::core::payload::Payload;
+use crate::core::runtime::gvl::NativeThread;
 use crate::features::cancel::Cancellations;
-
-static LAST_GVL_HOLDER: AtomicUsize = AtomicUsize::new(0);
-
-/// Tells one living thread of the operating system from the others.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct NativeThread(usize);
-
-impl NativeThread {
-    /// The address of a thread-local, which costs next to nothing to find.
-    pub fn current() -> Self {
-        thread_local!(static MARK: u8 = const { 0 });
-        Self(MARK.with(|mark| std::ptr::from_ref(mark).addr()))
-    }
-
-    pub fn note_gvl_acquired() {
-        LAST_GVL_HOLDER.store(Self::current().0, Ordering::Relaxed);
-    }
-
-    /// Never true on a Ruby without GVL hooks.
-    pub fn was_last_to_acquire_gvl(self) -> bool {
-        self.0 == LAST_GVL_HOLDER.load(Ordering::Relaxed)
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct RunningJob {

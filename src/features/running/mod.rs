@@ -6,6 +6,7 @@
 mod escalation;
 pub mod fleet;
 mod job;
+pub(crate) mod keys;
 mod requests;
 mod timer;
 
@@ -16,11 +17,12 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::Waker;
 use crate::core::fetch::Fetcher;
+use crate::core::runtime::Waker;
+use crate::core::runtime::gvl::NativeThread;
 use escalation::Escalation;
 pub use escalation::{Reason, Step};
-pub(crate) use job::{NativeThread, RunningJob};
+pub(crate) use job::RunningJob;
 pub(crate) use requests::Inbox;
 pub(crate) use timer::Timer;
 

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use redis::{RedisResult, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::Waker;
-use crate::core::store::{Script, Socket, keys, script};
+use super::keys;
+use crate::core::runtime::Waker;
+use crate::core::store::{Script, Socket, script};
 
 static ASK: Script = script!("lua/ask.lua");
 static ANSWER: Script = script!("lua/answer.lua");

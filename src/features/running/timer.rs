@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use super::escalation::Action;
 use super::requests::{self, ListedJob, Request};
 use super::{Backtraces, ORDER_WAIT, Order, Reason, RunningJob, State, Watchdog};
+use crate::core::error::Result;
+use crate::core::runtime::Waker;
 use crate::core::runtime::service::{Service, Task};
 use crate::core::store::{Connection, Script, Socket, Store, keys, script};
 use crate::features::supervisor;
-use crate::{Result, Waker};
 
 static MARK_HUNG: Script = script!("lua/mark_hung.lua");
 

@@ -10,8 +10,7 @@ use redis::RedisResult;
 use super::RubyHandoff;
 use super::due_set::{DueSet, Entry};
 use super::ruby_handoff::{MOST_BATCHES, Reply};
-use crate::Waker;
-use crate::core::runtime::clock;
+use crate::core::runtime::{Waker, clock};
 use crate::core::store::Socket;
 
 const LAST_REPLY_WAIT: Duration = Duration::from_secs(1);

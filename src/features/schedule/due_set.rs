@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use redis::RedisResult;
 
+use super::keys;
 use crate::core::push::{Pushes, Write};
 use crate::core::runtime::clock;
 use crate::core::store::dead_set::DeadSetLimits;
-use crate::core::store::{Script, Socket, keys, script};
+use crate::core::store::{Script, Socket, script};
 
 static READ_DUE: Script = script!(declared: "claim_marks.lua", "read_due.lua");
 static RESCORE: Script = script!(declared: "claim_marks.lua", "rescore.lua");

@@ -4,6 +4,7 @@ mod claims;
 mod clock_skew;
 mod due;
 mod due_set;
+pub(crate) mod keys;
 mod mover;
 mod ruby_handoff;
 

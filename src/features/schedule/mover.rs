@@ -9,13 +9,13 @@ use redis::{RedisResult, Value, from_redis_value};
 use super::claims::Claims;
 use super::clock_skew::ClockSkew;
 use super::due_set::{DueSet, Entry};
+use super::keys;
 use super::{RubyHandoff, SchedulerSettings};
-use crate::Waker;
-use crate::core::runtime::clock;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Task;
+use crate::core::runtime::{Waker, clock};
 use crate::core::store::dead_set::DeadSetLimits;
-use crate::core::store::{Connection, Election, Socket, Store, keys};
+use crate::core::store::{Connection, Election, Socket, Store};
 
 /// Each poll looks this far ahead, so a job scheduled any earlier than that starts on time.
 const POLL: Duration = Duration::from_millis(150);

@@ -6,8 +6,8 @@ use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use parking_lot::Mutex;
 
 use super::due_set::Entry;
-use crate::Waker;
 use crate::core::push::Write;
+use crate::core::runtime::Waker;
 
 /// While Redis commits one batch, Ruby works on the next.
 pub(super) const MOST_BATCHES: usize = 2;

@@ -17,10 +17,9 @@ pub(crate) use listener::Address;
 use listener::{BIND_RETRY, Listener};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::Waker;
+use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::Task;
-use crate::features::supervisor;
 
 const ACCEPT_WAIT: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const THREAD_STACK: usize = 256 << 10;
@@ -32,9 +31,12 @@ pub fn take_listener_fd() -> Option<RawFd> {
     Some(LISTENER_FD.swap(-1, Ordering::SeqCst)).filter(|fd| *fd >= 0)
 }
 
+/// Set in a process whose supervisor serves its metrics.
+pub(crate) static SERVED_PID: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
+
 /// Whether this process's metrics can be scraped, on its own port or its supervisor's.
 pub(super) fn is_listening() -> bool {
-    LISTENER_FD.load(Ordering::SeqCst) >= 0 || supervisor::metrics_address().is_some()
+    LISTENER_FD.load(Ordering::SeqCst) >= 0 || SERVED_PID.get() == Some(&std::process::id())
 }
 
 pub(crate) struct Endpoint {

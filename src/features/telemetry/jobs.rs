@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use slab::Slab;
 
 use super::costs::Cost;
-use super::costs::allocations::Allocations;
 use super::costs::memory::MemoryGrowth;
 use super::exposition::{OVERFLOW, label};
 use super::histogram::Histogram;
+use crate::features::time_slice::allocations::Allocations;
 pub(crate) use scrape::HistogramLabels;
 
 /// Pairs of queue and class. Later ones share the overflow series.

@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use rustix::event::Timespec;
 use stdout::Blocking;
 
+use crate::core::error::Result;
+use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::Diagnostics;
 use crate::core::runtime::service::{Service, Task};
-use crate::{Result, Waker};
 
 /// This many lines within one window are a flood, in which lines are batched.
 const FLOOD_LINES: u32 = 64;

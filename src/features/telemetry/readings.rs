@@ -20,48 +20,50 @@ pub(crate) trait WorkerReadings: Send + Sync {
     fn store(&self) -> &Arc<Store>;
 }
 
+/// One process's counts.
 #[derive(Default)]
-pub(crate) struct Readings {
+pub struct Readings {
+    /// Where its threads report.
     pub diagnostics: Arc<Diagnostics>,
-    pub jobs: Arc<JobMetrics>,
-    pub waiters: WaiterMetrics,
-    pub samples: Arc<Samples>,
-    pub unsent: Mutex<Arc<UnsentTotals>>,
+    pub(crate) jobs: Arc<JobMetrics>,
+    pub(crate) waiters: WaiterMetrics,
+    pub(crate) samples: Arc<Samples>,
+    pub(crate) unsent: Mutex<Arc<UnsentTotals>>,
     histograms: HistogramLabels,
     worker: Mutex<Option<Weak<dyn WorkerReadings>>>,
 }
 
 impl Readings {
-    pub fn new(histograms: HistogramLabels) -> Self {
+    pub(crate) fn new(histograms: HistogramLabels) -> Self {
         Self { histograms, ..Self::default() }
     }
 
-    pub fn worker(&self) -> Option<Arc<dyn WorkerReadings>> {
+    pub(crate) fn worker(&self) -> Option<Arc<dyn WorkerReadings>> {
         self.worker.lock().as_ref()?.upgrade()
     }
 
-    pub fn set_worker(&self, worker: Option<Weak<dyn WorkerReadings>>) {
+    pub(crate) fn set_worker(&self, worker: Option<Weak<dyn WorkerReadings>>) {
         *self.worker.lock() = worker;
     }
 
-    pub fn scrape(self: &Arc<Self>) -> String {
+    pub(crate) fn scrape(self: &Arc<Self>) -> String {
         let readings = Arc::clone(self);
         exposition::render(move |page| readings.write_own(page).and_then(|()| readings.samples.write(page)))
     }
 
     /// For a supervisor: this process's own metrics, which it adds up, and the fleet's, which it must not.
-    pub fn scrape_apart(self: &Arc<Self>) -> (String, String) {
+    pub(crate) fn scrape_apart(self: &Arc<Self>) -> (String, String) {
         let (readings, samples) = (Arc::clone(self), Arc::clone(&self.samples));
         (exposition::render(move |page| readings.write_own(page)), exposition::render(move |page| samples.write(page)))
     }
 
     /// This process's metrics, and those that it has sampled of the fleet.
-    pub fn families(&self) -> [Vec<Family>; 2] {
+    pub(crate) fn families(&self) -> [Vec<Family>; 2] {
         [exposition::collect(|page| self.write_own(page)), exposition::collect(|page| self.samples.write(page))]
     }
 
     /// Whether this process is no worker, and has neither pushed, run nor awaited a job.
-    pub fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         self.worker().is_none() && self.jobs.is_empty() && self.waiters.is_empty()
     }
 

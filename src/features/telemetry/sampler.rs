@@ -12,12 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use super::endpoint;
 use super::exposition::{OVERFLOW, Page, label};
-use crate::Waker;
-use crate::core::runtime::clock;
+use super::keys;
 use crate::core::runtime::service::Task;
-use crate::core::store::census;
+use crate::core::runtime::{Waker, clock};
 use crate::core::store::census::QueueCensus;
-use crate::core::store::{Connection, Election, Socket, Store, keys, paused};
+use crate::core::store::{Connection, Election, Socket, Store, census, paused};
 use crate::features::batch;
 use crate::features::limits::census as wait_lists;
 use crate::features::limits::census::WaitingJobs;
@@ -189,7 +188,9 @@ fn sample(
     first.smembers(keys::QUEUES).smembers(keys::PAUSED).smembers(keys::SIDEKIQ_PROCESSES);
     first.zcard(keys::SCHEDULE).zcard(keys::RETRY).zcard(keys::DEAD);
     first.cmd("HMGET").arg(keys::INCIDENT_TOTALS).arg(&INCIDENTS.map(|(field, _)| field));
-    first.exists(&keys::WAITING_INDEXES).exists(&keys::BATCH_SUMMARIES);
+    first
+        .exists(&crate::features::limits::keys::WAITING_INDEXES)
+        .exists(&crate::features::batch::keys::BATCH_SUMMARIES);
     let replies: FirstReplies = first.ignore_errors().query(redis)?;
     let (holder, mut names, paused, processes, scheduled, retries, dead, incidents, waiting_keys, batch_keys) = replies;
     let paused = paused::from_reply(paused)?.unwrap_or_default();

@@ -1,12 +1,12 @@
-//! Follows the GVL for `readings.rs`. With a slice, it also takes the GVL from a computing thread when another thread
+//! Follows the GVL for [`gvl`]. With a slice, it also takes the GVL from a computing thread when another thread
 //! is back from I/O.
 //!
 //! The binding reports each thread's dealings with the GVL, and `policy.rs` turns them into a deadline. At the deadline
 //! a timer thread interrupts the holder, which then asks [`TimeSlices::must_hand_over`], releases the GVL, and calls
 //! [`TimeSlices::stay_away`].
 
+pub(crate) mod allocations;
 mod policy;
-mod readings;
 
 // Not parking_lot: it parks threads in one table for the whole process, which a job's fork could inherit locked.
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -14,11 +14,12 @@ use std::time::{Duration, Instant};
 
 use policy::Policy;
 pub use policy::{Release, ThreadId};
-pub use readings::{forget_saturation, gvl_is_saturated, gvl_wait};
 
+use crate::core::error::Result;
+use crate::core::runtime::diagnostics::Diagnostics;
 use crate::core::runtime::service::{Service, Task};
-use crate::features::telemetry::costs::allocations::ThreadAllocations;
-use crate::{Process, Result, Waker};
+use crate::core::runtime::{Waker, gvl};
+use allocations::ThreadAllocations;
 
 /// How long a thread that has handed over waits for the operating system to run the next one.
 const LONGEST_ABSENCE: Duration = Duration::from_millis(2);
@@ -56,7 +57,10 @@ struct Timer<F> {
 impl TimeSlices {
     /// `slicing` is the slice, and what asks the thread that holds the GVL to call [`Self::must_hand_over`]. That must
     /// not block, since it runs with every report held back. So the holder stays the holder meanwhile.
-    pub fn start(process: &Process, slicing: Option<(Duration, impl Fn() + Send + 'static)>) -> Result<Self> {
+    pub fn start(
+        diagnostics: &Arc<Diagnostics>,
+        slicing: Option<(Duration, impl Fn() + Send + 'static)>,
+    ) -> Result<Self> {
         let state = Mutex::new(State {
             policy: Some(Policy::new(slicing.as_ref().map(|(slice, _)| *slice))),
             alarm: None,
@@ -64,7 +68,7 @@ impl TimeSlices {
         });
         let shared = Arc::new(Shared { state, acquired: Condvar::new(), alarm_changed: Condvar::new() });
         let task = slicing.map(|(slice, interrupt)| Timer { shared: Arc::clone(&shared), slice, interrupt });
-        let start = |task| Service::start("slice", &process.readings.diagnostics, Waker::default(), task);
+        let start = |task| Service::start("slice", diagnostics, Waker::default(), task);
         let timer = task.map(start).transpose()?;
         Ok(Self { shared, timer })
     }
@@ -74,7 +78,7 @@ impl TimeSlices {
         self.timer.iter().for_each(Service::interrupt);
         self.shared.lock().policy = None;
         self.shared.alarm_changed.notify_one();
-        readings::set_saturated_from(None);
+        gvl::set_saturated_from(None);
     }
 
     /// Returns once an interrupt that is under way has been made.
@@ -95,7 +99,7 @@ impl TimeSlices {
     /// The thread has the GVL. It must report this itself.
     pub fn acquired(&self, thread: ThreadId) {
         let waited = self.update(|policy, now| policy.acquired(thread, now)).flatten();
-        readings::set_gvl_wait(waited);
+        gvl::note_acquired(waited);
         // A thread that is not watched may belong to another Ractor, which has a GVL of its own.
         if waited.is_some() {
             self.shared.lock().allocations.acquired(thread);
@@ -131,7 +135,7 @@ impl TimeSlices {
         let mut state = self.shared.lock();
         let policy = state.policy.as_mut()?;
         let result = event(policy, Instant::now());
-        readings::set_saturated_from(policy.saturated_from());
+        gvl::set_saturated_from(policy.saturated_from());
         // An alarm that is no longer needed is left to ring: that costs less than a wake-up to cancel it.
         let sooner = policy.deadline().filter(|deadline| state.alarm.is_none_or(|alarm| *deadline < alarm));
         if sooner.is_some() {
@@ -172,28 +176,26 @@ mod tests {
 
     #[test]
     fn the_timer_interrupts_the_holder_until_it_hands_over_and_the_readings_follow() {
-        let settings = r#"{"tracing": false, "trace_parent_window": 60, "sample_interval": 5}"#;
-        let settings = serde_json::from_str(settings).unwrap();
         let (interrupt, interrupts) = crossbeam_channel::unbounded();
         let interrupt = move || interrupt.send(()).unwrap();
-        let slices = TimeSlices::start(&Process::new(&settings), Some((Duration::from_millis(1), interrupt))).unwrap();
+        let slices = TimeSlices::start(&Arc::default(), Some((Duration::from_millis(1), interrupt))).unwrap();
         let (computing, querying) = (ThreadId(1), ThreadId(2));
         [computing, querying].into_iter().for_each(|thread| slices.watch(thread));
-        assert_eq!((gvl_wait(), gvl_is_saturated()), (None, false));
+        assert_eq!((gvl::total_wait(), gvl::is_saturated()), (None, false));
 
         slices.acquired(computing);
         slices.ready(querying);
         for _ in 0..2 {
             interrupts.recv_timeout(Duration::from_secs(30)).unwrap();
         }
-        assert!(slices.must_hand_over(computing) && gvl_is_saturated());
+        assert!(slices.must_hand_over(computing) && gvl::is_saturated());
 
         slices.released(computing, Release::BlockingCall);
         slices.stay_away(computing);
         slices.acquired(querying);
-        assert!(gvl_wait().unwrap() > Duration::ZERO && gvl_is_saturated());
+        assert!(gvl::total_wait().unwrap() > Duration::ZERO && gvl::is_saturated());
 
         slices.stop();
-        assert!(!slices.must_hand_over(computing) && !gvl_is_saturated());
+        assert!(!slices.must_hand_over(computing) && !gvl::is_saturated());
     }
 }

@@ -1,12 +1,14 @@
 //! Waiting for jobs to say that they have finished.
 
+pub(crate) mod keys;
+
 use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
-use crate::core::runtime::clock;
-use crate::core::store::{Script, Socket, keys, script};
-use crate::{Pool, Result, Waker};
+use crate::core::error::Result;
+use crate::core::runtime::{Waker, clock};
+use crate::core::store::{Pool, Script, Socket, script};
 
 static NOTIFY: Script = script!("notify.lua");
 static COLLECT: Script = script!("collect.lua");

@@ -8,8 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::ending::Ending;
 use super::totals::WorkerMetrics;
-use crate::Event;
-use crate::core::runtime::diagnostics::Diagnostics;
+use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::features::supervisor::channel;
 use crate::features::supervisor::channel::{Bloat, Inbox, Registration, Report, Request, Status, is_transient};
 

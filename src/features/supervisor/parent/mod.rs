@@ -15,7 +15,6 @@ mod totals;
 use std::collections::VecDeque;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use child::Child;
@@ -30,31 +29,16 @@ use slot::Slot;
 
 use super::siblings::Siblings;
 use super::{EXIT_GRACE, worker};
-use crate::core::runtime::diagnostics::Diagnostics;
+use crate::core::error::{Error, Result};
+use crate::core::runtime::Waker;
+use crate::core::runtime::clock::Seconds;
+use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::features::telemetry::endpoint::Address;
-use crate::{Error, Event, Result, Seconds, Waker};
 
 /// The longest that a deadline, or the end of a child whose socket stays open, can go unnoticed.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// With no worker left, the supervisor gives up after this many in a row have failed to boot in one slot.
 const MOST_FAILED_BOOTS: u32 = 5;
-
-/// The process that is, or may yet become, a supervisor.
-static SUPERVISOR_PID: AtomicU32 = AtomicU32::new(0);
-
-/// Has this process, but not its children, do without the helper threads of a connection pool, which cannot be stopped.
-pub fn forbid_threads() {
-    SUPERVISOR_PID.store(std::process::id(), Ordering::Relaxed);
-}
-
-/// Undoes [`forbid_threads`], once it is clear that this process forks no workers.
-pub fn allow_threads() {
-    SUPERVISOR_PID.store(0, Ordering::Relaxed);
-}
-
-pub(crate) fn forbids_threads() -> bool {
-    SUPERVISOR_PID.load(Ordering::Relaxed) == std::process::id()
-}
 
 /// The settings of [`Supervisor`].
 #[derive(Deserialize)]

@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 
 use super::children::Children;
-use crate::Event;
-use crate::core::runtime::diagnostics::Diagnostics;
+use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::features::supervisor::channel;
 use crate::features::supervisor::channel::is_transient;
 use crate::features::telemetry::endpoint::http::{

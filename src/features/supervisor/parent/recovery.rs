@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
+use crate::core::error::{Error, Result};
 use crate::core::recovery::orphans;
-use crate::core::runtime::diagnostics::Diagnostics;
+use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::store::{Connection, Election, Socket, Store, keys};
 use crate::core::working_set::Cause;
 use crate::features::supervisor::channel::Registration;
-use crate::{Error, Event, Result};
 
 /// Signals and probes wait while the supervisor waits for Redis.
 const REDIS_TIMEOUT: Duration = Duration::from_millis(500);
@@ -97,7 +97,11 @@ impl Recovery {
     fn return_jobs(&self, redis: &mut Socket, identity: &str, crashed: bool) -> RedisResult<Option<String>> {
         let cause = Cause::Lapse { before: END_OF_TIME, crashed };
         let released = orphans::recover(redis, identity, cause, Some(&self.diagnostics), || true)?;
-        for role in [keys::SCHEDULER_ELECTION, keys::SAMPLER_ELECTION, keys::LEADER_ELECTION] {
+        for role in [
+            crate::features::schedule::keys::SCHEDULER_ELECTION,
+            crate::features::telemetry::keys::SAMPLER_ELECTION,
+            crate::features::leader::keys::LEADER_ELECTION,
+        ] {
             Election::vacate(redis, role, identity)?;
         }
 

@@ -1,11 +1,11 @@
-//! Holds a worker's resident memory against `max_memory`.
+//! Checks a worker's resident memory against `max_memory`.
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use crate::Event;
+use crate::core::runtime::diagnostics::Event;
 use crate::features::supervisor::channel::Bloat;
-use crate::health::Health;
+use crate::features::telemetry::readings::Readings;
 
 const MEGABYTE: u64 = 1 << 20;
 const MOST_CLASSES_NAMED: usize = 3;
@@ -21,10 +21,10 @@ pub(super) fn note_boot() {
 
 pub(super) struct MemoryLimit {
     megabytes: u64,
-    state: State,
+    watch: Watch,
 }
 
-enum State {
+enum Watch {
     New,
     /// With the time of the next check.
     Watching(Instant),
@@ -35,27 +35,27 @@ enum State {
 
 impl MemoryLimit {
     pub fn new(megabytes: u64) -> Self {
-        Self { megabytes, state: State::New }
+        Self { megabytes, watch: Watch::New }
     }
 
-    pub fn check(&mut self, health: &Health) -> Option<Bloat> {
+    pub fn check(&mut self, readings: &Readings) -> Option<Bloat> {
         let (now, limit) = (Instant::now(), self.megabytes);
-        match self.state {
-            State::New => {
-                self.state = self.obstacle().map_or(State::Watching(now + CHECK_INTERVAL), |obstacle| {
-                    health.store.diagnostics.report(Event::Error(format!("max_memory is not applied: {obstacle}")));
-                    State::NotApplied
+        match self.watch {
+            Watch::New => {
+                self.watch = self.obstacle().map_or(Watch::Watching(now + CHECK_INTERVAL), |obstacle| {
+                    readings.diagnostics.report(Event::Error(format!("max_memory is not applied: {obstacle}")));
+                    Watch::NotApplied
                 });
             }
-            State::Watching(due) if now >= due => {
+            Watch::Watching(due) if now >= due => {
                 let excessive = resident_megabytes().filter(|size| *size > limit);
-                self.state = excessive.map_or(State::Watching(now + CHECK_INTERVAL), State::Passed);
+                self.watch = excessive.map_or(Watch::Watching(now + CHECK_INTERVAL), Watch::Passed);
             }
             _ => {}
         }
-        let State::Passed(size) = self.state else { return None };
+        let Watch::Passed(size) = self.watch else { return None };
         let size = format!("it uses {size} MB, and max_memory is {limit} MB");
-        Some(Bloat { size, classes: classes_that_grew_most(health) })
+        Some(Bloat { size, classes: classes_that_grew_most(readings) })
     }
 
     /// Threads and their first use of shared libraries add a little to any worker, hence the tenth to spare.
@@ -67,8 +67,8 @@ impl MemoryLimit {
     }
 }
 
-fn classes_that_grew_most(health: &Health) -> Option<String> {
-    let largest = health.readings.jobs.largest_memory_growth(MOST_CLASSES_NAMED);
+fn classes_that_grew_most(readings: &Readings) -> Option<String> {
+    let largest = readings.jobs.largest_memory_growth(MOST_CLASSES_NAMED);
     let noticeable = largest.iter().filter(|(_, bytes)| *bytes >= MEGABYTE);
     let named: Vec<_> =
         noticeable.map(|(class, bytes)| format!("{} ({} MB)", class.escape_debug(), bytes / MEGABYTE)).collect();

@@ -13,11 +13,21 @@ use reporter::Reporter;
 use super::channel::{self, Metrics, Registration, Report};
 use super::siblings::Siblings;
 use crate::core::admission::Neighbours;
+use crate::core::error::Result;
+use crate::core::fetch::Fetcher;
+use crate::core::runtime::Waker;
 use crate::core::runtime::service::Service;
-use crate::health::Health;
-use crate::{Result, Waker};
+use crate::features::telemetry::endpoint::Pages;
+use crate::features::telemetry::readings::Readings;
 
 static WORKER: OnceLock<SupervisedWorker> = OnceLock::new();
+
+/// What a worker shows of itself once it has booted.
+pub(crate) trait Supervised: Pages + Send + Sync {
+    fn readings(&self) -> &Arc<Readings>;
+    fn fetcher(&self) -> &Fetcher;
+    fn is_idle(&self) -> bool;
+}
 
 struct SupervisedWorker {
     /// Tells the worker from a process that one of its jobs forks.
@@ -27,7 +37,7 @@ struct SupervisedWorker {
     /// Keeps the messages of several threads apart.
     sending: Mutex<()>,
     reporter: OnceLock<Service>,
-    health: OnceLock<Arc<Health>>,
+    health: OnceLock<Arc<dyn Supervised>>,
     metrics_address: OnceLock<String>,
     replacement_reason: OnceLock<String>,
 }
@@ -45,7 +55,7 @@ impl SupervisedWorker {
     }
 
     fn send_metrics(&self) {
-        let pages = || self.health.get().map(|health| health.readings.scrape_apart()).unwrap_or_default();
+        let pages = || self.health.get().map(|health| health.readings().scrape_apart()).unwrap_or_default();
         self.send(|| {
             let (own, fleet) = pages();
             Report::Metrics(Metrics { own, fleet })
@@ -106,10 +116,10 @@ pub(crate) fn metrics_address() -> Option<String> {
 }
 
 /// Before the first job starts, so that a job which kills the worker is not taken for an app that cannot boot.
-pub(crate) fn report_boot(health: &Arc<Health>) {
+pub(crate) fn report_boot(health: Arc<dyn Supervised>) {
     if let Some(worker) = SupervisedWorker::current() {
         memory::note_boot();
-        worker.health.get_or_init(|| Arc::clone(health));
+        worker.health.get_or_init(|| health);
         worker.send(|| Report::Booted);
     }
 }

@@ -7,10 +7,11 @@ use rustix::process::{Signal, getpid, kill_process};
 
 use super::SupervisedWorker;
 use super::memory::MemoryLimit;
+use crate::core::runtime::Waker;
+use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Task;
 use crate::features::supervisor::channel::{Inbox, Report, Request, Status, is_transient};
-use crate::features::telemetry::endpoint::Pages;
-use crate::{Event, Waker};
+use crate::features::telemetry::endpoint;
 
 /// How soon the supervisor hears of a change.
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -40,10 +41,10 @@ impl Reporter {
             not_live: health.not_live(),
             not_ready: health.not_ready(),
             // In this order, since no job starts once the worker is quiet.
-            is_quiet: health.fetcher.is_quiet(),
-            is_idle: health.fetcher.load().running == 0 && !health.watchdog.has_adopted_jobs(),
+            is_quiet: health.fetcher().is_quiet(),
+            is_idle: health.is_idle(),
             broken,
-            bloat: self.memory_limit.as_mut().and_then(|limit| limit.check(health)),
+            bloat: self.memory_limit.as_mut().and_then(|limit| limit.check(health.readings())),
         }
     }
 
@@ -59,7 +60,7 @@ impl Reporter {
     fn shut_down(&self, waker: &Waker) {
         if let Some(health) = self.worker.health.get() {
             let message = "The supervisor has died, so this worker shuts down";
-            health.store.diagnostics.report(Event::Warn(message.to_owned()));
+            health.readings().diagnostics.report(Event::Warn(message.to_owned()));
         }
         // A process may always signal itself.
         let _ = kill_process(getpid(), Signal::TERM);
@@ -75,8 +76,11 @@ impl Task for Reporter {
             Ok(requests) => {
                 for request in requests {
                     match request {
-                        Request::Listening(address) => _ = self.worker.metrics_address.set(address),
-                        Request::Quiet => _ = self.worker.health.get().inspect(|health| health.fetcher.quiet()),
+                        Request::Listening(address) => {
+                            _ = endpoint::SERVED_PID.set(self.worker.pid);
+                            _ = self.worker.metrics_address.set(address);
+                        }
+                        Request::Quiet => _ = self.worker.health.get().inspect(|health| health.fetcher().quiet()),
                         Request::Scrape => self.worker.send_metrics(),
                     }
                 }

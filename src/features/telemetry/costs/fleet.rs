@@ -10,11 +10,12 @@ use redis::{RedisResult, Script};
 use serde::Serialize;
 
 use super::Cost;
+use crate::core::error::Result;
 use crate::core::runtime::clock;
-use crate::core::store::{Connection, Socket, keys};
+use crate::core::store::{Connection, Pool, Socket};
 use crate::features::telemetry::exposition::OVERFLOW;
 use crate::features::telemetry::jobs::JobMetrics;
-use crate::{Pool, Result};
+use crate::features::telemetry::keys;
 
 static ADD: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("add.lua")));
 

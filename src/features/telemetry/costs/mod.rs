@@ -1,7 +1,6 @@
 //! What jobs use: how each is measured, and the fleet's figures for each class.
 
-pub(crate) mod allocations;
-pub(crate) mod fleet;
+pub mod fleet;
 pub(crate) mod memory;
 
 use std::sync::OnceLock;
@@ -22,6 +21,7 @@ pub struct HostCounters {
 impl HostCounters {
     /// Makes these the counters of this process and its forks. Only the first call counts.
     pub fn install(self) {
+        self.allocated_objects.inspect(|count| _ = crate::features::time_slice::allocations::COUNTER.set(*count));
         let _ = COUNTERS.set(self);
     }
 }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::Outcome;
 use crate::core::job::{Edits, Job};
 use crate::core::middleware::{Ending, Link, PushResult};
-use crate::core::runtime::clock;
-use crate::features::telemetry::costs::allocations;
+use crate::core::outcome::Outcome;
+use crate::core::runtime::{clock, gvl};
 use crate::features::telemetry::jobs::{Attempt, JobMetrics, Series, Usage};
-use crate::features::time_slice::gvl_wait;
+use crate::features::time_slice::allocations;
 
 /// Counts each attempt.
 pub struct Executions(pub(crate) Arc<JobMetrics>);
@@ -30,7 +29,7 @@ impl Link<Ending> for Executions {
         Timing {
             attempt,
             cpu: clock::rough_thread_cpu(now),
-            gvl_wait: gvl_wait(),
+            gvl_wait: gvl::total_wait(),
             allocations: allocations::Start::read(now),
         }
     }
@@ -38,7 +37,7 @@ impl Link<Ending> for Executions {
     fn after(&self, timing: Timing, ending: &Ending) {
         let now = Instant::now();
         let cpu = clock::rough_thread_cpu(now).saturating_sub(timing.cpu);
-        let waited = gvl_wait().zip(timing.gvl_wait).map(|(after, before)| after.saturating_sub(before));
+        let waited = gvl::total_wait().zip(timing.gvl_wait).map(|(after, before)| after.saturating_sub(before));
         let allocations = timing.allocations.and_then(|start| start.until(now, cpu));
         self.0.end(timing.attempt, now, Usage { cpu, gvl_wait: waited, allocations }, |counts| match ending.outcome {
             Outcome::Succeeded => &mut counts.succeeded,

@@ -8,7 +8,7 @@ use ureq::http::Uri;
 
 use super::variables::Variables;
 use super::{proxy, tls};
-use crate::Result;
+use crate::core::error::Result;
 
 const LONGEST_RESPONSE: u64 = 1 << 20;
 

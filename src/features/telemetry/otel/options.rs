@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use ureq::http::{HeaderName, HeaderValue, Uri};
 
 use super::variables::Variables;
-use crate::{Error, Result};
+use crate::core::error::{Error, Result};
 
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -3,11 +3,11 @@
 use ureq::tls::{Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, parse_pem};
 
 use super::variables::Variables;
-use crate::{Error, Result};
+use crate::core::error::{Error, Result};
 
 /// The system's roots take a while to load, so they are left alone unless a connection `uses_tls`.
 pub(super) fn from_variables(variables: &Variables, uses_tls: bool) -> Result<TlsConfig> {
-    crate::install_tls_provider();
+    crate::core::store::install_tls_provider();
     let roots = match read_pem(variables, "CERTIFICATE", certificates)? {
         Some(roots) => roots,
         None if uses_tls => system_roots(),

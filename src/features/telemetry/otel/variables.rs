@@ -98,7 +98,8 @@ impl Variables {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let events = std::iter::from_fn(|| self.diagnostics.next_event(&crate::Waker::default(), Duration::ZERO));
+        let events =
+            std::iter::from_fn(|| self.diagnostics.next_event(&crate::core::runtime::Waker::default(), Duration::ZERO));
         events.filter_map(|event| if let Event::Warn(message) = event { Some(message) } else { None }).collect()
     }
 }

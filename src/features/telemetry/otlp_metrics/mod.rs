@@ -20,9 +20,10 @@ use self::temporality::Temporality;
 use super::otel::variables::Variables;
 use super::otel::{PartialSuccess, Signal, resource};
 use super::readings::Readings;
+use crate::core::error::Result;
+use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::{Service, Task};
-use crate::{Result, Waker};
 
 const VARIABLE: &str = "OTEL_METRICS_EXPORTER";
 /// Ruby's SDK reads the same variable, so the other exporters that the specification names earn no warning.

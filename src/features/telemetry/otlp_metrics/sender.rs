@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use prost::Message;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri, header};
 
-use crate::Result;
+use crate::core::error::Result;
 use crate::features::telemetry::otel::client::{Client, Exchange};
 use crate::features::telemetry::otel::variables::Variables;
 use crate::features::telemetry::otel::{PartialSuccess, options};

@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use super::attributes::from_json;
 use super::{LONGEST_TEXT, Span, context, shortened};
-use crate::Seconds;
 use crate::core::job::{Field, Fields};
+use crate::core::runtime::clock::Seconds;
 
 /// One change to a span.
 #[derive(Deserialize)]

@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 
 use super::exporter::Exporters;
 use super::queue::Queue;
+use crate::core::error::Result;
+use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::{Service, Task};
 use crate::features::telemetry::otel::PartialSuccess;
 use crate::features::telemetry::otel::variables::Variables;
-use crate::{Result, Waker};
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
 /// The first span wakes the thread sooner.

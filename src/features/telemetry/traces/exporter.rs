@@ -5,9 +5,9 @@ use opentelemetry_sdk::trace::SpanData;
 
 use super::console;
 use super::otlp::OtlpExporter;
+use crate::core::error::{Error, Result};
 use crate::features::telemetry::otel::PartialSuccess;
 use crate::features::telemetry::otel::variables::Variables;
-use crate::{Error, Result};
 
 const VARIABLE: &str = "OTEL_TRACES_EXPORTER";
 const SUPPORTED: &str = "otlp, console and none are supported";

@@ -33,7 +33,7 @@ pub use span::Span;
 
 use super::otel::variables::Variables;
 use super::otel::{Signal, resource};
-use crate::Result;
+use crate::core::error::Result;
 use crate::core::runtime::diagnostics::Diagnostics;
 
 /// The longest text that Ruby may put on a span, in bytes.

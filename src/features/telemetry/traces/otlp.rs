@@ -8,10 +8,10 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use prost::Message;
 
+use crate::core::error::{Error, Result};
 use crate::features::telemetry::otel::client::{Client, Exchange};
 use crate::features::telemetry::otel::variables::Variables;
 use crate::features::telemetry::otel::{PartialSuccess, options};
-use crate::{Error, Result};
 
 pub(super) struct OtlpExporter {
     exporter: opentelemetry_otlp::SpanExporter,

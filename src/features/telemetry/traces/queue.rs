@@ -8,7 +8,7 @@ use opentelemetry::{Array, KeyValue, Value};
 use opentelemetry_sdk::trace::SpanData;
 use parking_lot::Mutex;
 
-use crate::Waker;
+use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::features::telemetry::otel::variables::Variables;
 

@@ -273,7 +273,7 @@ fn threads_of_other_ractors_count_for_nothing() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded_cases())]
+    #![proptest_config(crate::core::runtime::seeded_cases())]
 
     /// Ruby's versions differ in which events they repeat or leave out.
     #[test]

@@ -4,13 +4,16 @@
 //! exactly. Elsewhere a job that ran beside others gets the share that it had of the process's CPU time.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
-use super::COUNTERS;
+use super::ThreadId;
 use crate::core::runtime::clock;
-use crate::features::time_slice::ThreadId;
+
+/// Reads the count, once the binding has said how.
+pub(crate) static COUNTER: OnceLock<fn() -> u64> = OnceLock::new();
 
 thread_local! {
     /// What all other threads have allocated. It is set each time that the GVL is acquired, so it follows an M:N thread
@@ -19,7 +22,7 @@ thread_local! {
 }
 
 fn of_process() -> Option<u64> {
-    Some(COUNTERS.get()?.allocated_objects?())
+    Some(COUNTER.get()?())
 }
 
 /// What each thread allocated in its finished turns with the GVL.
