@@ -91,6 +91,7 @@ class Soak < Suite
       abort "The soak lost #{lost.call} jobs:\n#{@supervisor.last_words}"
     end
     abort "A worker was replaced:\n#{@supervisor.last_words}" unless pids("boot") == @workers
-    report "  at the end", "no job lost, no worker replaced, #{events("leader").size} leader(s) elected"
+    report "  at the end", "#{noops} no-ops pushed and #{total("jobs_success_total", '"Noop"').to_i} run, no other job lost, " \
+                           "no worker replaced, #{events("leader").size} leader(s) elected"
   end
 end

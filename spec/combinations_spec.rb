@@ -74,7 +74,7 @@ RSpec.describe "Jobs with random features, tenants and endings" do
         expect(overlapping).to eq [] unless seed.even?
         expect(leaked(workers)).to eq []
         expect(own_keys.grep(/:(unique|holds|wait-lists|blocked|batches:open)(:|\z)/)).to eq []
-        expect(events("error").reject { _1["id"].match?(intended_errors) }).to eq []
+        expect(job_errors.grep_v(intended_errors)).to eq []
       end
     end
   end

@@ -74,7 +74,7 @@ RSpec.describe "Configuration" do
     expect([own_keys, worker.log["is active"]]).to eq [[], nil]
   end
 
-  it "starts nothing and changes no payload under Sidekiq::Testing" do
+  it "starts nothing and changes no payload under Sidekiq::Testing", :linux do
     keys, threads = script(<<~RUBY, env: { "OTEL_EXPORTER_OTLP_ENDPOINT" => "http://127.0.0.1:#{port}" })
       require "sidekiq/testing"
       Quick.perform_async(1)

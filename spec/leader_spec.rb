@@ -71,7 +71,7 @@ RSpec.describe "The leader" do
     expect(changes(3).drop(2).first).to eq [second, "leader_lost", false]
   end
 
-  it "costs no connection and no key until the app asks" do
+  it "costs no connection and no key until the app asks", :linux do
     worker = start_worker(setup: asking)
     threads = -> { Dir["/proc/#{worker.pid}/task/*/comm"].map { File.read(_1).chomp }.grep("oxide-leader") }
     push("Quick") && await_events("done")

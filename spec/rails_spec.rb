@@ -18,7 +18,7 @@ RSpec.describe "A Rails app" do
     expect(redis.call("SMEMBERS", "shop:receipts")).to contain_exactly("1", "2")
   end
 
-  it "starts no thread and opens no connection outside a worker" do
+  it "starts no thread and opens no connection outside a worker", :linux do
     connections = -> { redis.info("stats")["total_connections_received"].to_i }
     before = connections.call
     names = rails_script('Dir["/proc/self/task/*/comm"].map { File.read(_1) } + Thread.list.map(&:name)')

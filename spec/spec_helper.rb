@@ -9,8 +9,11 @@ RSpec.configure do |config|
   config.include Sandbox
   config.include Scraping
   config.define_derived_metadata { |metadata| metadata[:aggregate_failures] = true }
+  config.filter_run_excluding(:linux) unless RUBY_PLATFORM.include?("linux")
   config.after do |example|
     example.metadata[:extra_failure_lines] = logs
+    # A thread that panics is restarted, so the example itself may well pass.
+    expect(panics).to eq []
   ensure
     clean_up
   end

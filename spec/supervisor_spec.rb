@@ -33,7 +33,7 @@ RSpec.describe "The supervisor" do
       expect(children_of(start_worker(processes: 2, enabled: false).pid)).to be_empty
     end
 
-    it "follows the cores that it may use, with auto" do
+    it "follows the cores that it may use, with auto", :linux do
       skip "this machine has one core" if Etc.nprocessors < 2
       cores = File.read("/proc/self/status")[/Cpus_allowed_list:\s+(\S+)/, 1].split(",").flat_map { Range.new(*_1.split("-").map(&:to_i).minmax).to_a }
       env = { "SIDEKIQ_OXIDE_PROCESSES" => "auto", "SIDEKIQ_OXIDE_MAX_MEMORY" => "1000" }
@@ -44,7 +44,7 @@ RSpec.describe "The supervisor" do
       expect(counts).to eq ["Forking 1", "Forking 2"]
     end
 
-    it "forks with no native thread and shares no connection, though the app used both kinds as it loaded" do
+    it "forks with no native thread and shares no connection, though the app used both kinds as it loaded", :linux do
       collector = own(Collector.new)
       setup = <<~RUBY
         LIMITER = Sidekiq::Oxide::Limiter.concurrent("partner", 5)
@@ -145,7 +145,7 @@ RSpec.describe "The supervisor" do
       expect(starts.last - starts.first).to be >= 0.75
     end
 
-    it "buries only the job that kills every worker at once, as running out of a container's memory does" do
+    it "buries only the job that kills every worker at once, as running out of a container's memory does", :linux do
       setup = <<~'RUBY'
         class Glutton < Quick
           def perform

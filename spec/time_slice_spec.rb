@@ -14,7 +14,7 @@ RSpec.describe "Time slices" do
   end
 
   { "a lone worker" => {}, "a forked worker" => { max_memory: 1000 } }.each do |where, settings|
-    it "are off by default in #{where}, which still counts the wait for the GVL" do
+    it "are off by default in #{where}, which still counts the wait for the GVL", :linux do
       push("Stopping")
       process = launch(setup: jobs, metrics_port: port, **settings)
       pid = await_events("done").first["pid"]
@@ -24,7 +24,7 @@ RSpec.describe "Time slices" do
     end
   end
 
-  it "are named at boot, and their thread sleeps while the worker is idle", if: supported do
+  it "are named at boot, and their thread sleeps while the worker is idle", :linux, if: supported do
     process = worker(lease: 1)
     expect(process.log).to match(/is active: .*time slices \(1 ms\)/)
     eventually { timers(process.pid).one? }

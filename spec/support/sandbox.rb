@@ -125,7 +125,7 @@ module Sandbox
   def await_events(kind, count = 1, timeout = 30) = eventually(timeout) { events(kind).then { _1 if _1.size >= count } }
 
   # The classes of the errors that the handlers have had. Under a short lease, a busy machine can add a report of an outage.
-  def job_errors = ids("error") - ["Sidekiq::Oxide::Error"]
+  def job_errors = events("error").reject { _1["message"].start_with?("Redis is unavailable") }.map { _1["id"] }
 
   def await_job_errors(count = 1) = eventually { job_errors.then { _1 if _1.size >= count } }
 
@@ -145,6 +145,8 @@ module Sandbox
   end
 
   def missing(what) = ENV["CI"] ? raise("#{what} is not installed") : skip("#{what} is not installed")
+
+  def panics = Array(@resources).grep(Child).flat_map { _1.log.scan(/.*panicked at.*\n.*/) }
 
   def logs = Array(@resources).grep(Child).map(&:last_words)
 

@@ -12,11 +12,7 @@ module Supervising
   def pids(kind) = events(kind).map { _1["pid"] }
 
   # A zombie has ended, though whoever inherited it may be slow to collect it.
-  def running?(pid)
-    !File.read("/proc/#{pid}/stat").match?(/\) Z /)
-  rescue Errno::ENOENT, Errno::ESRCH
-    false
-  end
+  def running?(pid) = IO.popen(["ps", "-o", "stat=", "-p", pid.to_s], &:read).match?(/\A\s*[^Z\s]/)
 
-  def children_of(pid) = Dir["/proc/#{pid}/task/*/children"].flat_map { File.read(_1).split }.map(&:to_i)
+  def children_of(pid) = IO.popen(["pgrep", "-P", pid.to_s], &:read).split.map(&:to_i)
 end
