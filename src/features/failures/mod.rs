@@ -5,7 +5,6 @@
 mod entry;
 mod groups;
 mod scan;
-mod scripts;
 mod selection;
 
 use serde::{Deserialize, Serialize};

@@ -6,15 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, group_name};
 use super::scan::{Fingerprints, Scan};
-use super::scripts::{self, CLAIM_LIFE, Verdict};
 use super::{Counts, Set};
 use crate::core::error::Result;
 use crate::core::payload::Payload;
-use crate::core::push::Write;
 use crate::core::runtime::{Waker, clock};
 use crate::core::store::Pool;
+use crate::features::schedule::claim::{Claim, Fate, Move};
 use crate::features::schedule::{Pushed, SchedulerSettings};
 
+/// After a kill, the claimed entries of the retry set come due this much later.
+const CLAIM_LIFE: Duration = Duration::from_secs(10);
+/// Each may be the last job of another batch, and a script must stay short.
+const DISCARDED_AT_ONCE: usize = 111;
 /// Few enough that slow client middleware is through with them well within a claim's life.
 const CLAIMED_AT_ONCE: usize = 50;
 /// A whole page, for middleware that has been so quick that the round trips would take as long.
@@ -62,16 +65,16 @@ pub struct Selection {
     waiting_since: Option<Instant>,
     /// Of the last page, those that must pass Sidekiq's client.
     for_ruby: Vec<Entry>,
-    claim: Option<Claim>,
+    with_ruby: Option<WithRuby>,
     is_client_quick: bool,
     tally: Tally,
 }
 
 /// The entries that Ruby has now.
-struct Claim {
+struct WithRuby {
+    claim: Claim,
     entries: Vec<Entry>,
-    score: Option<f64>,
-    made: Instant,
+    since: Instant,
 }
 
 impl Selection {
@@ -93,7 +96,7 @@ impl Selection {
             pending,
             waiting_since: None,
             for_ruby: Vec::new(),
-            claim: None,
+            with_ruby: None,
             is_client_quick: false,
             tally,
         }))
@@ -106,9 +109,11 @@ impl Selection {
 
     /// Discards the next page. Returns the jobs that were not yet dead, for which other gems may still hold locks.
     pub fn discard_next(&mut self, pool: &Pool, waker: &Waker) -> Result<Vec<Vec<u8>>> {
-        let entries = self.next_page(pool, waker)?;
-        let verdicts = pool.run(|redis| scripts::discard(redis, &entries, None))?;
-        let discarded = self.note(entries, verdicts);
+        let mut discarded = Vec::new();
+        for entries in self.next_page(pool, waker)?.chunks(DISCARDED_AT_ONCE) {
+            let fates = replace(pool, None, entries, &vec![Some(Vec::new()); entries.len()])?;
+            discarded.extend(self.note(entries.to_vec(), fates));
+        }
         self.tally.done += discarded.len() as u64;
         Ok(discarded.into_iter().filter(|entry| entry.set == Set::Retry).map(|entry| entry.bytes).collect())
     }
@@ -125,29 +130,25 @@ impl Selection {
         }
         let count = if self.is_client_quick { CLAIMED_AT_ONCE_IF_QUICK } else { CLAIMED_AT_ONCE };
         let entries = self.for_ruby.split_off(self.for_ruby.len().saturating_sub(count));
-        let (verdicts, score) = pool.run(|redis| scripts::claim(redis, &entries))?;
-        let entries = self.note(entries, verdicts);
+        let Some(set) = entries.first().map(|entry| entry.set.key()) else { return Ok(Vec::new()) };
+        let (score, fates) = pool.run(|redis| {
+            // Stock pollers go by the score alone, and an operator's machine may have any clock.
+            let (seconds, micros): (f64, f64) = redis::cmd("TIME").query(redis)?;
+            let score = seconds + micros / 1e6 + CLAIM_LIFE.as_secs_f64();
+            let payloads: Vec<_> = entries.iter().map(|entry| &entry.bytes).collect();
+            Ok((score, Claim::on_unclaimed(set, None).rescore(redis, &payloads, score, CLAIM_LIFE)?))
+        })?;
+        let entries = self.note(entries, fates);
         let payloads = entries.iter().map(|entry| entry.bytes.clone()).collect();
-        self.claim = Some(Claim { entries, score, made: Instant::now() });
+        self.with_ruby = Some(WithRuby { claim: Claim::at(set, score), entries, since: Instant::now() });
         Ok(payloads)
     }
 
     /// Takes what the client would have written for each claimed entry: nothing if middleware stopped it.
     pub fn commit(&mut self, pool: &Pool, pushed: Pushed) -> Result<()> {
-        let Some(Claim { entries: claimed, score: claim, made }) = self.claim.take() else { return Ok(()) };
-        self.is_client_quick = made.elapsed() < QUICK_PER_JOB * claimed.len() as u32;
-        let (mut dropped, mut entries, mut writes) = (Vec::new(), Vec::new(), Vec::new());
-        for (entry, push) in claimed.into_iter().zip(pushed) {
-            if push.as_ref().is_some_and(Vec::is_empty) {
-                dropped.push(entry);
-            } else {
-                entries.push(entry);
-                writes.push(push.unwrap_or_default());
-            }
-        }
-        let verdicts = pool.run(|redis| scripts::discard(redis, &dropped, claim))?;
-        self.tally.dropped += self.note(dropped, verdicts).len() as u64;
-        self.push(pool, entries, &writes, claim)
+        let Some(WithRuby { claim, entries, since }) = self.with_ruby.take() else { return Ok(()) };
+        self.is_client_quick = since.elapsed() < QUICK_PER_JOB * entries.len() as u32;
+        self.push(pool, Some(claim), entries, &pushed)
     }
 
     fn retry_ordinary(&mut self, pool: &Pool, settings: &SchedulerSettings, waker: &Waker) -> Result<()> {
@@ -157,17 +158,22 @@ impl Selection {
             match job.and_then(|job| settings.prepare(&job, clock::now())) {
                 Some(write) => {
                     entries.push(entry);
-                    writes.push(vec![write]);
+                    writes.push(Some(vec![write]));
                 }
                 None => self.for_ruby.push(entry),
             }
         }
-        self.push(pool, entries, &writes, None)
+        self.push(pool, None, entries, &writes)
     }
 
-    fn push(&mut self, pool: &Pool, entries: Vec<Entry>, writes: &[Vec<Write>], claim: Option<f64>) -> Result<()> {
-        let verdicts = pool.run(|redis| scripts::retry(redis, &entries, writes, claim))?;
-        self.tally.done += self.note(entries, verdicts).len() as u64;
+    fn push(&mut self, pool: &Pool, claim: Option<Claim>, entries: Vec<Entry>, pushed: &Pushed) -> Result<()> {
+        let fates = replace(pool, claim, &entries, pushed)?;
+        let is_dropped = |(fate, writes): &(&Fate, &Option<Vec<_>>)| {
+            **fate == Fate::Done && writes.as_ref().is_some_and(Vec::is_empty)
+        };
+        let dropped = fates.iter().zip(pushed).filter(is_dropped).count() as u64;
+        self.tally.done += self.note(entries, fates).len() as u64 - dropped;
+        self.tally.dropped += dropped;
         Ok(())
     }
 
@@ -189,14 +195,14 @@ impl Selection {
     }
 
     /// Counts the entries that stay, and returns those that were dealt with.
-    fn note(&mut self, entries: Vec<Entry>, verdicts: Vec<Verdict>) -> Vec<Entry> {
+    fn note(&mut self, entries: Vec<Entry>, fates: Vec<Fate>) -> Vec<Entry> {
         let mut done = Vec::new();
-        for (entry, verdict) in entries.into_iter().zip(verdicts) {
-            match verdict {
-                Verdict::Done => done.push(entry),
-                Verdict::Gone => {}
-                Verdict::Held => self.tally.held += u64::from(self.pending.insert(&entry)),
-                Verdict::Kept(refusal) => {
+        for (entry, fate) in entries.into_iter().zip(fates) {
+            match fate {
+                Fate::Done => done.push(entry),
+                Fate::Gone => {}
+                Fate::Claimed => self.tally.held += u64::from(self.pending.insert(&entry)),
+                Fate::Kept(refusal) => {
                     self.tally.kept += 1;
                     self.tally.refusal = self.tally.refusal.take().or(refusal);
                 }
@@ -204,6 +210,18 @@ impl Selection {
         }
         done
     }
+}
+
+/// Replaces entries of one set with their writes. Those that stay get back the scores that they had.
+fn replace(pool: &Pool, claim: Option<Claim>, entries: &[Entry], pushed: &Pushed) -> Result<Vec<Fate>> {
+    let Some(first) = entries.first() else { return Ok(Vec::new()) };
+    let mut claim = claim.unwrap_or_else(|| Claim::on_unclaimed(first.set.key(), None));
+    let moves = entries.iter().zip(pushed).map(|(entry, writes)| Move {
+        entry: &entry.bytes,
+        writes: writes.as_deref(),
+        score_if_it_stays: entry.score,
+    });
+    pool.run(|redis| claim.commit(redis, moves.clone(), None))
 }
 
 impl Filter {

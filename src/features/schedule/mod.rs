@@ -1,11 +1,11 @@
-//! Scheduled jobs, retries and cron.
+//! Moves scheduled jobs and retries to their queues as they come due.
 
-mod claims;
+pub(crate) mod claim;
 mod clock_skew;
 mod due;
-mod due_set;
 pub(crate) mod keys;
 mod mover;
+mod open_batches;
 mod ruby_handoff;
 
 pub use due::SchedulerSettings;

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use redis::{RedisResult, Value, from_redis_value};
 
-use super::claims::Claims;
+use super::claim::{Claim, Fate, Move, read_due, refusal, score_after};
 use super::clock_skew::ClockSkew;
-use super::due_set::{DueSet, Entry};
 use super::keys;
+use super::open_batches::OpenBatches;
 use super::{RubyHandoff, SchedulerSettings};
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Task;
@@ -34,10 +34,11 @@ pub(crate) struct Mover {
 struct Rounds {
     settings: SchedulerSettings,
     /// In the order in which they are served next. Taking turns keeps one from starving the other.
-    sets: [DueSet; 2],
+    sets: [&'static str; 2],
+    lease: Duration,
     election: Election,
     clock_skew: ClockSkew,
-    claims: Claims,
+    batches: OpenBatches,
     /// The last batch was full, so more is due.
     has_backlog: bool,
     refusal_reported: Option<Instant>,
@@ -56,10 +57,11 @@ impl Mover {
         store.diagnostics.scheduler_poll.beat();
         let rounds = Rounds {
             settings,
-            sets: [keys::SCHEDULE, keys::RETRY].map(|key| DueSet { key, postponement: lease, dead_set }),
+            sets: [keys::SCHEDULE, keys::RETRY],
+            lease,
             election: Election::new(keys::SCHEDULER_ELECTION, owner, lease.min(LONGEST_TERM)),
             clock_skew: ClockSkew::default(),
-            claims: Claims::new(handoff, lease),
+            batches: OpenBatches::new(handoff, lease, dead_set),
             has_backlog: false,
             refusal_reported: None,
             store: Arc::clone(store),
@@ -71,12 +73,12 @@ impl Mover {
 impl Task for Mover {
     fn run_once(&mut self, waker: &Waker) -> Duration {
         let rounds = &mut self.rounds;
-        let round = if rounds.claims.is_empty() || (rounds.has_backlog && rounds.claims.has_room()) {
+        let round = if rounds.batches.is_empty() || (rounds.has_backlog && rounds.batches.has_room()) {
             self.connection.run(|redis| rounds.poll(redis)).inspect(|_| rounds.store.diagnostics.scheduler_poll.beat())
         } else {
             // Only a poll renews the elected role. It lapses meanwhile, so a stalled Ruby holds up only the batches that it has.
-            rounds.claims.await_reply(waker);
-            let refusal = self.connection.run(|redis| rounds.claims.tend(redis));
+            rounds.batches.await_reply(waker);
+            let refusal = self.connection.run(|redis| rounds.batches.tend(redis));
             refusal.map(|refusal| rounds.report(refusal)).map(|()| Duration::ZERO)
         };
         round.unwrap_or_else(|_| self.connection.backoff())
@@ -87,7 +89,7 @@ impl Task for Mover {
         // Both the claims and the role lapse by themselves if this fails.
         let _ = self.connection.run(|redis| {
             self.rounds.election.leave(redis)?;
-            self.rounds.claims.give_up(redis)
+            self.rounds.batches.give_up(redis)
         });
     }
 }
@@ -102,7 +104,7 @@ impl Rounds {
             self.election.leave(redis)?;
             sleep = follower_poll;
         } else if !self.election.acquire(redis)? {
-            return Ok(if self.claims.is_empty() { follower_poll } else { Duration::ZERO });
+            return Ok(if self.batches.is_empty() { follower_poll } else { Duration::ZERO });
         }
 
         self.sets.reverse();
@@ -119,38 +121,38 @@ impl Rounds {
                 None => {}
             }
         }
-        Ok(if self.claims.is_empty() { sleep } else { Duration::ZERO })
+        Ok(if self.batches.is_empty() { sleep } else { Duration::ZERO })
     }
 
     /// Each set's lowest score, if it is no higher than `until`.
     fn first_scores(&mut self, redis: &mut Socket, until: f64) -> RedisResult<Vec<Option<f64>>> {
         let mut pipe = redis::pipe();
-        self.sets.iter().for_each(|set| _ = pipe.zrangebyscore_limit_withscores(set.key, "-inf", until, 0, 1));
+        self.sets.iter().for_each(|set| _ = pipe.zrangebyscore_limit_withscores(set, "-inf", until, 0, 1));
         let replies: Vec<Value> = pipe.ignore_errors().query(redis)?;
         let scores = replies.into_iter().map(|reply| match reply {
             Value::ServerError(error) if error.code() == "WRONGTYPE" => {
                 self.report(Some(error.to_string()));
                 Ok(None)
             }
-            reply => Ok(from_redis_value::<Vec<(Entry, f64)>>(reply.extract_error()?)?.pop().map(|(_, score)| score)),
+            reply => Ok(from_redis_value::<Vec<(Vec<u8>, f64)>>(reply.extract_error()?)?.pop().map(|(_, score)| score)),
         });
         scores.collect()
     }
 
     /// Says whether more is due. `None` if others have taken or claimed all that was.
-    fn move_batch(&mut self, redis: &mut Socket, set: DueSet, now: f64) -> RedisResult<Option<bool>> {
-        let claim_score = set.claim_score();
+    fn move_batch(&mut self, redis: &mut Socket, set: &'static str, now: f64) -> RedisResult<Option<bool>> {
+        let claim_score = score_after(self.lease);
         if self.settings.through_ruby() {
-            if !self.claims.has_room() {
+            if !self.batches.has_room() {
                 return Ok(Some(true));
             }
-            let (has_more, entries) = set.read(redis, now, Some(claim_score))?;
+            let (has_more, entries) = read_due(redis, set, now, Some((claim_score, self.lease)))?;
             let outcome = (!entries.is_empty()).then_some(has_more);
-            self.claims.add(set, entries, claim_score);
+            self.batches.add(Claim::at(set, claim_score), entries);
             return Ok(outcome);
         }
 
-        let (has_more, entries) = set.read(redis, now, None)?;
+        let (has_more, entries) = read_due(redis, set, now, None)?;
         let outcome = (!entries.is_empty()).then_some(has_more);
         let (mut ordinary, mut for_ruby) = (Vec::new(), Vec::new());
         for entry in entries {
@@ -159,13 +161,19 @@ impl Rounds {
                 None => for_ruby.push(entry),
             }
         }
+        let mut due = Claim::on_unclaimed(set, Some(now));
         if !ordinary.is_empty() {
-            let refusal = set.commit(redis, ordinary.iter().map(|(entry, write)| (entry, &write[..])), now, None)?;
-            self.report(refusal);
+            let moves = ordinary.iter().map(|(entry, write)| Move {
+                entry,
+                writes: Some(write),
+                score_if_it_stays: claim_score,
+            });
+            self.report(refusal(due.commit(redis, moves, None)?));
         }
-        if self.claims.has_room() {
-            let claimed = set.rescore(redis, &for_ruby, f64::NEG_INFINITY..=now, claim_score)?;
-            self.claims.add(set, claimed, claim_score);
+        if self.batches.has_room() {
+            let mut fates = due.rescore(redis, &for_ruby, claim_score, self.lease)?.into_iter();
+            for_ruby.retain(|_| fates.next() == Some(Fate::Done));
+            self.batches.add(Claim::at(set, claim_score), for_ruby);
         }
         Ok(outcome)
     }

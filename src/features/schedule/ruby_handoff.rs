@@ -5,7 +5,6 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 use parking_lot::Mutex;
 
-use super::due_set::Entry;
 use crate::core::push::Write;
 use crate::core::runtime::Waker;
 
@@ -23,11 +22,12 @@ pub(super) struct Reply {
     pub committed: Sender<()>,
 }
 
+type Batch = Vec<Vec<u8>>;
 type Channel<T> = (Sender<T>, Receiver<T>);
 
 /// Batches and their replies pass in the same order.
 pub struct RubyHandoff {
-    batches: Channel<Vec<Entry>>,
+    batches: Channel<Batch>,
     replies: Channel<Reply>,
     /// Set while Ruby has a batch.
     unfinished: Mutex<Option<Sender<()>>>,
@@ -43,7 +43,7 @@ impl Default for RubyHandoff {
 
 impl RubyHandoff {
     /// Waits a second for entries to push. If Ruby never finished the last batch, its entries count as having raised.
-    pub fn next_batch(&self, waker: &Waker) -> Vec<Entry> {
+    pub fn next_batch(&self, waker: &Waker) -> Batch {
         self.finish(Vec::new());
         let Some(batch) = waker.receive(&self.batches.1, WAIT) else { return Vec::new() };
         let (committed, commit) = bounded(1);
@@ -78,7 +78,7 @@ impl RubyHandoff {
         self.replies.1.try_iter().for_each(drop);
     }
 
-    pub(super) fn send(&self, batch: Vec<Entry>) {
+    pub(super) fn send(&self, batch: Batch) {
         // There is room, for the same reason.
         let _ = self.batches.0.try_send(batch);
     }
