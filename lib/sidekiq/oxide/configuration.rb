@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
-require_relative "encryption/keys"
-require_relative "job_context/names"
+require_relative "configuration/encryption_keys"
+require_relative "configuration/field_names"
 require_relative "configuration/readers"
 
 module Sidekiq
@@ -72,9 +72,9 @@ module Sidekiq
         tracing: [nil, BOOLEAN, :boolean],
         trace_parent_window: [60, "seconds from 0 to #{DAY * 365}", :seconds, 0..(DAY * 365)],
         cron_file: [nil, "a file's path, or off", :path],
-        encryption_keys: [nil, Encryption::Keys::ACCEPTED, :versioned_keys],
+        encryption_keys: [nil, EncryptionKeys::ACCEPTED, :versioned_keys],
         reliable_push: [false, "true, false or a folder's path", :switch_or_path],
-        context_fields: [nil, JobContext::Names::ACCEPTED, :field_names],
+        context_fields: [nil, FieldNames::ACCEPTED, :field_names],
         log_args: [false, BOOLEAN, :boolean]
       }.freeze
       private_constant :PREFIX, :BOOLEAN, :DAY, :TIME_SLICE, :WHEN_OFF, :SETTINGS

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "ending/api_patches"
 require_relative "ending/copies"
 require_relative "ending/in_tests"
 require_relative "ending/visit"

@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
 require_relative "job_context/bookkeeping"
-require_relative "job_context/names"
 
 module Sidekiq
   module Oxide
@@ -28,7 +27,7 @@ module Sidekiq
 
       # The fields that tell two jobs apart: those that the app has named, or else all.
       def counted
-        names = Names.of(@job) or return fields
+        names = chosen_names or return fields
 
         flatten(@job, @data).select { |field, _| names.any? { |name| field == name || field.start_with?("#{name}.") } }
       end
@@ -43,6 +42,16 @@ module Sidekiq
       end
 
       private
+
+      # Nil if neither the job nor the app has named any.
+      def chosen_names
+        given = @job["context_fields"]
+        return Core::Setup.configuration.context_fields if given.nil?
+
+        Configuration::FieldNames.read(given) or
+          raise ArgumentError, "context_fields of #{Core::Payload.class_name(@job)} is #{given.inspect[0, 100]}; " \
+                               "it must be #{Configuration::FieldNames::ACCEPTED}"
+      end
 
       def in_payload
         @in_payload ||= Bookkeeping.payload_without(@job).then do |added|

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "operator_retry/api_patches"
+
 module Sidekiq
   module Oxide
     # Someone who retries a failed job by hand wants it run. That overrules its deadline, and any earlier cancellation.

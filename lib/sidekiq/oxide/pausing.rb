@@ -4,6 +4,7 @@ require_relative "pausing/held_jobs"
 require_relative "pausing/pause_warnings"
 require_relative "pausing/paused_classes"
 require_relative "pausing/paused_queues"
+require_relative "pausing/queue_patch"
 require_relative "pausing/worker_fetches"
 
 module Sidekiq

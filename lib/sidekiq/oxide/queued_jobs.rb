@@ -2,6 +2,7 @@
 
 require_relative "limits/waiting_jobs"
 require_relative "pausing/held_jobs"
+require_relative "queued_jobs/api_patches"
 require_relative "queued_jobs/walk"
 
 module Sidekiq

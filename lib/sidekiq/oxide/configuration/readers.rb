@@ -39,9 +39,9 @@ module Sidekiq
           last ? (first..last if first <= last) : first
         end
 
-        def versioned_keys(value) = Encryption::Keys.read(value)
+        def versioned_keys(value) = EncryptionKeys.read(value)
 
-        def field_names(value) = JobContext::Names.read(value)
+        def field_names(value) = FieldNames.read(value)
 
         def host(value) = (value.delete("[]") if value.is_a?(String) && value.match?(HOST))
 

@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+require_relative "backend"
+require_relative "payload"
+
 module Sidekiq
   module Oxide
     module Core

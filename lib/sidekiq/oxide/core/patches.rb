@@ -1,19 +1,16 @@
 # frozen_string_literal: true
 
-require_relative "patches/api"
 require_relative "patches/cli"
 require_relative "patches/client"
 require_relative "patches/later_changes"
-require_relative "patches/queued_api"
-require_relative "patches/removal"
 require_relative "patches/shortcuts"
 require_relative "../plugins"
 
 module Sidekiq
   module Oxide
     module Core
-      # Every change that the gem makes to one of Sidekiq's classes, and the one gate on Sidekiq's version.
-      # Changes to other gems are in plugins/.
+      # The changes that the core makes to Sidekiq's classes, and the one gate on Sidekiq's version. A feature's own are
+      # in its folder, and changes to other gems are in plugins/.
       module Patches
         CHAIN_METHODS = %i[invoke retrieve traverse].freeze
 
@@ -48,8 +45,7 @@ module Sidekiq
           def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervisor::Supervision.prepare)
 
           def install_in_api
-            [*QueuedApi.patches, *Removal.patches].each { |owner, patch| Beneath.apply(owner, patch) }
-            Api.patches.each { |owner, patch| apply(owner, patch) }
+            [QueuedJobs::ApiPatches, Ending::ApiPatches, OperatorRetry::ApiPatches, Pausing::QueuePatch].each(&:install)
             apply(Sidekiq::SortedEntry, Unique::MovedEntry)
             Plugins.install_in_any_process
           end
@@ -72,14 +68,14 @@ module Sidekiq
             end
           end
 
-          private
-
           def apply(owner, patch, replaced = [])
             return if owner < patch
 
             owner.prepend(patch)
             LaterChanges.watch(owner, patch, replaced)
           end
+
+          private
 
           # False if the shortcut cannot be taken.
           def apply_to_chain(chain, shortcut)

@@ -8,7 +8,7 @@ module Sidekiq
       class Visit
         # `deleter` is the record or the set whose method would delete the job.
         def self.around(record, deleter)
-          return yield unless Core::Patches::Removal.handles?(record.value) && Ending.tied?(record.value)
+          return yield unless ApiPatches.handles?(record.value) && Ending.tied?(record.value)
 
           begin
             visit = deleter.instance_variable_set(:@oxide_visit, new(record.value))

@@ -7,13 +7,13 @@ require_relative "../plugins/removed_jobs"
 module Sidekiq
   module Oxide
     module Failures
-      # What became of a selection's jobs. `done` were retried or discarded, `dropped` were stopped by client
-      # middleware, and `gone` had left their set. Still there are `held`, which another process has claimed, and
-      # `kept`, which could not be pushed or deleted, one of them for the reason in `problem`.
-      Result = Data.define(:done, :dropped, :gone, :held, :kept, :problem)
-
       # The entries that matched a filter at one moment. It is retried or discarded once.
       class Selection
+        # What became of a selection's jobs. `done` were retried or discarded, `dropped` were stopped by client
+        # middleware, and `gone` had left their set. Still there are `held`, which another process has claimed, and
+        # `kept`, which could not be pushed or deleted, one of them for the reason in `problem`.
+        Result = Data.define(:done, :dropped, :gone, :held, :kept, :problem)
+
         # How many are in "retry", and in "dead".
         attr_reader :counts
 

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "../core/patches/queued_api"
+require_relative "../queued_jobs"
 
 module Sidekiq
   module Oxide
@@ -17,7 +17,7 @@ module Sidekiq
           # No name means every queue.
           def jobs_of(queues)
             names = queues.flatten.map { _1.to_s.strip }
-            Core::Patches::QueuedApi.all.select { |jobs| names.empty? || names.include?(jobs.name) }
+            QueuedJobs::ApiPatches.all.select { |jobs| names.empty? || names.include?(jobs.name) }
           end
         end
 
