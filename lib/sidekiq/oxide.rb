@@ -10,9 +10,8 @@ require_relative "oxide/core/readable"
 require_relative "oxide/core/redis_script"
 require_relative "oxide/core/compat"
 require_relative "oxide/configuration"
-require_relative "oxide/telemetry/class_costs"
+require_relative "oxide/core/features"
 require_relative "oxide/core/report"
-require_relative "oxide/tracing"
 require_relative "oxide/core/redis_settings"
 require_relative "oxide/core/setup"
 require_relative "oxide/core/instance"
@@ -22,20 +21,13 @@ require_relative "oxide/core/server_middleware"
 require_relative "oxide/core/job_options"
 require_relative "oxide/core/client_middleware"
 require_relative "oxide/core/push"
-require_relative "oxide/batch"
+require_relative "oxide/features"
 require_relative "oxide/cancellation"
 require_relative "oxide/cancelled_job"
 require_relative "oxide/cron_manager"
 require_relative "oxide/current_job"
-require_relative "oxide/encryption"
-require_relative "oxide/job_waiter"
-require_relative "oxide/leader"
-require_relative "oxide/limiter"
-require_relative "oxide/limits/macros"
 require_relative "oxide/metrics_app"
-require_relative "oxide/pausing"
 require_relative "oxide/raw_payload"
-require_relative "oxide/running/jobs"
 require_relative "oxide/stranded_jobs"
 require_relative "oxide/supervisor/fork_hooks"
 require_relative "oxide/supervisor/supervision"
@@ -43,7 +35,7 @@ require_relative "oxide/supervisor/supervision"
 module Sidekiq
   # Runs Sidekiq's fetch, scheduler and telemetry in Rust. Requiring this file is the whole set-up.
   module Oxide
-    private_constant :Core, :Running, :Supervisor, :Telemetry
+    private_constant :Core, :Supervisor
 
     extend Cancellation
     extend Pausing
@@ -117,8 +109,6 @@ module Sidekiq
       def on(event, &hook) = Leader.on(event, hook)
     end
 
-    Limits::Macros.install
-    Batch::JobMethods.install
     Core::Setup.apply_variables
     Core::Patches.install_in_cli unless Core::Setup.configuration.switch(:enabled) == false
     ActiveSupport.on_load(:after_initialize) { Core::Setup.apply_configuration } if defined?(ActiveSupport.on_load)

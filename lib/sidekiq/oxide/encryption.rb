@@ -18,16 +18,11 @@ module Sidekiq
       @keyring = @oldest_key = @declared = nil
 
       class << self
-        # Keys apply with `enabled` false too: that switch must not store a secret or give `perform` a ciphertext.
-        def configure(keys, enabled:)
-          @keyring = (Native::Keyring.new(keys) if keys&.any?)
-          @oldest_key = (Native::Keyring.new(keys.slice(keys.keys.min)) if @keyring)
-          chain = Sidekiq.default_configuration.server_middleware
-          (@keyring || @declared) && !enabled ? chain.prepend(Middleware) : chain.remove(Middleware)
-          return unless @keyring
+        def on_require(settings) = use_keys(settings.encryption_keys, enabled: settings.switch(:enabled) != false)
 
-          Core::Patches.install_in_client
-          Hooks.install_in_gems
+        def on_configure(settings)
+          use_keys(settings.encryption_keys, enabled: settings.enabled)
+          Hooks.install_in_client if settings.enabled
         end
 
         # A class has the option, so even a process with the gem off and no keys must fail closed.
@@ -116,6 +111,20 @@ module Sidekiq
 
         # The same, but it does not change when a key is added.
         def lasting_digest(job, text) = (@oldest_key.digest(text).unpack1("H*") if applies_to?(job))
+
+        private
+
+        # Keys apply with `enabled` false too: that switch must not store a secret or give `perform` a ciphertext.
+        def use_keys(keys, enabled:)
+          @keyring = (Native::Keyring.new(keys) if keys&.any?)
+          @oldest_key = (Native::Keyring.new(keys.slice(keys.keys.min)) if @keyring)
+          chain = Sidekiq.default_configuration.server_middleware
+          (@keyring || @declared) && !enabled ? chain.prepend(Middleware) : chain.remove(Middleware)
+          return unless @keyring
+
+          Core::Patches.install_in_client
+          Hooks.install_in_gems
+        end
       end
     end
     Encryption::Hooks.install

@@ -18,26 +18,24 @@ module Sidekiq
         # Nil unless jobs are kept on disk.
         attr_reader :folder
 
-        # Checks nothing, since at `require` the app can still turn the gem off.
-        def setting=(setting)
-          @folder = (File.absolute_path(setting) if setting.is_a?(String))
-          @on = setting != false
-          # A client with a middleware chain of its own would never install the patch.
-          Core::Patches.install_in_client if @on
-          Core::Instance.current.push_buffers.watch if @folder
+        def on_require(settings) = (use(settings.reliable_push) unless settings.switch(:enabled) == false)
+
+        def on_configure(settings)
+          setting = settings.enabled && settings.reliable_push
+          prepare_folder(setting) if setting.is_a?(String)
+          use(setting)
         end
 
-        def configure(setting)
-          prepare_folder(setting) if setting.is_a?(String)
-          self.setting = setting
-        end
+        def on_process(process) = Core::Instance.current.state_of(self)&.show_in(process)
+
+        def buffers = Core::Instance.current.state_of(self) { Buffers.new }
 
         # A recorded push is written by whoever records it, and a test's is never written.
         def covers?(pool) = @on && !Core::PushRecording.active?(pool) && !Core::Setup.testing?
 
         # The block is Sidekiq's own push. `write` makes the same commands on the pipeline that it is given.
         def call(pool, write)
-          buffer = Core::Instance.current.push_buffers.for_pool(pool)
+          buffer = buffers.for_pool(pool)
           return yield unless buffer
           return true if buffer.takes_pushes? && keep(buffer, pool, write)
 
@@ -50,6 +48,14 @@ module Sidekiq
 
         private
 
+        def use(setting)
+          @folder = (File.absolute_path(setting) if setting.is_a?(String))
+          @on = setting != false
+          # A client with a middleware chain of its own would never install the patch.
+          Core::Patches.install_in_client if @on
+          buffers.watch if @folder
+        end
+
         # False for a push that cannot be put off.
         def keep(buffer, pool, write)
           execution = Core::Execution.current&.fetched_execution unless buffer.folder
@@ -59,7 +65,7 @@ module Sidekiq
           writes = catch(:needs_redis) { Core::PushRecording.record(pool) { write.call(NoPipeline) } }
           return false unless writes
 
-          mark = Core::Instance.current.push_buffers.keep(buffer, writes) or return false
+          mark = buffers.keep(buffer, writes) or return false
           execution&.note_kept_push(buffer, mark)
           true
         end

@@ -92,12 +92,12 @@ module Sidekiq
       else
         pid ? @native.forked(pid) : become_worker(index)
       ensure
-        Core::Instance.current.push_buffers.resume if supervisor?
+        ReliablePush.buffers.resume if supervisor?
       end
 
       # A push that the app made as it loaded has started the threads that export telemetry and send kept jobs.
       def stop_native_threads
-        Core::Instance.current.push_buffers.suspend
+        ReliablePush.buffers.suspend
         Core::Instance.current.flush
         return if Core::Instance.current.stop_threads
 

@@ -19,6 +19,16 @@ module Sidekiq
       end
 
       class << self
+        def on_require(settings)
+          displace_instrumentation if settings.switch(:enabled) != false && settings.switch(:tracing)
+        end
+
+        def on_configure(settings) = (displace_instrumentation if settings.enabled && settings.tracing)
+
+        def process_settings(settings)
+          { tracing: wanted?(settings), trace_parent_window: settings.trace_parent_window }
+        end
+
         def instrumentation?(klass) = klass.to_s.start_with?(INSTRUMENTATION)
 
         def wanted?(configuration)

@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require "socket"
-
 module Sidekiq
   module Oxide
     module Core
@@ -35,6 +33,7 @@ module Sidekiq
 
         def initialize
           @pid = ::Process.pid
+          @states = {}
           @lock = ::Monitor.new
         end
 
@@ -51,7 +50,8 @@ module Sidekiq
           end
         end
 
-        def push_buffers = @push_buffers || @lock.synchronize { @push_buffers ||= ReliablePush::Buffers.new }
+        # What a feature keeps for this process. A block makes it, if there is none yet.
+        def state_of(feature) = @states[feature] || (@lock.synchronize { @states[feature] ||= yield } if block_given?)
 
         def redis_settings = @redis_settings ||= RedisSettings.new(Sidekiq.default_configuration)
 
@@ -108,17 +108,12 @@ module Sidekiq
         def build_process
           Instance.flush_at_exit
           process = @process = Native::Process.new(@process_settings = process_settings)
-          @push_buffers&.show_in(process)
+          Features.call(:on_process, process)
           Report.events(process)
           process
         end
 
-        def process_settings
-          settings = Setup.configuration
-          JSON.generate(tracing: Tracing.wanted?(settings), trace_parent_window: settings.trace_parent_window,
-                        sample_interval: settings.sample_interval, metrics_histograms: settings.metrics_histograms,
-                        push_metrics_as: (Socket.gethostname.scrub if settings.enabled))
-        end
+        def process_settings = JSON.generate({}.merge(*Features.call(:process_settings, Setup.configuration)))
 
         def current_pool
           @pool ||= Native::Pool.new(process, @pool_settings = redis_settings.dump)

@@ -34,6 +34,5 @@ module Sidekiq
         end
       end
     end
-    private_constant :Cron
   end
 end

@@ -101,6 +101,5 @@ module Sidekiq
         end
       end
     end
-    private_constant :Limits
   end
 end

@@ -80,6 +80,5 @@ module Sidekiq
         end
       end
     end
-    private_constant :Unique
   end
 end

@@ -1,0 +1,53 @@
+# frozen_string_literal: true
+
+require_relative "batch/feature"
+require_relative "cron"
+require_relative "encryption"
+require_relative "ending"
+require_relative "expiry"
+require_relative "job_waiter/feature"
+require_relative "leader"
+require_relative "limiter/feature"
+require_relative "limits"
+require_relative "pausing"
+require_relative "plugins"
+require_relative "queued_jobs"
+require_relative "reliable_push"
+require_relative "report_after"
+require_relative "rerun"
+require_relative "running"
+require_relative "telemetry"
+require_relative "time_slice"
+require_relative "tracing"
+require_relative "unique"
+
+module Sidekiq
+  module Oxide
+    # Every feature, in the order in which their steps run. Core::Features says what the steps are.
+    module Features
+      Core::Features.list = [
+        Cron,
+        Telemetry,
+        JobWaiter::Feature,
+        Batch::Feature,
+        Ending,
+        Expiry,
+        Running,
+        Limits,
+        Unique,
+        Rerun,
+        Limiter::Feature,
+        ReportAfter,
+        Encryption,
+        Tracing,
+        ReliablePush,
+        QueuedJobs,
+        Pausing,
+        Leader,
+        TimeSlice,
+        Plugins
+      ]
+    end
+    private_constant :Features
+  end
+end

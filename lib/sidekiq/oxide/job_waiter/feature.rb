@@ -1,0 +1,13 @@
+# frozen_string_literal: true
+
+require_relative "../job_waiter"
+
+module Sidekiq
+  module Oxide
+    class JobWaiter
+      # The steps of waiters. They are not on JobWaiter itself, whose methods are public.
+      module Feature
+      end
+    end
+  end
+end

@@ -1,0 +1,18 @@
+# frozen_string_literal: true
+
+require "socket"
+
+require_relative "telemetry/class_costs"
+
+module Sidekiq
+  module Oxide
+    # What Ruby adds to the crate's metrics and logs.
+    module Telemetry
+      def self.process_settings(settings)
+        { sample_interval: settings.sample_interval, metrics_histograms: settings.metrics_histograms,
+          push_metrics_as: (Socket.gethostname.scrub if settings.enabled) }
+      end
+    end
+    private_constant :Telemetry
+  end
+end
