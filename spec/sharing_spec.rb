@@ -11,21 +11,43 @@ RSpec.describe "Processes that serve the same queues" do
     end
   end
 
-  context "when they are idle" do
-    let(:stuck_handler) { "config.death_handlers << ->(*) { note('handler') && await_gate }" }
-    let!(:workers) { Array.new(5) { launch("-c", 2, setup: stuck_handler) }.each { await_boot(_1) }.to_h { [_1.pid, _1] } }
+  def await_two_listeners = lose_races_until { members("listeners").size == 2 && members("standby").size == 3 }
 
-    before { lose_races_until { members("listeners").size == 2 && members("standby").size == 3 } }
+  # The commands that Redis runs during the block, inside scripts too.
+  def commands_during
+    TCPSocket.open("127.0.0.1", redis.port) do |monitor|
+      monitor.write("MONITOR\r\n")
+      monitor.gets
+      yield
+      redis.call("ECHO", "the end")
+      monitor.each_line.take_while { !_1.include?('"the end"') }
+    end
+  end
+
+  context "when they are idle" do
+    let(:lease) { 30 }
+    let(:stuck_handler) { "config.death_handlers << ->(*) { note('handler') && await_gate }" }
+    let!(:workers) { Array.new(5) { launch("-c", 2, lease:, setup: stuck_handler) }.each { await_boot(_1) }.to_h { [_1.pid, _1] } }
+
+    before { await_two_listeners }
 
     it "leave a trickle to two of them" do
-      # A listener that a busy machine holds up hands its place on, and may have it back before anyone looks.
-      outsiders = Array.new(3) do |round|
-        lose_races_until { members("listeners").size == 2 && members("standby").size == 3 }
-        listeners = members("listeners")
-        (1..20).each { |count| push("Quick", count) && await_events("done", (round * 20) + count) }
-        events("done").last(20).map { _1["pid"] }.uniq - listeners - members("listeners")
+      standing_by = (1..20).map do |count|
+        await_two_listeners
+        pids = nil
+        commands = commands_during do
+          pids = members("standby")
+          push("Quick", count)
+          eventually { ids.size == count && jobs_in_working_sets.zero? }
+        end
+        named_in = ->(pattern) { pids.select { |pid| commands.grep(pattern).any? { _1.include?(":#{pid}:") } } }
+        # A listener that a busy machine holds up hands its place on, which rightly ends another's standby.
+        pids -= named_in.call(/"ZREM" "oxide:v1:standby:|"SET" "oxide:v1:wake:/)
+        expect(pids).not_to include events("done").last["pid"]
+        expect(named_in.call(/"queue:default"/)).to be_empty
+        pids.size
       end
-      expect(outsiders).to include []
+      expect(standing_by.sum).to be > 2 * standing_by.size
     end
 
     it "all take part in a burst, and leave no key when they stop" do
@@ -41,11 +63,20 @@ RSpec.describe "Processes that serve the same queues" do
       expect(events("start").map { _1["pid"] }.tally.values).to eq [2] * 5
     end
 
-    %w[TSTP STOP KILL].each do |signal|
-      it "take a job after both listeners got #{signal}" do
-        members("listeners").each { workers[_1].signal(signal) }
-        push("Quick", 1)
-        expect(await_events("done").size).to eq 1
+    context "with a short lease" do
+      let(:lease) { 2 }
+
+      def latest_lease = redis.call("ZRANGE", "oxide:v1:leases", -1, -1, "WITHSCORES").flatten.last
+
+      # A silent listener's place lapses, and is then taken, within two of these leases.
+      %w[TSTP STOP KILL].each do |signal|
+        it "take a job within four leases after both listeners got #{signal}" do
+          members("listeners").each { workers[_1].signal(signal) }
+          push("Quick", 1)
+          deadline = latest_lease + (4 * lease * 1000)
+          eventually { latest_lease > deadline || ids.any? }
+          expect(ids).to eq [1]
+        end
       end
     end
 
