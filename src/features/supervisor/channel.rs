@@ -8,6 +8,8 @@ use std::os::unix::net::UnixStream;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub(super) use crate::features::telemetry::endpoint::server::is_transient;
+
 /// Several times the metrics of a worker whose label sets are all full.
 const LONGEST_MESSAGE: usize = 128 << 20;
 
@@ -99,9 +101,4 @@ impl Inbox {
         }
         Ok(messages)
     }
-}
-
-/// Whether a socket's error only says that there is nothing to do yet.
-pub(super) fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }

@@ -33,7 +33,7 @@ use crate::core::error::{Error, Result};
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
-use crate::features::telemetry::endpoint::Address;
+use crate::features::telemetry::endpoint::server::{Address, Server};
 
 /// The longest that a deadline, or the end of a child whose socket stays open, can go unnoticed.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
@@ -103,7 +103,7 @@ impl Supervisor {
             mode: Mode::Booting,
             slots: (0..settings.processes).map(|_| Slot::new()).collect(),
             children: Children::new(&diagnostics),
-            port: settings.endpoint.map(|address| Port::new(address, &diagnostics)),
+            port: settings.endpoint.map(|address| Port::new(Server::new(address, &diagnostics))),
             recovery: Recovery::new(&diagnostics),
             forking: None,
             announcements: VecDeque::new(),
@@ -143,7 +143,8 @@ impl Supervisor {
         match outcome.and_then(|pid| Pid::from_raw(pid).ok_or_else(|| format!("{pid} is not a pid"))) {
             Ok(pid) => {
                 let boot_time = self.slots[slot].boot_time(self.exit_time, self.children.slowest_boot());
-                self.children.add(Child::new(pid, slot, socket, boot_time), self.port.as_ref().and_then(Port::address));
+                let address = self.port.as_ref().and_then(|port| port.server.address());
+                self.children.add(Child::new(pid, slot, socket, boot_time), address.as_deref());
             }
             Err(cause) => self.fork_failed(slot, &cause),
         }
@@ -208,7 +209,7 @@ impl Supervisor {
 
     fn wait(&self) {
         let mut sockets: Vec<_> = self.children.iter().filter_map(Child::poll_fd).collect();
-        sockets.extend(self.port.iter().flat_map(Port::poll_fds));
+        sockets.extend(self.port.iter().flat_map(|port| port.server.poll_fds()));
         // A signal ends the wait, and Ruby then runs its handler.
         let _ = poll(&mut sockets, Some(&TICK));
     }

@@ -1,15 +1,6 @@
-//! Requests, responses and their limits, for a worker's port and a supervisor's alike.
+//! The requests that `metrics_port` answers, and its responses.
 
-use std::time::Duration;
-
-pub(crate) const LONGEST_REQUEST: usize = 8192;
-pub(crate) const REQUEST_DEADLINE: Duration = Duration::from_secs(1);
-pub(crate) const RESPONSE_DEADLINE: Duration = Duration::from_secs(10);
-/// Closing with input unread would reset the connection, and the client could lose the answer. So a server reads for
-/// this long after its response.
-pub(crate) const LINGER: Duration = Duration::from_millis(100);
-/// One more hangs up on the oldest, so that idle connections cannot lock out a probe.
-pub(crate) const MOST_CONNECTIONS: usize = 32;
+pub(super) const LONGEST_REQUEST: usize = 8192;
 
 pub(crate) trait Pages {
     fn metrics(&self) -> String;
@@ -20,7 +11,7 @@ pub(crate) trait Pages {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Request {
+pub(super) struct HttpRequest {
     route: Route,
     is_head: bool,
 }
@@ -36,7 +27,7 @@ enum Route {
     Refused(&'static str),
 }
 
-impl Request {
+impl HttpRequest {
     pub const MALFORMED: Self = Self::refused("400 Bad Request");
     pub const TOO_SLOW: Self = Self::refused("408 Request Timeout");
     const TOO_LONG: Self = Self::refused("431 Request Header Fields Too Large");
@@ -63,23 +54,24 @@ impl Request {
         Some(Self { route, is_head: request.method == Some("HEAD") })
     }
 
-    pub fn is_scrape(self) -> bool {
-        self.route == Route::Metrics
-    }
-
-    pub fn response(self, pages: &dyn Pages) -> String {
+    /// `None` for a scrape, for which a supervisor must first ask its workers.
+    pub fn answer(self, pages: &dyn Pages) -> Option<String> {
         let probe = |problem: Option<String>| {
             problem.map_or(("200 OK", "ok\n".into()), |why| ("503 Service Unavailable", why + "\n"))
         };
         let (status, body) = match self.route {
-            Route::Metrics => ("200 OK", pages.metrics()),
+            Route::Metrics => return None,
             Route::Live => probe(pages.not_live()),
             Route::Ready => probe(pages.not_ready()),
             Route::UnknownPath => ("404 Not Found", "Try /metrics, /livez or /readyz\n".into()),
             Route::UnknownMethod => ("405 Method Not Allowed", "Only GET and HEAD are served\n".into()),
             Route::Refused(status) => (status, format!("{status}\n")),
         };
-        let (length, body) = (body.len(), if self.is_head { "" } else { &body });
+        Some(self.response(status, &body))
+    }
+
+    pub fn response(self, status: &str, body: &str) -> String {
+        let (length, body) = (body.len(), if self.is_head { "" } else { body });
         format!(
             "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
              Content-Length: {length}\r\nConnection: close\r\n\r\n{body}"
