@@ -226,6 +226,15 @@ RSpec.describe "Tracing" do
     end
   end
 
+  { 503 => 4, 400 => 1 }.each do |answer, requests|
+    it "sends a batch #{requests} times to a collector that answers #{answer}" do
+      collector.answer = answer
+      push("Quick")
+      worker.await(/Spans are dropped until their export works again.*answered #{answer}/)
+      expect(collector.requests.count { _1.body == collector.requests.first.body }).to eq requests
+    end
+  end
+
   describe "with a collector that never answers" do
     let(:no_timeout) { { "OTEL_EXPORTER_OTLP_TIMEOUT" => "0", "OTEL_BSP_EXPORT_TIMEOUT" => "0" } }
 

@@ -1,13 +1,11 @@
 //! What the exports of spans and of metrics share: the `OTEL_*` variables, the resource and the way to the collector.
 
-pub(super) mod client;
-pub(super) mod options;
+pub(super) mod collector;
+mod options;
 mod proxy;
 pub(super) mod resource;
 mod tls;
 pub(super) mod variables;
-
-const LONGEST_COLLECTOR_MESSAGE: usize = 512;
 
 /// A kind of telemetry. Each has its own variable for every option of the exporter.
 #[derive(Clone, Copy)]
@@ -37,20 +35,5 @@ impl Signal {
             Self::Traces => "OTEL_BSP_EXPORT_TIMEOUT",
             Self::Metrics => "OTEL_METRIC_EXPORT_TIMEOUT",
         }
-    }
-}
-
-/// The collector took the request, but not everything in it, or has a warning. It must not be sent again.
-pub(super) struct PartialSuccess {
-    pub rejected: usize,
-    pub message: String,
-}
-
-impl PartialSuccess {
-    /// `None` for a plain success.
-    pub fn new(rejected: i64, message: &str) -> Option<Self> {
-        let rejected = usize::try_from(rejected).unwrap_or(0);
-        let message = message[..message.floor_char_boundary(LONGEST_COLLECTOR_MESSAGE)].to_owned();
-        (rejected > 0 || !message.is_empty()).then_some(Self { rejected, message })
     }
 }

@@ -1,11 +1,9 @@
-//! The `OTEL_EXPORTER_OTLP_*` options. The exporter's crate reads some too, but it takes an empty variable for a
-//! value, and has no way to tell the user of a wrong one.
+//! The `OTEL_EXPORTER_OTLP_*` options.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use ureq::http::{HeaderName, HeaderValue, Uri};
+use ureq::http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use super::variables::Variables;
 use crate::core::error::{Error, Result};
@@ -56,22 +54,22 @@ fn in_seconds(variables: &Variables, name: &str) -> Option<Duration> {
     })
 }
 
-/// The values stay percent-encoded, since the exporter's crate decodes them. They are secrets, and are never quoted.
-pub(crate) fn headers(variables: &Variables) -> HashMap<String, String> {
+/// The values are secrets, and are never quoted.
+pub(crate) fn headers(variables: &Variables) -> HeaderMap {
     let name = variables.otlp_name("HEADERS");
-    let mut headers = HashMap::new();
+    let mut headers = HeaderMap::new();
     for (position, entry) in (1..).zip(variables.entries(&name)) {
-        match entry.filter(|(key, value)| is_header(key, value)) {
-            Some((key, value)) => _ = headers.insert(key.to_owned(), value.to_owned()),
+        match entry.and_then(|(key, value)| header(key, value)) {
+            Some((key, value)) => _ = headers.insert(key, value),
             None => variables.warn(format!("Entry {position} of {name} is ignored: it must be a header, as key=value")),
         }
     }
     headers
 }
 
-fn is_header(key: &str, encoded_value: &str) -> bool {
-    let value: Vec<u8> = percent_decode_str(encoded_value).collect();
-    HeaderName::try_from(key).is_ok() && !value.is_empty() && HeaderValue::try_from(value).is_ok()
+fn header(key: &str, encoded_value: &str) -> Option<(HeaderName, HeaderValue)> {
+    let value = HeaderValue::try_from(Vec::from_iter(percent_decode_str(encoded_value))).ok();
+    HeaderName::try_from(key).ok().zip(value.filter(|value| !value.is_empty()))
 }
 
 pub(crate) fn wants_gzip(variables: &Variables) -> bool {
@@ -123,7 +121,7 @@ mod tests {
     #[test]
     fn a_wrong_header_is_named_by_its_position() {
         let variables = Variables::of(&[("OTEL_EXPORTER_OTLP_HEADERS", "x-key=YQ==,Bearer secret,x-other=a%0Ab")]);
-        assert_eq!(headers(&variables), [("x-key".to_owned(), "YQ==".to_owned())].into());
+        assert_eq!(headers(&variables), HeaderMap::from_iter(header("x-key", "YQ%3D%3D")));
         let warning =
             |at| format!("Entry {at} of OTEL_EXPORTER_OTLP_HEADERS is ignored: it must be a header, as key=value");
         assert_eq!(variables.warnings(), [warning(2), warning(3)]);

@@ -4,21 +4,20 @@
 //! thread reads what a scrape would, and fills OTLP's messages with it.
 
 mod encoding;
-mod sender;
 mod temporality;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 
-use self::sender::Sender;
 use self::temporality::Temporality;
+use super::otel::collector::{Collector, PartialSuccess};
 use super::otel::variables::Variables;
-use super::otel::{PartialSuccess, Signal, resource};
+use super::otel::{Signal, resource};
 use super::readings::Readings;
 use crate::core::error::Result;
 use crate::core::runtime::Waker;
@@ -33,7 +32,7 @@ const BETWEEN_PARTIAL_SUCCESS_WARNINGS: Duration = Duration::from_secs(600);
 
 pub(crate) struct MetricsPush {
     /// A flush request is answered by dropping it.
-    flushes: crossbeam_channel::Sender<crossbeam_channel::Sender<()>>,
+    flushes: Sender<Sender<()>>,
     /// A worker flushes when Sidekiq stops, and again after the app's exit hooks. It waits in vain only once.
     gave_up: AtomicBool,
     waker: Waker,
@@ -54,7 +53,7 @@ impl MetricsPush {
         let ((flushes, flush_requests), waker) = (bounded(4), Waker::default());
         let task = Export {
             readings: Arc::clone(readings),
-            sender: Sender::from_variables(&variables)?,
+            collector: Collector::from_variables(&variables)?,
             resource: resource_of_process(&variables, hostname),
             temporality: Temporality::from_variables(&variables, SystemTime::now()),
             flush_requests,
@@ -103,10 +102,10 @@ fn resource_of_process(variables: &Variables, hostname: &str) -> Resource {
 
 struct Export {
     readings: Arc<Readings>,
-    sender: Sender,
+    collector: Collector,
     resource: Resource,
     temporality: Temporality,
-    flush_requests: Receiver<crossbeam_channel::Sender<()>>,
+    flush_requests: Receiver<Sender<()>>,
     interval: Duration,
     due: Instant,
     failing: bool,
@@ -122,7 +121,8 @@ impl Export {
         let (now, [own, of_fleet]) = (SystemTime::now(), self.readings.families());
         let report = self.temporality.report(own, of_fleet, now);
         let points = report.families.iter().map(|family| family.points.len()).sum();
-        match self.sender.send(&encoding::request(&report, &self.resource)) {
+        // A retry would gain nothing, since the next export has everything that this one had.
+        match self.collector.send(&encoding::request(&report, &self.resource), 0) {
             Ok(partial_success) => {
                 self.temporality.note_delivered(report);
                 if std::mem::take(&mut self.failing) {

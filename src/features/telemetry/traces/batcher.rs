@@ -13,7 +13,7 @@ use crate::core::error::Result;
 use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::{Service, Task};
-use crate::features::telemetry::otel::PartialSuccess;
+use crate::features::telemetry::otel::collector::PartialSuccess;
 use crate::features::telemetry::otel::variables::Variables;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);

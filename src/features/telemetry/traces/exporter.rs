@@ -1,19 +1,23 @@
 //! Where spans go: to a collector, to standard output, or to both.
 
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
+use opentelemetry_proto::transform::trace::tonic::group_spans_by_resource_and_scope;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 
 use super::console;
-use super::otlp::OtlpExporter;
 use crate::core::error::{Error, Result};
-use crate::features::telemetry::otel::PartialSuccess;
+use crate::features::telemetry::otel::collector::{Collector, Delivery};
 use crate::features::telemetry::otel::variables::Variables;
 
 const VARIABLE: &str = "OTEL_TRACES_EXPORTER";
 const SUPPORTED: &str = "otlp, console and none are supported";
+const RETRIES: u32 = 3;
 
 pub(super) struct Exporters {
-    otlp: Option<OtlpExporter>,
+    collector: Option<Collector>,
+    resource: ResourceAttributesWithSchema,
     console: bool,
 }
 
@@ -27,20 +31,22 @@ impl Exporters {
     /// `None` if spans are to go nowhere.
     pub fn from_variables(variables: &Variables) -> Result<Option<Self>> {
         let selection = select(variables)?;
-        let otlp = selection.otlp.then(|| OtlpExporter::from_variables(variables)).transpose()?;
-        Ok((selection.otlp || selection.console).then_some(Self { otlp, console: selection.console }))
+        let collector = selection.otlp.then(|| Collector::from_variables(variables)).transpose()?;
+        let exporters = Self { collector, resource: Default::default(), console: selection.console };
+        Ok((selection.otlp || selection.console).then_some(exporters))
     }
 
     pub fn set_resource(&mut self, resource: &Resource) {
-        if let Some(otlp) = &mut self.otlp {
-            otlp.set_resource(resource);
-        }
+        self.resource = resource.into();
     }
 
     /// The failure of one exporter does not keep the batch from the other.
-    pub fn export(&self, batch: Vec<SpanData>) -> Result<Option<PartialSuccess>, String> {
+    pub fn export(&self, batch: Vec<SpanData>) -> Delivery {
         let printed = if self.console { batch.iter().try_for_each(console::print) } else { Ok(()) };
-        let partial_success = self.otlp.as_ref().map_or(Ok(None), |otlp| otlp.export(batch))?;
+        let partial_success = self.collector.as_ref().map_or(Ok(None), |collector| {
+            let resource_spans = group_spans_by_resource_and_scope(batch, &self.resource);
+            collector.send(&ExportTraceServiceRequest { resource_spans }, RETRIES)
+        })?;
         printed.map_err(|error| format!("standard output cannot be written: {error}"))?;
         Ok(partial_success)
     }

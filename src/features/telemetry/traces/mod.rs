@@ -7,7 +7,6 @@ mod console;
 pub(crate) mod context;
 mod exporter;
 pub(crate) mod link;
-mod otlp;
 mod queue;
 mod sampling;
 mod span;
