@@ -42,6 +42,41 @@ RSpec.describe "A cron entry" do
     expect(messages).to all match(/context is .*; it must be a hash of the fields that carry a tenant/)
   end
 
+  describe "with acts_as_tenant" do
+    let(:app) { <<~RUBY }
+      #{super()}
+      require "sidekiq/oxide/cron/schedule"
+      module ActsAsTenant; module ActiveJobExtensions; end; module Sidekiq; end; end
+      Account = Struct.new(:id) { def to_global_id = "gid://spec/Account/\#{id}" }
+    RUBY
+
+    it "refuses a tenant that the gem would not find" do
+      plain, active = script(<<~RUBY, setup: app)
+        contexts = [{ acts_as_tenant: { class: Account, id: 7 } }, { current_tenant: "gid://spec/Account/7" },
+                    { acts_as_tenant: Account.new(7) }, { current_tenant: Account.new(7) }, { acts_as_tenant: 7 }]
+        [Plain, Active].map { |job| contexts.map { |context| Sidekiq::Oxide.cron.add("x", "@daily", job, context:) rescue $!.message } }
+      RUBY
+      expect(plain).to match [true, *[/would find no tenant.*needs \{ acts_as_tenant: \{ class/] * 4]
+      expect(active.delete_at(1)).to be true
+      expect(active).to all match(/would find no tenant.*needs \{ current_tenant: "gid/)
+    end
+
+    it "gives an Active Job the lock of the app's own push, which names its tenant twice" do
+      expect(script(<<~RUBY, setup: app)).to eq [true, false, true, true]
+        Active.prepend(Module.new { def serialize = super.merge("current_tenant" => $tenant) })
+        stamp = Class.new { def call(_, job, *) = (job["acts_as_tenant"] = { "class" => "Account", "id" => $id } if $id).then { yield } }
+        Sidekiq.default_configuration.client_middleware.add(stamp)
+        fields = { cron: "@daily", class: "Active", args: [1], context: { current_tenant: "gid://spec/Account/7" } }
+        first = Sidekiq::Oxide.const_get(:Cron)::Entry.new(fields, "x", sees_classes: true).job.push
+        later = [[7, 7], [8, 8], [7, 9]].map do |in_data, in_payload|
+          $tenant, $id = "gid://spec/Account/\#{in_data}", in_payload
+          Active.perform_later(1)
+        end
+        [first, *later].map { !!_1 }
+      RUBY
+    end
+  end
+
   it "in sidekiq-scheduler's format gives an Active Job its Symbols, by name too" do
     file = write("cron.yml", <<~YAML)
       list: { every: 1s, class: Mails, args: [":text", !ruby/symbol daily, { period: [!ruby/symbol weekly] }] }

@@ -27,7 +27,7 @@ module Sidekiq
 
       # The fields that tell two jobs apart: those that the app has named, or else all.
       def counted
-        names = chosen_names or return fields
+        names = chosen_names or return without_repeated_tenant
 
         flatten(@job, @data).select { |field, _| names.any? { |name| field == name || field.start_with?("#{name}.") } }
       end
@@ -42,6 +42,14 @@ module Sidekiq
       end
 
       private
+
+      # acts_as_tenant writes an Active Job's tenant into its data, and its middleware, where that runs, writes it into
+      # the payload as well. A cron entry's job has only the first, and is still equal to the app's.
+      def without_repeated_tenant
+        names = %w[acts_as_tenant.class acts_as_tenant.id]
+        repeated = in_active_job["current_tenant"].to_s.end_with?("/#{fields.values_at(*names).join("/")}")
+        repeated ? fields.except(*names) : fields
+      end
 
       # Nil if neither the job nor the app has named any.
       def chosen_names

@@ -43,6 +43,20 @@ module Sidekiq
 
         def fields = JSON.parse(@json)
 
+        # acts_as_tenant has one field for an Active Job and another for any other job. It ignores the wrong one, and
+        # the job then runs with no tenant, which by default shows it every tenant's rows.
+        def check_tenant(active_job:)
+          given = fields.slice("acts_as_tenant", "current_tenant")
+          reads = active_job ? defined?(::ActsAsTenant::ActiveJobExtensions) : defined?(::ActsAsTenant::Sidekiq)
+          return if given.empty? || !reads
+
+          tenant = given[active_job ? "current_tenant" : "acts_as_tenant"]
+          return if active_job ? tenant.is_a?(String) : tenant.is_a?(Hash) && tenant["class"] && tenant["id"]
+
+          form = active_job ? 'current_tenant: "gid://app/Account/7"' : "acts_as_tenant: { class: Account, id: 7 }"
+          raise ConfigurationError, "acts_as_tenant would find no tenant in its context; this job needs { #{form} }"
+        end
+
         # Middleware reads the payload, and an Active Job's `deserialize` its data. An entry need not say which.
         def add_to(payload)
           data = Core::ActiveJobSupport.data(payload)

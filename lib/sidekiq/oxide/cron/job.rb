@@ -30,6 +30,7 @@ module Sidekiq
         def check
           found = job_class
           Encryption::CronEntry.check(found) if @options["encrypt"] && active_job?(found)
+          @context.check_tenant(active_job: active_job?(found)) if found
           return if found ? active_job?(found) || found.respond_to?(:perform_async) : @options["queue"]
           raise ConfigurationError, "#{class_name} is neither a Sidekiq::Job nor an Active Job" if found
 
@@ -79,7 +80,7 @@ module Sidekiq
 
         def push_with(found, registered, options)
           return push_active_job(found) if active_job?(found)
-          return found.set({ **@context.fields, **overrides, **options }).perform_async(*arguments) if found
+          return found.set({ **@context.fields, **overrides, **options }).perform_async(*@arguments.plain) if found
 
           payload = registered ? registered_payload(registered) : payload_by_name
           Sidekiq::Client.push(@context.add_to(payload).merge(options))
@@ -96,8 +97,6 @@ module Sidekiq
 
         def active_job?(found) = found.respond_to?(:perform_later)
 
-        def arguments = @arguments.plain
-
         def overrides = @options.slice(*Overrides::KEYS)
 
         def push_active_job(found)
@@ -113,7 +112,7 @@ module Sidekiq
         def payload_by_name
           return active_job_payload(@queue.by_name, overrides) if @options["active_job"]
 
-          { "class" => class_name, "args" => arguments, **overrides }
+          { "class" => class_name, "args" => @arguments.plain, **overrides }
         end
 
         def registered_payload(registered)
@@ -121,7 +120,7 @@ module Sidekiq
           options = @context.counted_in(options) if options["unique_for"] || overrides["unique_for"]
           return active_job_payload(@queue.for_registered(prefix, delimiter), options) if active_job
 
-          options.merge("class" => class_name, "args" => arguments, **overrides)
+          options.merge("class" => class_name, "args" => @arguments.plain, **overrides)
         end
 
         def active_job_payload(queue, options)

@@ -9,6 +9,7 @@ module Sidekiq
           def of(line, job, options)
             fields = options.transform_keys(&:to_s).compact
             fields["tz"] &&= zone_name(fields["tz"])
+            fields["context"] &&= class_names(fields["context"])
             # In a file, a string would be read as JSON.
             fields["args"] = [fields["args"]] if fields["args"].is_a?(String) || fields["args"].is_a?(Symbol)
             plain(fields.merge("cron" => line, "class" => job.is_a?(Module) ? job.name : job))
@@ -20,6 +21,13 @@ module Sidekiq
             zone = ActiveSupport::TimeZone::MAPPING.fetch(zone, zone) if defined?(ActiveSupport::TimeZone)
             zone = zone.tzinfo if zone.respond_to?(:tzinfo)
             zone.respond_to?(:identifier) ? zone.identifier : zone
+          end
+
+          # As in `{ acts_as_tenant: { class: Account, id: 7 } }`.
+          def class_names(value)
+            return value.transform_values { |item| class_names(item) } if value.is_a?(Hash)
+
+            value.is_a?(Module) ? value.name : value
           end
 
           # JSON would write any other object as its `to_s`.
