@@ -28,19 +28,20 @@ impl WorkerReadings for Health {
     }
 
     fn write(&self, page: &mut Page) -> fmt::Result {
-        let (diagnostics, load) = (&self.store.diagnostics, self.fetcher.load());
-        let active = self.fetcher.is_active() && self.not_ready().is_none();
+        let (diagnostics, fetch) = (&self.store.diagnostics, self.fetcher.status());
+        let active = fetch.serves_queues() && self.not_ready().is_none();
         page.gauge("oxide_fetch_active", "1 while jobs come through the reliable fetch", Some(active.into()))?;
-        page.gauge("oxide_buffered_jobs", "Jobs fetched and not yet started", Some(load.buffered as f64))?;
+        page.gauge("oxide_buffered_jobs", "Jobs fetched and not yet started", Some(fetch.buffered as f64))?;
         page.gauge(
             "oxide_held_jobs",
             "Struck jobs that wait for their turn, and ended jobs whose settlement Redis refuses",
-            Some(load.held as f64),
+            Some(fetch.stalled as f64),
         )?;
-        let capsules = self.fetcher.threads();
-        let busy = capsules.iter().map(|(name, busy, _)| ([("capsule", label(name))], *busy as f64));
+        let capsules = &self.fetcher.capsule_threads;
+        let busy =
+            capsules.iter().zip(&fetch.running).map(|((name, _), busy)| ([("capsule", label(name))], *busy as f64));
         page.gauges("oxide_capsule_busy_threads", "Threads of the capsule that have a job", busy)?;
-        let all = capsules.iter().map(|(name, _, all)| ([("capsule", label(name))], *all as f64));
+        let all = capsules.iter().map(|(name, all)| ([("capsule", label(name))], *all as f64));
         page.gauges("oxide_capsule_threads", "The capsule's concurrency", all)?;
         page.gauge("oxide_stuck_jobs", "Jobs that have run for stuck_after", Some(self.watchdog.stuck_jobs() as f64))?;
         page.counter("oxide_recoveries", "Jobs returned from dead processes", diagnostics.recoveries.get() as f64)?;
@@ -72,7 +73,7 @@ impl Supervised for Health {
     }
 
     fn is_idle(&self) -> bool {
-        self.fetcher.load().running == 0 && !self.watchdog.has_adopted_jobs()
+        self.fetcher.status().running_in_all() == 0 && !self.watchdog.has_adopted_jobs()
     }
 }
 
@@ -87,10 +88,11 @@ impl Pages for Health {
     }
 
     fn not_ready(&self) -> Option<String> {
-        let quiet = self.fetcher.is_quiet().then(|| "quiet: taking no new work".to_owned());
+        let fetch = self.fetcher.status();
+        let quiet = fetch.is_quiet.then(|| "quiet: taking no new work".to_owned());
         quiet
             .or_else(|| self.store.outage.cause().map(|cause| format!("cut off from Redis: {cause}")))
             .or_else(|| self.store.diagnostics.failure())
-            .or_else(|| (!self.fetcher.holds_lease()).then(|| "the lease in Redis is not being renewed".to_owned()))
+            .or_else(|| (!fetch.has_lease).then(|| "the lease in Redis is not being renewed".to_owned()))
     }
 }

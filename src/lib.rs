@@ -8,6 +8,7 @@
 //! It knows no Ruby. Threads block; there is no async runtime.
 
 pub mod core;
+mod feature_list;
 pub mod features;
 pub mod fleet;
 mod health;

@@ -1,29 +1,29 @@
 //! A Sidekiq server's threads: their start, and their order of stopping.
 
-pub(crate) mod upkeep;
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use upkeep::{Cue, Upkeep};
 
 use crate::Process;
 use crate::core::error::Result;
 use crate::core::fetch;
 use crate::core::fetch::{FetchSettings, Fetcher};
+use crate::core::hooks::Hooks;
 use crate::core::middleware::Ending;
 use crate::core::recovery::lease::{Lease, RENEWALS_PER_LEASE};
+use crate::core::recovery::upkeep::Upkeep;
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Service;
 use crate::core::store::dead_set::DeadSetLimits;
 use crate::core::store::{RedisSettings, Store};
-use crate::core::working_set::Effects;
+use crate::core::working_set::{EffectKind, Effects, OWN_EFFECTS, Value};
+use crate::feature_list::{self, Attached};
 use crate::features::cron::{Cron, Schedule};
 use crate::features::leader::Candidate;
-use crate::features::limits::Classifier;
+use crate::features::limits::{Classifier, Limits, Rules};
 use crate::features::running::{Timer, Watchdog};
 use crate::features::schedule::{Mover, RubyHandoff, SchedulerSettings};
 use crate::features::supervisor;
@@ -40,7 +40,7 @@ pub struct WorkerSettings {
     /// Sidekiq's identity for this process.
     identity: String,
     redis: RedisSettings,
-    fetch: FetchSettings,
+    fetch: FetchAndRules,
     dead_set: DeadSetLimits,
     stuck_after: Option<Seconds>,
     scheduler: Option<SchedulerSettings>,
@@ -48,11 +48,22 @@ pub struct WorkerSettings {
     endpoint: Option<Address>,
 }
 
+#[derive(Deserialize)]
+struct FetchAndRules {
+    #[serde(flatten)]
+    settings: FetchSettings,
+    #[serde(default)]
+    rules: Rules,
+}
+
 /// The threads of one Sidekiq server.
 pub struct Worker {
     /// Where the metrics are served, if a port was free at start.
     pub address: Option<String>,
+    /// What the limits keep for this worker.
+    pub limits: Arc<Limits>,
     identity: String,
+    effect_kinds: Vec<EffectKind>,
     health: Arc<Health>,
     chain: Arc<ServerChain>,
     handoff: Arc<RubyHandoff>,
@@ -67,24 +78,26 @@ pub struct Worker {
 impl Worker {
     /// Registers in Redis and starts every thread. `now` is cron's time.
     pub fn start(process: &Process, settings: WorkerSettings, now: f64) -> Result<Self> {
-        let (identity, lease, dead_set) = (&settings.identity, settings.fetch.lease.0, settings.dead_set);
+        let (identity, lease, dead_set) = (&settings.identity, settings.fetch.settings.lease.0, settings.dead_set);
         let diagnostics = &process.readings.diagnostics;
         let store = Store::new(settings.redis, diagnostics);
-        let fetcher = Arc::new(Fetcher::new(&settings.fetch, diagnostics));
-        fetcher.add_rules(&settings.fetch.rules);
+        let mut hooks = Hooks { effects: OWN_EFFECTS.into(), ..Hooks::default() };
+        let Attached { limits, cancelled, inbox } = feature_list::attach(&mut hooks, process, identity);
+        let fetcher =
+            Arc::new(Fetcher::new(&settings.fetch.settings, hooks.gates, supervisor::siblings(), diagnostics));
+        limits.add_rules(&fetcher, &settings.fetch.rules);
         let cron = settings
             .cron
             .map(|schedule| Cron::start(schedule, identity, &store, &process.readings, now))
             .transpose()?
             .map(Arc::new);
-        let fetch = fetch::start(&fetcher, &store, identity, dead_set)?;
-        let cue = Arc::<Cue>::default();
-        let renewer = Lease::new(identity, lease, &fetcher, &store, &cue);
+        let fetch = fetch::start(&fetcher, &store, identity, dead_set, hooks.followers, hooks.sorter)?;
+        let upkeep = Upkeep::new(lease / RENEWALS_PER_LEASE, &store, hooks.chores);
+        let renewer = Lease::new(identity, lease, &fetcher, &store, &upkeep.cue);
         let renewer = Service::start("lease", diagnostics, Waker::default(), renewer)?;
-        let upkeep = Upkeep::new(&cue, lease / RENEWALS_PER_LEASE, &store, process.cost_writer());
-        let upkeep = Service::start("upkeep", diagnostics, cue.waker.clone(), upkeep)?;
+        let upkeep = Service::start("upkeep", diagnostics, upkeep.cue.waker.clone(), upkeep)?;
 
-        let watchdog = Watchdog::new(&fetcher, settings.stuck_after.map(|seconds| seconds.0));
+        let watchdog = Watchdog::new(&fetcher, inbox, cancelled, settings.stuck_after.map(|seconds| seconds.0));
         let timer = Timer::start(&watchdog, identity, &store)?;
 
         let handoff = Arc::default();
@@ -110,7 +123,9 @@ impl Worker {
         let identity = settings.identity;
         Ok(Self {
             address,
+            limits,
             identity,
+            effect_kinds: hooks.effects,
             health,
             chain,
             handoff,
@@ -123,14 +138,17 @@ impl Worker {
         })
     }
 
+    /// Adds one of the arrays that Ruby has recorded. False if nobody knows the kind, or it takes other values.
+    pub fn add_effect(&self, effects: &mut Effects, kind: &str, values: &[Value]) -> bool {
+        let part = self.effect_kinds.iter().find(|(name, _)| *name == kind).and_then(|(_, read)| read(values));
+        part.map(|part| effects.add(part)).is_some()
+    }
+
     /// Ends an attempt: closes its `call` of the middleware chain, and settles its `token`. It has no call if it never
     /// started, and no token if another fetcher took it. Returns a mark for [`Fetcher::await_settlement`].
     pub fn settle(&self, token: Option<u64>, call: Option<usize>, ending: &Ending, effects: Effects) -> u64 {
         if let Some(call) = call {
             self.chain.after(call, ending);
-        }
-        if effects.pill.is_some() {
-            self.health.store.diagnostics.pills.add(1);
         }
         self.fetcher().settle(token, ending.outcome, effects)
     }
@@ -152,7 +170,7 @@ impl Worker {
 
     /// Where Ruby gets the jobs whose keys it must find.
     pub fn classifier(&self) -> Classifier {
-        Classifier::new(&self.health.fetcher, &self.health.store, &self.identity)
+        Classifier::new(&self.health.fetcher, &self.limits, &self.health.store, &self.identity)
     }
 
     /// The cron poller, if there is a schedule.

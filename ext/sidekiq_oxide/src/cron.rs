@@ -69,7 +69,7 @@ impl Cron {
         writes: Option<RArray>,
         now: f64,
     ) -> Result<(), Error> {
-        let push = writes.map(|list| effects::writes(ruby, list)).transpose()?.map_or(Push::Stopped, Push::Made);
+        let push = writes.map(|list| effects::writes(list)).transpose()?.map_or(Push::Stopped, Push::Made);
         this.call(ruby, |cron, _| cron.record(Run { entry, occurrence }, push, now))
     }
 

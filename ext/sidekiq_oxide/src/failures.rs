@@ -46,7 +46,7 @@ impl Selection {
 
     /// Takes each claimed entry's writes, or nil for one that stays.
     fn commit(ruby: &Ruby, this: &Self, pool: &Pool, pushed: RArray) -> Result<(), Error> {
-        let pushed = effects::pushed(ruby, pushed)?;
+        let pushed = effects::pushed(pushed)?;
         this.step(ruby, pool, |selection, pool, _| selection.commit(pool, pushed))
     }
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use magnus::value::{LazyId, ReprValue};
 use magnus::{Error, Module, Object, RArray, RModule, RObject, RString, Ruby, StaticSymbol, Value, method};
 use oxide::Worker;
-use oxide::core::admission::Verdict;
-use oxide::core::fetch::{Delivery, Next, Progress};
-use oxide::features::unique::{Lock, Turn};
+use oxide::core::fetch::{Delivery, Next, StartStep, WaitListAccess};
+use oxide::features::{limits, rerun, unique};
 
 use crate::convert::{self, Raised};
 use crate::fork::Owned;
@@ -39,7 +38,7 @@ impl Fetcher {
         this.0.with(ruby, |worker| {
             let Some(job) = next_job(ruby, worker.fetcher(), capsule)? else { return Ok(None) };
             execution.ivar_set(*TOKEN, job.token)?;
-            let verdict = (job.verdict != Verdict::Run).then(|| ruby.sym_new(job.verdict.name()));
+            let verdict = job.verdict.map(|name| ruby.sym_new(name));
             Ok(Some((job.queue, convert::payload(ruby, &job.payload)?, job.strikes, verdict)))
         })
     }
@@ -54,8 +53,8 @@ impl Fetcher {
         raised: Option<Raised>,
         list: Option<RArray>,
     ) -> Result<u64, Error> {
-        let (ending, effects) = (effects::ending(ruby, outcome, raised)?, effects::effects(ruby, list)?);
-        this.0.run(ruby, |worker| worker.settle(token, call, &ending, effects))
+        let ending = effects::ending(ruby, outcome, raised)?;
+        this.0.with(ruby, |worker| Ok(worker.settle(token, call, &ending, effects::effects(ruby, worker, list)?)))
     }
 
     /// False if Redis will never have it, as when the process has stopped, or in a forked child.
@@ -69,25 +68,25 @@ impl Fetcher {
 
     /// Tells Redis that a last attempt's payload has been parsed.
     fn record_parse(ruby: &Ruby, this: &Self, token: u64) -> Result<bool, Error> {
-        this.record(ruby, token, Progress::Parsed)
+        this.record(ruby, token, |_| StartStep::parsed())
     }
 
     /// Tells Redis that a job with `rerun: false` is starting.
     fn record_start_once(ruby: &Ruby, this: &Self, token: u64) -> Result<bool, Error> {
-        this.record(ruby, token, Progress::StartingOnce)
+        this.record(ruby, token, |_| rerun::start_once())
     }
 
     /// Asks Redis for the slots of a wait list that the job did not come through.
     fn take_slots(ruby: &Ruby, this: &Self, token: u64, list: String) -> Result<bool, Error> {
-        this.record(ruby, token, Progress::TakingSlots(&list))
+        this.record(ruby, token, |_| WaitListAccess::step_for_slots(list))
     }
 
     fn wait_list(ruby: &Ruby, this: &Self, token: u64) -> Result<Option<String>, Error> {
-        this.0.run(ruby, |worker| worker.fetcher().wait_list(token))
+        this.0.run(ruby, |worker| WaitListAccess(worker.fetcher()).list_of(token))
     }
 
     fn note_rate_start(ruby: &Ruby, this: &Self, token: u64) -> Result<(), Error> {
-        this.0.run(ruby, |worker| worker.fetcher().note_rate_start(token))
+        this.0.run(ruby, |worker| limits::note_rate_start(worker.fetcher(), token))
     }
 
     /// Asks Redis whether a unique job may run. It may not while a twin does.
@@ -99,20 +98,20 @@ impl Fetcher {
         life: f64,
         ends_lock: bool,
     ) -> Result<bool, Error> {
-        let lock = Lock { name: convert::text(name), life: convert::duration(life) };
-        this.record(ruby, token, Progress::TakingTurn(&Turn { lock, ends_lock }))
+        this.record(ruby, token, |worker| unique::turn(worker.fetcher(), &convert::bytes(name), life, ends_lock))
     }
 
     fn add_rules(ruby: &Ruby, this: &Self, rules: String) -> Result<(), Error> {
         let rules = convert::from_json(ruby, &rules)?;
-        this.0.run(ruby, |worker| worker.fetcher().add_rules(&rules))
+        this.0.run(ruby, |worker| worker.limits.add_rules(worker.fetcher(), &rules))
     }
 
     /// False if the job must not go on.
-    fn record(&self, ruby: &Ruby, token: u64, progress: Progress) -> Result<bool, Error> {
+    fn record(&self, ruby: &Ruby, token: u64, step: impl FnOnce(&Worker) -> StartStep) -> Result<bool, Error> {
         self.0.with(ruby, |worker| {
-            worker.fetcher().record_progress(token, progress);
-            gvl::until_answered(ruby, |waker| worker.fetcher().await_progress(token, progress, waker))
+            let step = step(worker);
+            worker.fetcher().record_step(token, &step);
+            gvl::until_answered(ruby, |waker| worker.fetcher().await_step(token, &step, waker))
         })
     }
 

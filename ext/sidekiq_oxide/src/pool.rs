@@ -5,7 +5,6 @@ use oxide::core::runtime::Waker;
 use oxide::features::cron::{added, control};
 use oxide::features::limits::limiter::Limiter;
 use oxide::features::waiter;
-use oxide::features::waiter::Notice;
 use oxide::fleet;
 
 use crate::convert::{checked, duration, from_json, text, to_json};
@@ -27,8 +26,8 @@ impl Pool {
     }
 
     fn notify(ruby: &Ruby, this: &Self, key: String, entry: RString, life: f64) -> Result<(), Error> {
-        let notice = Notice { key, entry: text(entry) };
-        this.call(ruby, |pool, _| waiter::notify(pool, &notice, duration(life)))
+        let entry = text(entry);
+        this.call(ruby, |pool, _| waiter::notify(pool, &key, &entry, duration(life)))
     }
 
     fn collect(

@@ -58,7 +58,7 @@ impl PushBuffer {
     }
 
     fn keep(ruby: &Ruby, this: &Self, writes: RArray) -> Result<u64, Error> {
-        let writes = effects::writes(ruby, writes)?;
+        let writes = effects::writes(writes)?;
         this.0.with(ruby, |buffer| checked(ruby, gvl::release(ruby, |_| buffer.keep(writes))?))
     }
 

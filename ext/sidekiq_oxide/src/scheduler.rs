@@ -24,7 +24,7 @@ impl Scheduler {
 
     /// Takes each entry's writes, or nil for one that is to be tried again.
     fn finish_batch(ruby: &Ruby, this: &Self, pushed: RArray) -> Result<(), Error> {
-        let pushed = effects::pushed(ruby, pushed)?;
+        let pushed = effects::pushed(pushed)?;
         this.0.run(ruby, |handoff| handoff.finish(pushed))
     }
 

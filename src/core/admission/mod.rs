@@ -1,18 +1,24 @@
 //! Between fetched and running: whether a job runs, waits or is buried.
 //!
-//! Strikes, cancellations and the mark of `rerun: false` are judged here before Ruby parses the payload. Expiry needs
-//! the job's fields, so that gate is a link of the middleware chain. Limits and paused classes are judged by the fetch
-//! itself; see [`crate::features::limits`].
+//! A job is judged here by its strikes, and then by each feature's [`Gate`], before Ruby parses the payload.
 
 mod quarantine;
+
+use std::sync::Arc;
 
 pub(crate) use quarantine::{Neighbours, Quarantine, StruckJobs};
 
 use crate::core::working_set::{Read, Start, Ticket};
 
-/// What a thread is to do with the job that it has taken.
+/// A feature's say in whether a job runs. It is asked for every job, under the fetcher's lock, so it must be quick.
+pub(crate) trait Gate: Send + Sync {
+    /// Ruby's word for why the job must not run. The gate may take a mark of its own off the payload.
+    fn stop(&self, payload: &mut Arc<Vec<u8>>) -> Option<&'static str>;
+}
+
+/// What a thread is to do with the job that it has taken, by its strikes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// Run it.
     Run,
     /// Run it, and say when its payload has been parsed. One more strike buries it.
@@ -21,26 +27,20 @@ pub enum Verdict {
     Pill,
     /// Bury it without parsing it: reading it is what kills the process. Only its two ends are handed over.
     Unreadable,
-    /// Bury it: it has `rerun: false`, and had started before.
-    Interrupted,
-    /// Drop it: it has been cancelled.
-    Cancelled,
 }
 
 impl Verdict {
-    /// Ruby's word for it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Run => "run",
+    /// Ruby's word for it. It has none for a job that just runs.
+    pub fn name(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Run => return None,
             Self::LastAttempt => "last_attempt",
             Self::Pill => "pill",
             Self::Unreadable => "unreadable",
-            Self::Interrupted => "interrupted",
-            Self::Cancelled => "cancelled",
-        }
+        })
     }
 
-    pub(crate) fn by_strikes(strikes: u32, max_recoveries: u32) -> Self {
+    pub fn by_strikes(strikes: u32, max_recoveries: u32) -> Self {
         match strikes.checked_sub(max_recoveries) {
             None => Self::Run,
             Some(0) => Self::LastAttempt,
@@ -54,7 +54,7 @@ impl Verdict {
     /// A crash cannot say which job caused it, so a struck job is struck again only if it had started. On the last
     /// attempt a crash counts twice until the payload has been parsed. That takes the job past `Pill`, whose burial
     /// would parse it again, to `Unreadable`.
-    pub(crate) fn start(self, ticket: Ticket) -> Start {
+    pub fn start(self, ticket: Ticket) -> Start {
         let (strikes_for_crash, read) = match self {
             Self::LastAttempt => (Some(2), Read::Payload),
             Self::Unreadable => (None, Read::Ends),

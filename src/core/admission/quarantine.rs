@@ -2,9 +2,9 @@
 //!
 //! A crash strikes every job that was running, so a pill's neighbours collect strikes with it. The pill has a strike
 //! for each crash that they shared. So a last attempt that runs beside no other struck job is not beside that pill, and
-//! only the pill gets the strike that buries. A waiting job holds no thread, so jobs without a strike go on starting.
+//! only the pill gets the strike that buries. A waiting job takes no thread, so jobs without a strike go on starting.
 //!
-//! A supervisor's workers can all be killed for one's job, so the rules hold across them.
+//! The processes of one container can all be killed for one's job, so the rules apply across such [`Neighbours`].
 //!
 //! The limit: a second pill has no strike before its first crash, so it can run beside a last attempt and bury it.
 
@@ -12,7 +12,6 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::core::working_set::Ticket;
-use crate::features::supervisor;
 
 /// Past this, the process fetches no more until some have started. A waiting job costs its ticket only.
 const MOST_WAITING: usize = 10_000;
@@ -44,7 +43,7 @@ struct Waiting {
 pub(crate) struct Quarantine {
     max_recoveries: u32,
     /// Two last attempts never run side by side. For any other struck job, the wait ends after this long, so that a job
-    /// which never ends holds up no other. A job that still cannot start gets as long again before it goes back.
+    /// which never ends stops no other. A job that still cannot start gets as long again before it goes back.
     longest_wait: Duration,
     running: StruckJobs,
     neighbours: Option<&'static dyn Neighbours>,
@@ -52,8 +51,8 @@ pub(crate) struct Quarantine {
 }
 
 impl Quarantine {
-    pub fn new(max_recoveries: u32, longest_wait: Duration) -> Self {
-        let (running, neighbours) = (StruckJobs::default(), supervisor::siblings());
+    pub fn new(max_recoveries: u32, longest_wait: Duration, neighbours: Option<&'static dyn Neighbours>) -> Self {
+        let running = StruckJobs::default();
         Self { max_recoveries, longest_wait, running, neighbours, waiting: VecDeque::new() }
     }
 
@@ -168,7 +167,7 @@ mod tests {
 
     #[test]
     fn last_attempts_take_turns_while_fresh_jobs_and_burials_go_on() {
-        let (mut quarantine, now) = (Quarantine::new(3, WAIT), Instant::now());
+        let (mut quarantine, now) = (Quarantine::new(3, WAIT, None), Instant::now());
         let admitted = [job(1, 3), job(2, 3), job(3, 3), job(4, 0), job(5, 4)].map(|job| quarantine.admit(job, 0, now));
         assert_eq!(admitted, [true, false, false, true, true]);
         assert_eq!(quarantine.take_ready(0, now + WAIT), None);
@@ -181,7 +180,7 @@ mod tests {
     #[test]
     fn a_last_attempt_and_another_struck_job_wait_for_each_other_only_so_long() {
         for (first, second) in [(job(1, 3), job(2, 1)), (job(1, 1), job(2, 3))] {
-            let (mut quarantine, now) = (Quarantine::new(3, WAIT), Instant::now());
+            let (mut quarantine, now) = (Quarantine::new(3, WAIT, None), Instant::now());
             assert_eq!([first, second].map(|job| quarantine.admit(job, 0, now)), [true, false]);
             assert_eq!(quarantine.next_change(now), Some(now + WAIT));
             assert_eq!(quarantine.take_ready(0, now + WAIT / 2), None);
@@ -206,7 +205,7 @@ mod tests {
             }
         }
         let (sibling, now): (&Sibling, _) = (Box::leak(Box::default()), Instant::now());
-        let mut quarantine = Quarantine { neighbours: Some(sibling), ..Quarantine::new(3, WAIT) };
+        let mut quarantine = Quarantine::new(3, WAIT, Some(sibling));
         sibling.runs.lock().last_attempts = 1;
         assert_eq!([job(1, 3), job(2, 1), job(3, 0)].map(|job| quarantine.admit(job, 0, now)), [false, false, true]);
         assert_eq!((quarantine.take_ready(0, now), sibling.heard.lock().last_attempts), (None, 0));
@@ -219,7 +218,7 @@ mod tests {
 
     #[test]
     fn a_job_that_cannot_start_here_is_offered_to_the_fleet() {
-        let (mut quarantine, now) = (Quarantine::new(1, WAIT), Instant::now());
+        let (mut quarantine, now) = (Quarantine::new(1, WAIT, None), Instant::now());
         assert_eq!([job(1, 1), job(2, 1)].map(|job| quarantine.admit(job, 0, now)), [true, false]);
         assert_eq!(quarantine.evict(|_| false, now + WAIT), []);
         assert_eq!(quarantine.evict(|_| false, now + WAIT * 2), [job(2, 1)]);

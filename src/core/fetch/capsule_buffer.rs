@@ -32,9 +32,9 @@ pub(super) struct QueueState {
     pub unreadable: bool,
     /// At the last fetch, one of its wait lists had a job that waited only for a thread.
     pub has_ready_wait_list: bool,
-    /// How many of its jobs are running here, and how many here hold slots.
+    /// How many of its jobs are running here, and how many here have a grant.
     pub running: usize,
-    pub holding: usize,
+    pub granted: usize,
 }
 
 impl Default for QueueState {
@@ -47,7 +47,7 @@ impl Default for QueueState {
             unreadable: false,
             has_ready_wait_list: false,
             running: 0,
-            holding: 0,
+            granted: 0,
         }
     }
 }
@@ -238,8 +238,8 @@ impl CapsuleBuffer {
             && self.next_job(queues, now).is_none();
         let jobs = wanted.saturating_sub(self.buffer.len()).max(usize::from(is_for_reserved_thread));
         let first = quotas.iter().map(|&(queue, quota)| {
-            let (QueueState { running, holding, .. }, odd_one) = (queues[queue], usize::from(rand::random::<bool>()));
-            ((running + quota + odd_one) / 2).saturating_sub(holding)
+            let (QueueState { running, granted, .. }, odd_one) = (queues[queue], usize::from(rand::random::<bool>()));
+            ((running + quota + odd_one) / 2).saturating_sub(granted)
         });
         WaitListQuotas { jobs, first: first.collect() }
     }

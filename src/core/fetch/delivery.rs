@@ -11,7 +11,6 @@ use crate::core::admission::Verdict;
 use crate::core::outcome::Outcome;
 use crate::core::runtime::Waker;
 use crate::core::working_set::{Effects, Ticket};
-use crate::features::rerun;
 
 /// As on stock, a processor gets control back this often.
 const IDLE_WAIT: Duration = Duration::from_secs(2);
@@ -28,8 +27,8 @@ pub struct Delivery {
     pub strikes: u32,
     /// The bytes that were pushed.
     pub payload: Arc<Vec<u8>>,
-    /// Whether to run it or bury it.
-    pub verdict: Verdict,
+    /// Ruby's word for what to do with it, unless that is just to run it.
+    pub verdict: Option<&'static str>,
 }
 
 /// What a thread that holds the GVL should do next.
@@ -38,7 +37,7 @@ pub enum Next {
     Job(Delivery),
     /// Let other Ruby threads run, then ask again.
     Pass,
-    /// Release the GVL and call [`Fetcher::wait`].
+    /// Let go of the GVL and call [`Fetcher::wait`].
     Wait,
 }
 
@@ -53,7 +52,7 @@ impl Fetcher {
         }
         let threads = &mut state.capsules[capsule].threads;
         match run_ended {
-            None => state.start_next(capsule, now).map_or(Next::Wait, |taken| Next::Job(self.deliver(&state, taken))),
+            None => state.start_next(capsule, now).map_or(Next::Wait, |taken| Next::Job(self.deliver(taken))),
             Some(saturated) if threads.end_run(saturated, now) => Next::Pass,
             Some(_) => Next::Wait,
         }
@@ -77,7 +76,7 @@ impl Fetcher {
         if taken.ticket.strikes > 0 {
             taken.payload = self.read_struck(&mut state, taken.ticket, waker)?;
         }
-        Some(self.deliver(&state, taken))
+        Some(self.deliver(taken))
     }
 
     /// A struck job is fetched without its payload, which Redis hands over as it records the start.
@@ -96,14 +95,11 @@ impl Fetcher {
         Some(payload)
     }
 
-    fn deliver(&self, state: &State, Taken { ticket, payload }: Taken) -> Delivery {
+    fn deliver(&self, Taken { ticket, mut payload }: Taken) -> Delivery {
         let Ticket { token, strikes, queue } = ticket;
-        let (verdict, payload) = match (Verdict::by_strikes(strikes, self.max_recoveries), rerun::unmarked(&payload)) {
-            (verdict, Some(unmarked)) if verdict != Verdict::Unreadable => (Verdict::Interrupted, Arc::new(unmarked)),
-            (verdict, _) => (verdict, payload),
-        };
-        let is_cancelled = verdict != Verdict::Unreadable && state.cancellations.include(&payload);
-        let verdict = if is_cancelled { Verdict::Cancelled } else { verdict };
+        let by_strikes = Verdict::by_strikes(strikes, self.max_recoveries);
+        let gates = if by_strikes == Verdict::Unreadable { &[][..] } else { &self.gates };
+        let verdict = gates.iter().fold(by_strikes.name(), |verdict, gate| gate.stop(&mut payload).or(verdict));
         Delivery { token, queue, strikes, payload, verdict }
     }
 }

@@ -8,7 +8,7 @@ use super::state::State;
 use crate::core::working_set::{Fetched, Left, QueueId, Replies, Settlement, Start};
 
 /// While Redis refuses this many settlements, no more jobs are fetched, since they would only join them.
-const MOST_HELD: usize = 1000;
+const MOST_REFUSED: usize = 1000;
 
 /// One round trip's work. It serves every capsule, so that a distant Redis does not make them take turns.
 pub(super) struct Exchange {
@@ -16,8 +16,6 @@ pub(super) struct Exchange {
     pub starts: Vec<Start>,
     /// Each with its capsule.
     pub fetches: Vec<(usize, Fetch)>,
-    /// How many rules Redis must have first.
-    pub rules: usize,
 }
 
 pub(super) enum Step {
@@ -31,7 +29,7 @@ impl State {
         let now = conditions.now;
         self.fetch_loop_wakes = None;
         self.return_overdue(now);
-        self.note_due_rates(now);
+        self.note_due_wait_lists(now);
         let fetches = self.plan_fetches(conditions);
         if !fetches.is_empty() || self.flush_at.is_some_and(|at| at <= now) {
             return Step::Send(self.exchange(fetches));
@@ -46,7 +44,7 @@ impl State {
     pub fn exchange(&mut self, fetches: Vec<(usize, Fetch)>) -> Exchange {
         self.flush_at = None;
         let (settlements, starts) = self.ledger.unconfirmed();
-        Exchange { settlements, starts, fetches, rules: self.wait_lists.rules.count() }
+        Exchange { settlements, starts, fetches }
     }
 
     /// A job that has waited too long for a thread goes back, where an idle process can have it.
@@ -66,7 +64,7 @@ impl State {
     }
 
     pub fn fetches(&self, now: Instant) -> bool {
-        self.takes_work(now) && self.ledger.held() < MOST_HELD && !self.quarantine.is_full()
+        self.takes_work(now) && self.ledger.refused() < MOST_REFUSED && !self.quarantine.is_full()
     }
 
     fn plan_fetches(&mut self, conditions: Conditions) -> Vec<(usize, Fetch)> {
@@ -107,7 +105,7 @@ impl State {
         // Redis does not announce this connection's own pushes. A fetch in the same exchange came after them.
         let was_asked = |queue: &QueueId| replies.fetched.iter().flatten().any(|from_queue| from_queue.queue == *queue);
         let requeued = exchange.settlements.iter().filter_map(Settlement::requeued).map(|ticket| ticket.queue);
-        let pushed_to = requeued.chain(replies.settled.callback_queues.iter().copied());
+        let pushed_to = requeued.chain(replies.settled.pushed_to.iter().copied());
         self.mark_non_empty(pushed_to.filter(|queue| !was_asked(queue)), now);
         let changed: Vec<_> =
             replies.settled.changed_queues.iter().copied().filter(|queue| !was_asked(queue)).collect();
@@ -173,7 +171,7 @@ mod tests {
             capsule.threads.join_idle(&Waker::default());
             capsule
         });
-        let mut state = State::new(buffers.collect(), capsules, Quarantine::new(3, HOUR), Waker::default(), now);
+        let mut state = State::new(buffers.collect(), capsules, Quarantine::new(3, HOUR, None), Waker::default(), now);
         state.lease_ends = now + HOUR;
         state
     }
@@ -244,14 +242,14 @@ mod tests {
     }
 
     #[test]
-    fn a_refused_settlement_is_held_and_its_thread_goes_on() {
+    fn a_refused_settlement_is_kept_and_its_thread_goes_on() {
         let now = Instant::now();
         let (mut state, token) = with_running_job(now);
         state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);
         let (mark, exchange) = (state.ledger.mark(), sent(&mut state, now));
         let settled = Settled { refused: vec![token], ..Settled::default() };
         state.complete(exchange, Replies { settled, ..Replies::default() }, now, now);
-        assert_eq!((state.ledger.has_confirmed(mark), state.ledger.held()), (true, 1));
+        assert_eq!((state.ledger.has_confirmed(mark), state.ledger.refused()), (true, 1));
     }
 
     #[test]

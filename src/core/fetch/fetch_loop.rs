@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
-use super::Fetcher;
 use super::capsule_buffer::Conditions;
 use super::exchange::{Exchange, Step};
+use super::restrictions::Restrictions;
 use super::standby::Membership;
 use super::wakeup::Watch;
+use super::{Fetcher, Follower, Sorter};
 use crate::core::error::Result;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::{Service, Task};
@@ -20,7 +21,6 @@ use crate::core::store::dead_set::DeadSetLimits;
 use crate::core::store::{Connection, Socket, Store};
 use crate::core::working_set;
 use crate::core::working_set::{Cause, Registration, WorkingSet};
-use crate::features::limits::RuleWriter;
 
 /// Redis has only a few errors for a refused write, so this is never reached in practice.
 const MOST_REFUSALS_REMEMBERED: usize = 100;
@@ -37,16 +37,18 @@ pub(crate) fn start(
     store: &Arc<Store>,
     owner: &str,
     dead_set: DeadSetLimits,
+    followers: Vec<Box<dyn Follower>>,
+    sorter: Option<Box<dyn Sorter>>,
 ) -> Result<FetchThread> {
     let session = Session {
         fetcher: Arc::clone(fetcher),
         working_set: WorkingSet::new(owner, &fetcher.queues, dead_set),
-        watch: Watch::new(Instant::now()),
-        rules: RuleWriter::new(owner),
+        watch: Watch::new(Restrictions::new(followers, Instant::now()), Instant::now()),
+        sorter,
         memberships: Membership::of_each_capsule(fetcher, owner),
         reconciled_epoch: 0,
         last_recovery: None,
-        resend_held_at: None,
+        resend_refused_at: None,
         reported_refusals: BTreeSet::new(),
     };
     let mut fetch_loop =
@@ -98,14 +100,14 @@ impl Task for FetchLoop {
 struct Session {
     fetcher: Arc<Fetcher>,
     working_set: WorkingSet,
-    rules: RuleWriter,
+    sorter: Option<Box<dyn Sorter>>,
     watch: Watch,
     memberships: Vec<Membership>,
     /// The last epoch in which the ledger was squared with Redis; zero before the first.
     reconciled_epoch: u64,
     /// The time of the last recovery of this process that it knows of.
     last_recovery: Option<f64>,
-    resend_held_at: Option<Instant>,
+    resend_refused_at: Option<Instant>,
     reported_refusals: BTreeSet<String>,
 }
 
@@ -116,16 +118,15 @@ impl Session {
             self.register(redis)?;
         }
         self.watch.run_once(redis, &self.fetcher)?;
-        self.fetcher.requests.follow(redis, self.watch.is_polling() && !self.watch.saves_commands())?;
         self.update_groups(redis)?;
         let conditions = self.conditions();
         let step = {
             let mut state = self.fetcher.state.lock();
-            if self.resend_held_at.take_if(|at| *at <= conditions.now).is_some() {
-                state.ledger.resend_held();
+            if self.resend_refused_at.take_if(|at| *at <= conditions.now).is_some() {
+                state.ledger.resend_refused();
                 state.flush_by(conditions.now);
             }
-            state.plan(conditions, self.resend_held_at.into_iter().fold(self.watch.next_poll(), Instant::min))
+            state.plan(conditions, self.resend_refused_at.into_iter().fold(self.watch.next_poll(), Instant::min))
         };
         match step {
             Step::Send(exchange) => self.send(redis, exchange).map(drop),
@@ -153,17 +154,24 @@ impl Session {
     /// False if the epoch was closed, so that the exchange must be sent again.
     fn send(&mut self, redis: &mut Socket, exchange: Exchange) -> RedisResult<bool> {
         let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|(_, fetch)| &fetch.request));
-        let replies = self.write_rules(redis, exchange.rules);
+        let replies = self.write_rules(redis);
         let replies =
             replies.and_then(|()| self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests));
-        let replies = replies.and_then(|replies| self.watch.hear_cancellations(redis, &self.fetcher).map(|()| replies));
+        let replies = replies
+            .and_then(|replies| self.watch.restrictions.read_before_jobs_start(redis, &self.fetcher).map(|()| replies));
         let replies = replies.inspect_err(|_| self.fetcher.state.lock().ledger.doubt(exchange.settlements.len()))?;
         let Some(mut replies) = replies else { return self.register(redis).map(|()| false) };
 
         if !replies.settled.refused.is_empty() {
-            self.resend_held_at.get_or_insert(sent + self.fetcher.lease / 2);
+            self.resend_refused_at.get_or_insert(sent + self.fetcher.lease / 2);
         }
         std::mem::take(&mut replies.settled.errors).into_iter().for_each(|error| self.report_refusal(error));
+        if let Some(sorter) = &self.sorter {
+            let found =
+                replies.fetched.iter().flatten().filter_map(|from| Some((from.queue, from.wait_lists.as_ref()?)));
+            let unsorted = found.filter(|(_, found)| found.has_unclassified);
+            unsorted.for_each(|(queue, found)| sorter.note_unsorted(queue, found.awaits_classifier));
+        }
         let newly_unreadable = self.fetcher.state.lock().complete(exchange, replies, sent, Instant::now());
         for (queue, error) in newly_unreadable {
             let key = self.fetcher.queues.key(queue);
@@ -174,11 +182,9 @@ impl Session {
         Ok(true)
     }
 
-    fn write_rules(&mut self, redis: &mut Socket, count: usize) -> RedisResult<()> {
-        if count > self.rules.written() {
-            self.rules.write(redis, &self.fetcher.rules_after(self.rules.written()))?;
-            self.working_set.rules = self.rules.key().into();
-        }
+    fn write_rules(&mut self, redis: &mut Socket) -> RedisResult<()> {
+        let key = self.sorter.as_mut().map_or(Ok(None), |sorter| sorter.write_rules(redis))?;
+        key.inspect(|key| self.working_set.rules = (*key).into());
         Ok(())
     }
 
@@ -188,8 +194,7 @@ impl Session {
         // Giving back a job that a peer has recovered does nothing, so this also drops a stale buffer.
         self.fetcher.state.lock().give_back(|_| true, asked);
         self.fetcher.lease_lost.store(false, Ordering::SeqCst);
-        self.fetcher.requests.read_again();
-        self.rules.start_over();
+        self.sorter.iter_mut().for_each(|sorter| sorter.start_over());
         let registration = self.working_set.register(redis, self.fetcher.lease)?;
         if self.reconciled_epoch > 0 {
             if !registration.had_lease {
@@ -233,7 +238,7 @@ impl Session {
 
     /// Sends the last settlements, returns whatever is left, with no strike, and gives up the lease.
     fn close(&mut self, redis: &mut Socket) -> RedisResult<()> {
-        self.fetcher.state.lock().ledger.resend_held();
+        self.fetcher.state.lock().ledger.resend_refused();
         loop {
             let exchange = self.fetcher.state.lock().exchange(Vec::new());
             if self.send(redis, exchange)? {

@@ -5,7 +5,6 @@
 
 mod buffer;
 mod capsule_buffer;
-mod classifying;
 mod delivery;
 mod exchange;
 mod fetch_loop;
@@ -16,7 +15,6 @@ mod pace;
 mod peers;
 mod reserve;
 mod restrictions;
-mod running;
 mod settling;
 mod standby;
 mod state;
@@ -30,20 +28,21 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::core::admission::Quarantine;
+use crate::core::admission::{Gate, Neighbours, Quarantine};
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
 use crate::core::runtime::diagnostics::Diagnostics;
 use crate::core::store::keys;
-use crate::core::working_set::Queues;
-use crate::features::limits::Rules;
-use crate::features::running::Inbox;
+use crate::core::working_set::{Queues, Run};
 use capsule_buffer::CapsuleBuffer;
 pub use delivery::{Delivery, Next};
 pub(crate) use fetch_loop::{FetchThread, start};
 use order::Order;
-pub use settling::Progress;
+pub(crate) use restrictions::{Follower, Haste};
+pub use settling::StartStep;
 use state::State;
+pub(crate) use wait_lists::Sorter;
+pub use wait_lists::WaitListAccess;
 
 /// The settings of [`Fetcher`].
 #[derive(Deserialize)]
@@ -51,8 +50,6 @@ pub(crate) struct FetchSettings {
     pub lease: Seconds,
     max_recoveries: u32,
     idle_backoff: Seconds,
-    #[serde(default)]
-    pub rules: Rules,
     /// Empty where something else fetches.
     capsules: Vec<Capsule>,
 }
@@ -68,38 +65,59 @@ struct Capsule {
     concurrency: usize,
 }
 
-/// How many jobs this process has, by their state.
-pub(crate) struct Load {
-    pub running: usize,
+/// How the fetcher stands at one moment.
+pub(crate) struct FetchStatus {
+    /// How many jobs each capsule's threads have.
+    pub running: Vec<usize>,
     pub buffered: usize,
-    /// Struck jobs that wait for their turn, and ended ones whose settlement Redis refuses.
-    pub held: usize,
+    /// Quarantined jobs, and ended ones whose settlement Redis refuses.
+    pub stalled: usize,
+    pub is_quiet: bool,
+    pub has_lease: bool,
+    /// Whether it moves jobs from their queues to wait lists.
+    pub diverts: bool,
+}
+
+impl FetchStatus {
+    /// False where something else fetches.
+    pub fn serves_queues(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    pub fn running_in_all(&self) -> usize {
+        self.running.iter().sum()
+    }
 }
 
 /// Hands jobs to Sidekiq's threads, and takes their settlements. A capsule is named by its position in the settings.
 pub struct Fetcher {
     state: Mutex<State>,
-    queues: Arc<Queues>,
+    pub(crate) queues: Arc<Queues>,
     /// Each capsule's name and concurrency.
-    capsule_threads: Vec<(String, usize)>,
-    lease: Duration,
+    pub(crate) capsule_threads: Vec<(String, usize)>,
+    pub(crate) lease: Duration,
     max_recoveries: u32,
     fetch_loop: Waker,
     /// Set by the lease thread, for the fetch thread to register again.
     lease_lost: AtomicBool,
-    pub(crate) requests: Inbox,
+    gates: Vec<Arc<dyn Gate>>,
     diagnostics: Arc<Diagnostics>,
 }
 
 impl Fetcher {
-    pub(crate) fn new(settings: &FetchSettings, diagnostics: &Arc<Diagnostics>) -> Self {
+    pub(crate) fn new(
+        settings: &FetchSettings,
+        gates: Vec<Arc<dyn Gate>>,
+        neighbours: Option<&'static dyn Neighbours>,
+        diagnostics: &Arc<Diagnostics>,
+    ) -> Self {
         let FetchSettings { lease: Seconds(lease), max_recoveries, idle_backoff, .. } = *settings;
         let (mut queues, fetch_loop, now) = (Queues::default(), Waker::default(), Instant::now());
         let capsules = settings.capsules.iter().map(|capsule| {
             let order = Order::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict);
             CapsuleBuffer::new(order, capsule.concurrency, idle_backoff.0, now)
         });
-        let (capsules, quarantine) = (capsules.collect(), Quarantine::new(max_recoveries, lease));
+        let (capsules, quarantine) = (capsules.collect(), Quarantine::new(max_recoveries, lease, neighbours));
         Self {
             state: Mutex::new(State::new(capsules, queues.ids().len(), quarantine, fetch_loop.clone(), now)),
             queues: Arc::new(queues),
@@ -108,7 +126,7 @@ impl Fetcher {
             max_recoveries,
             fetch_loop,
             lease_lost: AtomicBool::new(false),
-            requests: Inbox::default(),
+            gates,
             diagnostics: Arc::clone(diagnostics),
         }
     }
@@ -136,31 +154,12 @@ impl Fetcher {
         self.fetch_loop.wake();
     }
 
-    pub(crate) fn is_quiet(&self) -> bool {
-        self.state.lock().quiet
-    }
-
-    /// False where something else fetches.
-    pub(crate) fn serves_queues(&self) -> bool {
-        !self.state.lock().capsules.is_empty()
-    }
-
-    /// Whether jobs are coming through this fetcher.
-    pub(crate) fn is_active(&self) -> bool {
-        let state = self.state.lock();
-        !state.capsules.is_empty() && state.takes_work(Instant::now())
-    }
-
-    pub(crate) fn holds_lease(&self) -> bool {
-        Instant::now() < self.state.lock().lease_ends
-    }
-
     /// Redis renewed the lease on a request that was sent at `asked`.
     pub(crate) fn lease_renewed(&self, asked: Instant) {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let had_lapsed = state.lease_ends <= now;
         state.lease_ends = state.lease_ends.max(asked + self.lease);
-        state.renew_locks(now);
+        state.post_renewals(now);
         if had_lapsed {
             state.look_again(now);
             state.capsules.iter().for_each(|capsule| capsule.threads.wake_next());
@@ -173,16 +172,20 @@ impl Fetcher {
         self.fetch_loop.wake();
     }
 
-    /// Each capsule's name, how many of its threads have a job, and how many it has.
-    pub(crate) fn threads(&self) -> Vec<(&str, usize, usize)> {
+    pub(crate) fn status(&self) -> FetchStatus {
         let state = self.state.lock();
-        let capsules = self.capsule_threads.iter().zip(&state.capsules);
-        capsules.map(|((name, concurrency), capsule)| (name.as_str(), capsule.running, *concurrency)).collect()
+        FetchStatus {
+            running: state.capsules.iter().map(|capsule| capsule.running).collect(),
+            buffered: state.capsules.iter().map(|capsule| capsule.buffer.len()).sum(),
+            stalled: state.ledger.refused() + state.quarantine.waiting(),
+            is_quiet: state.quiet,
+            has_lease: Instant::now() < state.lease_ends,
+            diverts: state.wait_lists.diverts && !state.capsules.is_empty() && !state.quiet,
+        }
     }
 
-    pub(crate) fn load(&self) -> Load {
-        let state = self.state.lock();
-        let buffered = state.capsules.iter().map(|capsule| capsule.buffer.len()).sum();
-        Load { running: state.ledger.running(), buffered, held: state.ledger.held() + state.quarantine.waiting() }
+    /// Describes the jobs that threads have taken. `describe` runs under the fetcher's lock.
+    pub(crate) fn runs<T>(&self, describe: impl FnMut(&Run) -> Option<T>) -> Vec<T> {
+        self.state.lock().ledger.runs().filter_map(describe).collect()
     }
 }

@@ -1,91 +1,110 @@
-//! Follows what every worker has been told not to run: paused queues, paused classes and cancelled jobs.
+//! Follows the keys by which every worker is told something: the paused queues, and those of each [`Follower`].
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use redis::{FromRedisValue, Pipeline, RedisResult, Value, from_redis_value};
+use redis::{Pipeline, RedisResult, Value, from_redis_value};
 
 use super::Fetcher;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::store::{Socket, keys, paused};
 
-/// Most fleets have none of these, so one `EXISTS` stands for reading them. It also has Redis track each.
-const RARE_KEYS: [&str; 3] = [keys::PAUSED_CLASSES, keys::HELD_LISTS, crate::features::cancel::keys::CANCELLED];
+/// A feature's reader of keys that most fleets never have. It borrows the fetch connection, whose tracking announces
+/// their changes. While no follower's key exists, one `EXISTS` stands for all their reading.
+pub(crate) trait Follower: Send {
+    fn keys(&self) -> &'static [&'static str];
+
+    fn haste(&self) -> Haste {
+        Haste::Usual
+    }
+
+    fn ask(&self, pipe: &mut Pipeline);
+
+    /// Takes an array of the replies to [`Self::ask`], any of which may be an error. `None` once its keys are gone.
+    fn take(&mut self, replies: Option<Value>, fetcher: &Fetcher) -> RedisResult<()>;
+
+    /// Redis may have lost or changed anything, as in a failover or a flush.
+    fn start_over(&mut self) {}
+}
+
+/// When a change must be read.
+#[derive(PartialEq)]
+pub(crate) enum Haste {
+    /// With the fetch thread's next round.
+    Usual,
+    /// Before any job of a later fetch reaches a thread.
+    BeforeJobsStart,
+    /// As usual, but also by a worker that has slowed its polls for lack of jobs.
+    EvenWhenIdle,
+}
 
 pub(super) struct Restrictions {
+    followers: Vec<Box<dyn Follower>>,
+    followed_keys: Vec<&'static str>,
+    has_followed_keys: bool,
     read_at: Instant,
     paused_is_foreign: bool,
-    has_rare_keys: bool,
-    paused_classes: BTreeSet<String>,
-    /// The score of the newest cancellation that has been read, or zero.
-    last_cancellation: u64,
 }
 
 impl Restrictions {
-    pub fn new(now: Instant) -> Self {
-        Self {
-            read_at: now,
-            paused_is_foreign: false,
-            has_rare_keys: false,
-            paused_classes: BTreeSet::new(),
-            last_cancellation: 0,
-        }
+    pub fn new(followers: Vec<Box<dyn Follower>>, now: Instant) -> Self {
+        let followed_keys = followers.iter().flat_map(|follower| follower.keys()).copied().collect();
+        Self { followers, followed_keys, has_followed_keys: false, read_at: now, paused_is_foreign: false }
     }
 
-    pub fn are_in(key: &str) -> bool {
-        key == keys::PAUSED || RARE_KEYS.contains(&key)
+    pub fn are_in(&self, key: &str) -> bool {
+        key == keys::PAUSED || self.followed_keys.contains(&key)
     }
 
     pub fn age(&self) -> Duration {
         self.read_at.elapsed()
     }
 
-    /// After a failover or a flush, scores may start again from an earlier time.
-    pub fn forget(&mut self) {
-        self.last_cancellation = 0;
+    pub fn keys_to_poll_when_idle(&self) -> impl Iterator<Item = &'static str> {
+        let followers = self.followers.iter().filter(|follower| follower.haste() == Haste::EvenWhenIdle);
+        followers.flat_map(|follower| follower.keys()).copied()
     }
 
-    /// One round trip, but for the time that it first finds a rare key.
+    pub fn start_over(&mut self) {
+        self.followers.iter_mut().for_each(|follower| follower.start_over());
+    }
+
+    /// One round trip, but for the time that it first finds a follower's key.
     pub fn read(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
-        let mut pipe = redis::pipe();
-        pipe.smembers(keys::PAUSED).exists(&RARE_KEYS);
-        if self.has_rare_keys {
-            self.ask_for_cancellations(pipe.smembers(keys::PAUSED_CLASSES).smembers(keys::HELD_LISTS));
-        }
+        let (mut pipe, had_keys) = (redis::pipe(), self.has_followed_keys);
+        pipe.smembers(keys::PAUSED).exists(&self.followed_keys);
+        let commands = Vec::from_iter(self.followers.iter().filter(|_| had_keys).map(|follower| {
+            let before = pipe.len();
+            follower.ask(&mut pipe);
+            pipe.len() - before
+        }));
         let mut replies = pipe.ignore_errors().query::<Vec<Value>>(redis)?.into_iter();
-        let [paused, rare_keys, classes, held_lists, cancelled, time] =
-            std::array::from_fn(|_| replies.next().unwrap_or(Value::Nil));
+        let [paused, existing] = std::array::from_fn(|_| replies.next().unwrap_or(Value::Nil));
         self.read_at = Instant::now();
         self.follow_paused_queues(paused::from_reply(paused)?, fetcher);
 
-        let had_rare_keys = std::mem::replace(&mut self.has_rare_keys, parse::<u8>(rare_keys)? > 0);
-        if had_rare_keys && self.has_rare_keys {
-            self.follow_paused_classes(parse(classes)?, parse(held_lists)?, fetcher);
-            self.follow_cancellations(parse(cancelled)?, parse(time)?, fetcher);
-        } else if self.has_rare_keys {
-            return self.read(redis, fetcher);
-        } else if had_rare_keys {
-            self.follow_paused_classes(BTreeSet::new(), Vec::new(), fetcher);
-            self.forget();
-            fetcher.state.lock().cancellations.clear();
+        self.has_followed_keys = from_redis_value::<u8>(existing.extract_error()?)? > 0;
+        for (follower, count) in self.followers.iter_mut().zip(commands) {
+            let replies = Value::Array(replies.by_ref().take(count).collect());
+            follower.take(self.has_followed_keys.then_some(replies), fetcher)?;
+        }
+        if self.has_followed_keys && !had_keys { self.read(redis, fetcher) } else { Ok(()) }
+    }
+
+    /// Redis announces a change ahead of the reply to any later fetch. So reading it before that fetch's jobs reach a
+    /// thread leaves no moment in which one could start against it. The announcement stays, for the usual reading.
+    pub fn read_before_jobs_start(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
+        if redis.pushes().is_empty() {
+            return Ok(());
+        }
+        for follower in self.followers.iter_mut().filter(|follower| follower.haste() == Haste::BeforeJobsStart) {
+            if follower.keys().iter().any(|key| is_announced(key, redis.pushes())) {
+                let mut pipe = redis::pipe();
+                follower.ask(&mut pipe);
+                self.has_followed_keys = true;
+                follower.take(Some(Value::Array(pipe.query(redis)?)), fetcher)?;
+            }
         }
         Ok(())
-    }
-
-    pub fn read_cancellations(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
-        let (cancelled, time) = self.ask_for_cancellations(&mut redis::pipe()).query(redis)?;
-        self.has_rare_keys = true;
-        self.follow_cancellations(cancelled, time, fetcher);
-        Ok(())
-    }
-
-    fn ask_for_cancellations<'a>(&self, pipe: &'a mut Pipeline) -> &'a mut Pipeline {
-        pipe.zrangebyscore_withscores(
-            crate::features::cancel::keys::CANCELLED,
-            format!("({}", self.last_cancellation),
-            "+inf",
-        )
-        .cmd("TIME")
     }
 
     fn follow_paused_queues(&mut self, names: Option<Vec<Vec<u8>>>, fetcher: &Fetcher) {
@@ -103,35 +122,12 @@ impl Restrictions {
         }
         state.look_again(self.read_at);
     }
-
-    /// The fetch script does the holding, so a process only has to use the one that knows of wait lists.
-    fn follow_paused_classes(&mut self, classes: BTreeSet<String>, held_lists: Vec<String>, fetcher: &Fetcher) {
-        let lists = held_lists.iter().filter_map(|list| list.split_once('@'));
-        let resumed = lists.filter(|(class, _)| !classes.contains(*class));
-        let resumed: Vec<_> = resumed.filter_map(|(_, queue)| fetcher.queues.id(queue)).collect();
-
-        let mut state = fetcher.state.lock();
-        state.wait_lists.has_held_classes = !classes.is_empty() || !resumed.is_empty();
-        state.review_use_of_wait_lists(fetcher.lease, self.read_at);
-        if !classes.is_subset(&self.paused_classes) {
-            // A buffered job's class is not known here. The next fetch sorts them.
-            state.give_back(|_| true, self.read_at);
-        }
-        state.mark_non_empty(resumed, self.read_at);
-        self.paused_classes = classes;
-    }
-
-    fn follow_cancellations(&mut self, new: Vec<(Vec<u8>, f64)>, (seconds, micros): (u64, u64), fetcher: &Fetcher) {
-        let mut state = fetcher.state.lock();
-        for (id, score) in new {
-            self.last_cancellation = score as u64;
-            state.cancellations.add(id, self.last_cancellation);
-            fetcher.requests.note_cancellation();
-        }
-        state.cancellations.trim(seconds * 1_000_000 + micros);
-    }
 }
 
-fn parse<T: FromRedisValue>(reply: Value) -> RedisResult<T> {
-    Ok(from_redis_value(reply.extract_error()?)?)
+fn is_announced(key: &str, pushes: &[Value]) -> bool {
+    let changed = pushes.iter().filter_map(|push| match push {
+        Value::Push { kind: redis::PushKind::Invalidate, data } => data.last()?.as_sequence(),
+        _ => None,
+    });
+    changed.flatten().any(|changed| matches!(changed, Value::BulkString(changed) if changed == key.as_bytes()))
 }

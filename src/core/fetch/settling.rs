@@ -7,27 +7,37 @@ use super::Fetcher;
 use super::state::State;
 use crate::core::outcome::Outcome;
 use crate::core::runtime::Waker;
-use crate::core::working_set::{Effects, Start};
-use crate::features::rerun;
-use crate::features::unique::Turn;
+use crate::core::working_set::{Effect, Effects, PILL, Start};
 
-/// A step in a job's start that a crash must not forget.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Progress<'a> {
+/// A step in a job's start that a crash must not forget, so that the job waits for Redis to record it.
+#[derive(Default)]
+pub struct StartStep {
+    /// What a crash costs the job from now on.
+    pub(crate) strikes_for_crash: Option<u32>,
+    /// Marks the payload, which a crash then returns to the queue with the mark.
+    pub(crate) mark: Option<Mark>,
+    /// For a feature's Lua, which may refuse the start.
+    pub(crate) condition: Option<Effect>,
+    /// Sent with each renewal of the lease, until the job is settled.
+    pub(crate) renewal: Option<Effect>,
+}
+
+type Mark = fn(&[u8]) -> Vec<u8>;
+
+impl StartStep {
     /// The payload of a last attempt has been parsed, so that is not what kills the process.
-    Parsed,
-    /// A job with `rerun: false` is about to run.
-    StartingOnce,
-    /// A job that did not come through this wait list needs its slots.
-    TakingSlots(&'a str),
-    /// A unique job is about to run. Its lock and its turn are renewed until it is settled.
-    TakingTurn(&'a Turn),
+    pub fn parsed() -> Self {
+        Self { strikes_for_crash: Some(1), ..Self::default() }
+    }
 }
 
 impl Fetcher {
     /// Ends a job, without waiting for Redis. Only the first call for a token counts. A job that another fetcher took
     /// has no token, nor have the effects of one that goes on. Returns a mark for [`Self::await_settlement`].
     pub fn settle(&self, token: Option<u64>, outcome: Outcome, effects: Effects) -> u64 {
+        if effects.others.iter().any(|effect| effect.kind == PILL) {
+            self.diagnostics.pills.add(1);
+        }
         let (now, mut state) = (Instant::now(), self.state.lock());
         match token {
             Some(token) => state.settle(token, effects.completed_for(outcome), now),
@@ -52,58 +62,29 @@ impl Fetcher {
         self.state.lock().ledger.is_unsettled(token)
     }
 
-    /// The wait list whose slots the job holds.
-    pub fn wait_list(&self, token: u64) -> Option<String> {
-        self.state.lock().wait_lists.of_job(token).map(Into::into)
-    }
-
-    /// Tells Redis, without waiting, that a job which holds a rate's slot is starting.
-    pub fn note_rate_start(&self, token: u64) {
-        let (now, mut state) = (Instant::now(), self.state.lock());
-        let started = state.ledger.run_mut(token).map(|run| run.ticket);
-        state.post_effects(Effects { started, ..Effects::default() }, now);
-        state.flush_by(now);
-    }
-
-    /// Sends the step to Redis. [`Self::await_progress`] must follow.
-    pub fn record_progress(&self, token: u64, progress: Progress) {
+    /// Sends the step to Redis. [`Self::await_step`] must follow.
+    pub fn record_step(&self, token: u64, step: &StartStep) {
         let mut state = self.state.lock();
         let Some(run) = state.ledger.run_mut(token) else { return };
-        let mut start = Start::new(run.ticket);
-        match progress {
-            Progress::Parsed => start.strikes_for_crash = Some(1),
-            Progress::StartingOnce => {
-                run.payload = run.payload.as_ref().map(|payload| Arc::new(rerun::marked(payload)));
-                start.replacement = run.payload.clone();
-            }
-            Progress::TakingSlots(list) => {
-                start.wait_list = Some(list.to_owned());
-                // Before the reply, since the job may be interrupted first, and a plain ack frees no slot.
-                state.add_hold(start.ticket, list.to_owned());
-            }
-            Progress::TakingTurn(turn) => {
-                let mut turn = turn.clone();
-                // After a crash, the lock outlasts the wait for recovery.
-                turn.lock.life += self.lease * 2;
-                state.locks.insert(token, turn.lock.clone());
-                start.turn = Some(turn);
-            }
+        let (strikes_for_crash, condition) = (step.strikes_for_crash, step.condition.clone());
+        let mut start = Start { strikes_for_crash, condition, ..Start::new(run.ticket) };
+        if let Some(mark) = step.mark {
+            run.payload = run.payload.as_ref().map(|payload| Arc::new(mark(payload)));
+            start.replacement = run.payload.clone();
         }
+        run.renewal = step.renewal.clone().map(Box::new).or(run.renewal.take());
+        state.expect_grant(&start);
         state.post_start(start);
     }
 
     /// Sleeps until Redis has recorded the step, and says whether the job may go on.
     /// `None` if the waker was interrupted first.
-    pub fn await_progress(&self, token: u64, progress: Progress, waker: &Waker) -> Option<bool> {
+    pub fn await_step(&self, token: u64, step: &StartStep, waker: &Waker) -> Option<bool> {
         let mut state = self.state.lock();
         let answered =
             State::await_redis(&mut state, waker, |state| state.closed || !state.ledger.awaits_start_reply(token));
-        if !answered {
-            return None;
-        }
-        // A restored job with `rerun: false` goes back with its mark, and so is buried rather than risked.
-        let is_risky =
-            progress == Progress::StartingOnce && state.ledger.run_mut(token).is_some_and(|run| run.is_restored);
-        Some(state.ledger.take_start_reply(token).flatten().is_some() && !is_risky)
+        // Another process may have a copy of a restored job, and a mark cannot reach that one. So this one goes back.
+        let is_risky = step.mark.is_some() && state.ledger.run_mut(token).is_some_and(|run| run.is_restored);
+        answered.then(|| state.ledger.take_start_reply(token).flatten().is_some() && !is_risky)
     }
 }

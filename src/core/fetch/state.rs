@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use parking_lot::MutexGuard;
 
 use super::capsule_buffer::{CapsuleBuffer, QueueState};
@@ -11,9 +10,7 @@ use super::wait_lists::WaitLists;
 use crate::core::admission::Quarantine;
 use crate::core::runtime::Waker;
 use crate::core::runtime::gvl::NativeThread;
-use crate::core::working_set::{Destination, Effects, Ledger, QueueId, Run, Settlement, Start, Ticket};
-use crate::features::cancel::Cancellations;
-use crate::features::unique::Lock;
+use crate::core::working_set::{Effects, Ledger, Part, QueueId, Run, Settlement, Start, Ticket, Urgency};
 
 /// How long an ack waits for others to share its round trip. That leaves room for the trip within 10 ms.
 const ACK_DELAY: Duration = Duration::from_millis(7);
@@ -34,10 +31,7 @@ pub(super) struct State {
     pub queue_states: Vec<QueueState>,
     pub ledger: Ledger,
     pub quarantine: Quarantine,
-    pub cancellations: Cancellations,
     pub wait_lists: WaitLists,
-    /// By token, the locks of the unique jobs that are running.
-    pub locks: HashMap<u64, Lock>,
     pub quiet: bool,
     /// The fetch thread has ended, so nothing more reaches Redis.
     pub closed: bool,
@@ -66,9 +60,7 @@ impl State {
             queue_states: vec![QueueState::default(); queues],
             ledger: Ledger::default(),
             quarantine,
-            cancellations: Cancellations::default(),
             wait_lists: WaitLists::default(),
-            locks: HashMap::default(),
             quiet: false,
             closed: false,
             lease_ends: now,
@@ -104,7 +96,7 @@ impl State {
         self.queue_states[ticket.queue].running += 1;
         let kept = (ticket.strikes == 0).then(|| Arc::clone(&payload));
         let thread = NativeThread::current();
-        self.ledger.add(Run { ticket, capsule, thread, since: now, payload: kept, is_restored: false });
+        self.ledger.add(Run { ticket, capsule, thread, since: now, payload: kept, is_restored: false, renewal: None });
         Some(Taken { ticket, payload })
     }
 
@@ -124,31 +116,23 @@ impl State {
     }
 
     pub fn settle(&mut self, token: u64, mut effects: Effects, now: Instant) {
-        if self.wait_lists.in_use
-            && let Some(&mut Run { ticket, since, .. }) = self.ledger.run_mut(token)
-        {
-            // Jobs that only pass on to their right wait list must not use up the turns of the list that they leave.
-            let passes_on = matches!(effects.destination, Some(Destination::WaitList(_)));
-            let time = if passes_on { Duration::ZERO } else { now - since };
-            effects.thread_time = self.remove_hold(ticket).then_some(time);
+        if self.wait_lists.in_use {
+            effects.thread_time = self.end_grant_of_run(token, &effects, now);
         }
-        let (requeues, held_slots) = (effects.requeues(), effects.thread_time.is_some());
-        let (is_urgent, is_awaited) = (effects.is_urgent(), effects.is_awaited());
+        let (requeues, had_grant) = (effects.requeues(), effects.thread_time.is_some());
+        let urgency = effects.urgency();
         let Some(run) = self.ledger.settle(token, effects) else { return };
-        if !self.locks.is_empty() {
-            self.locks.remove(&token);
-        }
         let capsule = &mut self.capsules[run.capsule];
         capsule.running -= 1;
         self.queue_states[run.ticket.queue].running -= 1;
         if !requeues {
-            let pace = if held_slots { &mut capsule.wait_list_pace } else { &mut capsule.pace };
+            let pace = if had_grant { &mut capsule.wait_list_pace } else { &mut capsule.pace };
             pace.count(now - run.since, now);
         }
-        let delay = if is_awaited && capsule.buffer.len() == 0 { AWAITED_ACK_DELAY } else { ACK_DELAY };
+        let delay = if urgency == Urgency::IfLast && capsule.buffer.len() == 0 { AWAITED_ACK_DELAY } else { ACK_DELAY };
         self.quarantine.note_end(run.ticket);
         // Until a struck job's ack lands, a crash would strike it again.
-        self.flush_by(if is_urgent || run.ticket.strikes > 0 { now } else { now + delay });
+        self.flush_by(if urgency == Urgency::Now || run.ticket.strikes > 0 { now } else { now + delay });
     }
 
     /// Sends effects that end no job in the working set.
@@ -159,9 +143,9 @@ impl State {
         }
     }
 
-    pub fn renew_locks(&mut self, now: Instant) {
-        for lock in Vec::from_iter(self.locks.values().cloned()) {
-            self.post_effects(Effects { lock: Some(lock), ..Effects::default() }, now);
+    pub fn post_renewals(&mut self, now: Instant) {
+        for renewal in Vec::from_iter(self.ledger.runs().filter_map(|run| run.renewal.clone())) {
+            self.post_effects(Part::Effect(*renewal).into(), now);
         }
     }
 
@@ -170,7 +154,7 @@ impl State {
         self.flush_by(Instant::now());
     }
 
-    /// Sleeps, with the lock released, until the condition holds. False if the waker was interrupted first.
+    /// Sleeps, without the lock, until the condition holds. False if the waker was interrupted first.
     pub fn await_redis(state: &mut MutexGuard<Self>, waker: &Waker, condition: impl Fn(&Self) -> bool) -> bool {
         state.awaiting_redis.push(waker.clone());
         while !condition(state) && !waker.interrupted() {
@@ -213,7 +197,7 @@ impl State {
 
     pub fn return_unstarted(&mut self, tickets: Vec<Ticket>, now: Instant) {
         for ticket in tickets {
-            self.remove_hold(ticket);
+            self.end_grant(ticket);
             self.ledger.post(Settlement::unstarted(ticket));
             self.flush_by(now);
         }

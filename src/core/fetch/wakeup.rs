@@ -26,12 +26,12 @@ pub(super) struct Watch {
     is_tracking: bool,
     polled: Instant,
     idleness: Idleness,
-    restrictions: Restrictions,
+    pub restrictions: Restrictions,
 }
 
 impl Watch {
-    pub fn new(now: Instant) -> Self {
-        Self { is_tracking: false, polled: now, idleness: Idleness::new(now), restrictions: Restrictions::new(now) }
+    pub fn new(restrictions: Restrictions, now: Instant) -> Self {
+        Self { is_tracking: false, polled: now, idleness: Idleness::new(now), restrictions }
     }
 
     pub fn is_polling(&self) -> bool {
@@ -64,18 +64,6 @@ impl Watch {
         if Instant::now() >= self.next_poll() { self.poll(redis, fetcher) } else { Ok(()) }
     }
 
-    /// Redis announces a cancellation ahead of the reply to any later fetch. Reading it before that fetch's jobs reach
-    /// a thread leaves no moment in which a cancelled one could start. The announcement is left for `hear`.
-    pub fn hear_cancellations(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
-        let announced = redis.pushes().iter().filter_map(|push| match push {
-            Value::Push { kind: PushKind::Invalidate, data } => data.last()?.as_sequence(),
-            _ => None,
-        });
-        let is_record = |key: &Value| matches!(key, Value::BulkString(key) if key == crate::features::cancel::keys::CANCELLED.as_bytes());
-        let has_news = announced.flatten().any(is_record);
-        if has_news { self.restrictions.read_cancellations(redis, fetcher) } else { Ok(()) }
-    }
-
     /// Takes in Redis's announcements, and says whether there were any.
     fn hear(&mut self, redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<bool> {
         let pushes = redis.take_pushes();
@@ -83,7 +71,6 @@ impl Watch {
         for push in pushes {
             let Value::Push { kind: PushKind::Invalidate, mut data } = push else { continue };
             self.is_tracking = true;
-            fetcher.requests.hear(data.last());
             match data.pop().map(redis::from_redis_value::<Option<Vec<String>>>) {
                 Some(Ok(Some(changed))) => self.note_changes(&changed, redis, fetcher)?,
                 // A flush names no keys, and forgets all that was tracked.
@@ -94,7 +81,7 @@ impl Watch {
     }
 
     fn note_changes(&mut self, changed: &[String], redis: &mut Socket, fetcher: &Fetcher) -> RedisResult<()> {
-        if changed.iter().any(|key| Restrictions::are_in(key)) {
+        if changed.iter().any(|key| self.restrictions.are_in(key)) {
             self.restrictions.read(redis, fetcher)?;
         }
         let (mut state, now) = (fetcher.state.lock(), Instant::now());
@@ -112,7 +99,7 @@ impl Watch {
             state.mark_non_empty(fetcher.queues.ids(), Instant::now());
             state.capsules.iter_mut().for_each(|capsule| capsule.peers.note_woken());
         }
-        self.restrictions.forget();
+        self.restrictions.start_over();
         self.restrictions.read(redis, fetcher)
     }
 
@@ -135,8 +122,9 @@ impl Watch {
             (fetcher.queues.ids().filter(is_empty).collect(), state.wait_lists.in_use)
         };
         let mut keys: Vec<&str> = empty.iter().map(|queue| fetcher.queues.key(*queue)).collect();
-        // Requests have no poll of their own meanwhile.
-        keys.extend(self.saves_commands().then_some(crate::features::running::keys::REQUESTS));
+        if self.saves_commands() {
+            keys.extend(self.restrictions.keys_to_poll_when_idle().map(|key| -> &str { key }));
+        }
         // An announcement of what the poll finds comes before the poll's reply.
         if !keys.is_empty()
             && redis::cmd("EXISTS").arg(keys).query::<usize>(redis)? > 0

@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use redis::ScriptInvocation;
 
 use crate::core::store::keys;
-use crate::features::unique::Lock;
 
 /// One job, as Sidekiq's client would write it.
 #[derive(Clone)]
@@ -18,16 +17,16 @@ pub enum Write {
     Schedule(f64, Vec<u8>),
     /// To the dead set, under this score, for what can never be pushed.
     Dead(f64, Vec<u8>),
-    /// The lock without which the next write is left out.
-    Lock(Lock),
+    /// A feature's kind, a name and a life in milliseconds, by which its Lua may leave out the next write.
+    Guard(&'static str, String, u64),
 }
 
 impl Write {
-    /// `None` for a lock.
+    /// `None` for a guard.
     pub(crate) fn payload(&self) -> Option<&[u8]> {
         match self {
             Self::Queue(_, payload) | Self::Schedule(_, payload) | Self::Dead(_, payload) => Some(payload),
-            Self::Lock(_) => None,
+            Self::Guard(..) => None,
         }
     }
 }
@@ -50,7 +49,7 @@ impl<'a> Pushes<'a> {
                 }
                 Write::Schedule(at, payload) => script.arg(keys::SCHEDULE).arg(at).arg(payload),
                 Write::Dead(at, entry) => script.arg(keys::DEAD).arg(at).arg(entry),
-                Write::Lock(lock) => script.arg("lock").arg(&lock.name).arg(lock.milliseconds()),
+                Write::Guard(kind, name, life) => script.arg(kind).arg(name).arg(life),
             };
         }
     }

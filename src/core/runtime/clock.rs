@@ -5,6 +5,11 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use rustix::time::{ClockId, clock_gettime};
 
+/// Rounded up, since to Redis a life of zero is none.
+pub fn milliseconds(seconds: f64) -> u64 {
+    ((seconds.min(f64::from(u32::MAX)) * 1e6) as u64).div_ceil(1000)
+}
+
 /// A duration that arrives as a number of seconds.
 #[derive(Clone, Copy, serde::Deserialize)]
 #[serde(try_from = "f64")]

@@ -1,6 +1,6 @@
 //! What every thread of the crate is built from: its supervision, its sleep, its clocks and its diagnostics.
 
-pub(crate) mod clock;
+pub mod clock;
 pub mod diagnostics;
 pub mod gvl;
 pub mod readable;

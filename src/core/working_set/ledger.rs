@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 
-use super::{Effects, Settlement, Start, StartReply, Ticket};
+use super::{Effect, Effects, Settlement, Start, StartReply, Ticket};
 use crate::core::runtime::gvl::NativeThread;
 
 /// A job that a thread has taken.
@@ -19,9 +19,11 @@ pub(crate) struct Run {
     pub payload: Option<Arc<Vec<u8>>>,
     /// Redis had lost it, so nothing proves that no other process has a copy.
     pub is_restored: bool,
+    /// Sent again with each renewal of the lease.
+    pub renewal: Option<Box<Effect>>,
 }
 
-/// Every job that Redis holds for this process, but those that no thread has taken yet.
+/// Every job that Redis has for this process, but those that no thread has taken yet.
 #[derive(Default)]
 pub(crate) struct Ledger {
     running: HashMap<u64, Run>,
@@ -31,8 +33,8 @@ pub(crate) struct Ledger {
     in_doubt: usize,
     confirmed: u64,
     /// Settlements that their destination refused, to be sent again later.
-    held: Vec<Settlement>,
-    /// How many held ones are back in the outbox.
+    refused: Vec<Settlement>,
+    /// How many refused ones are back in the outbox.
     resent: usize,
     starts: Vec<Start>,
     start_replies: HashMap<u64, StartReply>,
@@ -91,7 +93,7 @@ impl Ledger {
     /// Redis has dealt with the first `count` settlements, and with the first starts.
     pub fn confirm(&mut self, count: usize, refused: &[u64], start_replies: Vec<StartReply>) {
         let is_refused = |settlement: &Settlement| settlement.token().is_some_and(|token| refused.contains(&token));
-        self.held.extend(self.outbox.drain(..count).filter(is_refused));
+        self.refused.extend(self.outbox.drain(..count).filter(is_refused));
         self.confirmed += count as u64;
         // Every exchange sends the whole outbox, so this reply covers all that was in doubt or sent again.
         (self.in_doubt, self.resent) = (0, 0);
@@ -113,26 +115,26 @@ impl Ledger {
 
     /// Whether the job has ended here, and Redis has yet to accept that.
     pub fn is_unsettled(&self, token: u64) -> bool {
-        self.outbox.iter().chain(&self.held).any(|settlement| settlement.token() == Some(token))
+        self.outbox.iter().chain(&self.refused).any(|settlement| settlement.token() == Some(token))
     }
 
-    pub fn resend_held(&mut self) {
-        self.resent += self.held.len();
-        self.outbox.append(&mut self.held);
+    pub fn resend_refused(&mut self) {
+        self.resent += self.refused.len();
+        self.outbox.append(&mut self.refused);
     }
 
     pub fn running(&self) -> usize {
         self.running.len()
     }
 
-    pub fn held(&self) -> usize {
-        self.held.len() + self.resent
+    pub fn refused(&self) -> usize {
+        self.refused.len() + self.resent
     }
 
-    /// Returns the jobs that Redis holds and no thread here has seen, because the reply to their fetch was lost.
+    /// Returns the jobs that Redis has and no thread here has seen, because the reply to their fetch was lost.
     /// Every buffered job must be in the outbox by now.
     pub fn return_unknown(&mut self, in_redis: &[Ticket]) {
-        let settled: HashSet<_> = self.outbox.iter().chain(&self.held).filter_map(Settlement::token).collect();
+        let settled: HashSet<_> = self.outbox.iter().chain(&self.refused).filter_map(Settlement::token).collect();
         for ticket in in_redis {
             if !settled.contains(&ticket.token) && !self.running.contains_key(&ticket.token) {
                 self.post(Settlement::unstarted(*ticket));
@@ -144,7 +146,8 @@ impl Ledger {
     /// survived, one whose settlement is in doubt is gone because that was applied.
     pub fn missing(&self, in_redis: &[Ticket], working_set_survived: bool) -> Vec<(Ticket, Arc<Vec<u8>>)> {
         let present: HashSet<_> = in_redis.iter().collect();
-        let unapplied = self.outbox.iter().skip(if working_set_survived { self.in_doubt } else { 0 }).chain(&self.held);
+        let unapplied =
+            self.outbox.iter().skip(if working_set_survived { self.in_doubt } else { 0 }).chain(&self.refused);
         let settled = unapplied.filter_map(|settlement| settlement.ticket.zip(settlement.payload.clone()));
         let running = self.running.values().filter_map(|run| Some((run.ticket, run.payload.clone()?)));
         running.chain(settled).filter(|(ticket, _)| !present.contains(ticket)).collect()
@@ -152,7 +155,7 @@ impl Ledger {
 
     /// A peer has recovered this job, so it must never be restored.
     pub fn disown(&mut self, token: u64) {
-        let settlements = self.outbox.iter_mut().chain(&mut self.held);
+        let settlements = self.outbox.iter_mut().chain(&mut self.refused);
         settlements.filter(|settlement| settlement.token() == Some(token)).for_each(|settled| settled.payload = None);
         self.running.entry(token).and_modify(|run| run.payload = None);
     }
@@ -172,7 +175,7 @@ mod tests {
         Fetch { reply_lost: bool },
         Settle(u64, Option<Destination>),
         Flush { applied: bool, reply_lost: bool, retries_refused: bool },
-        ResendHeld,
+        ResendRefused,
         Register,
     }
 
@@ -186,7 +189,7 @@ mod tests {
             3 => any::<bool>().prop_map(|reply_lost| Step::Fetch { reply_lost }),
             4 => (0..20u64, destination).prop_map(|(token, destination)| Step::Settle(token, destination)),
             2 => any::<(bool, bool, bool)>().prop_map(flush),
-            1 => Just(Step::ResendHeld),
+            1 => Just(Step::ResendRefused),
             1 => Just(Step::Register),
         ]
     }
@@ -220,7 +223,7 @@ mod tests {
                         self.ledger.doubt(settlements.len());
                     }
                 }
-                Step::ResendHeld => self.ledger.resend_held(),
+                Step::ResendRefused => self.ledger.resend_refused(),
                 Step::Register => self.register(true),
             }
         }
@@ -239,6 +242,7 @@ mod tests {
                     since: Instant::now(),
                     payload: Some(Arc::default()),
                     is_restored: false,
+                    renewal: None,
                 });
             }
         }
@@ -272,7 +276,7 @@ mod tests {
         #[test]
         fn every_job_is_settled_once_in_its_first_way_whichever_replies_are_lost(steps in prop::collection::vec(step(), 0..80)) {
             let mut world = World::default();
-            steps.into_iter().chain([Step::Register, Step::ResendHeld, CLEAN_FLUSH]).for_each(|step| world.apply(step));
+            steps.into_iter().chain([Step::Register, Step::ResendRefused, CLEAN_FLUSH]).for_each(|step| world.apply(step));
             world.applied.sort_by_key(|(token, _)| *token);
             prop_assert_eq!(&world.applied, &Vec::from_iter(world.intended));
             prop_assert_eq!(world.working.len(), world.ledger.running());

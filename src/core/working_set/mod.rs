@@ -15,9 +15,10 @@ mod ticket;
 use std::sync::Arc;
 use std::time::Duration;
 
-use redis::{RedisResult, Value};
+use redis::{RedisResult, Value as Reply};
 
-pub use effects::{Destination, Effects};
+pub(crate) use effects::{Destination, Effect, EffectKind, OWN_EFFECTS, PILL, Part, Urgency};
+pub use effects::{Effects, Value};
 pub(crate) use ledger::{Ledger, Run};
 pub(crate) use queues::{QueueId, Queues};
 pub use release::ReturnedJob;
@@ -39,7 +40,7 @@ pub(crate) struct WorkingSet {
     queues: Arc<Queues>,
     dead_set: DeadSetLimits,
     epoch: u64,
-    /// The hash with this process's limits, if it has any.
+    /// The hash by which a script sorts jobs into wait lists. Empty in a process that sorts none.
     pub rules: Arc<str>,
 }
 
@@ -107,7 +108,7 @@ impl WorkingSet {
         self.add_plain_acks(&mut pipe, settlements);
         let acks = pipe.len();
         requests.clone().for_each(|request| _ = pipe.invoke_script(&self.take_script(request)));
-        let replies: Vec<Value> = if pipe.is_empty() { Vec::new() } else { pipe.ignore_errors().query(redis)? };
+        let replies: Vec<Reply> = if pipe.is_empty() { Vec::new() } else { pipe.ignore_errors().query(redis)? };
         let mut replies = replies.into_iter();
         replies.by_ref().take(acks).try_for_each(|ack| ack.extract_error().map(drop))?;
 
@@ -115,7 +116,7 @@ impl WorkingSet {
         for (request, reply) in requests.zip(replies) {
             let reply = match reply {
                 // A pipeline does not load a script that Redis has forgotten, but a single call does.
-                Value::ServerError(error) if error.code() == "NOSCRIPT" => self.take_script(request).invoke(redis)?,
+                Reply::ServerError(error) if error.code() == "NOSCRIPT" => self.take_script(request).invoke(redis)?,
                 reply => reply.extract_error()?,
             };
             let Some(from_queues) = request.read(reply)? else { return Ok(None) };

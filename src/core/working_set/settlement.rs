@@ -7,7 +7,6 @@ use redis::RedisResult;
 
 use super::{Destination, Effects, QueueId, Ticket, WorkingSet};
 use crate::core::store::{Script, Socket, keys};
-use crate::features::batch::Progress;
 use crate::features::limits::wait_list_script;
 use crate::features::waiter;
 
@@ -23,10 +22,8 @@ static SETTLE: Script = wait_list_script!(
     "lua/settle.lua"
 );
 
-/// One script applies at most this many settlements and notices, so that Redis is never held for long.
+/// One script applies at most this many steps, so that Redis is never held for long.
 const STEPS_PER_SCRIPT: usize = 500;
-/// Looking at a batch, and perhaps queueing its callbacks, costs as much as this many of those.
-const STEPS_PER_BATCH: usize = 15;
 /// Moving this many bytes of a job counts as one more, so a script moves about a megabyte.
 const BYTES_PER_STEP: usize = 2048;
 
@@ -50,8 +47,8 @@ pub(crate) struct Settled {
     pub errors: BTreeSet<String>,
     /// The queues whose wait lists may now have a job to give.
     pub changed_queues: Vec<QueueId>,
-    /// The queues that have got a batch's callback, or a unique job whose turn has come.
-    pub callback_queues: Vec<QueueId>,
+    /// The queues to which an effect has added a job.
+    pub pushed_to: Vec<QueueId>,
 }
 
 impl Settlement {
@@ -94,16 +91,16 @@ impl WorkingSet {
         let (mut settled, mut rest) = (Settled::default(), with_effects.as_slice());
         while !rest.is_empty() {
             let (part, later) = rest.split_at(fitting_one_script(rest));
-            let Some((refused, notice_error, changed, called_back)) = self.settle_part(redis, part)? else {
+            let Some((refused, effect_error, changed, pushed_to)) = self.settle_part(redis, part)? else {
                 return Ok(None);
             };
             for (position, error) in refused {
                 settled.refused.extend(part.get(position).and_then(|settlement| settlement.token()));
                 settled.errors.insert(error);
             }
-            settled.errors.extend(notice_error);
+            settled.errors.extend(effect_error);
             settled.changed_queues.extend(changed.iter().filter_map(|name| self.queues.id(name)));
-            settled.callback_queues.extend(called_back.iter().filter_map(|name| self.queues.id(name)));
+            settled.pushed_to.extend(pushed_to.iter().filter_map(|name| self.queues.id(name)));
             rest = later;
         }
         Ok(Some(settled))
@@ -120,25 +117,11 @@ impl WorkingSet {
             script.arg(settlement.ticket.map_or("", |ticket| ticket.field(&self.queues, &mut field)));
             script.arg(arguments(effects.destination.as_ref()));
             script.arg(effects.thread_time.unwrap_or_default().as_micros() as u64);
-            let further = self.further_effects(effects);
-            script.arg(further.len()).arg(further);
-            other_keys.extend(effects.notices.iter().map(|notice| notice.key.as_str()));
+            script.arg(effects.others.len());
+            effects.others.iter().for_each(|effect| _ = script.arg(effect.kind).arg(&effect.first).arg(&effect.second));
             other_keys.extend(settlement.requeued().map(|ticket| self.queues.key(ticket.queue)));
         }
         script.key(other_keys).key(&keys::signs_of_waiting(&self.owner)).invoke(redis)
-    }
-
-    /// Each as `apply` in `settle.lua` reads it.
-    fn further_effects(&self, effects: &Effects) -> Vec<(&'static str, String, String)> {
-        let field = |ticket: Ticket| ticket.field(&self.queues, &mut String::new()).to_owned();
-        let notices = effects.notices.iter().map(|notice| ("notice", notice.key.clone(), notice.entry.clone()));
-        let others = [
-            effects.progress.clone().map(|progress| (progress.kind, progress.member, progress.state.to_owned())),
-            effects.pill.clone().map(|incident| ("pill", incident, String::new())),
-            effects.lock.as_ref().map(|lock| ("lock", lock.name.clone(), lock.milliseconds().to_string())),
-            effects.started.map(|ticket| ("started", field(ticket), String::new())),
-        ];
-        notices.chain(others.into_iter().flatten()).collect()
     }
 
     /// A plain ack needs no script, and one HDEL for many costs Redis far less.
@@ -161,12 +144,13 @@ type SettleReply = (Vec<(usize, String)>, Option<String>, Vec<String>, Vec<Strin
 
 /// How many of the first settlements one script may apply; never none.
 fn fitting_one_script(settlements: &[&Settlement]) -> usize {
-    let (mut steps, mut bids) = (0, BTreeSet::new());
+    let (mut steps, mut groups) = (0, BTreeSet::new());
     let with_effects = settlements.iter().filter_map(|settlement| Some((settlement, settlement.effects.as_deref()?)));
     let fitting = with_effects.take_while(|(settlement, effects)| {
-        let had_room = steps + bids.len() * STEPS_PER_BATCH < STEPS_PER_SCRIPT;
-        steps += 1 + effects.notices.len() + settlement.bytes_moved() / BYTES_PER_STEP;
-        bids.extend(effects.progress.as_ref().map(Progress::bid));
+        let had_room = steps < STEPS_PER_SCRIPT;
+        let unshared =
+            effects.others.iter().filter(|effect| effect.group.as_ref().is_none_or(|group| groups.insert(group)));
+        steps += 1 + unshared.map(|effect| effect.steps).sum::<usize>() + settlement.bytes_moved() / BYTES_PER_STEP;
         had_room
     });
     fitting.count()
@@ -182,14 +166,14 @@ fn arguments(destination: Option<&Destination>) -> (&'static str, f64, &[u8], &[
         Some(Destination::QueueFront) => ("front", 0.0, b"", b""),
         Some(Destination::QueueBack) => ("back", 0.0, b"", b""),
         Some(Destination::QueueFrontWithStrike) => ("strike", 0.0, b"", b""),
-        Some(Destination::WaitList(list)) => ("wait_list", 0.0, list.as_bytes(), b""),
-        Some(Destination::BehindTwin(at, lock)) => ("behind_twin", *at, lock.as_bytes(), b""),
+        Some(Destination::Other(kind, score, entry)) => (kind, *score, entry, b""),
         None => ("", 0.0, b"", b""),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::{Effect, Part};
     use super::*;
 
     #[test]
@@ -199,5 +183,15 @@ mod tests {
             fitting_one_script(&[&retry; 100])
         };
         assert_eq!([200, 400_000, 5_000_000].map(fitting), [100, 3, 1]);
+    }
+
+    #[test]
+    fn the_effects_of_one_group_cost_their_steps_once() {
+        let fitting = |groups: u8| {
+            let effect = |job| Effect { steps: 49, group: Some(vec![job % groups]), ..Effect::default() };
+            let all = Vec::from_iter((0..100).map(|job| Settlement::new(None, Part::Effect(effect(job)).into(), None)));
+            fitting_one_script(&Vec::from_iter(&all))
+        };
+        assert_eq!([2, 100].map(fitting), [100, 10]);
     }
 }

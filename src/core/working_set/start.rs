@@ -1,14 +1,12 @@
-//! Tells Redis that a job is about to start. Only a struck job, one that must never run twice, or one that has yet
-//! to get its slots pays for that.
+//! Tells Redis that a job is about to start. A plain job does not, but a struck one does, and one for which a feature asks.
 
 use std::sync::Arc;
 
 use redis::RedisResult;
 
-use super::{Ticket, WorkingSet};
+use super::{Effect, Ticket, WorkingSet};
 use crate::core::store::{Script, Socket};
 use crate::features::limits::wait_list_script;
-use crate::features::unique::Turn;
 
 static START: Script =
     wait_list_script!("../../features/unique/lock.lua", "../../features/unique/turn.lua", "lua/start.lua");
@@ -30,18 +28,17 @@ pub(crate) struct Start {
     /// What a crash returns to the queue from now on.
     pub replacement: Option<Arc<Vec<u8>>>,
     pub read: Read,
-    /// The wait list whose slots it needs.
-    pub wait_list: Option<String>,
-    pub turn: Option<Turn>,
+    /// For a feature's Lua, which may refuse the start.
+    pub condition: Option<Effect>,
 }
 
 impl Start {
     pub fn new(ticket: Ticket) -> Self {
-        Self { ticket, strikes_for_crash: None, replacement: None, read: Read::Nothing, wait_list: None, turn: None }
+        Self { ticket, strikes_for_crash: None, replacement: None, read: Read::Nothing, condition: None }
     }
 }
 
-/// What was read, or `None` if the job must not start: a peer has recovered it, or it cannot have its slots or turn.
+/// What was read, or `None` if the job must not start: a peer has recovered it, or its condition is not met.
 pub(crate) type StartReply = Option<Vec<u8>>;
 
 impl WorkingSet {
@@ -61,10 +58,11 @@ impl WorkingSet {
                 Read::Payload => "payload",
                 Read::Ends => "ends",
             });
-            script.arg(start.wait_list.as_deref().unwrap_or_default());
-            let turn =
-                start.turn.as_ref().map(|Turn { lock, ends_lock }| (&*lock.name, lock.milliseconds(), *ends_lock));
-            script.arg(turn.unwrap_or_default());
+            match &start.condition {
+                None => script.arg(("", "", 0, false)),
+                Some(Effect { kind: "slots", first, .. }) => script.arg(first).arg(("", 0, false)),
+                Some(Effect { kind, first, second, .. }) => script.arg("").arg(first).arg(second).arg(*kind != "turn"),
+            };
         }
         script.invoke(redis)
     }

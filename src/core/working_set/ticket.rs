@@ -14,7 +14,7 @@ pub(crate) struct Ticket {
 
 impl Ticket {
     /// Writes `token:strikes:queue` into a buffer that the caller reuses.
-    pub(super) fn field<'a>(&self, queues: &Queues, buffer: &'a mut String) -> &'a str {
+    pub fn field<'a>(&self, queues: &Queues, buffer: &'a mut String) -> &'a str {
         buffer.clear();
         // Writing to a String cannot fail.
         let _ = write!(buffer, "{}:{}:{}", self.token, self.strikes, queues.name(self.queue));

@@ -9,8 +9,11 @@ use std::time::Instant;
 
 use redis::RedisResult;
 
-use crate::core::runtime::diagnostics::{Diagnostics, Event};
+use crate::core::hooks::Hooks;
+use crate::core::recovery::upkeep::{Round, Routine};
+use crate::core::runtime::diagnostics::Event;
 use crate::core::store::{Script, Socket, script};
+use crate::core::working_set::{Effect, Part, Urgency, Value};
 
 /// Joins the files that keep a batch, and then the named ones.
 macro_rules! batch_source {
@@ -51,21 +54,22 @@ static EXPIRE: Script =
     script!("lua/batch.lua", "lua/events.lua", "lua/progress.lua", "lua/removal.lua", "lua/expire.lua");
 static CENSUS: Script = script!("lua/batch.lua", "lua/events.lua", "lua/census.lua");
 
-/// What the end of an attempt tells a batch.
-#[derive(Clone)]
-pub struct Progress {
-    /// `job` or `callback`.
-    pub kind: &'static str,
-    /// The batch's id and the job's first jid, joined by a colon.
-    pub member: String,
-    /// `retrying`, `dead` or `succeeded`.
-    pub state: &'static str,
+/// What it costs Redis to look at a batch, and perhaps queue its callbacks.
+const STEPS_PER_BATCH: usize = 15;
+
+pub(crate) fn attach(hooks: &mut Hooks) {
+    hooks.effects.push(("progress", progress));
+    hooks.chores.push(Box::new(Routine::OnSign(keys::BATCH_FILLS, adopt_fills)));
+    hooks.chores.push(Box::new(Routine::Tidying(expire)));
 }
 
-impl Progress {
-    pub(crate) fn bid(&self) -> &str {
-        self.member.split(':').next().unwrap_or_default()
-    }
+/// What the end of an attempt tells a batch: `job` or `callback`; the batch's id and the job's first jid, joined by a
+/// colon; and `retrying`, `dead` or `succeeded`.
+fn progress(values: &[Value]) -> Option<Part> {
+    let [Value::Name(kind), Value::Text(member), Value::Name(state)] = values else { return None };
+    let group = member.split(|byte| *byte == b':').next().map(Vec::from);
+    let effect = Effect::new(kind, &**member, *state);
+    Some(Part::Effect(Effect { urgency: Urgency::IfLast, steps: STEPS_PER_BATCH, group, ..effect }))
 }
 
 #[derive(Default)]
@@ -83,24 +87,24 @@ pub(crate) fn census(redis: &mut Socket) -> RedisResult<Census> {
     Ok(Census { open, oldest_age, succeeded, failed })
 }
 
-/// Removes the batches whose time is up. What is left at `until` waits for the next call.
-pub(crate) fn expire(redis: &mut Socket, until: Instant, diagnostics: &Diagnostics) -> RedisResult<()> {
+/// Removes the batches whose time is up.
+fn expire(redis: &mut Socket, round: &Round) -> RedisResult<()> {
     loop {
         let (has_more, unfinished): (bool, Vec<String>) = EXPIRE.key(&keys::BATCH_EXPIRIES).invoke(redis)?;
         if !unfinished.is_empty() {
-            diagnostics.report(Event::Warn(format!(
+            round.diagnostics.report(Event::Warn(format!(
                 "Over 1,000 unfinished batches have made no progress for 30 days, so the oldest are removed: {}",
                 unfinished.join(", ")
             )));
         }
-        if !has_more || Instant::now() >= until {
+        if !has_more || Instant::now() >= round.until {
             return Ok(());
         }
     }
 }
 
-/// Carries on the fills of processes that have died. What is left at `until` waits for the next call.
-pub(crate) fn adopt_fills(redis: &mut Socket, until: Instant) -> RedisResult<()> {
-    while ADOPT_FILL.key(keys::BATCH_FILLS).invoke(redis)? && Instant::now() < until {}
+/// Carries on the fills of processes that have died.
+fn adopt_fills(redis: &mut Socket, round: &Round) -> RedisResult<()> {
+    while ADOPT_FILL.key(keys::BATCH_FILLS).invoke(redis)? && Instant::now() < round.until {}
     Ok(())
 }

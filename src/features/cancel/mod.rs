@@ -4,6 +4,7 @@
 //! can move during the search, so every worker also follows the record, and drops such a job instead of starting it.
 
 pub(crate) mod keys;
+mod record;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use serde::de::IgnoredAny;
 
 use crate::core::payload::Payload;
 use crate::features::limits::wait_list_source;
+pub(crate) use record::{Record, attach};
 
 /// How long a cancellation is remembered.
 pub const LIFE: Duration = Duration::from_secs(24 * 3600);
@@ -59,10 +61,6 @@ impl Cancellations {
         if self.times.insert(id.clone(), at) != Some(at) {
             self.oldest_first.push_back((at, id));
         }
-    }
-
-    pub fn clear(&mut self) {
-        *self = Self::default();
     }
 
     /// Forgets what Redis has forgotten by now.

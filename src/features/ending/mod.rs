@@ -9,6 +9,8 @@ use std::time::Instant;
 
 use redis::RedisResult;
 
+use crate::core::hooks::Hooks;
+use crate::core::recovery::upkeep::{Round, Routine};
 use crate::core::store::{Script, Socket, script};
 
 /// Clears a queue or a sorted set, or takes one entry out of a set.
@@ -32,9 +34,13 @@ static DECIDE_OVERDUE: Script = script!(
     "lua/decide_overdue.lua"
 );
 
-/// Ends the jobs that a process had removed, and died before it pushed again. What is left at `until` waits.
-pub(crate) fn decide_overdue(redis: &mut Socket, until: Instant) -> RedisResult<()> {
-    while DECIDE_OVERDUE.key(keys::UNDECIDED).invoke(redis)? && Instant::now() < until {}
+pub(crate) fn attach(hooks: &mut Hooks) {
+    hooks.chores.push(Box::new(Routine::OnSign(keys::UNDECIDED, decide_overdue)));
+}
+
+/// Ends the jobs that a process had removed, and died before it pushed again.
+fn decide_overdue(redis: &mut Socket, round: &Round) -> RedisResult<()> {
+    while DECIDE_OVERDUE.key(keys::UNDECIDED).invoke(redis)? && Instant::now() < round.until {}
     Ok(())
 }
 

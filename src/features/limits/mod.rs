@@ -10,11 +10,25 @@ pub(crate) mod census;
 mod classifier;
 pub(crate) mod keys;
 pub mod limiter;
+mod paused_classes;
 mod rules;
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use redis::RedisResult;
+
+use crate::core::fetch::{Fetcher, Sorter, WaitListAccess};
+use crate::core::hooks::Hooks;
+use crate::core::recovery::upkeep::Routine;
+use crate::core::store::{Script, Socket, script};
+use crate::core::working_set::{QueueId, Value};
 pub use classifier::Classifier;
+use classifier::Unclassified;
+use paused_classes::PausedClasses;
 pub use rules::Rules;
-pub(crate) use rules::{Rule, RuleLog, RuleWriter};
+use rules::{RuleLog, RuleWriter};
 
 /// Builds a [`Script`](crate::core::store::Script) from the files that keep the wait lists, and then the named ones, which lie beside the caller.
 macro_rules! wait_list_script {
@@ -61,3 +75,65 @@ pub const RELEASE_SCRIPT: &str = wait_list_source!(
 pub const RESUME_SCRIPT: &str = wait_list_source!("lua/resume.lua");
 /// The first key of every script with a prelude.
 pub const NEVER_SET: &str = keys::NEVER_SET;
+
+static LAPSED_SLOTS: Script = script!("lua/slots.lua", "lua/lapsed_slots.lua");
+/// What is left after this waits for the next tidying.
+const LONGEST_TRIM: Duration = Duration::from_secs(1);
+
+/// What a worker's fetch thread, its classifier and its jobs' threads share.
+#[derive(Default)]
+pub struct Limits {
+    rules: Mutex<RuleLog>,
+    unclassified: Unclassified,
+}
+
+pub(crate) fn attach(hooks: &mut Hooks, owner: &str) -> Arc<Limits> {
+    let limits = Arc::<Limits>::default();
+    hooks.sorter = Some(Box::new(FetchSide { limits: Arc::clone(&limits), writer: RuleWriter::new(owner) }));
+    hooks.followers.push(Box::<PausedClasses>::default());
+    hooks.effects.push(("wait_list", |values| {
+        let [Value::Text(list)] = values else { return None };
+        Some(WaitListAccess::destination(list.clone()))
+    }));
+    hooks.chores.push(Box::new(Routine::Tidying(|redis, _| {
+        let began = Instant::now();
+        while LAPSED_SLOTS.key(keys::LAPSING).invoke(redis)? && began.elapsed() < LONGEST_TRIM {}
+        Ok(())
+    })));
+    limits
+}
+
+/// Tells Redis, without waiting, that a job which has a rate's slot is starting.
+pub fn note_rate_start(fetcher: &Fetcher, token: u64) {
+    WaitListAccess(fetcher).send_about(token, "started");
+}
+
+impl Limits {
+    /// Takes limits and fair classes that Ruby has loaded, beside those that it has told of before.
+    pub fn add_rules(&self, fetcher: &Fetcher, rules: &Rules) {
+        let mut log = self.rules.lock();
+        log.add(rules);
+        if !log.after(0).is_empty() {
+            WaitListAccess(fetcher).begin_diverting();
+        }
+    }
+}
+
+struct FetchSide {
+    limits: Arc<Limits>,
+    writer: RuleWriter,
+}
+
+impl Sorter for FetchSide {
+    fn write_rules(&mut self, redis: &mut Socket) -> RedisResult<Option<&str>> {
+        Ok(self.writer.catch_up(redis, &self.limits.rules)?.then(|| self.writer.key()))
+    }
+
+    fn start_over(&mut self) {
+        self.writer.start_over();
+    }
+
+    fn note_unsorted(&self, queue: QueueId, is_awaited: bool) {
+        self.limits.unclassified.note(queue, is_awaited);
+    }
+}

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use parking_lot::Mutex;
 use redis::RedisResult;
 use serde::Deserialize;
 
@@ -24,11 +25,11 @@ pub struct Rules {
 }
 
 /// A field of the hash and its value, as `wait_lists.lua` reads them.
-pub(crate) type Rule = (String, u64);
+pub(super) type Rule = (String, u64);
 
 /// Every rule that Ruby has told of, in that order, so that a connection need only write the last ones.
 #[derive(Default)]
-pub(crate) struct RuleLog {
+pub(super) struct RuleLog {
     values: HashMap<String, u64>,
     changes: Vec<Rule>,
 }
@@ -43,17 +44,13 @@ impl RuleLog {
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.changes.len()
-    }
-
-    pub fn after(&self, count: usize) -> Vec<Rule> {
-        self.changes.iter().skip(count).cloned().collect()
+    pub fn after(&self, count: usize) -> &[Rule] {
+        &self.changes[count..]
     }
 }
 
 /// How much of the log one connection has written.
-pub(crate) struct RuleWriter {
+pub(super) struct RuleWriter {
     owner: String,
     key: String,
     written: usize,
@@ -64,22 +61,19 @@ impl RuleWriter {
         Self { owner: owner.to_owned(), key: keys::rules(owner), written: 0 }
     }
 
-    pub fn written(&self) -> usize {
-        self.written
-    }
-
     /// The hash, for a script. It is empty in a process with no rules, whose scripts then look nothing up.
     pub fn key(&self) -> &str {
         if self.written == 0 { "" } else { &self.key }
     }
 
-    /// Takes the rules after [`Self::written`].
-    pub fn write(&mut self, redis: &mut Socket, rules: &[Rule]) -> RedisResult<()> {
+    /// Writes the rest of the log. False if there was none.
+    pub fn catch_up(&mut self, redis: &mut Socket, log: &Mutex<RuleLog>) -> RedisResult<bool> {
+        let rules = log.lock().after(self.written).to_vec();
         for part in rules.chunks(FIELDS_PER_SCRIPT) {
             WRITE.key(&self.key).key(keys::working(&self.owner)).arg(part).invoke::<()>(redis)?;
         }
         self.written += rules.len();
-        Ok(())
+        Ok(!rules.is_empty())
     }
 
     /// Redis may have lost the hash, or a peer removed it.

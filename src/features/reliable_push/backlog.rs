@@ -37,7 +37,7 @@ impl UnsentJob {
     pub fn split(writes: Vec<Write>) -> Vec<Self> {
         let mut lock = None;
         let jobs = writes.into_iter().filter_map(|write| match write {
-            Write::Lock(_) => {
+            Write::Guard(..) => {
                 lock = Some(write);
                 None
             }

@@ -2,13 +2,11 @@
 //!
 //! A job's line has a CRC-32 of its rest, its destination as JSON, and its payload, with tabs between them.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use super::backlog::UnsentJob;
 use crate::core::push::Write;
-use crate::features::unique::Lock;
+use crate::features::unique::LOCK;
 
 pub(super) const HEADER: &[u8] = b"sidekiq-oxide unsent jobs 1\n";
 
@@ -41,7 +39,7 @@ pub(super) fn lines(jobs: &[UnsentJob]) -> Vec<u8> {
             match write {
                 Write::Queue(name, _) => destination.queue = Some(name.clone()),
                 Write::Schedule(at, _) | Write::Dead(at, _) => destination.at = Some(at.to_string()),
-                Write::Lock(lock) => destination.lock = Some((lock.name.clone(), lock.milliseconds())),
+                Write::Guard(_, name, life) => destination.lock = Some((name.clone(), *life)),
             }
         }
         let mut rest = format!("{}\t", serde_json::json!(destination)).into_bytes();
@@ -78,7 +76,7 @@ fn job(line: &[u8]) -> Option<UnsentJob> {
         Some(queue) => Write::Queue(queue, payload),
         None => Write::Schedule(at?.parse().ok()?, payload),
     };
-    let lock = lock.map(|(name, life)| Write::Lock(Lock { name, life: Duration::from_millis(life) }));
+    let lock = lock.map(|(name, life)| Write::Guard(LOCK, name, life));
     Some(UnsentJob(lock.into_iter().chain([write]).collect()))
 }
 
@@ -87,7 +85,7 @@ mod tests {
     use super::*;
 
     fn file() -> Vec<u8> {
-        let lock = Write::Lock(Lock { name: "ab:1".into(), life: Duration::from_secs(2) });
+        let lock = Write::Guard(LOCK, "ab:1".into(), 2000);
         let queued = Write::Queue("a\tb\n".into(), b"{\"args\":\t[\"\xFF\"]}".to_vec());
         let scheduled = Write::Schedule(1_800_000_000.123_456_7, b"{}".to_vec());
         [HEADER, &lines(&UnsentJob::split(vec![lock, queued, scheduled]))].concat()

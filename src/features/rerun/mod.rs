@@ -3,15 +3,34 @@
 //! Just before such a job starts, its payload in the working set gets a mark. However it then comes back to its queue,
 //! through any version's recovery and after any time, the mark comes with it, and the next worker buries it.
 
+use std::sync::Arc;
+
+use crate::core::admission::Gate;
+use crate::core::fetch::StartStep;
+use crate::core::hooks::Hooks;
+
 const MARKED_START: &[u8] = br#"{"oxide_started":true,"#;
 
+pub(crate) fn attach(hooks: &mut Hooks) {
+    hooks.gates.push(Arc::new(StartedBefore));
+}
+
+/// What such a job records before it runs.
+pub fn start_once() -> StartStep {
+    StartStep { mark: Some(marked), ..StartStep::default() }
+}
+
 /// The payload must be a JSON object with at least one key, as every job's is.
-pub(crate) fn marked(payload: &[u8]) -> Vec<u8> {
+fn marked(payload: &[u8]) -> Vec<u8> {
     let after_brace = payload.iter().position(|byte| *byte == b'{').map_or(0, |brace| brace + 1);
     [MARKED_START, &payload[after_brace..]].concat()
 }
 
-/// The payload as it was before it was marked, or `None` if it has no mark.
-pub(crate) fn unmarked(payload: &[u8]) -> Option<Vec<u8>> {
-    payload.strip_prefix(MARKED_START).map(|rest| [b"{", rest].concat())
+struct StartedBefore;
+
+impl Gate for StartedBefore {
+    fn stop(&self, payload: &mut Arc<Vec<u8>>) -> Option<&'static str> {
+        *payload = Arc::new([b"{", payload.strip_prefix(MARKED_START)?].concat());
+        Some("interrupted")
+    }
 }

@@ -20,10 +20,11 @@ use serde::Serialize;
 use crate::core::fetch::Fetcher;
 use crate::core::runtime::Waker;
 use crate::core::runtime::gvl::NativeThread;
+use crate::features::cancel;
 use escalation::Escalation;
 pub use escalation::{Reason, Step};
 pub(crate) use job::RunningJob;
-pub(crate) use requests::Inbox;
+pub(crate) use requests::{Inbox, attach};
 pub(crate) use timer::Timer;
 
 /// Ruby comes for its orders at least this often, which shows that it still runs.
@@ -50,6 +51,8 @@ pub enum Order {
 /// What the timer, the jobs' threads and Ruby's watchdog thread share.
 pub struct Watchdog {
     fetcher: Arc<Fetcher>,
+    inbox: Arc<Inbox>,
+    cancelled: Arc<cancel::Record>,
     stuck_after: Option<Duration>,
     state: Mutex<State>,
 }
@@ -69,7 +72,12 @@ struct State {
 }
 
 impl Watchdog {
-    pub(crate) fn new(fetcher: &Arc<Fetcher>, stuck_after: Option<Duration>) -> Arc<Self> {
+    pub(crate) fn new(
+        fetcher: &Arc<Fetcher>,
+        inbox: Arc<Inbox>,
+        cancelled: Arc<cancel::Record>,
+        stuck_after: Option<Duration>,
+    ) -> Arc<Self> {
         let state = State {
             adopted: HashMap::default(),
             next_adopted_token: FIRST_ADOPTED_TOKEN,
@@ -81,7 +89,7 @@ impl Watchdog {
             ruby_seen: Instant::now(),
             timer_wakes: Instant::now(),
         };
-        Arc::new(Self { fetcher: Arc::clone(fetcher), stuck_after, state: Mutex::new(state) })
+        Arc::new(Self { fetcher: Arc::clone(fetcher), inbox, cancelled, stuck_after, state: Mutex::new(state) })
     }
 
     /// Watches a job that a plugin's fetcher took for the calling thread, until [`Self::forget`]. Returns its token.
@@ -125,9 +133,11 @@ impl Watchdog {
 
     /// Whether a request or the record has cancelled the job, though Ruby may have had no order yet.
     pub fn is_cancelled(&self, token: u64) -> bool {
+        let payload =
+            self.fetcher.runs(|run| run.payload.as_ref().filter(|_| run.ticket.token == token).cloned()).pop();
         let state = self.state.lock();
         state.escalations.get(&token).is_some_and(|escalation| escalation.reason == Reason::Cancelled)
-            || self.fetcher.has_cancellation_of_run(token)
+            || payload.is_some_and(|payload| self.cancelled.cancellations.lock().include(&payload))
     }
 
     /// Sleeps until there is an order, a second passes or the waker is interrupted.
@@ -171,13 +181,16 @@ impl Watchdog {
     }
 
     fn jobs(&self, state: &State) -> Vec<RunningJob> {
-        let mut jobs = self.fetcher.running_jobs();
+        let mut jobs = self.fetcher.runs(|run| {
+            let (token, queue) = (run.ticket.token, self.fetcher.queues.name(run.ticket.queue).to_owned());
+            Some(RunningJob { token, queue, payload: run.payload.clone(), since: run.since, thread: run.thread })
+        });
         jobs.extend(state.adopted.values().cloned());
         jobs
     }
 
     fn wake_timer(&self) {
-        self.fetcher.requests.waker.wake();
+        self.cancelled.waker.wake();
     }
 }
 

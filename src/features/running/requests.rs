@@ -3,14 +3,16 @@
 //! The asker adds its request to one sorted set. Each fetch connection tracks that key, so Redis announces the change
 //! to all of them, and a fleet that nobody asks needs no further connection or command.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use redis::{RedisResult, Value};
+use redis::{Pipeline, RedisResult, Value, from_redis_value};
 use serde::{Deserialize, Serialize};
 
 use super::keys;
+use crate::core::fetch::{Fetcher, Follower, Haste};
+use crate::core::hooks::Hooks;
 use crate::core::runtime::Waker;
 use crate::core::store::{Script, Socket, script};
 
@@ -20,8 +22,6 @@ static ANSWER: Script = script!("lua/answer.lua");
 /// How long a request and its answers stay in Redis, if the asker does not remove them.
 pub(super) const LIFE: Duration = Duration::from_secs(5);
 pub(super) const MOST_OPEN: usize = 100;
-/// Stands in for the announcements where Redis makes none.
-const UNTRACKED_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Request {
@@ -73,68 +73,55 @@ impl Request {
 }
 
 /// Passes requests from the fetch thread to the timer, each once.
-#[derive(Default)]
 pub(crate) struct Inbox {
     /// The timer's.
-    pub waker: Waker,
+    waker: Waker,
     members: Mutex<Members>,
-    has_new_cancellations: AtomicBool,
 }
 
 #[derive(Default)]
 struct Members {
-    /// `None` once Redis has announced a change.
-    read_at: Option<Instant>,
     open: Vec<Vec<u8>>,
     unread: Vec<Vec<u8>>,
 }
 
-impl Inbox {
-    /// Takes the keys of one of Redis's announcements. A flush names none.
-    pub fn hear(&self, keys: Option<&Value>) {
-        let is_ours = |key: &Value| matches!(key, Value::BulkString(key) if key == keys::REQUESTS.as_bytes());
-        if !matches!(keys, Some(Value::Array(keys)) if !keys.iter().any(is_ours)) {
-            self.read_again();
-        }
+pub(crate) fn attach(hooks: &mut Hooks, timer: &Waker) -> Arc<Inbox> {
+    let inbox = Arc::new(Inbox { waker: timer.clone(), members: Mutex::default() });
+    hooks.followers.push(Box::new(Arc::clone(&inbox)));
+    inbox
+}
+
+impl Follower for Arc<Inbox> {
+    fn keys(&self) -> &'static [&'static str] {
+        &[keys::REQUESTS]
     }
 
-    pub fn read_again(&self) {
-        self.members.lock().read_at = None;
+    fn haste(&self) -> Haste {
+        Haste::EvenWhenIdle
     }
 
-    /// Reads the requests if they may have changed, which also has Redis announce their next change.
-    pub fn follow(&self, redis: &mut Socket, is_polling: bool) -> RedisResult<()> {
-        if self.members.lock().read_at.is_some_and(|at| !is_polling || at.elapsed() < UNTRACKED_POLL) {
-            return Ok(());
-        }
-        let open: Vec<Vec<u8>> = match redis::cmd("ZRANGE").arg(keys::REQUESTS).arg(0).arg(MOST_OPEN).query(redis) {
-            // A refusal must not stop the fetch. The asker gets the same one.
-            Err(error) if error.code().is_some() => Vec::new(),
-            reply => reply?,
-        };
+    fn ask(&self, pipe: &mut Pipeline) {
+        pipe.zrange(keys::REQUESTS, 0, MOST_OPEN as isize);
+    }
+
+    fn take(&mut self, replies: Option<Value>, _: &Fetcher) -> RedisResult<()> {
+        // A refusal must not stop the fetch. The asker gets the same one.
+        let replies = replies.and_then(|replies| from_redis_value(replies.extract_error().ok()?).ok());
+        let [open]: [Vec<Vec<u8>>; 1] = replies.unwrap_or_default();
         let mut members = self.members.lock();
         let is_unread = |member: &&Vec<u8>| !members.open.contains(member) || members.unread.contains(member);
         let unread = open.iter().filter(is_unread).cloned().collect();
-        *members = Members { read_at: Some(Instant::now()), open, unread };
+        *members = Members { open, unread };
         if !members.unread.is_empty() {
             self.waker.wake();
         }
         Ok(())
     }
+}
 
-    /// The record of cancellations has a new id.
-    pub fn note_cancellation(&self) {
-        if !self.has_new_cancellations.swap(true, Ordering::SeqCst) {
-            self.waker.wake();
-        }
-    }
-
-    pub(super) fn take_news_of_cancellations(&self) -> bool {
-        self.has_new_cancellations.swap(false, Ordering::SeqCst)
-    }
-
+impl Inbox {
     /// One that cannot be read is of a later version, and is left unanswered.
-    pub(super) fn take(&self) -> Vec<Request> {
+    pub(super) fn take_unread(&self) -> Vec<Request> {
         let unread = std::mem::take(&mut self.members.lock().unread);
         unread.iter().filter_map(|member| serde_json::from_slice(member).ok()).collect()
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::escalation::Action;
@@ -69,9 +70,10 @@ impl Round {
 impl Task for Timer {
     fn run_once(&mut self, _: &Waker) -> Duration {
         let watchdog = Arc::clone(&self.watchdog);
-        let inbox = &watchdog.fetcher.requests;
+        let inbox = &watchdog.inbox;
         // Before the jobs are read, so that they include each one that had started by the time of this news.
-        let (requests, has_cancellations) = (inbox.take(), inbox.take_news_of_cancellations());
+        let (requests, has_cancellations) =
+            (inbox.take_unread(), watchdog.cancelled.has_news.swap(false, Ordering::SeqCst));
         let mut state = watchdog.state.lock();
         let (jobs, now) = (watchdog.jobs(&state), Instant::now());
         let round = Round { now, jobs, is_ruby_stalled: now - state.ruby_seen >= STALLED_AFTER };
@@ -113,7 +115,7 @@ impl Timer {
             reported_stuck: BTreeSet::new(),
             marked_hung: BTreeSet::new(),
         };
-        Service::start("watchdog", &store.diagnostics, watchdog.fetcher.requests.waker.clone(), timer)
+        Service::start("watchdog", &store.diagnostics, watchdog.cancelled.waker.clone(), timer)
     }
 
     fn take_requests(&mut self, requests: Vec<Request>, state: &mut State, round: &Round) {
@@ -134,7 +136,9 @@ impl Timer {
     /// A worker that was cut off misses the request to cancel a job, but later reads the record of cancellations.
     /// That is acted on only once any request has lapsed, or the job would be gone before its asker could find it.
     fn follow_cancellations(&mut self, has_news: bool, state: &mut State, round: &Round) {
-        for job in round.jobs.iter().filter(|job| has_news && self.watchdog.fetcher.has_cancellation_of(job)) {
+        for job in
+            round.jobs.iter().filter(|job| has_news && job.is_among(&self.watchdog.cancelled.cancellations.lock()))
+        {
             self.recorded_cancellations.entry(job.token).or_insert(round.now + requests::LIFE);
         }
         for (token, _) in self.recorded_cancellations.extract_if(.., |_, at| *at <= round.now) {

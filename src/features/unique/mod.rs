@@ -5,9 +5,11 @@
 //!
 //! The lock decides which pushes are dropped. Twins that exist all the same run one at a time, by `turn.lua`.
 
-use std::time::Duration;
-
+use crate::core::fetch::{Fetcher, StartStep};
+use crate::core::hooks::Hooks;
 use crate::core::payload::Payload;
+use crate::core::runtime::clock;
+use crate::core::working_set::{Destination, Effect, Part, Urgency, Value};
 use crate::features::telemetry::readings::Readings;
 
 /// A push with locks, as `src/core/push/push.lua` reads it. Ruby sends this on Sidekiq's own connection, to whichever Redis
@@ -18,28 +20,32 @@ pub const PUSH_SCRIPT: &str =
 /// Changes the lock of a job that is in no working set. Ruby sends it in the same way.
 pub const EDIT_SCRIPT: &str = concat!(include_str!("lock.lua"), include_str!("edit.lua"));
 
-/// A job's lock, and how long it is to last from now. Zero ends it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Lock {
-    /// As the job carries it.
-    pub name: String,
-    /// Its new life.
-    pub life: Duration,
+/// The kind of the effect that gives a lock a new life, where zero ends it, and of a push's guard that takes one.
+pub(crate) const LOCK: &str = "lock";
+
+pub(crate) fn attach(hooks: &mut Hooks) {
+    hooks.effects.push((LOCK, |values| {
+        let [Value::Text(name), Value::Number(life)] = values else { return None };
+        Some(Part::Effect(Effect { urgency: Urgency::Now, ..with_life(LOCK, name, *life) }))
+    }));
+    // The scheduled set, under this score, until the running twin of the job with this lock has ended.
+    hooks.effects.push(("behind_twin", |values| {
+        let [Value::Number(score), Value::Text(lock)] = values else { return None };
+        Some(Part::Destination(Destination::Other("behind_twin", *score, lock.clone())))
+    }));
 }
 
-impl Lock {
-    pub(crate) fn milliseconds(&self) -> u64 {
-        self.life.as_micros().div_ceil(1000) as u64
-    }
+/// A job's request to run, which Redis refuses while a twin does. The lock and the turn are renewed until the job is
+/// settled. `ends_lock` is for `unique_until: :start`.
+pub fn turn(fetcher: &Fetcher, lock: &[u8], life: f64, ends_lock: bool) -> StartStep {
+    // A crashed job comes back only once its lease has lapsed and a peer has noticed. The lock must outlast that.
+    let life = life + fetcher.lease.as_secs_f64() * 2.0;
+    let condition = with_life(if ends_lock { "turn_and_unlock" } else { "turn" }, lock, life);
+    StartStep { condition: Some(condition), renewal: Some(with_life(LOCK, lock, life)), ..StartStep::default() }
 }
 
-/// A unique job's request to run, which Redis refuses while a twin does.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Turn {
-    /// The job's lock. The turn lasts as long.
-    pub lock: Lock,
-    /// For `unique_until: :start`.
-    pub ends_lock: bool,
+fn with_life(kind: &'static str, lock: &[u8], seconds: f64) -> Effect {
+    Effect::new(kind, lock, clock::milliseconds(seconds).to_string())
 }
 
 /// Counts a job that was dropped after its push had returned, where Ruby does not hear of it.

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 use redis::RedisResult;
 
 use crate::core::error::Result;
+use crate::core::hooks::Hooks;
 use crate::core::runtime::{Waker, clock};
 use crate::core::store::{Pool, Script, Socket, script};
+use crate::core::working_set::{Effect, Part, Urgency, Value};
 
 static NOTIFY: Script = script!("notify.lua");
 static COLLECT: Script = script!("collect.lua");
@@ -25,18 +27,17 @@ const BLOCK: Duration = Duration::from_millis(100);
 const LAST_STRETCH: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(2);
 
-/// A finished job's word to its waiter.
-#[derive(Clone)]
-pub struct Notice {
-    /// The waiter's key.
-    pub key: String,
-    /// Counts once, however often it is sent.
-    pub entry: String,
+pub(crate) fn attach(hooks: &mut Hooks) {
+    hooks.effects.push(("notice", |values| {
+        let [Value::Text(key), Value::Text(entry)] = values else { return None };
+        Some(Part::Effect(Effect { urgency: Urgency::IfLast, steps: 1, ..Effect::new("notice", &**key, &**entry) }))
+    }));
 }
 
-/// Sends a notice now. The waiter's list expires after `life`.
-pub fn notify(pool: &Pool, notice: &Notice, life: Duration) -> Result<()> {
-    pool.run(|redis| NOTIFY.key(&notice.key).arg((life.as_millis() as u64).max(1)).arg(&notice.entry).invoke(redis))
+/// Sends a finished job's word to its waiter now. It counts once, however often it is sent. The waiter's list expires
+/// after `life`.
+pub fn notify(pool: &Pool, key: &str, entry: &str, life: Duration) -> Result<()> {
+    pool.run(|redis| NOTIFY.key(key).arg((life.as_millis() as u64).max(1)).arg(entry).invoke(redis))
 }
 
 /// Removes a waiter's keys.

@@ -41,7 +41,7 @@ impl Reporter {
             not_live: health.not_live(),
             not_ready: health.not_ready(),
             // In this order, since no job starts once the worker is quiet.
-            is_quiet: health.fetcher().is_quiet(),
+            is_quiet: health.fetcher().status().is_quiet,
             is_idle: health.is_idle(),
             broken,
             bloat: self.memory_limit.as_mut().and_then(|limit| limit.check(health.readings())),

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::Cost;
 use crate::core::error::Result;
+use crate::core::recovery::upkeep::{Chore, Round};
 use crate::core::runtime::clock;
 use crate::core::store::{Connection, Pool, Socket};
 use crate::features::telemetry::exposition::OVERFLOW;
@@ -100,15 +101,9 @@ impl CostWriter {
         }
     }
 
-    pub fn write_if_due(&mut self, connection: &mut Connection, redis_milliseconds: u64) {
-        if Instant::now() >= self.due {
-            self.write(connection, redis_milliseconds);
-        }
-    }
-
     /// Figures wait while there is no connection. Those of a write that fails are dropped, since Redis may have them.
-    pub fn write(&mut self, connection: &mut Connection, redis_milliseconds: u64) {
-        if !connection.is_open() || redis_milliseconds == 0 {
+    fn write(&mut self, connection: &mut Connection, now: Duration) {
+        if !connection.is_open() || now.is_zero() {
             return;
         }
         self.due = Instant::now() + self.interval;
@@ -119,8 +114,20 @@ impl CostWriter {
         });
         let gains = Vec::from_iter(gains);
         if !gains.is_empty() {
-            let _ = connection.run(|redis| add(redis, period_start(redis_milliseconds / 1000), &gains));
+            let _ = connection.run(|redis| add(redis, period_start(now.as_secs()), &gains));
         }
+    }
+}
+
+impl Chore for CostWriter {
+    fn run(&mut self, connection: &mut Connection, round: &Round) {
+        if Instant::now() >= self.due {
+            self.write(connection, round.now);
+        }
+    }
+
+    fn finish(&mut self, connection: &mut Connection, now: Duration) {
+        self.write(connection, now);
     }
 }
 
