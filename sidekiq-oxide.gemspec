@@ -16,7 +16,7 @@ Gem::Specification.new do |spec|
   spec.files = Dir[
     "{LICENSE,README.md,CHANGELOG.md,ARCHITECTURE.md,Cargo.toml,Cargo.lock}", "docs/*.{md,svg,png}",
     "examples/{alerts.yml,grafana.json}", "exe/*", "lib/**/*.{rb,erb,css,yml}",
-    "sig/**/*.rbs", "src/**/*.{rs,lua}", "ext/sidekiq_oxide/{extconf.rb,Cargo.toml,{,src/}*.rs}", base: __dir__
+    "sig/**/*.rbs", "src/**/*.{rs,lua,txt}", "ext/sidekiq_oxide/{extconf.rb,Cargo.toml,{,src/}*.rs}", base: __dir__
   ]
   spec.bindir = "exe"
   spec.executables = ["sidekiq-oxide"]

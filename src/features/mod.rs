@@ -9,7 +9,6 @@ pub mod expiry;
 pub mod failures;
 pub mod leader;
 pub mod limits;
-pub mod queued;
 pub mod reliable_push;
 pub mod rerun;
 pub mod running;

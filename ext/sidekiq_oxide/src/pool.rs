@@ -129,7 +129,6 @@ impl Pool {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    native.const_set("WAITER_PREFIX", waiter::KEY_PREFIX)?;
     native.const_set("WAITER_TTL", waiter::LIFE.as_secs())?;
     let class = native.define_class("Pool", ruby.class_object())?;
     class.define_singleton_method("new", function!(Pool::new, 2))?;

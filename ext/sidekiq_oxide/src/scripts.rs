@@ -1,20 +1,35 @@
-//! The Lua scripts that Ruby sends on Sidekiq's own connection, and the constants that they take.
+//! The Lua scripts that Ruby sends on Sidekiq's own connection, and the names of the keys.
 
-use magnus::{Error, Module, RModule};
-use oxide::features::{batch, cancel, ending, limits, queued, unique};
+use magnus::{Error, Module, Object, RModule, Ruby, function};
+use oxide::core::store::{Script, scripts};
+use oxide::features::cancel;
+
+use crate::convert::to_json;
 
 pub fn define(native: RModule) -> Result<(), Error> {
-    native.const_set("BATCH_EDIT_SCRIPT", batch::EDIT_SCRIPT)?;
-    native.const_set("BATCH_FILL_SCRIPT", batch::FILL_SCRIPT)?;
+    let keys = native.define_module("Keys")?;
+    scripts::KEYS.iter().try_for_each(|&(name, key)| keys.const_set(name, frozen(&Ruby::get_with(keys), key)))?;
     native.const_set("CANCELLATION_LIFE", cancel::LIFE.as_secs())?;
-    native.const_set("CANCEL_RECORD_SCRIPT", cancel::RECORD_SCRIPT)?;
-    native.const_set("CANCEL_SEARCH_SCRIPT", cancel::SEARCH_SCRIPT)?;
-    native.const_set("ENDING_SCRIPT", ending::API_SCRIPT)?;
     native.const_set("MOST_CANCELLATIONS", cancel::MOST_REMEMBERED)?;
-    native.const_set("NEVER_SET", limits::NEVER_SET)?;
-    native.const_set("QUEUED_SCRIPT", queued::SCRIPT)?;
-    native.const_set("RELEASE_SCRIPT", limits::RELEASE_SCRIPT)?;
-    native.const_set("RESUME_SCRIPT", limits::RESUME_SCRIPT)?;
-    native.const_set("UNIQUE_EDIT_SCRIPT", unique::EDIT_SCRIPT)?;
-    native.const_set("UNIQUE_PUSH_SCRIPT", unique::PUSH_SCRIPT)
+    native.define_singleton_method("script", function!(script, 1))?;
+    native.define_singleton_method("locate_in_script", function!(locate_in_script, 2))
+}
+
+fn frozen(ruby: &Ruby, text: &str) -> magnus::RString {
+    let string = ruby.str_new(text);
+    magnus::value::ReprValue::freeze(string);
+    string
+}
+
+fn find(ruby: &Ruby, name: &str) -> Result<&'static Script, Error> {
+    let script = scripts::ALL.iter().find(|script| script.name == name);
+    script.copied().ok_or_else(|| Error::new(ruby.exception_arg_error(), format!("There is no script {name}")))
+}
+
+fn script(ruby: &Ruby, name: String) -> Result<String, Error> {
+    to_json(ruby, find(ruby, &name)?)
+}
+
+fn locate_in_script(ruby: &Ruby, name: String, message: String) -> Result<String, Error> {
+    Ok(find(ruby, &name)?.locate(&message))
 }

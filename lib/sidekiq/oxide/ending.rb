@@ -10,12 +10,9 @@ module Sidekiq
     # Removes jobs that no worker has, in the Redis that Sidekiq's API would use. The script that removes a job also
     # ends its ties: its lock, its place in a batch, and its waiters. See `src/ending/`.
     module Ending
-      API = Core::RedisScript.new(Native::ENDING_SCRIPT)
-      # Exists for a week after a job was tracked. Locks and batches have such a key too.
-      ANY_TRACKED = "oxide:v1:any-tracked"
+      API = Core::RedisScript.new("ending/api")
+      # How long the sign that a job was tracked lasts. Locks and batches have such a key too.
       TRACKED_SECONDS = 7 * 86_400
-      KEYS = ["oxide:v1:claims", "oxide:v1:claims:withdrawn", "queues",
-              "oxide:v1:any-unique", "oxide:v1:batches:open", ANY_TRACKED].freeze
       # Of those pushed during a `clear`, which a fast producer would otherwise keep going for ever.
       MOST_LATE_JOBS = 50_000
 
@@ -25,12 +22,12 @@ module Sidekiq
         # Returns how many entries went.
         def remove_entry(set, entry, later:)
           purpose = later ? "end_later" : "end"
-          call(set, "remove", entry, Core::PushRecording.due_push? ? "debounce" : purpose)
+          call(set, "remove", payload: entry, purpose: Core::PushRecording.due_push? ? "debounce" : purpose)
         end
 
         # Yields the entry once it has left the set, if it was there.
         def take_entry(set, entry)
-          call(set, "remove", entry, "take") == 1 && hand_over(entry) { yield entry }
+          call(set, "remove", payload: entry, purpose: "take") == 1 && hand_over(entry) { yield entry }
         end
 
         # Yields the first entry and its score once it has left the set, if there was one.
@@ -41,23 +38,23 @@ module Sidekiq
 
         def clear_queue(name)
           began = Sidekiq.redis { _1.call("TIME") }.then { |seconds, micros| seconds.to_i + (micros.to_i / 1e6) }
-          clear("queue:#{name}", "clear_queue", began.to_s)
+          clear("queue:#{name}", "clear_queue", began:)
         end
 
         def clear_set(name) = clear(name, "clear_set")
 
         # Ends a job that was removed for the caller, unless it has been pushed again.
-        def decide(payload) = (call("queues", "decide", payload) if tied?(payload))
+        def decide(payload) = (call("queues", "decide", payload:) if tied?(payload))
 
-        def gone(payload, from) = (call(from, "gone", payload) if tied?(payload))
+        def gone(payload, from) = (call(from, "gone", payload:) if tied?(payload))
 
-        def killed(payload) = (call("dead", "killed", payload) if tied?(payload))
+        def killed(payload) = (call("dead", "killed", payload:) if tied?(payload))
 
-        def copied(payloads) = call("queues", "copied", *payloads)
+        def copied(payloads) = call("queues", "copied", copies: payloads)
 
         # Clearing looks at each job only while there is a sign that one may have a tie.
         def note_tracking
-          Sidekiq.redis { _1.call("SET", ANY_TRACKED, 1, "EX", TRACKED_SECONDS) }
+          Sidekiq.redis { _1.call("SET", Native::Keys::ANY_TRACKED, 1, "EX", TRACKED_SECONDS) }
         rescue RedisClient::Error
           # The pushes that follow raise this, unless they are kept.
           nil
@@ -72,16 +69,16 @@ module Sidekiq
           decide(entry)
         end
 
-        def clear(key, *action)
-          _, left = call(key, *action)
+        def clear(key, action, **)
+          _, left = call(key, action, **)
           most = left + MOST_LATE_JOBS
           while left.positive? && most.positive?
-            removed, left = call(key, *action)
+            removed, left = call(key, action, **)
             most -= removed
           end
         end
 
-        def call(key, *arguments) = API.call(arguments, keys: [Native::NEVER_SET, key, *KEYS])
+        def call(key, action, **) = API.call(key:, action:, **)
       end
     end
     private_constant :Ending

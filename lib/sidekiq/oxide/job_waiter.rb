@@ -21,7 +21,7 @@ module Sidekiq
       # Seconds until a waiter's key expires.
       DEFAULT_TTL = Native::WAITER_TTL
 
-      GENERATED_KEY = /\A#{Native::WAITER_PREFIX}\h{8}(-\h{4}){3}-\h{12}\z/
+      GENERATED_KEY = /\A#{Native::Keys::WAITER_PREFIX}\h{8}(-\h{4}){3}-\h{12}\z/
       private_constant :GENERATED_KEY
 
       class << self
@@ -53,7 +53,7 @@ module Sidekiq
         end
 
         # @return [String] a new key
-        def generate_key = "#{Native::WAITER_PREFIX}#{SecureRandom.uuid}"
+        def generate_key = "#{Native::Keys::WAITER_PREFIX}#{SecureRandom.uuid}"
 
         # @return [Boolean] whether the key has the form that {generate_key} gives
         def key?(key) = key.is_a?(String) && GENERATED_KEY.match?(key.b)

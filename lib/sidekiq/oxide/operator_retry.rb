@@ -8,7 +8,7 @@ module Sidekiq
     class OperatorRetry
       # The time of the latest cancellation that does not apply to the job; see `src/admission/cancellation.rs`.
       KEY = "oxide_uncancelled"
-      RECORD = "oxide:v1:cancelled"
+      RECORD = Native::Keys::CANCELLED
 
       def initialize
         _id, time = Sidekiq.redis { _1.call("ZRANGE", RECORD, -1, -1, "WITHSCORES") }.flatten

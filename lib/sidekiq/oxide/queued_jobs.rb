@@ -10,7 +10,7 @@ module Sidekiq
     # All the jobs of one queue. On stock they would be in `queue:<name>`, but limits, fair shares and paused classes
     # set some aside in other lists. It reads the Redis that Sidekiq's own API would, and stalls it for no long walk.
     class QueuedJobs
-      SCRIPT = Core::RedisScript.new(Native::QUEUED_SCRIPT)
+      SCRIPT = Core::RedisScript.new("queued/request")
       # Those of `src/queued/lua/lists.lua`. A job moves from an earlier kind to a later one, so a search in this order
       # meets it. That is also roughly from the newest job to the oldest, which is how Sidekiq lists a queue.
       KINDS = %w[queue held unclassified wait_list held_first].freeze
@@ -58,7 +58,7 @@ module Sidekiq
         Enumerator.new do |lists|
           cursor = "0"
           loop do
-            cursor, found = request("lists", kind, cursor)
+            cursor, found = request("lists", kind:, cursor:)
             found.each { |list| lists << List.new(kind, *list) }
             break if cursor == "0"
           end
@@ -102,10 +102,10 @@ module Sidekiq
       private
 
       def remove_from(list, payload, later)
-        request("remove", list.kind, list.name, payload, later ? "later" : "now") == 1
+        request("remove", kind: list.kind, list: list.name, payload:, ends_later: later ? true : false) == 1
       end
 
-      def request(verb, *arguments) = SCRIPT.call([verb, name, *arguments], keys: [Native::NEVER_SET])
+      def request(verb, **) = SCRIPT.call(verb:, queue: name, **)
     end
     private_constant :QueuedJobs
   end

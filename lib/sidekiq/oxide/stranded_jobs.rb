@@ -10,8 +10,6 @@ module Sidekiq
     # In a rolling deploy the workers with the gem on stop after this one has booted, and one that was just killed still
     # has its lease. So it looks again at Sidekiq's heartbeats, and has the last word once no lease is current.
     class StrandedJobs
-      WORKING_PREFIX = "oxide:v1:working:"
-
       def self.watch(config)
         stranded = new
         stranded.check
@@ -38,7 +36,7 @@ module Sidekiq
       end
 
       def report(lapsed)
-        fields = QueuedJobs.pipelined(lapsed.map { ["HKEYS", "#{WORKING_PREFIX}#{_1}"] }).flatten
+        fields = QueuedJobs.pipelined(lapsed.map { ["HKEYS", "#{Native::Keys::WORKING_PREFIX}#{_1}"] }).flatten
         warn_of(fields.count { _1.b.match?(/\A\d+:/) }, "that dead workers had fetched", "recover")
         sizes = QueuedJobs.all.to_h { [_1.name, _1.set_aside_size] }.select { |_, size| size.positive? }
         queues = Core::Readable.printable(sizes.keys.first(10).join(", "))

@@ -1,14 +1,12 @@
--- Has a capsule join the idle ones that serve its queues or, with ARGV[2], leave them. The first two listen for jobs,
+-- Has a capsule join the idle ones that serve its queues or, with `to_wake`, leave them. The first two listen for jobs,
 -- and the others stand by. An entry is scored by when it lapses.
--- Joining returns {1} to a listener and {0} to the others. Leaving returns the capsules to wake, at most ARGV[2].
-local listeners, standby, own_wake_key = KEYS[1], KEYS[2], KEYS[3]
-local capsule, to_wake = ARGV[1], tonumber(ARGV[2])
-local LISTENERS, LIFE_MS = 2, 3000
+-- Joining returns {1} to a listener and {0} to the others. Leaving returns the capsules to wake, at most `to_wake`.
+local args = arguments [[ @only_declared_keys, listeners: key, standby: key, wake_key: key, capsule, to_wake?: number ]]
+local integer = require('store/values').integer
 
-local now = now_ms()
-local function integer(number)
-  return string.format('%d', number)
-end
+local listeners, standby, capsule, to_wake = args.listeners, args.standby, args.capsule, args.to_wake
+local LISTENERS, LIFE_MS = 2, 3000
+local now = require('store/clock').ms()
 
 -- An entry beyond its life was written while Redis's clock ran ahead.
 local function live(key)
@@ -38,5 +36,5 @@ if #listening < LISTENERS or listening[1] == capsule or listening[2] == capsule 
 end
 enter(standby)
 -- Redis announces a change only to a key that was read.
-redis.call('EXISTS', own_wake_key)
+redis.call('EXISTS', args.wake_key)
 return {0}

@@ -7,14 +7,11 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use redis::{RedisResult, ScriptInvocation};
+use redis::RedisResult;
 
 use super::Fetcher;
 use super::peers::GroupStep;
-use crate::core::store::{Script, Socket, keys, script};
-
-static STANDBY: Script = script!(declared: "standby.lua");
-static WAKE: Script = script!(declared: "wake.lua");
+use crate::core::store::{Argument, Socket, args, keys, scripts};
 
 /// One capsule's place in its group.
 pub(super) struct Membership {
@@ -46,21 +43,22 @@ impl Membership {
 
     fn send(&self, step: GroupStep, redis: &mut Socket) -> RedisResult<Option<bool>> {
         Ok(match step {
-            GroupStep::Join => Some(self.script().invoke::<(bool,)>(redis)?.0),
+            GroupStep::Join => Some(self.call::<(bool,)>(redis, None)?.0),
             GroupStep::Leave { wake } => {
-                let woken: Vec<String> = self.script().arg(wake).invoke(redis)?;
+                let woken: Vec<String> = self.call(redis, Some(wake))?;
                 if !woken.is_empty() {
-                    WAKE.key(woken.iter().map(|name| wake_key(name)).collect::<Vec<_>>()).invoke::<()>(redis)?;
+                    let wake_keys = Argument::list(woken.iter().map(|name| wake_key(name)));
+                    scripts::fetch::WAKE.invoke::<()>(redis, &args! { wake_keys })?;
                 }
                 None
             }
         })
     }
 
-    fn script(&self) -> ScriptInvocation<'static> {
-        let mut script = STANDBY.key(&self.group_keys);
-        script.key(wake_key(&self.name)).arg(&self.name);
-        script
+    fn call<T: redis::FromRedisValue>(&self, redis: &mut Socket, to_wake: Option<usize>) -> RedisResult<T> {
+        let ([listeners, standby], capsule) = (&self.group_keys, &self.name);
+        scripts::fetch::STANDBY
+            .invoke(redis, &args! { listeners, standby, wake_key: wake_key(capsule), capsule, to_wake })
     }
 }
 

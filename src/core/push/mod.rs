@@ -4,9 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use redis::ScriptInvocation;
-
-use crate::core::store::keys;
+use crate::core::store::{Argument, args, keys};
 
 /// One job, as Sidekiq's client would write it.
 #[derive(Clone)]
@@ -31,32 +29,18 @@ impl Write {
     }
 }
 
-/// Adds pushes to the call of a script that includes `push.lua`.
-#[derive(Default)]
-pub(crate) struct Pushes<'a> {
-    queues: BTreeSet<&'a str>,
+/// One push, as `pushes.lua` takes it.
+pub(crate) fn argument(writes: &[Write]) -> Argument<'_> {
+    Argument::list(writes.iter().map(|write| match write {
+        Write::Queue(name, payload) => args! { kind: "queue", target: name, value: payload },
+        Write::Schedule(at, payload) => args! { kind: keys::SCHEDULE, target: *at, value: payload },
+        Write::Dead(at, entry) => args! { kind: keys::DEAD, target: *at, value: entry },
+        Write::Guard(kind, target, value) => args! { kind: *kind, target, value: *value },
+    }))
 }
 
-impl<'a> Pushes<'a> {
-    /// Adds the arguments that one call of `apply_push` reads.
-    pub fn add(&mut self, script: &mut ScriptInvocation, writes: &'a [Write]) {
-        script.arg(writes.len());
-        for write in writes {
-            match write {
-                Write::Queue(name, payload) => {
-                    self.queues.insert(name);
-                    script.arg("queue").arg(name).arg(payload)
-                }
-                Write::Schedule(at, payload) => script.arg(keys::SCHEDULE).arg(at).arg(payload),
-                Write::Dead(at, entry) => script.arg(keys::DEAD).arg(at).arg(entry),
-                Write::Guard(kind, name, life) => script.arg(kind).arg(name).arg(life),
-            };
-        }
-    }
-
-    /// Declares the keys that the pushes touch, after the script's own.
-    pub fn declare_keys(self, script: &mut ScriptInvocation) {
-        script.key(&[keys::QUEUES, keys::SCHEDULE, keys::DEAD]);
-        self.queues.into_iter().for_each(|name| _ = script.key(keys::queue(name)));
-    }
+/// The keys of the queues that the writes go to, for a script to declare.
+pub(crate) fn queue_keys<'a>(writes: impl Iterator<Item = &'a Write>) -> Argument<'static> {
+    let names = writes.filter_map(|write| if let Write::Queue(name, _) = write { Some(name) } else { None });
+    Argument::list(names.collect::<BTreeSet<_>>().into_iter().map(|name| keys::queue(name)))
 }

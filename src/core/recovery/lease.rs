@@ -12,9 +12,7 @@ use super::upkeep::{Cue, LapsedPeer, Renewal};
 use crate::core::fetch::{Fetcher, WaitListAccess};
 use crate::core::runtime::Waker;
 use crate::core::runtime::service::Task;
-use crate::core::store::{Connection, Script, Socket, Store, keys, script};
-
-static RENEW: Script = script!(declared: "renew.lua");
+use crate::core::store::{Argument, Connection, Socket, Store, args, keys, scripts};
 
 pub(crate) const RENEWALS_PER_LEASE: u32 = 6;
 /// A timeout and a backoff together must fit in the grace that renew.lua gives after an outage.
@@ -71,9 +69,12 @@ impl Renewer {
             "lease": lease, "quiet": fetch.is_quiet, "running": fetch.running_in_all(), "buffered": fetch.buffered,
             "diverts": fetch.diverts, "own_fetch": fetch.serves_queues(),
         });
-        let mut script = RENEW.key(&[keys::LEASES, keys::PROCESSES, keys::PULSE, keys::WAITING_QUEUES]);
+        let arguments = args! {
+            owner: &self.owner, lease, report: status.to_string(),
+            waiting_queues: keys::WAITING_QUEUES, signs_of_work: Argument::list(signs),
+        };
         let Some((now, lapsed, waiting_queues, has_signs)): Option<(_, Vec<_>, Vec<Vec<u8>>, _)> =
-            script.key(signs).arg(&self.owner).arg(lease).arg(status.to_string()).invoke(redis)?
+            scripts::recovery::RENEW.invoke(redis, &arguments)?
         else {
             self.fetcher.lease_lost();
             return Ok(None);

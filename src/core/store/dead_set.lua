@@ -1,5 +1,9 @@
+local dead_set = {}
+
 -- Keeps the dead set within Sidekiq's two limits, as each of Sidekiq's own burials does.
-local function trim_dead_set(dead, since, last_rank)
-  redis.call('ZREMRANGEBYSCORE', dead, '-inf', since)
-  redis.call('ZREMRANGEBYRANK', dead, 0, last_rank)
+function dead_set.trim(since, last_rank)
+  redis.call('ZREMRANGEBYSCORE', KEY.DEAD, '-inf', since)
+  redis.call('ZREMRANGEBYRANK', KEY.DEAD, 0, last_rank)
 end
+
+return dead_set

@@ -13,7 +13,7 @@ pub(crate) struct DeadSetLimits {
 }
 
 impl DeadSetLimits {
-    /// The last two arguments of `trim_dead_set` in `dead_set.lua`.
+    /// The arguments of `trim` in `dead_set.lua`.
     pub fn arguments(&self) -> (f64, i64) {
         (clock::now() - self.timeout, self.max_jobs.saturating_neg())
     }

@@ -4,9 +4,7 @@ use std::time::{Duration, Instant};
 
 use redis::RedisResult;
 
-use super::{Script, Socket, script};
-
-static SET_TERM: Script = script!(declared: "election.lua");
+use super::{Socket, args, scripts};
 
 pub(crate) struct Election {
     key: &'static str,
@@ -75,6 +73,6 @@ impl Election {
     }
 
     fn set_term(&self, redis: &mut Socket, term: Duration) -> RedisResult<bool> {
-        SET_TERM.key(self.key).arg(&self.owner).arg(term.as_millis() as u64).invoke(redis)
+        scripts::store::ELECTION.invoke(redis, &args! { role: self.key, owner: &self.owner, term })
     }
 }

@@ -1,4 +1,6 @@
--- Adds a record to the head of a list that keeps ARGV[2] records for ARGV[3] seconds.
-redis.call('LPUSH', KEYS[1], ARGV[1])
-redis.call('LTRIM', KEYS[1], 0, ARGV[2] - 1)
-redis.call('EXPIRE', KEYS[1], ARGV[3])
+-- Adds a record to the head of a list that keeps so many records for so many seconds.
+local args = arguments [[ list: key, record, kept: number, seconds ]]
+
+redis.call('LPUSH', args.list, args.record)
+redis.call('LTRIM', args.list, 0, args.kept - 1)
+redis.call('EXPIRE', args.list, args.seconds)

@@ -3,9 +3,7 @@
 use redis::RedisResult;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Script, Socket, script};
-
-static APPEND: Script = script!("history.lua");
+use super::{Socket, args, scripts};
 
 pub(crate) fn append(
     redis: &mut Socket,
@@ -15,7 +13,7 @@ pub(crate) fn append(
     seconds: u64,
 ) -> RedisResult<()> {
     let record = serde_json::to_string(record).map_err(std::io::Error::from)?;
-    APPEND.key(key).arg(record).arg(kept).arg(seconds).invoke(redis)
+    scripts::store::HISTORY.invoke(redis, &args! { list: key, record, kept, seconds })
 }
 
 /// Records that this version cannot read are left out.

@@ -1,4 +1,7 @@
 //! The core's Redis keys. Each feature has a `keys.rs` for its own. docs/redis.md describes what each holds.
+//!
+//! `src/build/` reads each constant that is a `&str`, which Lua then has as `KEY.NAME` and Ruby as `Native::Keys::NAME`.
+#![allow(dead_code, reason = "Lua and Ruby use some that Rust does not")]
 
 macro_rules! own {
     ($name:literal) => {
@@ -7,7 +10,7 @@ macro_rules! own {
 }
 pub(crate) use own;
 
-/// Deleted by every script, and never written. `prelude.lua` says why.
+/// Deleted by most scripts, and never written. `src/build/link.rs` says why.
 pub const NEVER_SET: &str = own!("never-set");
 pub const LEASES: &str = own!("leases");
 pub const PROCESSES: &str = own!("processes");
@@ -19,8 +22,12 @@ pub const RECOVERED: &str = own!("incidents:recovered");
 pub const WAITING_QUEUES: &str = own!("waiting-queues");
 pub const PAUSED_CLASSES: &str = own!("paused-classes");
 pub const HELD_LISTS: &str = own!("held-lists");
+pub const WORKING_PREFIX: &str = own!("working:");
+pub const GRANTS_PREFIX: &str = own!("holds:");
+pub const WAIT_STATE_PREFIX: &str = own!("wait-state:");
+pub const DUE_PREFIX: &str = own!("due:");
 
-const WAIT_LIST_SIGNALS: [&str; 2] = [own!("wait-state:"), own!("due:")];
+const WAIT_LIST_SIGNALS: [&str; 2] = [WAIT_STATE_PREFIX, DUE_PREFIX];
 
 /// The keys that change when one of a queue's wait lists may have a job to give.
 pub fn wait_list_signals(queue: &str) -> [String; 2] {
@@ -33,7 +40,7 @@ pub fn queue_signalled_by(key: &str) -> Option<&str> {
 }
 
 pub fn working(owner: &str) -> String {
-    format!("{}{owner}", own!("working:"))
+    format!("{WORKING_PREFIX}{owner}")
 }
 
 /// The hash with a process's limited classes and its limits' sizes.
@@ -43,7 +50,7 @@ pub fn rules(owner: &str) -> String {
 
 /// What a script looks at to learn whether an owner's jobs have slots, or belong to a paused class.
 pub fn signs_of_waiting(owner: &str) -> [String; 3] {
-    [format!("{}{owner}", own!("holds:")), PAUSED_CLASSES.to_owned(), HELD_LISTS.to_owned()]
+    [format!("{GRANTS_PREFIX}{owner}"), PAUSED_CLASSES.to_owned(), HELD_LISTS.to_owned()]
 }
 
 /// The keys by which the idle capsules that serve one set of queues share the listening.

@@ -20,6 +20,12 @@ mod socket;
 mod stream;
 mod tls;
 
+/// Each Lua script, under its folder's name, and each key's name. `src/build/` writes this.
+#[allow(missing_docs, reason = "each script's own file says what it does")]
+pub mod scripts {
+    include!(concat!(env!("OUT_DIR"), "/scripts.rs"));
+}
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -27,13 +33,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use redis::{RedisError, RedisResult};
 
+pub(crate) use crate::args;
 pub(crate) use connection::Connection;
 pub(crate) use election::Election;
 use master::Master;
 use outage::Outage;
 pub use pool::{Pool, allow_threads, forbid_threads};
 use resolver::Resolver;
-pub(crate) use script::{Script, allow_undeclared_keys, script};
+pub use script::{Argument, Script};
 pub use settings::RedisSettings;
 pub(crate) use socket::Socket;
 pub(crate) use tls::install_tls_provider;

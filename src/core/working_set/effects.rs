@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use crate::core::outcome::Outcome;
+use crate::core::store::{Argument, args};
 
 /// One of the values after the kind in Ruby's array.
 pub enum Value {
@@ -110,6 +111,10 @@ pub(crate) const OWN_EFFECTS: [EffectKind; 6] = {
 impl Effect {
     pub fn new(kind: &'static str, first: impl Into<Vec<u8>>, second: impl Into<Vec<u8>>) -> Self {
         Self { kind, first: first.into(), second: second.into(), ..Self::default() }
+    }
+
+    pub(super) fn argument(&self) -> Argument<'_> {
+        args! { kind: self.kind, first: &self.first, second: &self.second }
     }
 }
 

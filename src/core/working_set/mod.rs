@@ -29,10 +29,7 @@ pub(crate) use take::{Fetched, FromWaitLists, Left, Request, WaitListQuotas};
 pub(crate) use ticket::{Ticket, job_fields};
 
 use crate::core::store::dead_set::DeadSetLimits;
-use crate::core::store::{Script, Socket, keys, script};
-
-static REGISTER: Script = script!(declared: "lua/register.lua");
-static RESTORE: Script = script!(declared: "lua/restore.lua");
+use crate::core::store::{Socket, args, keys, scripts};
 
 pub(crate) struct WorkingSet {
     owner: String,
@@ -78,9 +75,9 @@ impl WorkingSet {
     /// Takes the lease and opens a new epoch.
     pub fn register(&mut self, redis: &mut Socket, lease: Duration) -> RedisResult<Registration> {
         self.epoch += 1;
-        let mut script = REGISTER.key(keys::LEASES);
-        script.key(&self.key).key(keys::RECOVERED).arg(&self.owner).arg(lease.as_millis() as u64).arg(self.epoch);
-        let (had_lease, created, recovered_at, fields): (_, _, _, Vec<String>) = script.invoke(redis)?;
+        let arguments = args! { working: &self.key, owner: &self.owner, lease, epoch: self.epoch };
+        let (had_lease, created, recovered_at, fields): (_, _, _, Vec<String>) =
+            scripts::working_set::REGISTER.invoke(redis, &arguments)?;
         let tickets = job_fields(&fields).filter_map(|job| {
             Some(Ticket { token: job.token, strikes: job.strikes, queue: self.queues.id(job.queue)? })
         });
@@ -89,8 +86,12 @@ impl WorkingSet {
 
     /// Puts back a job that Redis has lost from the working set, as in a failover or a restart.
     pub fn restore(&self, redis: &mut Socket, ticket: Ticket, payload: &[u8]) -> RedisResult<()> {
-        let mut field = String::new();
-        RESTORE.key(&self.key).arg(self.epoch).arg(ticket.field(&self.queues, &mut field)).arg(payload).invoke(redis)
+        let arguments = args! { working: &self.key, epoch: self.epoch, field: self.field(ticket), payload };
+        scripts::working_set::RESTORE.invoke(redis, &arguments)
+    }
+
+    fn field(&self, ticket: Ticket) -> String {
+        ticket.field(&self.queues, &mut String::new()).to_owned()
     }
 
     /// Applies the settlements, records the starts and takes what is requested. `None` if the epoch is closed.
@@ -100,24 +101,27 @@ impl WorkingSet {
         redis: &mut Socket,
         settlements: &[Settlement],
         starts: &[Start],
-        requests: impl Iterator<Item = &'a Request> + Clone,
+        requests: impl Iterator<Item = &'a Request>,
     ) -> RedisResult<Option<Replies>> {
         let Some(settled) = self.settle(redis, settlements)? else { return Ok(None) };
 
         let mut pipe = redis::pipe();
         self.add_plain_acks(&mut pipe, settlements);
         let acks = pipe.len();
-        requests.clone().for_each(|request| _ = pipe.invoke_script(&self.take_script(request)));
+        let calls: Vec<_> = requests.map(|request| (request, self.take_call(request))).collect();
+        for (_, (script, arguments)) in &calls {
+            pipe.invoke_script(&script.prepare(arguments)?);
+        }
         let replies: Vec<Reply> = if pipe.is_empty() { Vec::new() } else { pipe.ignore_errors().query(redis)? };
         let mut replies = replies.into_iter();
         replies.by_ref().take(acks).try_for_each(|ack| ack.extract_error().map(drop))?;
 
         let mut fetched = Vec::new();
-        for (request, reply) in requests.zip(replies) {
+        for ((request, (script, arguments)), reply) in calls.iter().zip(replies) {
             let reply = match reply {
                 // A pipeline does not load a script that Redis has forgotten, but a single call does.
-                Reply::ServerError(error) if error.code() == "NOSCRIPT" => self.take_script(request).invoke(redis)?,
-                reply => reply.extract_error()?,
+                Reply::ServerError(error) if error.code() == "NOSCRIPT" => script.invoke(redis, arguments)?,
+                reply => reply.extract_error().map_err(|error| script.located(error))?,
             };
             let Some(from_queues) = request.read(reply)? else { return Ok(None) };
             fetched.push(from_queues);

@@ -9,10 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::job_fields;
 use crate::core::payload::Payload;
 use crate::core::runtime::{clock, readable};
-use crate::core::store::{Script, Socket, keys};
-use crate::features::limits::wait_list_script;
-
-static RELEASE: Script = wait_list_script!("lua/totals.lua", "lua/give_back.lua", "lua/release.lua");
+use crate::core::store::{Argument, Socket, args, keys, scripts};
 
 /// One script returns no more than this, so that Redis is never held for long.
 const JOBS_PER_SCRIPT: usize = 200;
@@ -65,23 +62,21 @@ pub(crate) fn release(
     let mut jobs: Vec<_> = job_fields(&fields).collect();
     jobs.sort_by_key(|job| std::cmp::Reverse(job.token));
 
+    let (lapsed_before, crashed) = match cause {
+        Cause::Exit => (None, false),
+        Cause::Lapse { before, crashed } => (Some(before), crashed),
+    };
     let (mut released, mut rest) = (Released::default(), jobs.as_slice());
     loop {
         let part = &rest[..rest.len().min(JOBS_PER_SCRIPT)];
-        let mut script = RELEASE.key(&working);
-        script.key(&[keys::STRIKES, keys::LEASES, keys::PROCESSES, keys::PULSE, keys::QUEUES, keys::INCIDENT_TOTALS]);
-        script
-            .key(keys::RECOVERED)
-            .key(keys::rules(owner))
-            .key(&keys::signs_of_waiting(owner))
-            .key(part.iter().map(|job| keys::queue(job.queue)).collect::<BTreeSet<_>>())
-            .arg(owner);
-        match cause {
-            Cause::Exit => script.arg("").arg(false),
-            Cause::Lapse { before, crashed } => script.arg(before).arg(crashed),
+        let queues: BTreeSet<_> = part.iter().map(|job| keys::queue(job.queue)).collect();
+        let arguments = args! {
+            working: &working, rules_to_remove: keys::rules(owner), owner, lapsed_before, crashed,
+            budget: BYTES_PER_SCRIPT, fields: Argument::list(part.iter().map(|job| job.text)),
+            other_keys: Argument::list(queues.into_iter().chain(keys::signs_of_waiting(owner))),
         };
-        script.arg(BYTES_PER_SCRIPT).arg(part.iter().map(|job| job.text).collect::<Vec<_>>());
-        let Some((handled, returned, finished, refusal)) = script.invoke::<Reply>(redis)? else { break };
+        let reply: Reply = scripts::working_set::RETURN_JOBS.invoke(redis, &arguments)?;
+        let Some((handled, returned, finished, refusal)) = reply else { break };
 
         released.jobs.extend(returned.iter().map(|(queue, payload)| ReturnedJob::new(queue, payload)));
         (released.finished, released.refusal) = (finished, refusal.or(released.refusal));

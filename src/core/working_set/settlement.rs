@@ -5,22 +5,8 @@ use std::sync::Arc;
 
 use redis::RedisResult;
 
-use super::{Destination, Effects, QueueId, Ticket, WorkingSet};
-use crate::core::store::{Script, Socket, keys};
-use crate::features::limits::wait_list_script;
-use crate::features::waiter;
-
-static SETTLE: Script = wait_list_script!(
-    "../store/dead_set.lua",
-    "../../features/unique/lock.lua",
-    "../../features/unique/turn.lua",
-    "../../features/batch/lua/batch.lua",
-    "../../features/batch/lua/events.lua",
-    "../../features/batch/lua/progress.lua",
-    "lua/totals.lua",
-    "lua/give_back.lua",
-    "lua/settle.lua"
-);
+use super::{Destination, Effect, Effects, QueueId, Ticket, WorkingSet};
+use crate::core::store::{Argument, Socket, args, keys, scripts};
 
 /// One script applies at most this many steps, so that Redis is never held for long.
 const STEPS_PER_SCRIPT: usize = 500;
@@ -107,21 +93,24 @@ impl WorkingSet {
     }
 
     fn settle_part(&self, redis: &mut Socket, part: &[&Settlement]) -> RedisResult<Option<SettleReply>> {
-        let mut script = SETTLE.key(&self.key);
-        script.key(&[keys::STRIKES, keys::RETRY, keys::DEAD, keys::INCIDENTS, keys::INCIDENT_TOTALS, keys::SCHEDULE]);
-        script.arg(self.epoch).arg(self.dead_set.arguments()).arg(waiter::LIFE.as_millis() as u64);
-        script.arg(&self.owner).arg(&*self.rules);
-        let (mut other_keys, mut field) = (BTreeSet::new(), String::new());
-        for settlement in part {
-            let Some(effects) = &settlement.effects else { continue };
-            script.arg(settlement.ticket.map_or("", |ticket| ticket.field(&self.queues, &mut field)));
-            script.arg(arguments(effects.destination.as_ref()));
-            script.arg(effects.thread_time.unwrap_or_default().as_micros() as u64);
-            script.arg(effects.others.len());
-            effects.others.iter().for_each(|effect| _ = script.arg(effect.kind).arg(&effect.first).arg(&effect.second));
-            other_keys.extend(settlement.requeued().map(|ticket| self.queues.key(ticket.queue)));
-        }
-        script.key(other_keys).key(&keys::signs_of_waiting(&self.owner)).invoke(redis)
+        let settlements = Argument::list(part.iter().filter_map(|settlement| {
+            let Effects { destination, others, thread_time } = settlement.effects.as_deref()?;
+            let (destination, score, entry, entry_end) = arguments(destination.as_ref());
+            Some(args! {
+                field: settlement.ticket.map(|ticket| self.field(ticket)), destination, score, entry, entry_end,
+                microseconds: thread_time.unwrap_or_default().as_micros() as u64,
+                effects: Argument::list(others.iter().map(Effect::argument)),
+            })
+        }));
+        let queues: BTreeSet<_> =
+            part.iter().filter_map(|settlement| Some(self.queues.key(settlement.requeued()?.queue))).collect();
+        let other_keys = vec![Argument::list(queues), Argument::list(keys::signs_of_waiting(&self.owner))];
+        let (dead_since, dead_last_rank) = self.dead_set.arguments();
+        let arguments = args! {
+            working: &self.key, epoch: self.epoch, owner: &self.owner, rules: &*self.rules, dead_since, dead_last_rank,
+            settlements, other_keys: Argument::List(other_keys),
+        };
+        scripts::working_set::SETTLE.invoke(redis, &arguments)
     }
 
     /// A plain ack needs no script, and one HDEL for many costs Redis far less.
@@ -173,7 +162,7 @@ fn arguments(destination: Option<&Destination>) -> (&'static str, f64, &[u8], &[
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Effect, Part};
+    use super::super::Part;
     use super::*;
 
     #[test]

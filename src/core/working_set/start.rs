@@ -5,11 +5,7 @@ use std::sync::Arc;
 use redis::RedisResult;
 
 use super::{Effect, Ticket, WorkingSet};
-use crate::core::store::{Script, Socket};
-use crate::features::limits::wait_list_script;
-
-static START: Script =
-    wait_list_script!("../../features/unique/lock.lua", "../../features/unique/turn.lua", "lua/start.lua");
+use crate::core::store::{Argument, Socket, args, scripts};
 
 /// What the job's thread needs of its payload, which is not fetched with a struck job.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,23 +43,18 @@ impl WorkingSet {
         if starts.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let (mut script, mut field) = (START.key(&self.key), String::new());
-        script.arg(self.epoch).arg(&self.owner).arg(&*self.rules);
-        for start in starts {
-            script.arg(start.ticket.field(&self.queues, &mut field));
-            script.arg(start.strikes_for_crash.map(|strikes| strikes.to_string()).unwrap_or_default());
-            script.arg(start.replacement.as_ref().map_or(&[][..], |payload| payload));
-            script.arg(match start.read {
-                Read::Nothing => "",
-                Read::Payload => "payload",
-                Read::Ends => "ends",
-            });
-            match &start.condition {
-                None => script.arg(("", "", 0, false)),
-                Some(Effect { kind: "slots", first, .. }) => script.arg(first).arg(("", 0, false)),
-                Some(Effect { kind, first, second, .. }) => script.arg("").arg(first).arg(second).arg(*kind != "turn"),
+        let jobs = Argument::list(starts.iter().map(|start| {
+            let read = match start.read {
+                Read::Nothing => None,
+                Read::Payload => Some("payload"),
+                Read::Ends => Some("ends"),
             };
-        }
-        script.invoke(redis)
+            args! {
+                field: self.field(start.ticket), strikes: start.strikes_for_crash, replacement: start.replacement.as_deref(),
+                read, conditions: Argument::list(start.condition.iter().map(Effect::argument)),
+            }
+        }));
+        let arguments = args! { working: &self.key, epoch: self.epoch, owner: &self.owner, rules: &*self.rules, jobs };
+        scripts::working_set::START.invoke(redis, &arguments)
     }
 }

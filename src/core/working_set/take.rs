@@ -2,19 +2,10 @@
 
 use std::time::Duration;
 
-use redis::{ErrorKind, RedisResult, ScriptInvocation, Value, from_redis_value};
+use redis::{ErrorKind, RedisResult, Value, from_redis_value};
 
 use super::{QueueId, Ticket, WorkingSet};
-use crate::core::store::{Script, keys, script};
-use crate::features::limits::wait_list_script;
-
-static TAKE: Script = script!(declared: "lua/take.lua", "lua/take_plain.lua");
-static TAKE_WITH_WAIT_LISTS: Script = wait_list_script!(
-    "../../features/limits/lua/divert.lua",
-    "../../features/limits/lua/shared_limits.lua",
-    "lua/take.lua",
-    "../../features/limits/lua/take.lua"
-);
+use crate::core::store::{Argument, Script, args, keys, scripts};
 
 /// What to ask of the queues in one script call.
 pub(crate) struct Request {
@@ -81,21 +72,22 @@ impl Left {
 }
 
 impl WorkingSet {
-    pub(super) fn take_script(&self, request: &Request) -> ScriptInvocation<'static> {
-        let mut script = if request.wait_lists.is_some() { &TAKE_WITH_WAIT_LISTS } else { &TAKE }.key(&self.key);
-        script.key(keys::STRIKES).arg(self.epoch).arg(request.first_token).arg(request.jobs).arg(request.bytes);
-        script.arg(request.half);
-        for &(queue, quota) in &request.quotas {
-            script.key(self.queues.key(queue)).arg(quota);
-        }
-        if let Some(WaitListQuotas { jobs, first }) = &request.wait_lists {
-            script.arg(first).arg(jobs).arg(&self.owner).arg(&*self.rules);
-            // Older versions of Redis track the keys that a script declares, and not those that it reads.
-            for &(queue, _) in &request.quotas {
-                script.key(&keys::wait_list_signals(self.queues.name(queue)));
-            }
-        }
-        script
+    pub(super) fn take_call<'a>(&'a self, request: &Request) -> (&'static Script, Argument<'a>) {
+        let Request { first_token: token, jobs: room, bytes: budget, half, ref quotas, ref wait_lists } = *request;
+        let (working, epoch, key) = (&self.key, self.epoch, |queue| self.queues.key(queue));
+        let Some(WaitListQuotas { jobs, first }) = wait_lists else {
+            let queues = Argument::list(quotas.iter().map(|&(queue, quota)| args! { key: key(queue), quota }));
+            return (&scripts::working_set::TAKE, args! { working, epoch, token, room, budget, half, queues });
+        };
+        let queues = quotas.iter().zip(first);
+        let queues = queues.map(|(&(queue, quota), &for_wait_lists)| args! { key: key(queue), quota, for_wait_lists });
+        // Older versions of Redis track the keys that a script declares, and not those that it reads.
+        let signals = quotas.iter().flat_map(|&(queue, _)| keys::wait_list_signals(self.queues.name(queue)));
+        let arguments = args! {
+            working, epoch, token, room, budget, half, owner: &self.owner, rules: &*self.rules, wait_list_room: *jobs,
+            queues: Argument::list(queues), other_keys: Argument::list(signals),
+        };
+        (&scripts::limits::TAKE, arguments)
     }
 }
 

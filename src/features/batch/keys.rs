@@ -1,7 +1,14 @@
 //! This feature's Redis keys, beside the core's.
+#![allow(dead_code, reason = "Lua and Ruby use some that Rust does not")]
 
 pub(crate) use crate::core::store::keys::*;
 
 pub const BATCH_FILLS: &str = own!("batch-fills");
-pub const BATCH_EXPIRIES: [&str; 2] = [own!("batches:expiries"), own!("batches:overdue")];
-pub const BATCH_SUMMARIES: [&str; 2] = [own!("batches:open"), own!("batches:totals")];
+pub const FILL_PREFIX: &str = own!("batch-fill:");
+pub const BATCH_PREFIX: &str = own!("batch:");
+pub const OPEN_BATCHES: &str = own!("batches:open");
+pub const DEAD_BATCHES: &str = own!("batches:dead");
+pub const BATCH_EXPIRIES: &str = own!("batches:expiries");
+pub const OVERDUE_BATCHES: &str = own!("batches:overdue");
+pub const BATCH_TOTALS: &str = own!("batches:totals");
+pub const BATCH_SUMMARIES: [&str; 2] = [OPEN_BATCHES, BATCH_TOTALS];

@@ -12,47 +12,8 @@ use redis::RedisResult;
 use crate::core::hooks::Hooks;
 use crate::core::recovery::upkeep::{Round, Routine};
 use crate::core::runtime::diagnostics::Event;
-use crate::core::store::{Script, Socket, script};
+use crate::core::store::{Socket, args, scripts};
 use crate::core::working_set::{Effect, Part, Urgency, Value};
-
-/// Joins the files that keep a batch, and then the named ones.
-macro_rules! batch_source {
-    ($($file:literal),+) => {
-        concat!(
-            include_str!("lua/batch.lua"),
-            include_str!("lua/events.lua"),
-            include_str!("lua/progress.lua"),
-            $(include_str!($file)),+
-        )
-    };
-}
-
-/// A request of a process that fills a batch. Ruby sends it on Sidekiq's own connection, as it would the jobs. It has no
-/// prelude, so a full Redis refuses it as it does any push.
-pub const FILL_SCRIPT: &str = batch_source!(
-    "lua/part_arguments.lua",
-    "../unique/lock.lua",
-    "../../core/push/push.lua",
-    "lua/fill.lua",
-    "lua/send_fill.lua"
-);
-
-/// Any other change that the app makes. Ruby sends it in the same way.
-pub const EDIT_SCRIPT: &str = batch_source!("lua/removal.lua", "lua/edit.lua");
-
-static ADOPT_FILL: Script = script!(
-    "lua/batch.lua",
-    "lua/events.lua",
-    "lua/progress.lua",
-    "lua/part_arguments.lua",
-    "../unique/lock.lua",
-    "../../core/push/push.lua",
-    "lua/fill.lua",
-    "lua/adopt_fill.lua"
-);
-static EXPIRE: Script =
-    script!("lua/batch.lua", "lua/events.lua", "lua/progress.lua", "lua/removal.lua", "lua/expire.lua");
-static CENSUS: Script = script!("lua/batch.lua", "lua/events.lua", "lua/census.lua");
 
 /// What it costs Redis to look at a batch, and perhaps queue its callbacks.
 const STEPS_PER_BATCH: usize = 15;
@@ -82,7 +43,7 @@ pub(crate) struct Census {
 }
 
 pub(crate) fn census(redis: &mut Socket) -> RedisResult<Census> {
-    let (open, oldest_age, totals): (_, _, [Option<u64>; 2]) = CENSUS.key(&keys::BATCH_SUMMARIES).invoke(redis)?;
+    let (open, oldest_age, totals): (_, _, [Option<u64>; 2]) = scripts::batch::CENSUS.invoke(redis, &args! {})?;
     let [succeeded, failed] = totals.map(Option::unwrap_or_default);
     Ok(Census { open, oldest_age, succeeded, failed })
 }
@@ -90,7 +51,7 @@ pub(crate) fn census(redis: &mut Socket) -> RedisResult<Census> {
 /// Removes the batches whose time is up.
 fn expire(redis: &mut Socket, round: &Round) -> RedisResult<()> {
     loop {
-        let (has_more, unfinished): (bool, Vec<String>) = EXPIRE.key(&keys::BATCH_EXPIRIES).invoke(redis)?;
+        let (has_more, unfinished): (bool, Vec<String>) = scripts::batch::EXPIRE.invoke(redis, &args! {})?;
         if !unfinished.is_empty() {
             round.diagnostics.report(Event::Warn(format!(
                 "Over 1,000 unfinished batches have made no progress for 30 days, so the oldest are removed: {}",
@@ -105,6 +66,6 @@ fn expire(redis: &mut Socket, round: &Round) -> RedisResult<()> {
 
 /// Carries on the fills of processes that have died.
 fn adopt_fills(redis: &mut Socket, round: &Round) -> RedisResult<()> {
-    while ADOPT_FILL.key(keys::BATCH_FILLS).invoke(redis)? && Instant::now() < round.until {}
+    while scripts::batch::ADOPT_FILL.invoke(redis, &args! {})? && Instant::now() < round.until {}
     Ok(())
 }

@@ -14,28 +14,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::core::payload::Payload;
-use crate::features::limits::wait_list_source;
 pub(crate) use record::{Record, attach};
 
 /// How long a cancellation is remembered.
 pub const LIFE: Duration = Duration::from_secs(24 * 3600);
 /// How many are remembered. Past this, the oldest goes.
 pub const MOST_REMEMBERED: usize = 10_000;
-
-/// Records a cancellation. Ruby sends both scripts on Sidekiq's own connection, as the API that deletes a job does.
-pub const RECORD_SCRIPT: &str = concat!(include_str!("../../core/store/prelude.lua"), include_str!("lua/record.lua"));
-/// One step of the search.
-pub const SEARCH_SCRIPT: &str = wait_list_source!(
-    "../limits/lua/removal.lua",
-    "../schedule/claim_marks.lua",
-    "../unique/lock.lua",
-    "../batch/lua/batch.lua",
-    "../batch/lua/events.lua",
-    "../batch/lua/progress.lua",
-    "../ending/lua/end_job.lua",
-    "../queued/lua/lists.lua",
-    "lua/cancel.lua"
-);
 
 /// An operator who retries a job overrules the cancellations up to the time in this field.
 const UNCANCELLED: &str = "oxide_uncancelled";

@@ -5,16 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use redis::RedisResult;
 use serde::{Deserialize, Serialize};
 
+use super::Entry;
 use super::keys;
 use super::liveness::{FILE_LIFE, Liveness};
 use super::slot::Slot;
 use super::status::Stored;
-use super::{Entry, prepare_script};
 use crate::core::error::{Error, Result};
-use crate::core::store::{Pool, Script, Socket, script};
-
-static ADD: Script = script!("entries.lua", "add.lua");
-static REMOVE: Script = script!("entries.lua", "remove.lua");
+use crate::core::store::{Pool, Socket, args, scripts};
 
 /// Stands for the version of the file in an added entry. `entries.lua` has it too.
 pub(super) const ADDED_FILE: &str = "added";
@@ -49,9 +46,11 @@ pub fn add(pool: &Pool, definition: Definition, class: Option<&str>) -> Result<b
     }
     let record = serde_json::to_string(&Record { definition, timing }).map_err(std::io::Error::from)?;
     let outcome: String = pool.run(|redis| {
-        let mut script = prepare_script(&ADD, Liveness::read(redis)?.now, ADDED_FILE);
-        script.key(keys::CRON_APP).arg(&entry.name).arg(&record).arg(FILE_LIFE).arg(MOST_ENTRIES);
-        script.arg(class).invoke(redis)
+        let arguments = args! {
+            now: Liveness::read(redis)?.now, name: &entry.name, record: &record, file_life: FILE_LIFE,
+            most_entries: MOST_ENTRIES, class_options: class,
+        };
+        scripts::cron::ADD.invoke(redis, &arguments)
     })?;
     match outcome.as_str() {
         "taken" => Err(Error::Setting("the workers' own schedule has an entry of that name".into())),
@@ -62,7 +61,7 @@ pub fn add(pool: &Pool, definition: Definition, class: Option<&str>) -> Result<b
 
 /// False if no such entry was added.
 pub fn remove(pool: &Pool, name: &str) -> Result<bool> {
-    pool.run(|redis| prepare_script(&REMOVE, 0.0, ADDED_FILE).arg(name).invoke(redis))
+    pool.run(|redis| scripts::cron::REMOVE.invoke(redis, &args! { name }))
 }
 
 /// Each entry's name and fields.

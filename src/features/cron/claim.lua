@@ -1,17 +1,19 @@
--- Claims those pending runs that no other live process holds, and returns them. ARGV[5..] are pairs of a run and
--- whether the caller's entry for it is an added one.
+-- Claims those pending runs that no other live process has claimed, and returns them.
 -- The caller's own claims are leftovers of a lost reply, since it records each run before it claims again.
-local leases, owner, file_life = KEYS[9], ARGV[3], tonumber(ARGV[4])
+local args = arguments [[ now: number, owner, file_life: number, runs: [{run, is_added: flag}] ]]
+local entries = require 'cron/entries'
+
+local now, owner = args.now, args.owner
 local LONGEST_RETRY_PAUSE = 30
 
 local claimed = {}
-for i = 5, #ARGV, 2 do
-  local run = ARGV[i]
-  local next_try, holder = tonumber(redis.call('ZSCORE', pending, run)), redis.call('HGET', claims, run)
-  local due = next_try and (next_try <= now or next_try > horizon + LONGEST_RETRY_PAUSE)
-  local gives_way = ARGV[i + 1] == '1' and is_in_live_file(load(run:match('^%d+:(.*)$')), file_life)
-  if due and not gives_way and (not holder or holder == owner or not redis.call('ZSCORE', leases, holder)) then
-    redis.call('HSET', claims, run, owner)
+for _, wanted in ipairs(args.runs) do
+  local run = wanted.run
+  local next_try, claimant = tonumber(redis.call('ZSCORE', KEY.CRON_PENDING, run)), redis.call('HGET', KEY.CRON_CLAIMS, run)
+  local due = next_try and (next_try <= now or next_try > entries.horizon(now) + LONGEST_RETRY_PAUSE)
+  local gives_way = wanted.is_added and entries.is_in_live_file(entries.load(run:match('^%d+:(.*)$')), now, args.file_life)
+  if due and not gives_way and (not claimant or claimant == owner or not redis.call('ZSCORE', KEY.LEASES, claimant)) then
+    redis.call('HSET', KEY.CRON_CLAIMS, run, owner)
     claimed[#claimed + 1] = run
   end
 end

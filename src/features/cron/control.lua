@@ -1,22 +1,25 @@
--- Does an operator's action, ARGV[4], to the entry ARGV[3]. Returns its outcome, how many runs it dropped, and
+-- Does an operator's action to an entry. Returns its outcome, how many runs it dropped, and
 -- the version of the entry's file. Returns nothing if there is no such entry.
-local name, action, requests_seen = ARGV[3], ARGV[4], tonumber(ARGV[5])
+local args = arguments [[ now: number, name, action, requests_seen?: number ]]
+local entries = require 'cron/entries'
+
+local now, name, requests_seen = args.now, args.name, args.requests_seen
 -- Without `requests_seen`, a request this soon after another is taken for the same one.
 local REPEAT_SECONDS = 5
 
-local entry = load(name)
+local entry = entries.load(name)
 if not entry then return false end
-local second, waiting, actions = math.floor(now), pending_runs(name), {}
+local second, waiting, actions = math.floor(now), entries.pending_runs(name), {}
 
 function actions.disable()
-  local was_disabled = redis.call('ZSCORE', disabled, name)
-  for _, run in ipairs(waiting) do drop_run(entry, run) end
-  redis.call('ZADD', disabled, second, name)
+  local was_disabled = redis.call('ZSCORE', KEY.CRON_DISABLED, name)
+  for _, run in ipairs(waiting) do entries.drop_run(entry, run) end
+  redis.call('ZADD', KEY.CRON_DISABLED, second, name)
   return was_disabled and 'already_disabled' or 'disabled', #waiting
 end
 
 function actions.enable()
-  local was_disabled = redis.call('ZREM', disabled, name) == 1
+  local was_disabled = redis.call('ZREM', KEY.CRON_DISABLED, name) == 1
   -- A host whose clock is a little ahead may have run an occurrence that is still to come for the others.
   if was_disabled then entry.last = math.max(second, entry.ran or 0) end
   if not cjson.decode(entry.timing).enabled then return 'disabled_by_file' end
@@ -31,14 +34,14 @@ function actions.run()
 
   entry.requests, entry.requested_at = requests + 1, second
   if waiting[1] then
-    entry.requested = occurrence_of(waiting[1])
+    entry.requested = entries.occurrence_of(waiting[1])
     return 'already_waiting'
   end
   entry.requested, entry.error = second, nil
-  redis.call('ZADD', pending, 0, string.format('%d:%s', second, name))
+  redis.call('ZADD', KEY.CRON_PENDING, 0, string.format('%d:%s', second, name))
   return 'requested'
 end
 
-local outcome, dropped = actions[action]()
-save(name, entry)
+local outcome, dropped = actions[args.action]()
+entries.save(name, entry)
 return {outcome, dropped or 0, entry.file}

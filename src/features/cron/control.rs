@@ -3,11 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::liveness::Liveness;
-use super::prepare_script;
 use crate::core::error::Result;
-use crate::core::store::{Pool, Script, script};
-
-static CONTROL: Script = script!("entries.lua", "control.lua");
+use crate::core::store::{Pool, args, scripts};
 
 /// What an operator can ask for.
 #[derive(Clone, Copy, Deserialize)]
@@ -45,7 +42,7 @@ pub fn apply(pool: &Pool, name: &str, action: Action) -> Result<Option<Reply>> {
     pool.run(|redis| {
         let liveness = Liveness::read(redis)?;
         let reply: Option<(String, u64, String)> =
-            prepare_script(&CONTROL, liveness.now, "").arg(name).arg(action).arg(requests_seen).invoke(redis)?;
+            scripts::cron::CONTROL.invoke(redis, &args! { now: liveness.now, name, action, requests_seen })?;
         Ok(reply.map(|(outcome, dropped, file)| Reply { outcome, dropped, poller_alive: liveness.has_poller(&file) }))
     })
 }

@@ -1,81 +1,87 @@
-local entries, files, pending, claims, disabled, polled, added, revision = unpack(KEYS, 1, 8)
--- Stands for the version of the file in an entry that was added at run time.
-local ADDED_FILE = 'added'
--- `now` is the time that the caller's cron goes by. `file` names the version of its schedule.
-local now, file = tonumber(ARGV[1]), ARGV[2]
-local redis_now = now_ms() / 1000
--- A stored time beyond this is in the future by both clocks, so a clock that was wrong wrote it.
-local horizon = math.max(now, redis_now) + 60
+-- Cron's entries and their pending runs.
+local clock = require 'store/clock'
 
-local function load(name)
-  local json = redis.call('HGET', entries, name)
+local entries = {}
+-- Stands for the version of the file in an entry that was added at run time.
+entries.ADDED_FILE = 'added'
+
+-- A stored time beyond this is in the future both by Redis's clock and by `now`, the time that the caller's cron goes
+-- by. So a clock that was wrong wrote it.
+function entries.horizon(now)
+  return math.max(now, clock.ms() / 1000) + 60
+end
+
+function entries.load(name)
+  local json = redis.call('HGET', KEY.CRON_ENTRIES, name)
   return json and cjson.decode(json)
 end
 
-local function save(name, entry)
-  redis.call('HSET', entries, name, cjson.encode(entry))
+function entries.save(name, entry)
+  redis.call('HSET', KEY.CRON_ENTRIES, name, cjson.encode(entry))
 end
 
 -- Left in the future, an entry would not fire until then.
-local function rewind(entry, last)
-  if entry.last <= horizon then return false end
+function entries.rewind(entry, last, now)
+  if entry.last <= entries.horizon(now) then return false end
   entry.last, entry.ran, entry.pushed, entry.requested = last, nil, nil, nil
   return true
 end
 
-local function last_tick(version)
-  return tonumber(redis.call('ZSCORE', files, version)) or 0
+function entries.last_tick(version)
+  return tonumber(redis.call('ZSCORE', KEY.CRON_FILES, version)) or 0
 end
 
 -- Such an entry wins over an added one of the same name.
-local function is_in_live_file(entry, file_life)
-  return entry and entry.file ~= ADDED_FILE and now - last_tick(entry.file) <= file_life
+function entries.is_in_live_file(entry, now, file_life)
+  return entry and entry.file ~= entries.ADDED_FILE and now - entries.last_tick(entry.file) <= file_life
 end
 
--- Returns whether Redis had no record of the file.
-local function mark_file_live()
+-- `file` names the version of the caller's schedule. Returns whether Redis had no record of it.
+function entries.mark_file_live(file, now)
   -- The life is `FILE_LIFE` in `liveness.rs`.
-  redis.call('SET', polled, now - redis_now, 'EX', 5)
-  for _, version in ipairs(redis.call('ZRANGEBYSCORE', files, horizon, '+inf')) do
-    redis.call('ZADD', files, now, version)
+  redis.call('SET', KEY.CRON_POLLED, now - clock.ms() / 1000, 'EX', 5)
+  for _, version in ipairs(redis.call('ZRANGEBYSCORE', KEY.CRON_FILES, entries.horizon(now), '+inf')) do
+    redis.call('ZADD', KEY.CRON_FILES, now, version)
   end
-  return redis.call('ZADD', files, 'GT', now, file) == 1
+  return redis.call('ZADD', KEY.CRON_FILES, 'GT', now, file) == 1
 end
 
 -- Has every poller read the added entries again. A count would repeat itself once Redis had been emptied.
-local function mark_added_changed()
-  if redis.call('EXISTS', added) == 0 then return redis.call('DEL', revision) end
-  redis.call('SET', revision, string.format('%d', math.max(now_ms(), (redis.call('GET', revision) or 0) + 1)))
+function entries.mark_added_changed()
+  if redis.call('EXISTS', KEY.CRON_ADDED) == 0 then return redis.call('DEL', KEY.CRON_REVISION) end
+  redis.call('SET', KEY.CRON_REVISION, string.format('%d', math.max(clock.ms(), (redis.call('GET', KEY.CRON_REVISION) or 0) + 1)))
 end
 
 -- A pending run is "occurrence:name", scored by the time of its next try.
-local function pending_runs(name)
+function entries.pending_runs(name)
   local runs = {}
-  for _, run in ipairs(redis.call('ZRANGE', pending, 0, -1)) do
+  for _, run in ipairs(redis.call('ZRANGE', KEY.CRON_PENDING, 0, -1)) do
     if run:match('^%d+:(.*)$') == name then runs[#runs + 1] = run end
   end
   return runs
 end
 
-local function occurrence_of(run)
+function entries.occurrence_of(run)
   return tonumber(run:match('^%d+'))
 end
 
-local function close_run(run)
-  redis.call('ZREM', pending, run)
-  redis.call('HDEL', claims, run)
+function entries.close_run(run)
+  redis.call('ZREM', KEY.CRON_PENDING, run)
+  redis.call('HDEL', KEY.CRON_CLAIMS, run)
 end
 
-local function forget(name)
-  redis.call('HDEL', entries, name)
-  redis.call('ZREM', disabled, name)
-  for _, run in ipairs(pending_runs(name)) do close_run(run) end
+function entries.forget(name)
+  redis.call('HDEL', KEY.CRON_ENTRIES, name)
+  redis.call('ZREM', KEY.CRON_DISABLED, name)
+  for _, run in ipairs(entries.pending_runs(name)) do entries.close_run(run) end
 end
 
 -- An entry's `ran` and `requested` are the last runs that its line and an operator made pending, and `pushed` is the
 -- last that made a job. This closes a run that has made none.
-local function drop_run(entry, run)
-  if entry.ran == occurrence_of(run) then entry.ran = entry.pushed end
-  if entry.requested == occurrence_of(run) then entry.requested = nil end
-  close_run(run)
+function entries.drop_run(entry, run)
+  if entry.ran == entries.occurrence_of(run) then entry.ran = entry.pushed end
+  if entry.requested == entries.occurrence_of(run) then entry.requested = nil end
+  entries.close_run(run)
 end
+
+return entries

@@ -2,11 +2,8 @@
 
 use redis::RedisResult;
 
-use super::keys;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
-use crate::core::store::{Script, Socket, script};
-
-static CHOOSE: Script = script!("fleet_clock.lua");
+use crate::core::store::{Socket, args, scripts};
 
 /// Clocks that are within this many seconds of each other agree.
 const TOLERANCE: f64 = 30.0;
@@ -40,9 +37,8 @@ impl FleetClock {
         owner: &str,
         diagnostics: &Diagnostics,
     ) -> RedisResult<f64> {
-        let mut script = CHOOSE.key(&[keys::CRON_CLOCK, keys::CRON_FILES]);
-        script.arg((host_time * 1000.0) as i64).arg(owner).arg((TOLERANCE * 1000.0) as i64);
-        let (skew, correction): (i64, i64) = script.invoke(redis)?;
+        let arguments = args! { now: (host_time * 1000.0) as i64, owner, tolerance: (TOLERANCE * 1000.0) as i64 };
+        let (skew, correction): (i64, i64) = scripts::cron::FLEET_CLOCK.invoke(redis, &arguments)?;
         let skew = skew as f64 / 1000.0;
         self.correction = correction as f64 / 1000.0;
         let standing = match correction {

@@ -1,4 +1,5 @@
 //! This feature's Redis keys, beside the core's.
+#![allow(dead_code, reason = "Lua and Ruby use some that Rust does not")]
 
 pub(crate) use crate::core::store::keys::*;
 

@@ -23,13 +23,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use redis::ScriptInvocation;
 use serde::{Deserialize, Serialize};
 
 use crate::core::error::{Error, Result};
 use crate::core::push::Write;
 use crate::core::runtime::{Waker, clock};
-use crate::core::store::{Connection, Script, Store};
+use crate::core::store::{Connection, Store};
 use crate::features::telemetry::readings::Readings;
 use line::Line;
 use poller::Poller;
@@ -78,13 +77,6 @@ pub enum Push {
     Stopped,
     /// With the error's class and message. The run is tried again.
     Raised(String),
-}
-
-/// Starts a call of a script that begins with `entries.lua`.
-fn prepare_script(script: &'static Script, now: f64, file: &str) -> ScriptInvocation<'static> {
-    let mut script = script.key(&[keys::CRON_ENTRIES, keys::CRON_FILES, keys::CRON_PENDING, keys::CRON_CLAIMS]);
-    script.key(&[keys::CRON_DISABLED, keys::CRON_POLLED, keys::CRON_ADDED, keys::CRON_REVISION]).arg(now).arg(file);
-    script
 }
 
 /// Says whether a cron line has a zone of its own, or why it cannot be read.

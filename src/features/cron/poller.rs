@@ -3,28 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use redis::{RedisResult, ScriptInvocation};
+use redis::RedisResult;
 
 use super::added::{self, Follower};
 use super::app::{App, MONITOR_FILE};
 use super::fleet_clock::{FURTHEST_AHEAD, FleetClock};
-use super::keys;
 use super::liveness::FILE_LIFE;
 use super::slot::Slot;
 use super::status::parse_run;
-use super::{Push, Run, Schedule, prepare_script};
+use super::{Push, Run, Schedule};
 use crate::core::error::Result;
 use crate::core::payload::Payload;
-use crate::core::push::{Pushes, Write};
+use crate::core::push::{self, Write};
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
-use crate::core::store::{Script, Socket, script};
+use crate::core::store::{Argument, Socket, args, scripts};
 use crate::features::telemetry::readings::Readings;
 use crate::features::unique;
-
-static REGISTER: Script = script!("entries.lua", "register.lua");
-static TICK: Script = script!("entries.lua", "tick.lua");
-static CLAIM: Script = script!("entries.lua", "claim.lua");
-static RECORD: Script = script!("entries.lua", "../unique/lock.lua", "../../core/push/push.lua", "record.lua");
 
 /// A longer gap between ticks is downtime, after which only the latest occurrence runs.
 const LONGEST_HICCUP: f64 = 3.0;
@@ -128,13 +122,12 @@ impl Poller {
     }
 
     fn claim(&self, redis: &mut Socket, now: f64) -> RedisResult<Vec<Run>> {
-        let mut script = self.prepare(&CLAIM, now);
-        script.key(keys::LEASES).arg(&self.owner).arg(FILE_LIFE);
-        for run in &self.pending {
+        let runs = Argument::list(self.pending.iter().map(|run| {
             let Slot { entry, added, .. } = &self.slots[run.entry];
-            script.arg(format!("{}:{}", run.occurrence, entry.name)).arg(added.is_some());
-        }
-        let claimed: Vec<String> = script.invoke(redis)?;
+            args! { run: format!("{}:{}", run.occurrence, entry.name), is_added: added.is_some() }
+        }));
+        let arguments = args! { now, owner: &self.owner, file_life: FILE_LIFE, runs };
+        let claimed: Vec<String> = scripts::cron::CLAIM.invoke(redis, &arguments)?;
         let mut runs: Vec<_> = claimed.iter().filter_map(|member| self.run_named(member)).collect();
         runs.sort_by_key(|run| run.occurrence);
         Ok(runs)
@@ -150,16 +143,14 @@ impl Poller {
             let (run, name) = (*run, &self.slots[run.entry].entry.name);
             // The longer a push has been failing, the less often it is tried.
             let next_try = now + ((now - run.occurrence as f64) / 4.0).clamp(0.5, LONGEST_RETRY_PAUSE);
-            let (mut script, mut pushes) = (self.prepare(&RECORD, now), Pushes::default());
-            script.arg(&self.owner).arg(format!("{}:{name}", run.occurrence)).arg(next_try);
             let error = if let Push::Raised(error) = push { error.as_str() } else { "" };
-            script.arg(&error[..error.floor_char_boundary(LONGEST_ERROR)]);
-            if let Push::Made(writes) = push {
-                pushes.add(&mut script, writes);
-            }
-            pushes.declare_keys(&mut script);
-
-            let (refusal, duplicates): (Option<String>, Vec<(String, String)>) = script.invoke(redis)?;
+            let writes = if let Push::Made(writes) = push { Some(push::argument(writes)) } else { None };
+            let arguments = args! {
+                owner: &self.owner, run: format!("{}:{name}", run.occurrence), next_try,
+                raised: &error[..error.floor_char_boundary(LONGEST_ERROR)], is_pushed: writes.is_some(), writes,
+            };
+            let (refusal, duplicates): (Option<String>, Vec<(String, String)>) =
+                scripts::cron::RECORD.invoke(redis, &arguments)?;
             if let Push::Made(writes) = push {
                 duplicates.iter().for_each(|(jid, holder)| self.report_duplicate(name, writes, jid, holder));
             }
@@ -233,13 +224,13 @@ impl Poller {
 
     fn register(&mut self, redis: &mut Socket, now: f64, booting: bool) -> RedisResult<()> {
         let app = if self.monitor { BTreeMap::new() } else { self.app.fields() };
-        let mut script = self.prepare(&REGISTER, now);
-        script.key(keys::CRON_APP).arg(booting).arg(FORGET_SECONDS).arg(serde_json::json!(app).to_string());
         let slots: Vec<_> = self.slots.iter_mut().filter(|slot| slot.is_in_file()).collect();
-        for Slot { entry, timing, last, .. } in slots.iter().map(|slot| &**slot) {
-            script.arg(&entry.name).arg(timing).arg(&entry.class).arg(last);
-        }
-        let (lasts, rewound): (Vec<i64>, Vec<String>) = script.invoke(redis)?;
+        let entries = Argument::list(slots.iter().map(|slot| {
+            args! { name: &slot.entry.name, timing: &slot.timing, class: &slot.entry.class, last: slot.last }
+        }));
+        let (file, app) = (&self.version, serde_json::json!(app).to_string());
+        let (lasts, rewound): (Vec<i64>, Vec<String>) = scripts::cron::REGISTER
+            .invoke(redis, &args! { now, file, booting, forget_after: FORGET_SECONDS, app, entries })?;
         slots.into_iter().zip(lasts).for_each(|(slot, last)| slot.advance(last));
         self.registered = true;
         self.report_rewound(&rewound);
@@ -263,14 +254,13 @@ impl Poller {
         });
         let due: Vec<_> = due.collect();
 
-        let mut script = self.prepare(&TICK, now);
-        script.arg(FILE_LIFE);
-        for run in &due {
-            let Slot { entry, timing, added, .. } = &self.slots[run.entry];
-            let in_time = now - run.occurrence as f64 <= entry.grace.max(LONGEST_HICCUP);
-            script.arg(&entry.name).arg(timing).arg(&entry.class).arg(run.occurrence).arg(in_time).arg(added.is_some());
-        }
-        let (won, pending, rewound, known, disabled, revision): TickReply = script.invoke(redis)?;
+        let records = Argument::list(due.iter().map(|&Run { entry, occurrence }| {
+            let Slot { entry, timing, added, .. } = &self.slots[entry];
+            let in_time = now - occurrence as f64 <= entry.grace.max(LONGEST_HICCUP);
+            args! { name: &entry.name, timing, class: &entry.class, occurrence, in_time, is_added: added.is_some() }
+        }));
+        let (won, pending, rewound, known, disabled, revision): TickReply = scripts::cron::TICK
+            .invoke(redis, &args! { now, file: &self.version, file_life: FILE_LIFE, due: records })?;
         self.disabled = disabled;
         self.ticked = Some(now);
         self.registered = known >= self.slots.iter().filter(|slot| slot.is_in_file()).count();
@@ -282,10 +272,6 @@ impl Poller {
             self.report_skips(run.entry, before, run.occurrence - i64::from(runs));
         }
         Ok((pending, revision))
-    }
-
-    fn prepare(&self, script: &'static Script, now: f64) -> ScriptInvocation<'static> {
-        prepare_script(script, now, &self.version)
     }
 
     fn run_named(&self, member: &str) -> Option<Run> {

@@ -5,12 +5,9 @@ use std::collections::BTreeMap;
 use redis::RedisResult;
 use serde::Serialize;
 
-use super::wait_list_script;
 use crate::core::runtime::clock;
 use crate::core::store::census::QueueCensus;
-use crate::core::store::{Script, Socket, keys};
-
-static CENSUS: Script = wait_list_script!("lua/queue_census.lua", "lua/census.lua");
+use crate::core::store::{Socket, args, scripts};
 
 /// Those of one limit, or of one paused class.
 #[derive(Clone, Default, Serialize)]
@@ -33,7 +30,7 @@ type Row = (Vec<u8>, u64, Vec<String>);
 
 /// Adds the jobs that wait for a turn to their queues, and returns the others.
 pub(crate) fn read(redis: &mut Socket, queues: &mut [QueueCensus]) -> RedisResult<Census> {
-    let [for_turns, for_limits, held]: [Vec<Row>; 3] = CENSUS.key(keys::WAITING_QUEUES).invoke(redis)?;
+    let [for_turns, for_limits, held]: [Vec<Row>; 3] = scripts::limits::CENSUS.invoke(redis, &args! {})?;
     for (name, count, stamps) in for_turns {
         if let Some(queue) = queues.iter_mut().find(|queue| queue.name == String::from_utf8_lossy(&name)) {
             queue.size += count;

@@ -6,14 +6,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Limits, RuleWriter, wait_list_script};
+use super::{Limits, RuleWriter};
 use crate::core::fetch::{Fetcher, WaitListAccess};
 use crate::core::runtime::Waker;
-use crate::core::store::{Connection, Script, Store, keys};
+use crate::core::store::{Argument, Connection, Store, args, scripts};
 use crate::core::working_set::QueueId;
-
-static CLAIM: Script = wait_list_script!("lua/divert.lua", "lua/classifier.lua", "lua/claim_unclassified.lua");
-static COMMIT: Script = wait_list_script!("lua/divert.lua", "lua/classifier.lua", "lua/commit_classified.lua");
 
 /// Whoever has the claim goes on until no job is left. Others only look whether it has died.
 const RETRY_AFTER: Duration = Duration::from_millis(250);
@@ -81,7 +78,7 @@ impl Classifier {
         let Some(queue) = self.limits.unclassified.next(&self.fetcher, waker) else { return Vec::new() };
         let claim = rand::random();
         *self.claim.lock() = Some((queue, claim));
-        let payloads: Option<Vec<_>> = self.call(&CLAIM, queue, claim, &[]).flatten();
+        let payloads: Option<Vec<_>> = self.call(queue, claim, None).flatten();
         // The jobs of a batch that Ruby never commits must be tried again too.
         if payloads.as_ref().is_none_or(|payloads| !payloads.is_empty()) {
             self.limits.unclassified.due.lock().entry(queue).or_insert(Instant::now() + RETRY_AFTER);
@@ -92,7 +89,7 @@ impl Classifier {
     /// Takes the wait lists of the batch's first jobs. The others come again.
     pub fn commit(&self, lists: &[String]) {
         let Some((queue, claim)) = self.claim.lock().take() else { return };
-        if let Some(has_more) = self.call::<bool>(&COMMIT, queue, claim, lists) {
+        if let Some(has_more) = self.call::<bool>(queue, claim, Some(lists)) {
             let mut due = self.limits.unclassified.due.lock();
             // A fetch follows, and says so if jobs have been diverted since.
             due.remove(&queue);
@@ -101,20 +98,18 @@ impl Classifier {
         }
     }
 
-    /// The connection reports a failure.
-    fn call<T: redis::FromRedisValue>(
-        &self,
-        script: &Script,
-        queue: QueueId,
-        claim: u64,
-        lists: &[String],
-    ) -> Option<T> {
+    /// Commits the lists or, without any, claims. The connection reports a failure.
+    fn call<T: redis::FromRedisValue>(&self, queue: QueueId, claim: u64, lists: Option<&[String]>) -> Option<T> {
         let (name, mut rules) = (self.fetcher.queues.name(queue), self.rules.lock());
         let mut connection = self.connection.lock();
         // A class that was loaded for this batch may be news to the fetch thread too.
         connection.run_repeatable(|redis| rules.catch_up(redis, &self.limits.rules)).ok()?;
-        let mut call = script.key(keys::queue(name));
-        call.arg(name).arg(claim).arg(rules.key()).arg(lists);
-        connection.run_repeatable(|redis| call.invoke(redis)).ok()
+        let (script, arguments) = match lists.map(Argument::list) {
+            Some(lists) => {
+                (&scripts::limits::COMMIT_CLASSIFIED, args! { queue: name, claim, rules: rules.key(), lists })
+            }
+            None => (&scripts::limits::CLAIM_UNCLASSIFIED, args! { queue: name, claim, rules: rules.key() }),
+        };
+        connection.run_repeatable(|redis| script.invoke(redis, &arguments)).ok()
     }
 }

@@ -8,13 +8,7 @@ use super::keys;
 use crate::core::error::Result;
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
-use crate::core::store::{Pool, Script, script};
-
-static ACQUIRE: Script = script!("lua/slots.lua", "lua/limiter.lua");
-static CHARGE: Script = script!("lua/slots.lua", "lua/limiter_rate.lua");
-static RELEASE: Script = script!("lua/limiter_release.lua");
-static BOOK: Script = script!("lua/slots.lua", "lua/limiter_booking.lua");
-static CONFIRM: Script = script!("lua/limiter_confirmation.lua");
+use crate::core::store::{Pool, args, scripts};
 
 /// A blocked read cannot be interrupted, so it is kept short.
 const BLOCK: Duration = Duration::from_millis(100);
@@ -45,11 +39,15 @@ impl Limiter {
         waker: &Waker,
     ) -> Result<Option<Duration>> {
         let began = Instant::now();
-        let mut script = if self.is_concurrent() { &ACQUIRE } else { &CHARGE }.key(self.key("slots"));
-        script.key(self.key("charges"));
-        script.arg(&self.kind).arg(self.size).arg(milliseconds(self.span.0)).arg(used).arg(token);
+        let (slots, size, span) = (self.key("slots"), self.size, milliseconds(self.span.0));
+        let (script, arguments) = if self.is_concurrent() {
+            (&scripts::limits::LIMITER_ACQUIRE, args! { slots, size, lock_timeout: span, token })
+        } else {
+            let charges = self.key("charges");
+            (&scripts::limits::LIMITER_RATE, args! { slots, charges, kind: &self.kind, size, span, used, token })
+        };
         loop {
-            let room_in = Duration::from_millis(pool.run(|redis| script.invoke(redis))?);
+            let room_in = Duration::from_millis(pool.run(|redis| script.invoke(redis, &arguments))?);
             let left = timeout.saturating_sub(began.elapsed());
             if room_in.is_zero() {
                 return Ok(None);
@@ -70,21 +68,23 @@ impl Limiter {
 
     /// Frees a concurrent limiter's slot. One that has lapsed, or was never taken, is left alone.
     pub fn release(&self, pool: &Pool, token: &str) -> Result<()> {
-        pool.run(|redis| RELEASE.key(&[self.key("slots"), self.key("freed")]).arg(token).invoke(redis))
+        let arguments = args! { slots: self.key("slots"), freed: self.key("freed"), token };
+        pool.run(|redis| scripts::limits::LIMITER_FREE.invoke(redis, &arguments))
     }
 
     /// When a job that a rate has refused should come back, so that each finds room, and the booking to confirm.
     pub fn book(&self, pool: &Pool, used: u32, room_in: Duration) -> Result<(Duration, String)> {
         let length = self.span.0.mul_f64(f64::from(used) / f64::from(self.size.max(1)));
-        let mut script = BOOK.key(self.key("bookings"));
-        script.key(keys::SCHEDULE).arg(milliseconds(room_in)).arg(milliseconds(length)).arg(rand::random::<u64>());
-        let (wait, booking) = pool.run(|redis| script.invoke(redis))?;
+        let (wait, length, token) = (milliseconds(room_in), milliseconds(length), rand::random::<u64>());
+        let arguments = args! { bookings: self.key("bookings"), wait, length, token };
+        let (wait, booking) = pool.run(|redis| scripts::limits::LIMITER_BOOKING.invoke(redis, &arguments))?;
         Ok((Duration::from_millis(wait), booking))
     }
 
     /// From now on the booking lasts as long as `schedule` has a job with this score.
     pub fn confirm_booking(&self, pool: &Pool, booking: &str, score: f64) -> Result<()> {
-        pool.run(|redis| CONFIRM.key(self.key("bookings")).arg(booking).arg(score).invoke(redis))
+        let arguments = args! { bookings: self.key("bookings"), booking, score };
+        pool.run(|redis| scripts::limits::LIMITER_CONFIRMATION.invoke(redis, &arguments))
     }
 
     fn is_concurrent(&self) -> bool {

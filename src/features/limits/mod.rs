@@ -2,7 +2,7 @@
 //!
 //! A job of a class with such rules leaves its queue in order (`lua/divert.lua`), gets its keys from Ruby
 //! (`classifier.rs`), and waits in a list with the jobs that have the same ones (`lua/wait_lists.lua`). A fetch takes it
-//! from there together with its slots (`lua/take.lua`), and its settlement frees them (`lua/holds.lua`).
+//! from there together with its slots (`lua/take.lua`), and its settlement frees them (`lua/grants.lua`).
 //!
 //! The jobs of a paused class leave their queue in the same step, for lists of their own (`lua/held.lua`).
 
@@ -22,7 +22,7 @@ use redis::RedisResult;
 use crate::core::fetch::{Fetcher, Sorter, WaitListAccess};
 use crate::core::hooks::Hooks;
 use crate::core::recovery::upkeep::Routine;
-use crate::core::store::{Script, Socket, script};
+use crate::core::store::{Socket, args, scripts};
 use crate::core::working_set::{QueueId, Value};
 pub use classifier::Classifier;
 use classifier::Unclassified;
@@ -30,53 +30,6 @@ use paused_classes::PausedClasses;
 pub use rules::Rules;
 use rules::{RuleLog, RuleWriter};
 
-/// Builds a [`Script`](crate::core::store::Script) from the files that keep the wait lists, and then the named ones, which lie beside the caller.
-macro_rules! wait_list_script {
-    ($($file:literal),+) => {
-        $crate::core::store::script!(
-            "../../features/limits/lua/slots.lua",
-            "../../features/limits/lua/wait_state.lua",
-            "../../features/limits/lua/wait_lists.lua",
-            "../../features/limits/lua/holds.lua",
-            "../../features/limits/lua/held.lua",
-            $($file),+
-        )
-    };
-}
-pub(crate) use wait_list_script;
-
-/// The same as text, for a script that Ruby sends. Its prelude takes the key [`NEVER_SET`].
-macro_rules! wait_list_source {
-    ($($file:literal),+) => {
-        concat!(
-            include_str!("../../core/store/prelude.lua"),
-            include_str!("../../features/limits/lua/slots.lua"),
-            include_str!("../../features/limits/lua/wait_state.lua"),
-            include_str!("../../features/limits/lua/wait_lists.lua"),
-            include_str!("../../features/limits/lua/holds.lua"),
-            include_str!("../../features/limits/lua/held.lua"),
-            $(include_str!($file)),+
-        )
-    };
-}
-pub(crate) use wait_list_source;
-
-/// Returns a queue's waiting and held jobs to it, or deletes them. Ruby sends this on Sidekiq's own connection, as the
-/// API that clears a queue does.
-pub const RELEASE_SCRIPT: &str = wait_list_source!(
-    "../unique/lock.lua",
-    "../batch/lua/batch.lua",
-    "../batch/lua/events.lua",
-    "../batch/lua/progress.lua",
-    "../ending/lua/end_job.lua",
-    "lua/release.lua"
-);
-/// Returns the held jobs of a class that has been resumed to their queue.
-pub const RESUME_SCRIPT: &str = wait_list_source!("lua/resume.lua");
-/// The first key of every script with a prelude.
-pub const NEVER_SET: &str = keys::NEVER_SET;
-
-static LAPSED_SLOTS: Script = script!("lua/slots.lua", "lua/lapsed_slots.lua");
 /// What is left after this waits for the next tidying.
 const LONGEST_TRIM: Duration = Duration::from_secs(1);
 
@@ -97,7 +50,7 @@ pub(crate) fn attach(hooks: &mut Hooks, owner: &str) -> Arc<Limits> {
     }));
     hooks.chores.push(Box::new(Routine::Tidying(|redis, _| {
         let began = Instant::now();
-        while LAPSED_SLOTS.key(keys::LAPSING).invoke(redis)? && began.elapsed() < LONGEST_TRIM {}
+        while scripts::limits::LAPSED_SLOTS.invoke(redis, &args! {})? && began.elapsed() < LONGEST_TRIM {}
         Ok(())
     })));
     limits

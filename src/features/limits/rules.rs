@@ -10,9 +10,8 @@ use parking_lot::Mutex;
 use redis::RedisResult;
 use serde::Deserialize;
 
-use crate::core::store::{Script, Socket, keys, script};
+use crate::core::store::{Argument, Socket, args, keys, scripts};
 
-static WRITE: Script = script!("lua/write_rules.lua");
 const FIELDS_PER_SCRIPT: usize = 1000;
 
 /// What some classes ask for.
@@ -70,7 +69,9 @@ impl RuleWriter {
     pub fn catch_up(&mut self, redis: &mut Socket, log: &Mutex<RuleLog>) -> RedisResult<bool> {
         let rules = log.lock().after(self.written).to_vec();
         for part in rules.chunks(FIELDS_PER_SCRIPT) {
-            WRITE.key(&self.key).key(keys::working(&self.owner)).arg(part).invoke::<()>(redis)?;
+            let fields = Argument::list(part.iter().map(|(name, value)| args! { name, value: *value }));
+            let arguments = args! { rules: &self.key, working: keys::working(&self.owner), fields };
+            scripts::limits::WRITE_RULES.invoke::<()>(redis, &arguments)?;
         }
         self.written += rules.len();
         Ok(!rules.is_empty())

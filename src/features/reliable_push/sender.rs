@@ -1,32 +1,22 @@
 //! The thread that takes a backlog to Redis.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use redis::{RedisError, Script};
+use redis::RedisError;
 
 use super::CurrentReadings;
 use super::backlog::{Backlog, Oldest, UnsentJob};
 use super::keys;
 use crate::core::error::Result;
-use crate::core::push::Pushes;
+use crate::core::push;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::Task;
 use crate::core::runtime::{Waker, clock};
 use crate::core::store::error_code::has_code;
-use crate::core::store::{Connection, Store, allow_undeclared_keys};
+use crate::core::store::{Argument, Connection, Store, args, scripts};
 use crate::features::unique;
-
-/// It has no prelude, so a full Redis refuses it as it does any push.
-static SEND: LazyLock<Script> = LazyLock::new(|| {
-    Script::new(concat!(
-        allow_undeclared_keys!(),
-        include_str!("../unique/lock.lua"),
-        include_str!("../../core/push/push.lua"),
-        include_str!("send.lua")
-    ))
-});
 
 /// With these Redis says that it will be back without anyone's help, as in a restart or a failover.
 pub const PASSING_CODES: [&str; 6] = ["READONLY", "LOADING", "MASTERDOWN", "NOREPLICAS", "UNBLOCKED", "BUSY"];
@@ -65,14 +55,18 @@ impl Sender {
 
     fn send(&mut self, Oldest { segment, sent_before, jobs }: &Oldest) -> Result<()> {
         let count_key = format!("{}{segment}", keys::SENT_PREFIX);
-        let (mut call, mut pushes) = (SEND.key(&count_key), Pushes::default());
-        call.arg(COUNT_LIFE).arg(sent_before);
-        jobs.iter().for_each(|job| pushes.add(&mut call, &job.0));
-        pushes.declare_keys(&mut call);
+        let arguments = args! {
+            count: &count_key, life: COUNT_LIFE, before: *sent_before,
+            jobs: Argument::list(jobs.iter().map(|job| args! { writes: push::argument(&job.0) })),
+            other_keys: push::queue_keys(jobs.iter().flat_map(|job| job.0.iter())),
+        };
 
         let mut is_refused = None;
-        let reply: Result<(Vec<usize>, Vec<usize>)> =
-            self.connection.run(|socket| call.invoke(socket).inspect_err(|error| is_refused = Some(is_refusal(error))));
+        let reply: Result<(Vec<usize>, Vec<usize>)> = self.connection.run(|socket| {
+            scripts::reliable_push::SEND
+                .invoke(socket, &arguments)
+                .inspect_err(|error| is_refused = Some(is_refusal(error)))
+        });
         self.note_refusal(
             reply
                 .as_ref()

@@ -14,10 +14,7 @@ use super::keys;
 use crate::core::fetch::{Fetcher, Follower, Haste};
 use crate::core::hooks::Hooks;
 use crate::core::runtime::Waker;
-use crate::core::store::{Script, Socket, script};
-
-static ASK: Script = script!("lua/ask.lua");
-static ANSWER: Script = script!("lua/answer.lua");
+use crate::core::store::{Socket, args, scripts};
 
 /// How long a request and its answers stay in Redis, if the asker does not remove them.
 pub(super) const LIFE: Duration = Duration::from_secs(5);
@@ -54,13 +51,12 @@ pub(super) struct ListedJob {
 impl Request {
     /// Returns the workers that should answer, or `None` if too many requests are open.
     pub fn ask(&self, redis: &mut Socket) -> RedisResult<Option<Vec<String>>> {
-        let mut script = ASK.key(&[keys::REQUESTS, keys::LEASES]);
-        script.arg(self.member()).arg(LIFE.as_millis() as u64).arg(MOST_OPEN).invoke(redis)
+        scripts::running::ASK.invoke(redis, &args! { request: self.member(), life: LIFE, most_open: MOST_OPEN })
     }
 
     pub fn answer(&self, redis: &mut Socket, owner: &str, jobs: &[ListedJob], as_of: Instant) -> RedisResult<()> {
-        let (mut script, jobs) = (ANSWER.key(keys::answers(&self.id)), serde_json::json!(jobs).to_string());
-        script.arg(owner).arg(jobs).arg(as_of.elapsed().as_millis() as u64).arg(LIFE.as_millis() as u64).invoke(redis)
+        let (answers, jobs) = (keys::answers(&self.id), serde_json::json!(jobs).to_string());
+        scripts::running::ANSWER.invoke(redis, &args! { answers, owner, jobs, age: as_of.elapsed(), life: LIFE })
     }
 
     pub fn remove(&self, redis: &mut Socket) -> RedisResult<()> {

@@ -12,10 +12,8 @@ use super::{Backtraces, ORDER_WAIT, Order, Reason, RunningJob, State, Watchdog};
 use crate::core::error::Result;
 use crate::core::runtime::Waker;
 use crate::core::runtime::service::{Service, Task};
-use crate::core::store::{Connection, Script, Socket, Store, keys, script};
+use crate::core::store::{Connection, Socket, Store, args, keys, scripts};
 use crate::features::supervisor;
-
-static MARK_HUNG: Script = script!("lua/mark_hung.lua");
 
 /// The pause between rounds while something is under way.
 const TICK: Duration = Duration::from_millis(50);
@@ -206,8 +204,8 @@ impl Timer {
             return;
         }
         let tokens = hung.iter().map(u64::to_string).collect::<Vec<_>>().join(" ");
-        let mut script = MARK_HUNG.key(keys::working(&self.owner));
-        if self.connection.run(|redis| script.arg(tokens).invoke::<()>(redis)).is_ok() {
+        let arguments = args! { working: keys::working(&self.owner), tokens };
+        if self.connection.run(|redis| scripts::running::MARK_HUNG.invoke::<()>(redis, &arguments)).is_ok() {
             self.marked_hung = hung;
         }
     }

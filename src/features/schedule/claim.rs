@@ -4,29 +4,12 @@
 
 use std::time::Duration;
 
-use redis::{RedisResult, ScriptInvocation};
+use redis::RedisResult;
 
-use super::keys;
-use crate::core::push::{Pushes, Write};
+use crate::core::push::{self, Write};
 use crate::core::runtime::clock;
 use crate::core::store::dead_set::DeadSetLimits;
-use crate::core::store::{Script, Socket, script};
-
-static READ_DUE: Script = script!(declared: "claim_marks.lua", "read_due.lua");
-static RESCORE: Script = script!(declared: "claim_marks.lua", "obstacle.lua", "rescore.lua");
-static MOVE: Script = script!(
-    "../../core/store/dead_set.lua",
-    "../unique/lock.lua",
-    "../batch/lua/batch.lua",
-    "../batch/lua/events.lua",
-    "../batch/lua/progress.lua",
-    "../ending/lua/end_job.lua",
-    "../../core/push/push.lua",
-    "../ending/lua/dropped.lua",
-    "claim_marks.lua",
-    "obstacle.lua",
-    "move.lua"
-);
+use crate::core::store::{Argument, Socket, args, scripts};
 
 const BATCH_ENTRIES: usize = 200;
 const BATCH_BYTES: usize = 256 << 10;
@@ -84,10 +67,8 @@ impl Claim {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
-        let mut script = self.call(&RESCORE);
-        script.arg(score).arg(life.as_millis() as u64);
-        entries.iter().for_each(|entry| _ = script.arg(entry.as_ref()));
-        script.invoke(redis).map(fates)
+        let (&Self { set, lowest, highest, .. }, entries) = (self, Argument::list(entries));
+        scripts::schedule::RESCORE.invoke(redis, &args! { set, lowest, highest, score, life, entries }).map(fates)
     }
 
     /// Makes the claim last for `life` from now.
@@ -106,20 +87,17 @@ impl Claim {
         moves: impl Iterator<Item = Move<'a>>,
         dead_set: Option<DeadSetLimits>,
     ) -> RedisResult<Vec<Fate>> {
-        let (mut script, mut pushes) = (self.call(&MOVE), Pushes::default());
-        script.arg(self.is_unbroken).arg(std::mem::replace(&mut self.was_committed, true));
-        script.arg(dead_set.map_or((0.0, i64::MIN), |limits| limits.arguments()));
-        for Move { entry, writes, score_if_it_stays } in moves {
-            pushes.add(script.arg(entry).arg(score_if_it_stays).arg(writes.is_some()), writes.unwrap_or_default());
-        }
-        pushes.declare_keys(&mut script);
-        script.invoke(redis).map(fates)
-    }
-
-    fn call(&self, script: &'static Script) -> ScriptInvocation<'static> {
-        let mut call = script.key(&[self.set, keys::CLAIMS, keys::WITHDRAWN]);
-        call.arg(&[self.lowest, self.highest].map(|score| score.map(|score| score.to_string()).unwrap_or_default()));
-        call
+        let Self { set, lowest, highest, is_unbroken, was_committed: is_repeat } = *self;
+        self.was_committed = true;
+        let (dead_since, dead_last_rank) = dead_set.map_or((0.0, i64::MIN), |limits| limits.arguments());
+        let moves = Vec::from_iter(moves);
+        let other_keys = push::queue_keys(moves.iter().flat_map(|each| each.writes.unwrap_or_default()));
+        let moves = Argument::list(moves.into_iter().map(|Move { entry, writes, score_if_it_stays }| {
+            args! { entry, score_if_it_stays, has_push: writes.is_some(), writes: push::argument(writes.unwrap_or_default()) }
+        }));
+        let arguments =
+            args! { set, lowest, highest, is_unbroken, is_repeat, dead_since, dead_last_rank, moves, other_keys };
+        scripts::schedule::MOVE.invoke(redis, &arguments).map(fates)
     }
 }
 
@@ -135,8 +113,9 @@ pub(super) fn read_due(
     now: f64,
     claim: Option<(f64, Duration)>,
 ) -> RedisResult<(bool, Vec<Vec<u8>>)> {
-    let claim = claim.map(|(score, life)| (score, life.as_millis() as u64));
-    READ_DUE.key(&[set, keys::CLAIMS]).arg(now).arg(BATCH_ENTRIES).arg(BATCH_BYTES).arg(claim).invoke(redis)
+    let (claimed_until, life) = claim.unzip();
+    scripts::schedule::READ_DUE
+        .invoke(redis, &args! { set, now, most: BATCH_ENTRIES, budget: BATCH_BYTES, claimed_until, life })
 }
 
 /// Redis's error for one of the pushes that it refused.

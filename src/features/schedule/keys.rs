@@ -2,6 +2,4 @@
 
 pub(crate) use crate::core::store::keys::*;
 
-pub const CLAIMS: &str = own!("claims");
-pub const WITHDRAWN: &str = own!("claims:withdrawn");
 pub const SCHEDULER_ELECTION: &str = own!("seat:scheduler");

@@ -1,11 +1,17 @@
--- Returns whether more may be due, and the entries whose score is at most ARGV[1]: no more than ARGV[2] of them, ending
--- with the one that passes ARGV[3] bytes. With ARGV[4], it also claims them for ARGV[5] ms, by giving them that
--- score. It passes over those that others have claimed.
-local set, now, most, budget, claimed_until = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4]
+-- Returns whether more may be due, and the entries whose score is at most `now`: no more than `most` of them, ending
+-- with the one that passes the `budget` of bytes. It passes over those that others have claimed.
+local args = arguments [[
+  @only_declared_keys, CLAIMS, set: key, now, most: number, budget: number,
+  -- With these it also claims them for so many ms, by giving them that score.
+  claimed_until?, life?: number
+]]
+local claims = require 'ending/claims'
+
+local set, now, most, budget, claimed_until = args.set, args.now, args.most, args.budget, args.claimed_until
 -- Sizes show only after reading, so reading goes in small steps, and the first entry shows how many of its size fit.
 local LONGEST_STEP = 8
 
-local claimed, lowest, offset = marked_claims(KEYS[2]), '-inf', 0
+local claimed, lowest, offset = claims.marked(), '-inf', 0
 local entries, exhausted, step, largest = {}, false, 1, 1
 while not exhausted and #entries < most and budget > 0 do
   local found = redis.call('ZRANGEBYSCORE', set, lowest, now, 'WITHSCORES', 'LIMIT', offset, math.min(step, most - #entries))
@@ -27,6 +33,6 @@ if claimed_until and #entries > 0 then
   local scored = {}
   for i, entry in ipairs(entries) do scored[2 * i - 1], scored[2 * i] = claimed_until, entry end
   redis.call('ZADD', set, unpack(scored))
-  mark_claim(KEYS[2], claimed_until, ARGV[5])
+  claims.mark(claimed_until, args.life)
 end
 return {exhausted and 0 or 1, entries}

@@ -1,16 +1,20 @@
--- Gives the score ARGV[3] to the entries in ARGV[5..], which claims them for ARGV[4] ms. Returns the fate of each.
-local set, lowest, highest, score = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
+-- Gives the entries a score, which claims them for so many ms. Returns the fate of each.
+local args = arguments [[
+  @only_declared_keys, CLAIMS, set: key, lowest?: number, highest?: number, score, life: number, entries: [text]
+]]
+local claims = require 'ending/claims'
+local obstacle = require 'schedule/obstacle'
 
 -- Renewals whose replies were lost have marked scores between the two. A caller that names no lowest has no claim yet.
-local of_others = lowest and {} or marked_claims(KEYS[2])
+local of_others = args.lowest and {} or claims.marked()
 local fates, scored = {}, {}
-for i = 5, #ARGV do
-  local fate = obstacle(set, ARGV[i], lowest, highest, of_others)
-  if not fate then scored[#scored + 1], scored[#scored + 2] = score, ARGV[i] end
-  fates[#fates + 1] = fate or 'done'
+for i, entry in ipairs(args.entries) do
+  local fate = obstacle.of(entry, args, of_others)
+  if not fate then scored[#scored + 1], scored[#scored + 2] = args.score, entry end
+  fates[i] = fate or 'done'
 end
 if #scored > 0 then
-  redis.call('ZADD', set, unpack(scored))
-  mark_claim(KEYS[2], score, ARGV[4])
+  redis.call('ZADD', args.set, unpack(scored))
+  claims.mark(args.score, args.life)
 end
 return fates

@@ -3,7 +3,9 @@
 //! A job's lock is taken in the script that pushes it, and ends in the script that settles it. So there is never one
 //! without the other, and nothing needs reaping. Its expiry is for jobs that stock Sidekiq runs or deletes.
 //!
-//! The lock decides which pushes are dropped. Twins that exist all the same run one at a time, by `turn.lua`.
+//! The lock decides which pushes are dropped. Twins that exist all the same run one at a time, by `settlement.lua`.
+
+mod keys;
 
 use crate::core::fetch::{Fetcher, StartStep};
 use crate::core::hooks::Hooks;
@@ -11,14 +13,6 @@ use crate::core::payload::Payload;
 use crate::core::runtime::clock;
 use crate::core::working_set::{Destination, Effect, Part, Urgency, Value};
 use crate::features::telemetry::readings::Readings;
-
-/// A push with locks, as `src/core/push/push.lua` reads it. Ruby sends this on Sidekiq's own connection, to whichever Redis
-/// that is. It has no prelude, so a full Redis refuses it as it does any push.
-pub const PUSH_SCRIPT: &str =
-    concat!(include_str!("lock.lua"), include_str!("../../core/push/push.lua"), include_str!("push.lua"));
-
-/// Changes the lock of a job that is in no working set. Ruby sends it in the same way.
-pub const EDIT_SCRIPT: &str = concat!(include_str!("lock.lua"), include_str!("edit.lua"));
 
 /// The kind of the effect that gives a lock a new life, where zero ends it, and of a push's guard that takes one.
 pub(crate) const LOCK: &str = "lock";

@@ -1,3 +1,7 @@
--- Applies the push in ARGV, and returns {jid, the holder's jid} for each duplicate that was dropped.
-local refusal = apply_push(1)
-return refusal and redis.error_reply(refusal) or duplicates
+-- Applies a push, and returns {jid, the jid of the lock's owner} for each duplicate that was dropped.
+local args = arguments [[ @refused_when_full, writes: [{kind, target, value}] ]]
+local pushes = require 'push/pushes'
+
+local writer = pushes.writer()
+local refusal = pushes.apply(writer, args.writes)
+return refusal and redis.error_reply(refusal) or writer.duplicates

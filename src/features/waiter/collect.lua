@@ -1,12 +1,12 @@
 -- Moves notices from a waiter's list to its numbered set, once each, and returns those after the cursor.
 -- Nothing is lost with the reply: the same call returns them again.
-local list, seen = KEYS[1], KEYS[2]
-local cursor, wanted, life = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
+local args = arguments [[ list: key, seen: key, cursor: number, wanted: number, life: number ]]
+
+local list, seen, wanted = args.list, args.seen, args.wanted
 local MOST_ROUNDS = 20
 
 local count = redis.call('ZCARD', seen)
-cursor = math.min(cursor, count)
-life = math.max(life, redis.call('PTTL', list))
+local cursor, life = math.min(args.cursor, count), math.max(args.life, redis.call('PTTL', list))
 -- A repeated notice adds nothing, so a round may leave some missing that are in the list.
 for _ = 1, MOST_ROUNDS do
   local missing = cursor + wanted - count

@@ -9,14 +9,8 @@ use redis::RedisResult;
 use crate::core::error::Result;
 use crate::core::hooks::Hooks;
 use crate::core::runtime::{Waker, clock};
-use crate::core::store::{Pool, Script, Socket, script};
+use crate::core::store::{Pool, Socket, args, scripts};
 use crate::core::working_set::{Effect, Part, Urgency, Value};
-
-static NOTIFY: Script = script!("notify.lua");
-static COLLECT: Script = script!("collect.lua");
-
-/// What a generated key begins with.
-pub const KEY_PREFIX: &str = keys::WAITER_PREFIX;
 
 /// How long a waiter's keys live after their last use.
 pub const LIFE: Duration = Duration::from_secs(6 * 3600);
@@ -37,7 +31,8 @@ pub(crate) fn attach(hooks: &mut Hooks) {
 /// Sends a finished job's word to its waiter now. It counts once, however often it is sent. The waiter's list expires
 /// after `life`.
 pub fn notify(pool: &Pool, key: &str, entry: &str, life: Duration) -> Result<()> {
-    pool.run(|redis| NOTIFY.key(key).arg((life.as_millis() as u64).max(1)).arg(entry).invoke(redis))
+    let arguments = args! { list: key, notice: entry, life: life.max(Duration::from_millis(1)) };
+    pool.run(|redis| scripts::waiter::NOTIFY.invoke(redis, &arguments))
 }
 
 /// Removes a waiter's keys.
@@ -89,13 +84,20 @@ pub fn collect(
 }
 
 fn read(redis: &mut Socket, key: &str, cursor: usize, wanted: usize) -> RedisResult<(usize, Vec<String>)> {
-    let mut script = COLLECT.key(key);
-    script.key(keys::waiter_seen(key)).arg(cursor).arg(wanted).arg(LIFE.as_millis() as u64);
-    let (from, entries): (usize, Vec<Vec<u8>>) = script.invoke(redis)?;
+    let arguments = args! { list: key, seen: keys::waiter_seen(key), cursor, wanted, life: LIFE };
+    let (from, entries): (usize, Vec<Vec<u8>>) = scripts::waiter::COLLECT.invoke(redis, &arguments)?;
     Ok((from + entries.len(), entries.iter().map(|entry| String::from_utf8_lossy(entry).into_owned()).collect()))
 }
 
 /// Moving the last element onto itself blocks until there is one, and takes nothing.
 fn await_notice(redis: &mut Socket, key: &str) -> RedisResult<()> {
     redis::cmd("BLMOVE").arg(key).arg(key).arg("RIGHT").arg("RIGHT").arg(BLOCK.as_secs_f64()).exec(redis)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_notice_from_a_settlement_lasts_as_long_as_any_other() {
+        assert!(include_str!("settlement.lua").contains(&format!("LIFE_MS = {}\n", super::LIFE.as_millis())));
+    }
 }

@@ -1,3 +1,5 @@
--- Pushes ARGV[2] onto a waiter's list, which then lives for ARGV[1] milliseconds.
-redis.call('LPUSH', KEYS[1], ARGV[2])
-redis.call('PEXPIRE', KEYS[1], ARGV[1])
+-- Pushes a notice onto a waiter's list, which then lives for so many ms.
+local args = arguments [[ list: key, notice, life ]]
+
+redis.call('LPUSH', args.list, args.notice)
+redis.call('PEXPIRE', args.list, args.life)

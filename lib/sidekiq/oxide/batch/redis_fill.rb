@@ -5,7 +5,7 @@ module Sidekiq
     class Batch
       # Takes the parts of an outermost `jobs` block to Redis. `src/batch/lua/fill.lua` is the other side.
       class RedisFill
-        SCRIPT = Core::RedisScript.new(Native::BATCH_FILL_SCRIPT)
+        SCRIPT = Core::RedisScript.new("batch/send_fill")
         RENEWALS_PER_LEASE = 4
 
         # The jids that were dropped as duplicates, where the block returns a list.
@@ -60,11 +60,11 @@ module Sidekiq
 
         def send_part(part, **)
           members = part.jobs.map { |bid, jobs| [bid, jobs.map { _1["at"].to_f }.max, jobs.map { _1["jid"].to_s }] }
-          arguments = [JSON.generate(part.definitions.map(&:opening)), JSON.generate(members),
-                       *Core::PushRecording.arguments(part.writes.slice!(0..))]
+          openings = JSON.generate(part.definitions.map(&:opening))
+          writes = Core::PushRecording.arguments(part.writes.slice!(0..))
           @parts_sent += 1
           @unstarted << part
-          request(arguments, **)
+          request(openings:, members: JSON.generate(members), writes:, **)
         end
 
         def apply_staged(reply)
@@ -103,9 +103,9 @@ module Sidekiq
           # The block's next flush meets the same error, unless it has passed.
         end
 
-        def request(arguments = [], **flags)
-          header = JSON.generate(@request.merge(parts: @parts_sent, **flags))
-          Sidekiq::Client.via(@pool) { RedisStore.run(SCRIPT, @request[:root], header, *arguments) }
+        def request(**given)
+          arguments = { **@request, parts: @parts_sent, **given }
+          Sidekiq::Client.via(@pool) { RedisStore.run(SCRIPT, @request[:root], **arguments) }
         end
       end
       private_constant :RedisFill

@@ -7,7 +7,7 @@ module Sidekiq
     class Batch
       # Reads and changes batches on Sidekiq's own connection, so that it follows `Sidekiq::Client.via`.
       module RedisStore
-        INDEXES = { open: "oxide:v1:batches:open", dead: "oxide:v1:batches:dead" }.freeze
+        INDEXES = { open: Native::Keys::OPEN_BATCHES, dead: Native::Keys::DEAD_BATCHES }.freeze
         FIELDS = %w[created_at expires_at complete_at success_at death_at finish_at parent depth description tags linger
                     callback_queue total children invalidated deleted].freeze
         # A failed job's score, once it has ended for good.
@@ -15,7 +15,8 @@ module Sidekiq
         PAGE = 500
         # Each of these jobs may be of another batch.
         PROGRESS_PAGE = 100
-        EDIT = Core::RedisScript.new(Native::BATCH_EDIT_SCRIPT)
+        EDIT = Core::RedisScript.new("batch/edit")
+        REPORT = Core::RedisScript.new("batch/report")
 
         class << self
           def new_fill(root) = RedisFill.new(root)
@@ -41,18 +42,19 @@ module Sidekiq
 
           def invalid?(bid, jid) = call("SISMEMBER", key(bid, ":invalid"), jid) == 1
 
-          def update(bid, fields) = edit("set", bid, *fields.flatten)
+          def update(bid, fields) = edit(bid, fields: fields.map { |name, value| { name:, value: } })
 
-          def add_callback(bid, entry) = edit("on", bid, JSON.generate(entry)) == 1
+          def add_callback(bid, entry) = edit(bid, callback: JSON.generate(entry)) == 1
 
-          def invalidate(bid, jids) = jids.each_slice(PAGE) { edit("invalidate", bid, *_1) }
+          def invalidate(bid, jids) = jids.each_slice(PAGE) { edit(bid, invalid_jids: _1) }
 
-          def delete(bid) = edit("delete", bid)
+          def delete(bid) = edit(bid, deletes: true)
 
           def deleted?(bid) = call("HEXISTS", key(bid), "deleted") == 1
 
           def note_progress(progress)
-            progress.each_slice(PROGRESS_PAGE) { |page| run(EDIT, nil, "progress", *page.flatten) }
+            members = progress.map { |kind, member, state| { kind:, member:, state: } }
+            members.each_slice(PROGRESS_PAGE) { |page| REPORT.call(members: page) }
           end
 
           def count(index) = call("ZCARD", INDEXES[index])
@@ -67,8 +69,8 @@ module Sidekiq
             end
           end
 
-          def run(script, bid, *arguments)
-            script.call(arguments)
+          def run(script, bid, **)
+            script.call(**)
           rescue RedisClient::CommandError => e
             case e.message
             when /\ANOSUCHBATCH/ then raise Batch::NoSuchBatch.of(bid), cause: nil
@@ -81,9 +83,9 @@ module Sidekiq
 
           private
 
-          def key(bid, ending = "") = "oxide:v1:batch:#{bid}#{ending}"
+          def key(bid, ending = "") = "#{Native::Keys::BATCH_PREFIX}#{bid}#{ending}"
 
-          def edit(action, bid, *) = run(EDIT, bid, action, bid, *)
+          def edit(bid, **) = run(EDIT, bid, bid:, **)
 
           def call(*command) = Sidekiq.redis { |redis| redis.call(*command) }
         end

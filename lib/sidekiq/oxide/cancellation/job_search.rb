@@ -9,9 +9,9 @@ module Sidekiq
       # The script that finds the job also removes and ends it, unless a process has it.
       class JobSearch
         PLACES_A_SCRIPT = 200
-        SEARCH = Core::RedisScript.new(Native::CANCEL_SEARCH_SCRIPT)
+        SEARCH = Core::RedisScript.new("cancel/search")
 
-        # The kinds are those of `src/admission/lua/cancel.lua`.
+        # The kinds are those of `src/features/cancel/lua/search.lua`.
         Place = Struct.new(:state, :kind, :name, :queue)
 
         def initialize(id)
@@ -42,9 +42,8 @@ module Sidekiq
           end
         end
 
-        def step(places, *position)
-          named = places.flat_map { |place| [place.kind, place.name, place.queue.to_s] }
-          SEARCH.call([@id, *position, *named], keys: [Native::NEVER_SET])
+        def step(places, cursor, page_size)
+          SEARCH.call(id: @id, cursor:, page_size:, places: places.map { _1.to_h.except(:state) })
         end
 
         def working_sets

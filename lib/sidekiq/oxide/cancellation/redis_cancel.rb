@@ -9,7 +9,7 @@ module Sidekiq
       module RedisCancel
         # A worker soon starts, drops or returns a job that it has fetched. This is how long each search waits for that.
         PAUSES = [0, 0.05, 0.2].freeze
-        RECORD = Core::RedisScript.new(Native::CANCEL_RECORD_SCRIPT)
+        RECORD = Core::RedisScript.new("cancel/record")
 
         class << self
           def call(id)
@@ -28,7 +28,7 @@ module Sidekiq
           private
 
           def record(id)
-            RECORD.call([id, Native::CANCELLATION_LIFE, Native::MOST_CANCELLATIONS], keys: [Native::NEVER_SET])
+            RECORD.call(id:, life: Native::CANCELLATION_LIFE, most: Native::MOST_CANCELLATIONS)
           end
 
           def end_job(id)

@@ -47,12 +47,9 @@ module Sidekiq
             Thread.current[:oxide_push_recording] = outer
           end
 
-          # As `src/push/push.lua` reads them.
+          # As `src/core/push/pushes.lua` reads them.
           def arguments(writes)
-            values = writes.flat_map do |kind, target, value|
-              [kind, target, kind == :lock ? (value * 1000).ceil : value]
-            end
-            [writes.size, *values]
+            writes.map { |kind, target, value| { kind:, target:, value: kind == :lock ? (value * 1000).ceil : value } }
           end
 
           # What the client is to write on. A push to another Redis cannot be part of the core's script, and goes at

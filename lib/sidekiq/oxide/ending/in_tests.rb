@@ -3,7 +3,8 @@
 module Sidekiq
   module Oxide
     module Ending
-      # The counterpart of `src/ending/lua/end_job.lua` under Sidekiq::Testing. The fake queues are the unique locks.
+      # The counterpart of `src/features/ending/lua/ending.lua` under Sidekiq::Testing.
+      # The fake queues are the unique locks.
       module InTests
         def self.remove(job)
           Sidekiq::Queues.delete_for(*job.values_at("jid", "queue", "class"))

@@ -7,7 +7,7 @@ module Sidekiq
       # salted. A new salt would give each key new slots, so it is kept in Redis, encrypted under each key that has been
       # the highest, and outlasts them all.
       module SecretKeys
-        SALTS = "oxide:v1:key-salts"
+        SALTS = Native::Keys::KEY_SALTS
         # Stands for a limit's id, since all of a queue's fair keys take turns together.
         FAIR = "(fair)"
         # After Redis has been emptied, the workers agree again within this many seconds.

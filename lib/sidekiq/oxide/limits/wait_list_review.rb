@@ -12,18 +12,9 @@ module Sidekiq
         LISTS_SAMPLED = 500
         # More than any limit can have.
         NO_LIMIT = 1_000_000_000
-        PREFIX = "oxide:v1:"
         # A semaphore, and its limit, in the name of a list. `src/limits/lua/wait_lists.lua` has the format.
         SEMAPHORE = %r{\|(([^/|(]+/\d+/?)[^|]*)}
-
-        # Stores a limit's size, and has a fetch look at these semaphores now. A rate's others are due within a minute.
-        RESIZE = Core::RedisScript.new(<<~LUA)
-          local size = redis.call('HGET', KEYS[1], ARGV[1])
-          if not size or size == ARGV[2] then return end
-          redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-          local now = string.format('%d', redis.call('TIME')[1] * 1000)
-          for i = 3, #ARGV do redis.call('ZADD', KEYS[2], 'LT', now, ARGV[i]) end
-        LUA
+        RESIZE = Core::RedisScript.new("limits/resize")
 
         def initialize(config)
           @config = config
@@ -36,7 +27,7 @@ module Sidekiq
 
           @due = Core::Clock.monotonic + INTERVAL
           own_queues = @config.capsules.values.flat_map(&:queues).map(&:to_s)
-          (redis("SMEMBERS", "#{PREFIX}waiting-queues") & own_queues).each { review(_1) }
+          (redis("SMEMBERS", Native::Keys::WAITING_QUEUES) & own_queues).each { review(_1) }
         rescue *REDIS_ERRORS
           # The core reports an outage, and the next look makes up for this one.
         end
@@ -47,12 +38,12 @@ module Sidekiq
 
         def review(queue)
           report_crowding(queue)
-          lists = redis("SRANDMEMBER", "#{PREFIX}wait-lists:#{queue}", LISTS_SAMPLED)
+          lists = redis("SRANDMEMBER", "#{Native::Keys::WAIT_LISTS_PREFIX}#{queue}", LISTS_SAMPLED)
           found = lists.flat_map { |list| list.scan(SEMAPHORE).map { |semaphore, limit| [limit, semaphore, list] } }
           found.group_by(&:first).each do |limit, uses|
-            size = size_of(limit, redis("LINDEX", "#{PREFIX}wait-list:#{uses.first.last}@#{queue}", -1)) or next
-            keys = ["#{PREFIX}wait-state:#{queue}", "#{PREFIX}due:#{queue}"]
-            RESIZE.call(["size:#{limit}", size, *uses.map { _1[1] }.uniq], keys:)
+            key = "#{Native::Keys::WAIT_LIST_PREFIX}#{uses.first.last}@#{queue}"
+            size = size_of(limit, redis("LINDEX", key, -1)) or next
+            RESIZE.call(queue:, limit:, size:, semaphores: uses.map { _1[1] }.uniq)
           end
         end
 
@@ -69,7 +60,7 @@ module Sidekiq
         end
 
         def report_crowding(queue)
-          return if @reported || redis("HEXISTS", "#{PREFIX}classifier:#{queue}", "crowded").zero?
+          return if @reported || redis("HEXISTS", "#{Native::Keys::CLASSIFIER_PREFIX}#{queue}", "crowded").zero?
 
           @reported = true
           Core::Report.warn("Redis is near its maxmemory, so jobs with new limit keys or fair keys wait in line in " \

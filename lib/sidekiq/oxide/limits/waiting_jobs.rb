@@ -5,29 +5,29 @@ module Sidekiq
     module Limits
       # Empties a queue's wait lists and held jobs, in the Redis that Sidekiq's own API would use.
       module WaitingJobs
-        QUEUES = "oxide:v1:waiting-queues"
-        RELEASE = Core::RedisScript.new(Native::RELEASE_SCRIPT)
+        QUEUES = Native::Keys::WAITING_QUEUES
+        RELEASE = Core::RedisScript.new("limits/release")
 
         class << self
           def queues = Sidekiq.redis { _1.call("SMEMBERS", QUEUES) }.sort
 
           # Moves the jobs to the front of their queue, and returns how many there were, and whether a job that holds
           # slots could still go back to a wait list.
-          def release(queue) = in_steps(queue)
+          def release(queue) = in_steps(queue:)
 
           # Deletes the jobs, and ends them in the same steps.
           def delete(queue)
-            in_steps(queue, "delete") if queues.include?(queue) || Pausing::HeldJobs.queues.include?(queue)
+            in_steps(queue:, is_deleting: true) if queues.include?(queue) || Pausing::HeldJobs.queues.include?(queue)
           end
 
           private
 
-          def in_steps(*arguments)
+          def in_steps(**arguments)
             total = 0
             loop do
-              count, left, held = RELEASE.call(arguments, keys: [Native::NEVER_SET])
+              count, left, granted = RELEASE.call(**arguments)
               total += count
-              return [total, held == 1] if left.zero?
+              return [total, granted == 1] if left.zero?
             end
           end
         end

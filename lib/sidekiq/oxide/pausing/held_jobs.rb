@@ -5,9 +5,9 @@ module Sidekiq
     module Pausing
       # The jobs that fetches have set aside for paused classes, as `src/limits/lua/held.lua` keeps them.
       module HeldJobs
-        INDEX = "oxide:v1:held-lists"
-        LIST_PREFIXES = %w[oxide:v1:held-first: oxide:v1:held:].freeze
-        RESUME = Core::RedisScript.new(Native::RESUME_SCRIPT)
+        INDEX = Native::Keys::HELD_LISTS
+        LIST_PREFIXES = [Native::Keys::HELD_FIRST_PREFIX, Native::Keys::HELD_PREFIX].freeze
+        RESUME = Core::RedisScript.new("limits/resume")
 
         class << self
           # Each class and queue that has held jobs.
@@ -24,8 +24,8 @@ module Sidekiq
 
           # Our fetch would find them where they are, but other workers and scalers see only the queue.
           def return_to_queues(job_class)
-            lists.select { |name, _| name == job_class }.each do |list|
-              nil while RESUME.call(list, keys: [Native::NEVER_SET]) == 1
+            lists.select { |name, _| name == job_class }.map(&:last).each do |queue|
+              nil while RESUME.call(class: job_class, queue:) == 1
             end
           end
         end

@@ -5,7 +5,7 @@ module Sidekiq
     module Pausing
       # The set of paused classes: in Redis, or in memory under Sidekiq::Testing.
       module PausedClasses
-        KEY = "oxide:v1:paused-classes"
+        KEY = Native::Keys::PAUSED_CLASSES
         NAME = /\A(?=.{1,255}\z)[[:upper:]][[:word:]]*(::[[:upper:]][[:word:]]*)*\z/
         # Each fetch reads them all, and each is a label of a metric.
         MOST = 100

@@ -5,9 +5,9 @@ module Sidekiq
     module Pausing
       # The workers that are taking jobs now, and whether the fetch of each obeys pauses and cancellations.
       class WorkerFetches
-        LEASES = "oxide:v1:leases"
-        REPORTS = "oxide:v1:processes"
-        RECOVERED = "oxide:v1:incidents:recovered"
+        LEASES = Native::Keys::LEASES
+        REPORTS = Native::Keys::PROCESSES
+        RECOVERED = Native::Keys::RECOVERED
         MOST_NAMED = 10
 
         Worker = Struct.new(:identity, :queues, :own_fetch)

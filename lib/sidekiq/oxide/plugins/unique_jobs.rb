@@ -12,7 +12,6 @@ module Sidekiq
         # The reaper frees each lock whose job is in no queue, in no sorted set and on no Busy page. A job that is
         # buffered, awaits recovery or is set aside is only in our keys. A twin would get in, and the job be dropped.
         module Reaper
-          WORKING_PREFIX = "oxide:v1:working:"
           DIGEST = /"lock_digest":"([^"]+)"/
 
           class << self
@@ -43,7 +42,7 @@ module Sidekiq
 
             def each_working(&block)
               owners = Sidekiq.redis { _1.call("ZRANGE", Pausing::WorkerFetches::LEASES, 0, -1) }
-              owners.each { |owner| Sidekiq.redis { _1.call("HVALS", "#{WORKING_PREFIX}#{owner}") }.each(&block) }
+              owners.each { |owner| Sidekiq.redis { _1.call("HVALS", "#{Native::Keys::WORKING_PREFIX}#{owner}") }.each(&block) }
             end
           end
 

@@ -9,7 +9,7 @@ module Sidekiq
       # The lock of a job with `unique_for`, which the job carries as "digest:jid", with any Unique::Terms after that.
       module Lock
         KEY = "oxide_lock"
-        EDIT = Core::RedisScript.new(Native::UNIQUE_EDIT_SCRIPT)
+        EDIT = Core::RedisScript.new("unique/edit")
         SHORTEST_LIFE = 0.001
 
         class << self
@@ -60,18 +60,20 @@ module Sidekiq
           end
 
           # For a job that is now due at another time.
-          def move(job, due) = edit("change", job, life_until_start(job, due))
+          def move(job, due) = edit(job, life_until_start(job, due))
 
           # Whether a job that is past its deadline must run all the same, for a later push that was dropped in its
           # favour. If not, its lock ends here.
-          def spares?(job) = job.key?(KEY) && !Core::Setup.testing? && edit("expire", job, 0, Time.now.to_f * 1000) == 1
+          def spares?(job)
+            job.key?(KEY) && !Core::Setup.testing? && edit(job, 0, expired_at: Time.now.to_f * 1000) == 1
+          end
 
           # For a job that another gem's fetcher took.
-          def note_start(job) = edit("start", job, life(job), until_start?(job) ? 1 : 0)
+          def note_start(job) = until_start?(job) ? edit(job, 0) : edit(job, life(job), is_starting: true)
 
           private
 
-          def edit(action, job, life, detail = 0) = EDIT.call([action, job[KEY].to_s, (life * 1000).ceil, detail])
+          def edit(job, life, **) = EDIT.call(lock: job[KEY].to_s, life: (life * 1000).ceil, **)
 
           def copy_of_running?(job, execution)
             job[KEY] == execution&.carried_lock && job["jid"] != execution.job_hash["jid"]

@@ -10,7 +10,7 @@ module Sidekiq
     module Unique
       # Writes unique jobs together with their locks. A duplicate loses its jid, which is what Sidekiq's client returns.
       module PushStep
-        SCRIPT = Core::RedisScript.new(Native::UNIQUE_PUSH_SCRIPT)
+        SCRIPT = Core::RedisScript.new("unique/push")
         # Redis serves nobody else while a script runs, so a large push is several.
         JOBS_PER_SCRIPT = 500
         BYTES_PER_SCRIPT = 1_000_000
@@ -58,7 +58,7 @@ module Sidekiq
               [].tap { |own| record(Core::PushRecording::Connection.new(connection, own), job, lock, &) }
             end
             parts(writes).each do |part|
-              SCRIPT.call_in(connection, pool, Core::PushRecording.arguments(part.flatten(1))) do |duplicates|
+              SCRIPT.call_in(connection, pool, writes: Core::PushRecording.arguments(part.flatten(1))) do |duplicates|
                 duplicates.each { |jid, holder| drop(by_jid[jid], holder) }
               end
             end

@@ -13,7 +13,7 @@ module Sidekiq
       #   id      An Active Job's own id, by which it can be cancelled
       #   until   The deadline of `expires_in`
       #
-      # `stands_in` in `src/push/push.lua` is the judge. `met_by?` is its double for Sidekiq::Testing.
+      # `stands_in` in `src/features/unique/guard.lua` is the judge. `met_by?` is its double for Sidekiq::Testing.
       class Terms
         TERM = /;([a-z]+)=([^;]*)/
         # In ms. Hosts' clocks differ, so of two pushes the later may have the earlier deadline.

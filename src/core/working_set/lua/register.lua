@@ -2,12 +2,12 @@
 -- it names the old epoch, and so does nothing.
 -- Returns whether the lease was still there, the epoch in which the working set was created, when a peer last
 -- recovered this process, and the working set's fields.
-local leases, working, recovered = KEYS[1], KEYS[2], KEYS[3]
-local owner, lease, epoch = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local args = arguments [[ @only_declared_keys, LEASES, RECOVERED, working: key, owner, lease: number, epoch ]]
 
+local working, owner, epoch = args.working, args.owner, args.epoch
 local previous = redis.call('HGET', working, 'epoch')
 if tonumber(previous or 0) > tonumber(epoch) then return redis.error_reply('ERR a later epoch is open') end
-local added = redis.call('ZADD', leases, string.format('%d', now_ms() + lease), owner)
+local added = redis.call('ZADD', KEY.LEASES, string.format('%d', require('store/clock').ms() + args.lease), owner)
 redis.call('HSET', working, 'epoch', epoch)
 redis.call('HSETNX', working, 'created', epoch)
-return {1 - added, redis.call('HGET', working, 'created'), redis.call('ZSCORE', recovered, owner), redis.call('HKEYS', working)}
+return {1 - added, redis.call('HGET', working, 'created'), redis.call('ZSCORE', KEY.RECOVERED, owner), redis.call('HKEYS', working)}

@@ -1,2 +1,4 @@
--- Puts the payload ARGV[3] back under the field ARGV[2], unless the epoch ARGV[1] is closed.
-if redis.call('HGET', KEYS[1], 'epoch') == ARGV[1] then redis.call('HSET', KEYS[1], ARGV[2], ARGV[3]) end
+-- Puts a payload back under its field, unless the epoch is closed.
+local args = arguments [[ @only_declared_keys, working: key, epoch, field, payload ]]
+
+if redis.call('HGET', args.working, 'epoch') == args.epoch then redis.call('HSET', args.working, args.field, args.payload) end

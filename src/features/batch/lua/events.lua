@@ -1,26 +1,29 @@
 -- A batch's events, each of which queues its callbacks once.
-local BATCH_TOTALS = 'oxide:v1:batches:totals'
+local batches = require 'batch/batches'
+local clock = require 'store/clock'
+
+local events = {}
 local MOST_CALLBACKS = 100
+local filled_queues = {}
 
--- The states of a job, a callback or a step. They only rise, but for a child that is given more to do.
-local UNRUN, RETRYING, DEAD, SUCCEEDED = 0, 1, 2, 3
-
--- Redis does not announce a connection's own pushes to it, so the caller is told of these.
-local callback_queues = {}
+-- The queues that have got a callback.
+function events.filled_queues()
+  return filled_queues
+end
 
 -- A callback is a job as Sidekiq's client made it: {jid, queue, payload, whether its times are in milliseconds}.
 local function queue_callback(batch, callback)
   local jid, queue, payload, in_milliseconds = unpack(callback)
-  local stamp = in_milliseconds and whole(batch_now() * 1000) or exact_now()
+  local stamp = in_milliseconds and batches.whole(clock.seconds() * 1000) or batches.exact_now()
   local stamped = payload:sub(1, -2) .. ',"enqueued_at":' .. stamp .. '}'
-  if type(redis.pcall('LPUSH', 'queue:' .. queue, stamped)) == 'table' then
+  if type(redis.pcall('LPUSH', KEY.QUEUE_PREFIX .. queue, stamped)) == 'table' then
     -- The scheduler keeps trying a queue that refuses a job, and says why.
-    redis.pcall('ZADD', 'schedule', exact_now(), payload)
+    redis.pcall('ZADD', KEY.SCHEDULE, batches.exact_now(), payload)
   else
-    redis.pcall('SADD', 'queues', queue)
-    callback_queues[#callback_queues + 1] = queue
+    redis.pcall('SADD', KEY.QUEUES, queue)
+    filled_queues[#filled_queues + 1] = queue
   end
-  count_members(batch, redis.call('ZADD', batch_key(batch.bid, ':callbacks'), UNRUN, jid))
+  batches.count_members(batch, redis.call('ZADD', batches.key(batch.bid, ':callbacks'), batches.UNRUN, jid))
   batch.has_new_keys = true
 end
 
@@ -29,16 +32,16 @@ local function callbacks_of(batch, event)
 end
 
 -- False if the event has fired before.
-local function fire(batch, event)
+function events.fire(batch, event)
   local field = event .. '_at'
-  if batch[field] or redis.call('HSETNX', batch.key, field, exact_now()) == 0 then return false end
+  if batch[field] or redis.call('HSETNX', batch.key, field, batches.exact_now()) == 0 then return false end
   batch[field] = true
   for _, callback in ipairs(callbacks_of(batch, event)) do queue_callback(batch, callback) end
   return true
 end
 
 -- One that comes after its event is queued at once. False if the event has no room for it.
-local function add_callback(batch, event, callback)
+function events.add_callback(batch, event, callback)
   local callbacks = callbacks_of(batch, event)
   for _, other in ipairs(callbacks) do
     -- The request is a repeat, after a lost reply.
@@ -51,21 +54,23 @@ local function add_callback(batch, event, callback)
   return true
 end
 
-local function fire_death(batch)
-  if batch.success_at or not fire(batch, 'death') then return end
-  keep_batch_until(batch, batch_now() + DEAD_SECONDS)
-  redis.call('ZREMRANGEBYSCORE', DEAD_BATCH_INDEX, '-inf', whole(batch_now() - DEAD_SECONDS))
-  redis.call('ZADD', DEAD_BATCH_INDEX, exact_now(), batch.bid)
-  redis.call('PERSIST', DEAD_BATCH_INDEX)
+function events.fire_death(batch)
+  if batch.success_at or not events.fire(batch, 'death') then return end
+  batches.keep_until(batch, clock.seconds() + batches.DEAD_SECONDS)
+  redis.call('ZREMRANGEBYSCORE', KEY.DEAD_BATCHES, '-inf', batches.whole(clock.seconds() - batches.DEAD_SECONDS))
+  redis.call('ZADD', KEY.DEAD_BATCHES, batches.exact_now(), batch.bid)
+  redis.call('PERSIST', KEY.DEAD_BATCHES)
 end
 
-local function fire_success(batch)
-  if fire(batch, 'success') then redis.call('ZREM', DEAD_BATCH_INDEX, batch.bid) end
+function events.fire_success(batch)
+  if events.fire(batch, 'success') then redis.call('ZREM', KEY.DEAD_BATCHES, batch.bid) end
 end
 
-local function fire_finish(batch)
-  if not fire(batch, 'finish') then return end
-  redis.call('ZREM', BATCH_INDEX, batch.bid)
-  redis.call('HINCRBY', BATCH_TOTALS, batch.success_at and 'succeeded' or 'failed', 1)
-  redis.call('EXPIRE', BATCH_TOTALS, OPEN_SECONDS)
+function events.fire_finish(batch)
+  if not events.fire(batch, 'finish') then return end
+  redis.call('ZREM', KEY.OPEN_BATCHES, batch.bid)
+  redis.call('HINCRBY', KEY.BATCH_TOTALS, batch.success_at and 'succeeded' or 'failed', 1)
+  redis.call('EXPIRE', KEY.BATCH_TOTALS, batches.OPEN_SECONDS)
 end
+
+return events

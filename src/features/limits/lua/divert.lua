@@ -1,18 +1,23 @@
 -- Only Ruby can tell a job's keys. So a job whose class has a limit or a fair key is first diverted to its queue's list
 -- of unclassified jobs. That is one step for the whole fleet, which keeps the jobs in order.
-local MOST_READ = 1000
--- What this script may still read in search of such jobs, over all its lists.
-local unread = {jobs = MOST_READ, bytes = 1048576}
+local held = require 'limits/held'
+local rules = require 'limits/rules'
+local wait_state = require 'limits/wait_state'
 
-local function may_read()
+local divert = {}
+divert.MOST_READ = 1000
+-- What this script may still read in search of such jobs, over all its lists.
+local unread = {jobs = divert.MOST_READ, bytes = 1048576}
+
+function divert.may_read()
   return unread.jobs > 0 and unread.bytes > 0
 end
 
 -- Gives `visit` the jobs at the front of a list, in turn, until it returns false or the script's work is done.
 -- Only reading a payload tells its size, so they are read one at a time.
-local function each_from_front(key, visit)
+function divert.each_from_front(key, visit)
   local position = -1
-  while may_read() do
+  while divert.may_read() do
     local payload = redis.pcall('LINDEX', key, position)
     if type(payload) ~= 'string' then return end
     position, unread.jobs, unread.bytes = position - 1, unread.jobs - 1, unread.bytes - #payload
@@ -22,9 +27,9 @@ end
 
 -- Moves jobs from the front of a list to the back of those that `destination_of` names for them, until `wanted` others
 -- stand at the front. Returns how many others do, how many were moved, and the lists that were empty before.
-local function move_aside(key, wanted, destination_of)
+function divert.move_aside(key, wanted, destination_of)
   local others, piles, moved, were_empty = {}, {}, 0, {}
-  each_from_front(key, function(payload)
+  divert.each_from_front(key, function(payload)
     local destination = destination_of(payload)
     if destination then piles[destination], moved = piles[destination] or {}, moved + 1 end
     local pile = destination and piles[destination] or #others < wanted and others
@@ -41,13 +46,15 @@ end
 
 -- Diverts such jobs, and holds those of paused classes, until `wanted` others stand at the front of `key`, which has
 -- the queue's next jobs. Returns how many others do, and whether the diverted ones are the only unclassified jobs.
-local function divert(name, key, wanted)
-  if rules_key == '' and not next(pauses().classes) then return wanted, false end
-  local unclassified = unclassified_key(name)
-  local others, _, were_empty = move_aside(key, wanted, function(payload)
+function divert.from_front(name, key, wanted)
+  if not rules.exist() and not next(held.pauses().classes) then return wanted, false end
+  local unclassified = wait_state.unclassified_key(name)
+  local others, _, were_empty = divert.move_aside(key, wanted, function(payload)
     -- An argument that looks like a class with rules only takes its job the longer way.
-    return hold(name, payload, false) or class_named(rules.classes, payload) and unclassified
+    return held.list_for(name, payload, false) or held.class_named(rules.classes, payload) and unclassified
   end)
-  if were_empty[unclassified] then redis.call('SADD', WAITING_QUEUES, name) end
+  if were_empty[unclassified] then redis.call('SADD', KEY.WAITING_QUEUES, name) end
   return others, were_empty[unclassified]
 end
+
+return divert

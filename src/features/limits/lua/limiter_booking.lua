@@ -1,11 +1,15 @@
 -- Books a time for a job that a rate has refused, so that the refused jobs do not all come back at once: no sooner than
--- ARGV[1] ms from now, and with ARGV[2] ms to itself. Returns the milliseconds until then, and the booking.
+-- `wait` ms from now, and with `length` ms to itself. Returns the milliseconds until then, and the booking.
 --
 -- A booking is scored by its time. It is "length:pending:deadline:token" until its job is scheduled, and then
 -- "length:score", with the job's score in `schedule`. A job can be deleted by any client, so nothing tells us of that.
 -- Instead, a booking whose score is gone from `schedule` is vacant, and the next refused job gets it.
-local bookings, schedule = KEYS[1], KEYS[2]
-local earliest, length, token = now() + tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
+local args = arguments [[ SCHEDULE, bookings: key, wait: number, length: number, token ]]
+local clock = require 'store/clock'
+local slots = require 'limits/slots'
+local integer = require('store/values').integer
+
+local bookings, earliest, length, token = args.bookings, clock.ms() + args.wait, args.length, args.token
 local PENDING_MS, MOST_REPLACED = 30000, 200
 
 local function booking_at(rank)
@@ -17,8 +21,8 @@ end
 
 local function is_vacant(booking)
   local deadline = tonumber(booking.proof:match('^pending:(%d+)'))
-  if deadline then return deadline < now() end
-  return redis.call('ZCOUNT', schedule, booking.proof, booking.proof) == 0
+  if deadline then return deadline < clock.ms() end
+  return redis.call('ZCOUNT', KEY.SCHEDULE, booking.proof, booking.proof) == 0
 end
 
 -- Looks ever further ahead, and then back for where the gap begins. It can miss a small gap, but not one at the end.
@@ -47,13 +51,13 @@ local function replace(rank, ends)
   end
 end
 
-count_slots(bookings)
+slots.count(bookings)
 local rank = vacant_rank(redis.call('ZCOUNT', bookings, '-inf', integer(earliest - length)), redis.call('ZCARD', bookings) - 1)
 local found = booking_at(rank or -1)
 local start = math.max(earliest, found and (rank and found.start or found.ends) or 0)
 if rank then replace(rank, found.start + length) end
 
-local booking = string.format('%d:pending:%d:', length, now() + PENDING_MS) .. token
+local booking = string.format('%d:pending:%d:', length, clock.ms() + PENDING_MS) .. token
 redis.call('ZADD', bookings, integer(start), booking)
-expire_with_last_slot(bookings)
-return {start - now(), booking}
+slots.expire_with_last_slot(bookings)
+return {start - clock.ms(), booking}

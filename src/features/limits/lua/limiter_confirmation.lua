@@ -1,6 +1,8 @@
--- Ties the pending booking ARGV[1] to the job that has the score ARGV[2] in `schedule`. See limiter_booking.lua.
-local start = redis.call('ZSCORE', KEYS[1], ARGV[1])
+-- Ties a pending booking to the job that has this score in `schedule`. See limiter_booking.lua.
+local args = arguments [[ bookings: key, booking, score ]]
+
+local start = redis.call('ZSCORE', args.bookings, args.booking)
 if start then
-  redis.call('ZADD', KEYS[1], start, ARGV[1]:match('^%d+:') .. ARGV[2])
-  redis.call('ZREM', KEYS[1], ARGV[1])
+  redis.call('ZADD', args.bookings, start, args.booking:match('^%d+:') .. args.score)
+  redis.call('ZREM', args.bookings, args.booking)
 end

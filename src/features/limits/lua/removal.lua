@@ -1,17 +1,25 @@
--- Mends the counts after one job has been deleted from a wait list.
-local function note_removal_from_wait_list(queue, list)
-  local fair, blocker = fair_key_of(queue, list), blocker_of(queue, list)
-  fair.jobs, queue.jobs = fair.jobs - 1, queue.jobs - 1
-  if blocker then count_blocked(queue, blocker, -1) else queue.ready = queue.ready - 1 end
-  if redis.call('EXISTS', list_key(queue, list)) == 1 then return end
+local clock = require 'store/clock'
+local wait_lists = require 'limits/wait_lists'
 
-  redis.call('SREM', lists_key(queue), list)
+local removal = {}
+
+-- Mends the counts after one job has been deleted from a wait list.
+function removal.note(queue, list)
+  local fair, blocker = wait_lists.fair_key_of(queue, list), wait_lists.blocker_of(queue, list)
+  fair.jobs, queue.jobs = fair.jobs - 1, queue.jobs - 1
+  if blocker then wait_lists.count_blocked(queue, blocker, -1) else queue.ready = queue.ready - 1 end
+  if redis.call('EXISTS', wait_lists.list_key(queue, list)) == 1 then return end
+
+  redis.call('SREM', wait_lists.lists_key(queue), list)
   if blocker then
-    redis.call('ZREM', blocked_key(queue, blocker), list)
-    if redis.call('EXISTS', blocked_key(queue, blocker)) == 0 then redis.call('SREM', blocked_queues_key(blocker), queue.name) end
+    local key = wait_lists.blocked_key(queue, blocker)
+    redis.call('ZREM', key, list)
+    if redis.call('EXISTS', key) == 0 then redis.call('SREM', wait_lists.blocked_queues_key(blocker), queue.name) end
   else
     fair.ready_lists = fair.ready_lists - redis.call('LREM', fair.ready_key, 1, list)
     -- Had it been served, it would have woken the next list that waits for each of its semaphores.
-    for _, semaphore in ipairs(semaphores_of(list)) do make_due(queue.name, semaphore, now()) end
+    for _, semaphore in ipairs(wait_lists.semaphores_of(list)) do wait_lists.make_due(queue.name, semaphore, clock.ms()) end
   end
 end
+
+return removal

@@ -1,6 +1,12 @@
 -- Queues take turns at a semaphore that they share. Every one of them hears of a free slot, but the fetch that is nearest
 -- to Redis would always come first. So a fetch leaves a share of the slots to each waiting queue that was served less
 -- recently than its own. `served:<semaphore>` has that order, for as long as several queues wait.
+local clock = require 'store/clock'
+local wait_lists = require 'limits/wait_lists'
+local wait_state = require 'limits/wait_state'
+local integer = require('store/values').integer
+
+local shared_limits = {}
 
 -- A queue that has not come for a slot in this many ms has no free thread, and is not waited for until it next fetches.
 local PATIENCE = 1000
@@ -8,17 +14,17 @@ local PATIENCE = 1000
 local LOOK_AGAIN = 50
 
 local function served_key(semaphore)
-  return PREFIX .. 'served:' .. semaphore.id
+  return KEY.SERVED_PREFIX .. semaphore.id
 end
 
 local function is_coming(name, semaphore)
-  local due = tonumber(redis.call('ZSCORE', due_key(name), semaphore.id))
-  if not due or due > now() then make_due(name, semaphore, now()) end
-  return not due or due + PATIENCE > now()
+  local due = tonumber(redis.call('ZSCORE', wait_state.due_key(name), semaphore.id))
+  if not due or due > clock.ms() then wait_lists.make_due(name, semaphore, clock.ms()) end
+  return not due or due + PATIENCE > clock.ms()
 end
 
 local function slots_owed(queue, semaphore)
-  local waiting, owed = redis.call('SMEMBERS', blocked_queues_key(semaphore)), 0
+  local waiting, owed = redis.call('SMEMBERS', wait_lists.blocked_queues_key(semaphore)), 0
   local rivals = {}
   for _, name in ipairs(waiting) do rivals[#rivals + 1] = name ~= queue.name and name or nil end
   if #rivals == 0 then return 0 end
@@ -27,26 +33,26 @@ local function slots_owed(queue, semaphore)
   local share = math.ceil(queue.sizes[semaphore.limit] / (#rivals + 1))
   for i, name in ipairs(rivals) do
     if (tonumber(served[i + 1]) or 0) < (tonumber(served[1]) or 0) and is_coming(name, semaphore) then
-      owed = owed + math.min(share, tonumber(redis.call('HGET', blocked_counts_key(name), semaphore.name)) or 1)
+      owed = owed + math.min(share, tonumber(redis.call('HGET', wait_state.blocked_counts_key(name), semaphore.name)) or 1)
     end
   end
   return owed
 end
 
 -- The free slots that this queue may take.
-local function slots_in_turn(queue, semaphore)
-  local free = free_slots(queue, semaphore)
+function shared_limits.slots_in_turn(queue, semaphore)
+  local free = wait_lists.free_slots(queue, semaphore)
   if free <= 0 then return free end
   queue.owes = queue.owes or {}
   if not queue.owes[semaphore] then
     queue.owes[semaphore] = slots_owed(queue, semaphore)
-    if queue.owes[semaphore] > 0 then make_due(queue.name, semaphore, now() + LOOK_AGAIN) end
+    if queue.owes[semaphore] > 0 then wait_lists.make_due(queue.name, semaphore, clock.ms() + LOOK_AGAIN) end
   end
   return free - queue.owes[semaphore]
 end
 
-local function note_served(queue, semaphore)
-  local key, waiting = served_key(semaphore), blocked_queues_key(semaphore)
+function shared_limits.note_served(queue, semaphore)
+  local key, waiting = served_key(semaphore), wait_lists.blocked_queues_key(semaphore)
   local queues = redis.call('SCARD', waiting)
   if queues == 0 or queues == redis.call('SISMEMBER', waiting, queue.name) then return redis.call('DEL', key) end
   local latest = tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0
@@ -54,3 +60,5 @@ local function note_served(queue, semaphore)
   -- The other queues may be cleared.
   redis.call('PEXPIRE', key, integer(semaphore.period + 86400000))
 end
+
+return shared_limits

@@ -1,7 +1,8 @@
--- Tells whoever empties this working set which jobs are hung, so that only those are struck. ARGV[1] is their tokens.
-local working, tokens = KEYS[1], ARGV[1]
-if tokens == '' then
-  redis.call('HDEL', working, 'hung')
-elseif redis.call('HEXISTS', working, 'epoch') == 1 then
-  redis.call('HSET', working, 'hung', tokens)
+-- Tells whoever empties this working set which jobs are hung, so that only those are struck.
+local args = arguments [[ working: key, tokens? ]]
+
+if not args.tokens then
+  redis.call('HDEL', args.working, 'hung')
+elseif redis.call('HEXISTS', args.working, 'epoch') == 1 then
+  redis.call('HSET', args.working, 'hung', args.tokens)
 end

@@ -3,22 +3,20 @@
 //! Every worker adds to one hash for each five minutes, so a reader's work does not grow with the fleet.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::{RedisResult, Script};
+use redis::RedisResult;
 use serde::Serialize;
 
 use super::Cost;
 use crate::core::error::Result;
 use crate::core::recovery::upkeep::{Chore, Round};
 use crate::core::runtime::clock;
-use crate::core::store::{Connection, Pool, Socket};
+use crate::core::store::{Argument, Connection, Pool, Socket, args, scripts};
 use crate::features::telemetry::exposition::OVERFLOW;
 use crate::features::telemetry::jobs::JobMetrics;
 use crate::features::telemetry::keys;
-
-static ADD: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("add.lua")));
 
 const PERIOD_SECONDS: u64 = 300;
 const PERIODS: u64 = 12;
@@ -132,8 +130,10 @@ impl Chore for CostWriter {
 }
 
 fn add(redis: &mut Socket, period: u64, gains: &[(&str, String)]) -> RedisResult<()> {
-    let mut script = ADD.key(keys::costs(period));
-    match script.arg(PERIODS * PERIOD_SECONDS).arg(MOST_CLASSES).arg(OVERFLOW).arg(gains).invoke(redis) {
+    let gains = Argument::list(gains.iter().map(|(class, figures)| args! { class, figures }));
+    let (period, life) = (keys::costs(period), PERIODS * PERIOD_SECONDS);
+    let arguments = args! { period, life, most_classes: MOST_CLASSES, overflow: OVERFLOW, gains };
+    match scripts::costs::ADD.invoke(redis, &arguments) {
         // A refusal, as from a full Redis, is no reason to close the connection.
         Err(error) if error.code().is_some() => Ok(()),
         result => result,

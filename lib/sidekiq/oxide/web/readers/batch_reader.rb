@@ -48,7 +48,7 @@ module Sidekiq
 
           private
 
-          def key(part) = "oxide:v1:batch:#{@bid}:#{part}"
+          def key(part) = "#{Native::Keys::BATCH_PREFIX}#{@bid}:#{part}"
 
           def call(*command) = Sidekiq.redis { _1.call(*command) }
 

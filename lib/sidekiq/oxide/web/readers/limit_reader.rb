@@ -6,7 +6,6 @@ module Sidekiq
       module Readers
         # The jobs that wait and run under limits and fair keys, by key. docs/redis.md describes the wait lists.
         class LimitReader
-          PREFIX = "oxide:v1:"
           # Past this many wait lists, the counts are of a random sample.
           MOST_LISTS = 5000
 
@@ -52,8 +51,8 @@ module Sidekiq
           # Each semaphore's Use. A rate's slots stay taken after their jobs end, until they lapse by Redis's clock.
           def uses(semaphores)
             now = redis_milliseconds
-            taken = pipeline(semaphores) { ["ZCOUNT", "#{PREFIX}slots:#{_1.id}", "(#{now}", "+inf"] }
-            sizes = pipeline(semaphores) { ["HGET", "#{PREFIX}wait-state:#{_1.queue}", "size:#{_1.limit_id}"] }
+            taken = pipeline(semaphores) { ["ZCOUNT", "#{Native::Keys::SLOTS_PREFIX}#{_1.id}", "(#{now}", "+inf"] }
+            sizes = pipeline(semaphores) { ["HGET", "#{Native::Keys::WAIT_STATE_PREFIX}#{_1.queue}", "size:#{_1.limit_id}"] }
             semaphores.zip(taken, sizes).to_h { |semaphore, count, size| [semaphore, Use.new(count, size&.to_i)] }
           end
 
@@ -68,23 +67,23 @@ module Sidekiq
           def list_counts
             @list_counts ||= begin
               queues = Limits::WaitingJobs.queues
-              queues.zip(pipeline(queues) { ["SCARD", "#{PREFIX}wait-lists:#{_1}"] }).to_h
+              queues.zip(pipeline(queues) { ["SCARD", "#{Native::Keys::WAIT_LISTS_PREFIX}#{_1}"] }).to_h
             end
           end
 
           def waiting_jobs
             total = [list_counts.values.sum, 1].max
             samples = pipeline(list_counts) do |queue, count|
-              ["SRANDMEMBER", "#{PREFIX}wait-lists:#{queue}", (count * MOST_LISTS).ceildiv(total)]
+              ["SRANDMEMBER", "#{Native::Keys::WAIT_LISTS_PREFIX}#{queue}", (count * MOST_LISTS).ceildiv(total)]
             end
             lists = list_counts.keys.zip(samples).flat_map { |queue, names| [queue].product(names) }
-            lengths = pipeline(lists) { |queue, list| ["LLEN", "#{PREFIX}wait-list:#{list}@#{queue}"] }
+            lengths = pipeline(lists) { |queue, list| ["LLEN", "#{Native::Keys::WAIT_LIST_PREFIX}#{list}@#{queue}"] }
             lists.zip(lengths).map { |(queue, list), length| Jobs.new(queue, list, length, 0) }
           end
 
           def running_jobs
-            holders = Sidekiq.redis { _1.call("SMEMBERS", "#{PREFIX}holders") }
-            holds = pipeline(holders) { ["HGETALL", "#{PREFIX}holds:#{_1}"] }.flat_map(&:to_a)
+            holders = Sidekiq.redis { _1.call("SMEMBERS", Native::Keys::GRANT_OWNERS) }
+            holds = pipeline(holders) { ["HGETALL", "#{Native::Keys::GRANTS_PREFIX}#{_1}"] }.flat_map(&:to_a)
             holds.map { |field, list| Jobs.new(field.scrub.split(":", 3).last, list, 0, 1) }
           end
 

@@ -1,9 +1,14 @@
--- One step of the search for the job ARGV[1]. A job that it finds is removed and ended, unless a process has it.
--- ARGV[4..] are the places to search, each a kind, a name and, for a list, its queue.
--- In the first, it goes on from the cursor ARGV[2], and reads a page of ARGV[3] jobs.
+-- One step of the search for the job with this id. A job that it finds is removed and ended, unless a process has it.
+-- In the first of the places, it goes on from the cursor, and reads a page of so many jobs.
 -- Returns how many places it has finished, and the cursor and page size for the next step. If it has found the job, its
 -- jid follows, whether it was removed and, if so, its payload. One that a worker has may be what killed it.
-local id, cursor, page_size = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local args = arguments [[ id, cursor, page_size: number, places: [{kind, name, queue?}] ]]
+local claims = require 'ending/claims'
+local ending = require 'ending/ending'
+local lists = require 'queued/lists'
+local integer = require('store/values').integer
+
+local id, cursor, page_size = args.id, args.cursor, args.page_size
 local MOST_READ, MOST_BYTES_READ = 2000, 1048576
 -- LREM walks the list from one end.
 local DEEPEST_REMOVED = 100000
@@ -33,10 +38,10 @@ end
 
 -- The places that are no list of a queue have a command that scans them.
 local KINDS = {
-  working = {scan = 'HSCAN', key = function(_, owner) return PREFIX .. 'working:' .. owner end},
+  working = {scan = 'HSCAN', key = function(_, owner) return KEY.WORKING_PREFIX .. owner end},
   set = {scan = 'ZSCAN', key = function(_, name) return name end},
 }
-for name, kind in pairs(LISTS) do KINDS[name] = kind end
+for name, kind in pairs(lists.KINDS) do KINDS[name] = kind end
 
 -- Returns payloads, and the cursor after them, which is '0' at the end. A key of another type has no jobs.
 local function read_page(kind, key)
@@ -54,7 +59,7 @@ end
 local function remove(kind, key, index, payload, job, name, queue_name)
   if kind == KINDS.working then return false end
   if kind == KINDS.set then
-    if marked_claims(PREFIX .. 'claims')[tonumber(redis.call('ZSCORE', key, payload))] then withdraw(payload) end
+    if claims.marked()[tonumber(redis.call('ZSCORE', key, payload))] then claims.withdraw(payload) end
     return redis.call('ZREM', key, payload) == 1
   end
   if remove_from_list(key, index, payload, job) then kind.removed(queue_name, name) end
@@ -62,17 +67,17 @@ local function remove(kind, key, index, payload, job, name, queue_name)
 end
 
 local finished, read, bytes = 0, 0, 0
-while 4 + 3 * finished <= #ARGV and read < MOST_READ / 2 and bytes < MOST_BYTES_READ / 2 do
-  local kind_name, name, queue_name = unpack(ARGV, 4 + 3 * finished, 6 + 3 * finished)
-  local kind = KINDS[kind_name]
+while finished < #args.places and read < MOST_READ / 2 and bytes < MOST_BYTES_READ / 2 do
+  local place = args.places[finished + 1]
+  local kind, name, queue_name = KINDS[place.kind], place.name, place.queue or ''
   local key, largest = kind.key(queue_name, name), 1
   local payloads, next_cursor = read_page(kind, key)
   for i, payload in ipairs(payloads) do
     local job = job_with_id(payload)
     if job then
       local is_removed = remove(kind, key, cursor + i - 1, payload, job, name, queue_name)
-      if is_removed then end_job(payload) end
-      finish_batches()
+      if is_removed then ending.end_job(payload) end
+      ending.finish()
       return {finished, '0', 1, tostring(job.jid), is_removed and 1 or 0, is_removed and payload}
     end
     bytes, largest = bytes + #payload, math.max(largest, #payload)

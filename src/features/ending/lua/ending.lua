@@ -1,0 +1,103 @@
+-- Ends a job that has left Redis and will never reach a worker, whose settlement would do this. What else a job is part of,
+-- such as a lock, a batch or a waiter, is its ties. A script that ends jobs calls `finish` last.
+--
+-- A tie's file has `end_job(job, from)`, `first_jid(job)`, and the key `SIGN`, which exists while any job may have that tie.
+local ending = {}
+-- What a job with ties costs a script, beside the one step of its removal. Each may be of another batch.
+ending.STEPS = 9
+-- Whoever has removed a job may be about to push it again. It is undecided until they say that they are done, or for so
+-- long, after which a worker takes them for dead.
+local UNDECIDED_SECONDS = 60
+
+local ties
+local function open_ties()
+  if not ties then
+    ties = registered 'ties'
+    for i, name in ipairs(ties) do ties[i] = require(name) end
+  end
+  return ties
+end
+
+-- Calls the function of each tie that has it, until one returns something.
+local function ask_ties(name, ...)
+  for _, tie in ipairs(open_ties()) do
+    local answer = tie[name] and tie[name](...)
+    if answer then return answer end
+  end
+end
+
+-- Nil for a job that has none of our fields, and so no ties. Parsing costs far more than a look at the text.
+function ending.parse_if_tied(payload)
+  if not payload:find('"oxide_', 1, true) then return end
+  local is_json, job = pcall(cjson.decode, payload)
+  return is_json and type(job) == 'table' and job or nil
+end
+
+function ending.may_any_be_tied()
+  for _, tie in ipairs(open_ties()) do
+    if redis.call('EXISTS', tie.SIGN) == 1 then return true end
+  end
+end
+
+-- Whether the ending of other jobs has pushed this one since the time `began`, in seconds.
+function ending.was_pushed_since(began, payload)
+  return ask_ties('was_pushed_since', began, payload)
+end
+
+-- A copy of a job may have a new jid, but its ties still name the first.
+local function first_jid(job)
+  return tostring(ask_ties('first_jid', job) or job.jid)
+end
+
+-- Apps move a job by pushing its payload again and deleting the old entry. This key names the latest such copy.
+function ending.copy_key(job)
+  return KEY.COPY_PREFIX .. first_jid(job)
+end
+
+local function goes_on_as_copy(job)
+  local key = ending.copy_key(job)
+  local latest = redis.call('GET', key)
+  return latest and redis.call('DEL', key) == 1 and latest ~= job.oxide_copy
+end
+
+-- `from` is the key that it has left. Without that, its copies end too. Returns whether it may have had ties.
+function ending.end_job(payload, from)
+  local job = ending.parse_if_tied(payload)
+  if job and not (from and goes_on_as_copy(job)) then ask_ties('end_job', job, from) end
+  return job ~= nil
+end
+
+-- Client middleware may stop an entry on its way from a set to its queue, and still push other jobs. So the entry ends
+-- unless it is among the writes.
+function ending.end_unless_pushed(entry, set, writes)
+  local job = ending.parse_if_tied(entry)
+  if not job then return end
+  for _, write in ipairs(writes) do
+    local written = (write.kind == 'queue' or write.kind == KEY.SCHEDULE) and ending.parse_if_tied(write.value)
+    if written and first_jid(written) == first_jid(job) then return end
+  end
+  ending.end_job(entry, set)
+end
+
+function ending.leave_undecided(payload)
+  if not ending.parse_if_tied(payload) then return end
+  redis.call('ZADD', KEY.UNDECIDED, string.format('%d', math.ceil(require('store/clock').seconds()) + UNDECIDED_SECONDS), payload)
+end
+
+function ending.decide(payload)
+  if redis.call('ZREM', KEY.UNDECIDED, payload) == 1 then ending.end_job(payload, KEY.UNDECIDED) end
+end
+
+-- For a deletion that a copy may follow.
+function ending.end_job_later(payload, from)
+  local job = ending.parse_if_tied(payload)
+  if not job or from == KEY.DEAD or redis.call('EXISTS', ending.copy_key(job)) == 1 then return ending.end_job(payload, from) end
+  ask_ties('end_at_once', job)
+  ending.leave_undecided(payload)
+end
+
+function ending.finish()
+  if ties then ask_ties('finish') end
+end
+
+return ending

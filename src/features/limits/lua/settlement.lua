@@ -1,0 +1,50 @@
+-- What limits and paused classes do as a job starts, is settled or is recovered. Most jobs have neither, so the other
+-- files are required only once they are needed.
+local settlement = {}
+local has_grants, uses_wait_lists
+
+local function open(set)
+  require('limits/rules').read_from(set.rules)
+  uses_wait_lists = true
+end
+
+-- For a job that needs the slots of a wait list that it did not come through. It must not overtake those that wait there.
+function settlement.start(set, field, condition)
+  open(set)
+  return require('limits/grants').give_out_of_line(set.owner, field, condition.first)
+end
+
+-- The job under the field `first` has a rate's slot, and has just started.
+function settlement.apply(set, effect)
+  open(set)
+  require('limits/grants').note_start(set.owner, effect.first)
+end
+
+function settlement.leave(set, job)
+  if has_grants == nil then has_grants = redis.call('EXISTS', KEY.GRANTS_PREFIX .. set.owner) == 1 end
+  if not has_grants then return end
+  if not uses_wait_lists then open(set) end
+  job.wait_list = require('limits/grants').take_back(set.owner, job.field, job.microseconds, job.may_have_started)
+end
+
+function settlement.put_back(set, job, queue, payload, push)
+  if job.wait_list then
+    open(set)
+    require('limits/wait_lists').add(require('limits/wait_state').open_queue(queue), job.wait_list, push, {payload})
+    return true
+  end
+  local key = push == 'RPUSH' and require('limits/held').place_before_fetch(queue, payload)
+  if key then return true, require('store/values').refusal(redis.pcall(push, key, payload)) end
+end
+
+-- To the back of the wait list that the job's `entry` names.
+function settlement.move(set, job, payload)
+  job.wait_list = job.entry
+  return require('working_set/give_back').job(set, job, payload, 'LPUSH', 0)
+end
+
+function settlement.finish(set)
+  if uses_wait_lists then set.changed_queues = require('limits/grants').save(set.owner) end
+end
+
+return settlement
