@@ -62,6 +62,30 @@ RSpec.describe "A key block" do
       end
     end
 
+    it "takes no job for done, and pushes none, where that middleware does so for a real job" do
+      setup = <<~RUBY
+        #{fixture("contexts")}
+        class Guarded
+          def call(_instance, job, _queue, &)
+            return Quick.perform_in(600, job["jid"]) if job["shop"] == "closed"
+            return if job["shop"] == "once" && !Sidekiq.redis { _1.call("SET", job["jid"], 1, "NX") }
+
+            Shop.with(job["shop"], &)
+            note("audit", job["args"].first)
+          end
+        end
+        config.server_middleware.add(Guarded)
+      RUBY
+      push_for_shops("OneAShop", %w[a a a])
+      worker("-c", 6, setup:)
+      eventually { events("start").one? && jobs_in_wait_lists == 2 }
+      %w[closed once].each.with_index(4) { |shop, id| push("OneAShop", id, shop:) }
+      eventually { ids("start").include?(5) && entries("schedule").any? }
+      open_gate
+      eventually { ids("audit").uniq.size == 4 }
+      expect([ids("done").sort, ids("audit").sort, entries("schedule").size, entries("retry")]).to eq [[1, 2, 3, 5], [1, 2, 3, 5], 1, []]
+    end
+
     it "gives the tenants of a backlog their turns" do
       push_for_shops("ShopsInTurn", (%w[flood] * 60) + %w[quiet])
       worker("-c", 1, setup: app)

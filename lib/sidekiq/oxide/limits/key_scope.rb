@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../job_context"
+require_relative "rehearsal"
 
 module Sidekiq
   module Oxide
@@ -32,7 +33,7 @@ module Sidekiq
           locals = fiber_locals
           in_region(*(regional_now if @live)) { with_own_current { through(@entries) { restored(locals, &block) } } }
         ensure
-          @set_locals&.each { |name| Thread.current[name] = locals[name] }
+          (@set_locals || changed_since(locals)).each { |name| Thread.current[name] = locals[name] } if locals
         end
 
         private
@@ -43,7 +44,7 @@ module Sidekiq
             ::ActiveJob::Base.deserialize(data.dup) if @context.extends_active_job?
           ensure
             # Not all code takes its tenant away again. What a key block itself keeps, such as a client, may stay.
-            @set_locals = fiber_locals.reject { |name, value| value.equal?(locals_before[name]) }.keys
+            @set_locals = changed_since(locals_before)
           end
           data ? in_region(data["locale"], data["timezone"]) { around_key(&block) } : around_key(&block)
         end
@@ -58,8 +59,13 @@ module Sidekiq
           entry, *rest = entries
           return yield unless entry
 
-          run = ->(inner) { entry.make_new.call((instance unless KeyScope.known?(entry)), @job, @job["queue"], &inner) }
-          result_of(entry.klass, run) { through(rest, &block) }
+          result_of(entry.klass, ->(inner) { run(entry, &inner) }) { through(rest, &block) }
+        end
+
+        def run(entry, &)
+          return entry.make_new.call(nil, @job, @job["queue"], &) if KeyScope.known?(entry)
+
+          Rehearsal.new.call(entry.make_new, instance, @job, @job["queue"], &)
         end
 
         # The app's code may return anything. It must not see the block's error, which it would take for the job's.
@@ -76,6 +82,8 @@ module Sidekiq
         def instance = @instance ||= Object.const_get(@job["class"]).new.tap { _1.jid = @job["jid"] }
 
         def fiber_locals = Thread.current.keys.to_h { |name| [name, Thread.current[name]] }
+
+        def changed_since(locals) = fiber_locals.reject { |name, value| value.equal?(locals[name]) }.keys
 
         def regional_now = [(::I18n.locale if defined?(::I18n)), (Time.zone if Time.respond_to?(:use_zone))]
 

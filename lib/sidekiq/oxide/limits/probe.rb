@@ -79,12 +79,14 @@ module Sidekiq
 
         def look_after(entry)
           @ahead -= [entry]
-          return unless @finder.unknown?(entry)
-
           before = @list
-          @list = look
-          @found << entry if !same?(before, @list) && LOOKS_AT_A_CHANGE.times.all? { same?(look, @list) }
+          is_unknown = @finder.unknown?(entry)
+          # A middleware that is known to matter, and could not be rehearsed, has now set its tenant.
+          @list = look if is_unknown || !before.is_a?(String)
+          @found << entry if is_unknown && changed_from?(before)
         end
+
+        def changed_from?(before) = !same?(before, @list) && LOOKS_AT_A_CHANGE.times.all? { same?(look, @list) }
 
         def same?(one, other) = one.is_a?(String) ? one == other : one.instance_of?(other.class)
 

@@ -28,9 +28,9 @@ module Sidekiq
         # job that is probed, it is called later, inside the middleware.
         def call(links, &rest)
           @rest = rest
-          return hold(wait_list) && start unless @rules.keyed? && links&.unknown?(@finder)
+          return hold(wait_list) && start unless may_probe?(links)
 
-          wanted = @finder.begin_probe?(@job)
+          wanted = links.unknown?(@finder) && @finder.begin_probe?(@job)
           list = wait_list_if_any
           return false if list && !hold(list)
 
@@ -40,6 +40,8 @@ module Sidekiq
         end
 
         private
+
+        def may_probe?(links) = @rules.keyed? && !links.nil? && (@finder.learned? || links.unknown?(@finder))
 
         def wait_list
           return bounded { @finder.wait_list(@job) } unless @rules.met_by?(@held) && !KeyText.lacks_record?(@held)
@@ -55,7 +57,7 @@ module Sidekiq
           @held
         end
 
-        # The error may be for want of a context. If not, the probe meets it again.
+        # The error may be for want of a context, or of a Rehearsal. If not, the probe meets it again.
         def wait_list_if_any
           wait_list
         rescue StandardError
