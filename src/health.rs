@@ -1,6 +1,5 @@
 //! What a worker's probes and gauges read.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::core::fetch::Fetcher;
@@ -27,39 +26,39 @@ impl WorkerReadings for Health {
         &self.store
     }
 
-    fn write(&self, page: &mut Page) -> fmt::Result {
+    fn write(&self, page: &mut Page) {
         let (diagnostics, fetch) = (&self.store.diagnostics, self.fetcher.status());
         let active = fetch.serves_queues() && self.not_ready().is_none();
-        page.gauge("oxide_fetch_active", "1 while jobs come through the reliable fetch", Some(active.into()))?;
-        page.gauge("oxide_buffered_jobs", "Jobs fetched and not yet started", Some(fetch.buffered as f64))?;
+        page.peak("oxide_fetch_active", "1 while jobs come through the reliable fetch", Some(active.into()));
+        page.gauge("oxide_buffered_jobs", "Jobs fetched and not yet started", Some(fetch.buffered as f64));
         page.gauge(
             "oxide_held_jobs",
             "Struck jobs that wait for their turn, and ended jobs whose settlement Redis refuses",
             Some(fetch.stalled as f64),
-        )?;
+        );
         let capsules = &self.fetcher.capsule_threads;
         let busy =
             capsules.iter().zip(&fetch.running).map(|((name, _), busy)| ([("capsule", label(name))], *busy as f64));
-        page.gauges("oxide_capsule_busy_threads", "Threads of the capsule that have a job", busy)?;
+        page.gauges("oxide_capsule_busy_threads", "Threads of the capsule that have a job", busy);
         let all = capsules.iter().map(|(name, all)| ([("capsule", label(name))], *all as f64));
-        page.gauges("oxide_capsule_threads", "The capsule's concurrency", all)?;
-        page.gauge("oxide_stuck_jobs", "Jobs that have run for stuck_after", Some(self.watchdog.stuck_jobs() as f64))?;
-        page.counter("oxide_recoveries", "Jobs returned from dead processes", diagnostics.recoveries.get() as f64)?;
-        page.counter("oxide_pills", "Jobs buried for being interrupted too often", diagnostics.pills.get() as f64)?;
+        page.gauges("oxide_capsule_threads", "The capsule's concurrency", all);
+        page.gauge("oxide_stuck_jobs", "Jobs that have run for stuck_after", Some(self.watchdog.stuck_jobs() as f64));
+        page.counter("oxide_recoveries", "Jobs returned from dead processes", diagnostics.recoveries.get() as f64);
+        page.counter("oxide_pills", "Jobs buried for being interrupted too often", diagnostics.pills.get() as f64);
         let scheduler_age = diagnostics.scheduler_poll.age();
-        page.gauge("scheduler_poll_age_seconds", "Time since the scheduler last reached Redis", scheduler_age)?;
+        page.peak("scheduler_poll_age_seconds", "Time since the scheduler last reached Redis", scheduler_age);
         let cron_age = diagnostics.cron_poll.age();
-        page.gauge("cron_poll_age_seconds", "Time since the cron poller last reached Redis", cron_age)?;
+        page.peak("cron_poll_age_seconds", "Time since the cron poller last reached Redis", cron_age);
 
-        let Some(cron) = self.cron.as_ref().filter(|_| cron_age.is_some()) else { return Ok(()) };
+        let Some(cron) = self.cron.as_ref().filter(|_| cron_age.is_some()) else { return };
         page.counter(
             "oxide_cron_skipped",
             "Missed cron occurrences that did not run",
             diagnostics.cron_skips.get() as f64,
-        )?;
+        );
         let overdue = cron.overdue();
         let overdue = overdue.iter().map(|(name, seconds)| ([("name", label(name))], *seconds));
-        page.gauges("cron_overdue_seconds", "How late the entry's next job is", overdue)
+        page.peaks("cron_overdue_seconds", "How late the entry's next job is", overdue);
     }
 }
 

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(super) use crate::features::telemetry::endpoint::server::is_transient;
+use crate::features::telemetry::exposition::Family;
 
 /// Several times the metrics of a worker whose label sets are all full.
 const LONGEST_MESSAGE: usize = 128 << 20;
@@ -64,11 +65,10 @@ pub(super) struct Registration {
     pub redis: String,
 }
 
-/// Two pages in Prometheus's text format.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Metrics {
-    pub own: String,
-    /// Empty unless the worker is the elected sampler.
+    pub own: Vec<Family>,
+    /// In Prometheus's text format, which the supervisor only passes on. Empty unless the worker is the elected sampler.
     pub fleet: String,
 }
 

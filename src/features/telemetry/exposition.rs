@@ -1,34 +1,38 @@
-//! Writes one reading of the metrics: as Prometheus's text, or as values for another exporter.
+//! One reading of the metrics, as values and as Prometheus's text.
 
-use std::fmt::Result;
+use std::borrow::Cow;
+use std::fmt;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, prometheus_text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
 
 /// The label value that stands for everything past a cap.
 pub(crate) const OVERFLOW: &str = "__overflow__";
 const LONGEST_LABEL: usize = 200;
-const PREFIX: &str = "sidekiq";
 
 /// Users' text, cut to the length of a label.
 pub(crate) fn label(text: &str) -> &str {
     &text[..text.floor_char_boundary(LONGEST_LABEL)]
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Value {
     Gauge(f64),
+    /// A gauge such as an age or a flag, of which a supervisor shows its workers' highest and not their sum.
+    Peak(f64),
     Counter(f64),
     Histogram(Box<Histogram>),
 }
 
-pub(crate) type Labels = Vec<(&'static str, String)>;
+pub(crate) type Labels = Vec<(Cow<'static, str>, String)>;
 
 /// One metric, with a value of one kind for each set of labels. It has at least one.
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Family {
     /// As a scrape shows it.
     pub name: String,
@@ -37,64 +41,51 @@ pub(crate) struct Family {
 }
 
 /// Every name gets the prefix `sidekiq_`, and a counter's the suffix `_total`.
-pub(crate) enum Page<'a> {
-    Text(DescriptorEncoder<'a>),
-    Values(&'a mut Vec<Family>),
-}
+#[derive(Debug)]
+pub(crate) struct Page(Vec<Family>);
 
-impl Page<'_> {
-    pub fn gauge(&mut self, name: &str, help: &str, value: Option<f64>) -> Result {
-        self.gauges(name, help, value.map(|value| ([], value)))
+impl Page {
+    pub fn gauge(&mut self, name: &str, help: &str, value: Option<f64>) {
+        self.gauges(name, help, value.map(|value| ([], value)));
     }
 
-    pub fn counter(&mut self, name: &str, help: &str, value: f64) -> Result {
-        self.counters(name, help, [([], value)])
+    pub fn peak(&mut self, name: &str, help: &str, value: Option<f64>) {
+        self.peaks(name, help, value.map(|value| ([], value)));
     }
 
-    pub fn gauges<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) -> Result {
-        self.family(name, help, MetricType::Gauge, rows, Value::Gauge)
+    pub fn counter(&mut self, name: &str, help: &str, value: f64) {
+        self.counters(name, help, [([], value)]);
     }
 
-    pub fn counters<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) -> Result {
-        self.family(name, help, MetricType::Counter, rows, Value::Counter)
+    pub fn gauges<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) {
+        self.family(name, help, rows, Value::Gauge);
     }
 
-    pub fn histograms<'l, const N: usize>(
-        &mut self,
-        name: &str,
-        help: &str,
-        rows: impl Rows<'l, N, Histogram>,
-    ) -> Result {
-        self.family(name, help, MetricType::Histogram, rows, |histogram| Value::Histogram(Box::new(histogram)))
+    pub fn peaks<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) {
+        self.family(name, help, rows, Value::Peak);
+    }
+
+    pub fn counters<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) {
+        self.family(&format!("{name}_total"), help, rows, Value::Counter);
+    }
+
+    pub fn histograms<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, Histogram>) {
+        self.family(name, help, rows, |histogram| Value::Histogram(Box::new(histogram)));
     }
 
     fn family<'l, const N: usize, V>(
         &mut self,
         name: &str,
         help: &str,
-        kind: MetricType,
         rows: impl Rows<'l, N, V>,
-        to_value: fn(V) -> Value,
-    ) -> Result {
-        let mut rows = rows.into_iter().map(|(labels, value)| (labels, to_value(value))).peekable();
-        if rows.peek().is_none() {
-            return Ok(());
-        }
-        match self {
-            Self::Text(encoder) => {
-                let mut family = encoder.encode_descriptor(name, help, None, kind)?;
-                rows.try_for_each(|(labels, value)| match N {
-                    0 => encode(&mut family, &value),
-                    _ => encode(&mut family.encode_family(&labels)?, &value),
-                })
-            }
-            Self::Values(families) => {
-                let suffix = if matches!(kind, MetricType::Counter) { "_total" } else { "" };
-                let points = rows.map(|(labels, value)| (labels.map(|(key, text)| (key, text.into())).into(), value));
-                let name = format!("{PREFIX}_{name}{suffix}");
-                families.push(Family { name, help: help.to_owned(), points: points.collect() });
-                Ok(())
-            }
+        kind: fn(V) -> Value,
+    ) {
+        let point = |(labels, value): ([(&'static str, &str); N], V)| {
+            (labels.map(|(key, text)| (key.into(), text.into())).into(), kind(value))
+        };
+        let points = Vec::from_iter(rows.into_iter().map(point));
+        if !points.is_empty() {
+            self.0.push(Family { name: format!("sidekiq_{name}"), help: help.to_owned(), points });
         }
     }
 }
@@ -104,9 +95,9 @@ pub(crate) trait Rows<'l, const N: usize, V>: IntoIterator<Item = ([(&'static st
 
 impl<'l, const N: usize, V, R: IntoIterator<Item = ([(&'static str, &'l str); N], V)>> Rows<'l, N, V> for R {}
 
-fn encode(row: &mut MetricEncoder, value: &Value) -> Result {
+fn encode(row: &mut MetricEncoder, value: &Value) -> fmt::Result {
     match value {
-        Value::Gauge(value) => row.encode_gauge(value),
+        Value::Gauge(value) | Value::Peak(value) => row.encode_gauge(value),
         Value::Counter(count) if count.fract() == 0.0 => {
             row.encode_counter::<NoLabelSet, _, u64>(&(*count as u64), None)
         }
@@ -117,31 +108,35 @@ fn encode(row: &mut MetricEncoder, value: &Value) -> Result {
     }
 }
 
-pub(crate) fn collect(write: impl FnOnce(&mut Page) -> Result) -> Vec<Family> {
-    let mut families = Vec::new();
-    // Only writing text can fail.
-    let _ = write(&mut Page::Values(&mut families));
-    families
+pub(crate) fn collect(write: impl FnOnce(&mut Page)) -> Vec<Family> {
+    let mut page = Page(Vec::new());
+    write(&mut page);
+    page.0
 }
 
-pub(crate) fn render(write: impl Fn(&mut Page) -> Result + Send + Sync + 'static) -> String {
-    let (mut registry, mut text) = (Registry::with_prefix(PREFIX), String::new());
-    registry.register_collector(Box::new(Writer(write)));
+pub(crate) fn render(families: impl IntoIterator<Item = Family>) -> String {
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(Page(Vec::from_iter(families))));
     // Writing to a String cannot fail.
     let _ = prometheus_text::encode(&mut text, &registry);
     text
 }
 
-struct Writer<F>(F);
-
-impl<F> std::fmt::Debug for Writer<F> {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> Result {
-        formatter.write_str("Writer")
-    }
-}
-
-impl<F: Fn(&mut Page) -> Result + Send + Sync + 'static> Collector for Writer<F> {
-    fn encode(&self, encoder: DescriptorEncoder) -> Result {
-        self.0(&mut Page::Text(encoder))
+impl Collector for Page {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for Family { name, help, points } in &self.0 {
+            let (name, kind) = match points.first() {
+                // The encoder adds the suffix itself.
+                Some((_, Value::Counter(_))) => (name.trim_end_matches("_total"), MetricType::Counter),
+                Some((_, Value::Histogram(_))) => (name.as_str(), MetricType::Histogram),
+                _ => (name.as_str(), MetricType::Gauge),
+            };
+            let mut family = encoder.encode_descriptor(name, help, None, kind)?;
+            points.iter().try_for_each(|(labels, value)| match labels.len() {
+                0 => encode(&mut family, value),
+                _ => encode(&mut family.encode_family(labels)?, value),
+            })?;
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! Durations, counted in yabeda-sidekiq's buckets.
 
+use serde::{Deserialize, Serialize};
+
 /// The upper bound of each bucket but the last, which has none.
 pub(crate) const BOUNDS: [f64; 18] =
     [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 1800.0, 3600.0, 21600.0];
 const BUCKETS: usize = BOUNDS.len() + 1;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Histogram {
     pub sum: f64,
     pub counts: [u64; BUCKETS],

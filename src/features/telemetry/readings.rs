@@ -1,6 +1,5 @@
 //! Everything that a scrape reads.
 
-use std::fmt;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -15,7 +14,7 @@ use crate::core::store::Store;
 
 /// What a worker adds to its process's telemetry while it runs.
 pub(crate) trait WorkerReadings: Send + Sync {
-    fn write(&self, page: &mut Page) -> fmt::Result;
+    fn write(&self, page: &mut Page);
     /// For the sampler, which shares the worker's view of Redis.
     fn store(&self) -> &Arc<Store>;
 }
@@ -46,15 +45,8 @@ impl Readings {
         *self.worker.lock() = worker;
     }
 
-    pub(crate) fn scrape(self: &Arc<Self>) -> String {
-        let readings = Arc::clone(self);
-        exposition::render(move |page| readings.write_own(page).and_then(|()| readings.samples.write(page)))
-    }
-
-    /// For a supervisor: this process's own metrics, which it adds up, and the fleet's, which it must not.
-    pub(crate) fn scrape_apart(self: &Arc<Self>) -> (String, String) {
-        let (readings, samples) = (Arc::clone(self), Arc::clone(&self.samples));
-        (exposition::render(move |page| readings.write_own(page)), exposition::render(move |page| samples.write(page)))
+    pub(crate) fn scrape(&self) -> String {
+        exposition::render(self.families().into_iter().flatten())
     }
 
     /// This process's metrics, and those that it has sampled of the fleet.
@@ -67,18 +59,18 @@ impl Readings {
         self.worker().is_none() && self.jobs.is_empty() && self.waiters.is_empty()
     }
 
-    fn write_own(&self, page: &mut Page) -> fmt::Result {
-        self.jobs.write(page, self.histograms)?;
-        self.waiters.write(page)?;
-        self.samples.write_duration(page)?;
-        self.unsent.lock().write(page)?;
-        self.worker().map_or(Ok(()), |worker| worker.write(page))?;
+    fn write_own(&self, page: &mut Page) {
+        self.jobs.write(page, self.histograms);
+        self.waiters.write(page);
+        self.samples.write_duration(page);
+        self.unsent.lock().write(page);
+        self.worker().inspect(|worker| worker.write(page));
 
         let Diagnostics { redis_errors, restarts, dropped, .. } = &*self.diagnostics;
-        page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64)?;
+        page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64);
         let restarts = restarts.get().into_iter().map(|(thread, count)| ([("thread", thread)], count as f64));
-        page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts)?;
+        page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts);
         let dropped = dropped.get().into_iter().map(|(kind, count)| ([("kind", kind)], count as f64));
-        page.counters("oxide_telemetry_dropped", "Spans, data points and messages that were dropped", dropped)
+        page.counters("oxide_telemetry_dropped", "Spans, data points and messages that were dropped", dropped);
     }
 }

@@ -1,7 +1,6 @@
 //! The fleet's gauges and counters. One elected process samples them, and only it exposes them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -73,14 +72,14 @@ impl Samples {
         self.pushed.store(true, Ordering::Relaxed);
     }
 
-    pub fn write_duration(&self, page: &mut Page) -> fmt::Result {
-        let Some(spent) = *self.spent.lock() else { return Ok(()) };
-        page.counter("sampler_duration_seconds", "Time that this process spent sampling", spent.as_secs_f64())
+    pub fn write_duration(&self, page: &mut Page) {
+        let Some(spent) = *self.spent.lock() else { return };
+        page.counter("sampler_duration_seconds", "Time that this process spent sampling", spent.as_secs_f64());
     }
 
-    pub fn write(&self, page: &mut Page) -> fmt::Result {
+    pub fn write(&self, page: &mut Page) {
         let Some(sample) = self.latest.lock().clone().filter(|sample| Instant::now() < sample.stale_at) else {
-            return Ok(());
+            return;
         };
 
         let mut queues = |name, help, value: fn(&QueueCensus) -> Option<f64>| {
@@ -89,40 +88,40 @@ impl Samples {
             page.gauges(name, help, rows)
         };
         for name in ["queue_size", "jobs_waiting_count"] {
-            queues(name, "Jobs in the queue", |queue| Some(queue.size as f64))?;
+            queues(name, "Jobs in the queue", |queue| Some(queue.size as f64));
         }
         for name in ["queue_latency_seconds", "queue_latency"] {
-            queues(name, "Age of the oldest job in the queue, in seconds", |queue| queue.latency)?;
+            queues(name, "Age of the oldest job in the queue, in seconds", |queue| queue.latency);
         }
-        queues("oxide_queue_paused", "1 while the queue is paused", |queue| Some(queue.paused.into()))?;
+        queues("oxide_queue_paused", "1 while the queue is paused", |queue| Some(queue.paused.into()));
         let mut limits = |name, help, value: fn(&WaitingJobs) -> Option<f64>| {
             let labelled = sample.waiting.limits.iter().take(MOST_LIMITS);
             page.gauges(name, help, labelled.filter_map(|limit| Some(([("limit", label(&limit.name))], value(limit)?))))
         };
-        limits("oxide_limit_waiting_jobs", "Jobs that wait for the limit", |limit| Some(limit.waiting as f64))?;
-        limits("oxide_limit_latency_seconds", "Age of the oldest job that waits for the limit", |limit| limit.latency)?;
+        limits("oxide_limit_waiting_jobs", "Jobs that wait for the limit", |limit| Some(limit.waiting as f64));
+        limits("oxide_limit_latency_seconds", "Age of the oldest job that waits for the limit", |limit| limit.latency);
         let mut classes = |name, help, value: fn(&WaitingJobs) -> Option<f64>| {
             let paused = sample.waiting.paused_classes.iter();
             page.gauges(name, help, paused.filter_map(|class| Some(([("class", label(&class.name))], value(class)?))))
         };
-        classes("oxide_paused_class_jobs", "Jobs held for the paused class", |class| Some(class.waiting as f64))?;
-        classes("oxide_paused_class_latency_seconds", "Age of the oldest of those jobs", |class| class.latency)?;
+        classes("oxide_paused_class_jobs", "Jobs held for the paused class", |class| Some(class.waiting as f64));
+        classes("oxide_paused_class_latency_seconds", "Age of the oldest of those jobs", |class| class.latency);
         let batch::Census { open, oldest_age, succeeded, failed } = sample.batches;
-        page.gauge("oxide_batches_open", "Batches that have not finished", Some(open as f64))?;
-        page.gauge("oxide_batch_oldest_age_seconds", "Age of the oldest open batch", oldest_age.or(Some(0.0)))?;
+        page.gauge("oxide_batches_open", "Batches that have not finished", Some(open as f64));
+        page.gauge("oxide_batch_oldest_age_seconds", "Age of the oldest open batch", oldest_age.or(Some(0.0)));
         let finished = [("succeeded", succeeded), ("failed", failed)];
         let finished = finished.into_iter().map(|(outcome, count)| ([("outcome", outcome)], count as f64));
-        page.counters("oxide_batches", "Batches that have finished, in the whole fleet", finished)?;
+        page.counters("oxide_batches", "Batches that have finished, in the whole fleet", finished);
         for ((field, help), total) in INCIDENTS.iter().zip(&sample.incidents) {
             // An alert can see the first incident only as a rise from zero.
-            page.counter(&format!("oxide_fleet_{field}"), help, total.unwrap_or(0) as f64)?;
+            page.counter(&format!("oxide_fleet_{field}"), help, total.unwrap_or(0) as f64);
         }
         let [scheduled, retries, dead] = sample.sets.map(|size| Some(size as f64));
-        page.gauge("jobs_scheduled_count", "Jobs scheduled for later", scheduled)?;
-        page.gauge("jobs_retry_count", "Jobs waiting for a retry", retries)?;
-        page.gauge("jobs_dead_count", "Jobs in the dead set", dead)?;
-        page.gauge("active_processes", "Sidekiq processes with a heartbeat", Some(sample.processes as f64))?;
-        page.gauge("active_workers_count", "Busy threads at their last heartbeat", Some(sample.busy as f64))
+        page.gauge("jobs_scheduled_count", "Jobs scheduled for later", scheduled);
+        page.gauge("jobs_retry_count", "Jobs waiting for a retry", retries);
+        page.gauge("jobs_dead_count", "Jobs in the dead set", dead);
+        page.gauge("active_processes", "Sidekiq processes with a heartbeat", Some(sample.processes as f64));
+        page.gauge("active_workers_count", "Busy threads at their last heartbeat", Some(sample.busy as f64));
     }
 }
 

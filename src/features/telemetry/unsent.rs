@@ -1,7 +1,5 @@
 //! What a process holds unsent for all its Redis servers together, and the bound on that.
 
-use std::fmt;
-
 use parking_lot::Mutex;
 
 use super::exposition::Page;
@@ -28,9 +26,9 @@ impl UnsentTotals {
         *held = (held.0 - jobs, held.1 - bytes);
     }
 
-    pub fn write(&self, page: &mut Page) -> fmt::Result {
+    pub fn write(&self, page: &mut Page) {
         let (jobs, bytes) = *self.0.lock();
-        page.gauge("oxide_unsent_jobs", "Pushed jobs that wait for Redis to be back", Some(jobs as f64))?;
-        page.gauge("oxide_unsent_bytes", "Size of those jobs", Some(bytes as f64))
+        page.gauge("oxide_unsent_jobs", "Pushed jobs that wait for Redis to be back", Some(jobs as f64));
+        page.gauge("oxide_unsent_bytes", "Size of those jobs", Some(bytes as f64));
     }
 }

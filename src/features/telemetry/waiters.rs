@@ -1,7 +1,6 @@
 //! Counts waits and their timeouts, by worker label.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use parking_lot::Mutex;
 
@@ -23,12 +22,12 @@ impl WaiterMetrics {
         self.0.lock().is_empty()
     }
 
-    pub fn write(&self, page: &mut Page) -> fmt::Result {
+    pub fn write(&self, page: &mut Page) {
         let counts = self.0.lock().clone();
         let rows = |column: usize| {
             counts.iter().map(move |(worker, counts)| ([("worker", worker.as_str())], counts[column] as f64))
         };
-        page.counters("job_waiter_started", "Waits for jobs", rows(0))?;
-        page.counters("job_waiter_timeouts", "Waits that ended with jobs missing", rows(1))
+        page.counters("job_waiter_started", "Waits for jobs", rows(0));
+        page.counters("job_waiter_timeouts", "Waits that ended with jobs missing", rows(1));
     }
 }

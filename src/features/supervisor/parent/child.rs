@@ -214,7 +214,7 @@ impl Child {
             Report::Registration(registration) => self.registration = Some(registration),
             Report::Booted => self.booted = self.last_heard,
             Report::Metrics(metrics) => {
-                self.metrics.update(&metrics);
+                self.metrics.update(metrics);
                 self.owes_metrics = false;
             }
             Report::Stopped => self.has_stopped = true,

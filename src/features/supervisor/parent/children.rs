@@ -141,15 +141,15 @@ impl Children {
     fn own_metrics(&self) -> WorkerMetrics {
         let (workers, exits) = (self.booted() as f64, self.exits.get());
         let (recoveries, redis_errors) = (self.diagnostics.recoveries.get(), self.diagnostics.redis_errors.get());
-        let own = exposition::render(move |page| {
-            page.gauge("oxide_supervised_workers", "Workers that have booted and are not ending", Some(workers))?;
+        let own = exposition::collect(|page| {
+            page.gauge("oxide_supervised_workers", "Workers that have booted and are not ending", Some(workers));
             let exits = exits.iter().map(|(cause, count)| ([("cause", *cause)], *count as f64));
-            page.counters("oxide_supervised_worker_exits", "Workers that have ended", exits)?;
-            page.counter("oxide_recoveries", "Jobs returned from dead processes", recoveries as f64)?;
-            page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors as f64)
+            page.counters("oxide_supervised_worker_exits", "Workers that have ended", exits);
+            page.counter("oxide_recoveries", "Jobs returned from dead processes", recoveries as f64);
+            page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors as f64);
         });
         let mut metrics = WorkerMetrics::default();
-        metrics.update(&Metrics { own, fleet: String::new() });
+        metrics.update(Metrics { own, fleet: String::new() });
         metrics
     }
 }

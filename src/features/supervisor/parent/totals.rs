@@ -1,12 +1,16 @@
-//! Adds up the workers' metrics. It works on their text, so that a new metric needs nothing here.
+//! Adds up the workers' metrics.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt::{self, Write};
+use std::collections::BTreeMap;
 
 use crate::features::supervisor::channel::Metrics;
+use crate::features::telemetry::exposition::{self, Family, Labels, Value};
 
-/// How many series of ended workers are kept. One worker has some 60,000 when its label sets are full.
-const MOST_RETIRED_SERIES: usize = 250_000;
+/// How many points of ended workers are kept. One worker has some 14,000 when its label sets are full.
+const MOST_RETIRED_POINTS: usize = 60_000;
+const MILLION: f64 = 1e6;
+
+/// Each metric's points, under its name and help.
+type Families = BTreeMap<(String, String), BTreeMap<Labels, Value>>;
 
 /// One worker's last answer.
 #[derive(Default)]
@@ -18,12 +22,12 @@ pub(super) struct WorkerMetrics {
 }
 
 impl WorkerMetrics {
-    pub fn update(&mut self, metrics: &Metrics) {
-        self.forget_gauges();
-        self.fleet.clone_from(&metrics.fleet);
-        for (name, family) in Families::parse(&metrics.own).0 {
-            let families = if family.is_gauge() { &mut self.gauges } else { &mut self.counters };
-            families.merge(&name, &family, |_, newer| newer);
+    pub fn update(&mut self, metrics: Metrics) {
+        (self.gauges, self.fleet) = (Families::new(), metrics.fleet);
+        for Family { name, help, points } in metrics.own {
+            let is_gauge = matches!(points.first(), Some((_, Value::Gauge(_) | Value::Peak(_))));
+            let families = if is_gauge { &mut self.gauges } else { &mut self.counters };
+            families.entry((name, help)).or_default().extend(points);
         }
     }
 
@@ -41,166 +45,104 @@ pub(super) struct Totals {
 
 impl Totals {
     pub fn retire(&mut self, worker: &WorkerMetrics) {
-        let is_full = self.retired.0.values().map(|family| family.series.len()).sum::<usize>() >= MOST_RETIRED_SERIES;
-        for (name, family) in &worker.counters.0 {
-            let mut family = family.clone();
-            if is_full {
-                let known = self.retired.0.get(name);
-                family.series.retain(|(series, _)| known.is_some_and(|known| known.positions.contains_key(series)));
-            }
-            self.retired.merge(name, &family, Billionths::add);
-        }
+        let has_room = self.retired.values().map(BTreeMap::len).sum::<usize>() < MOST_RETIRED_POINTS;
+        add(&mut self.retired, &worker.counters, has_room);
     }
 
     pub fn render<'a>(&self, workers: impl Iterator<Item = &'a WorkerMetrics>) -> String {
         let (mut sums, mut fleet) = (self.retired.clone(), "");
         for worker in workers {
-            worker.counters.0.iter().for_each(|(name, family)| sums.merge(name, family, Billionths::add));
-            for (name, family) in &worker.gauges.0 {
-                sums.merge(name, family, if is_additive(name) { Billionths::add } else { Billionths::max });
-            }
+            add(&mut sums, &worker.counters, true);
+            add(&mut sums, &worker.gauges, true);
             // These describe all of Redis, so two samplers during a handover are two views of the same numbers.
             if fleet.is_empty() {
                 fleet = &worker.fleet;
             }
         }
-        sums.render() + fleet
+        let families =
+            sums.into_iter().map(|((name, help), points)| Family { name, help, points: Vec::from_iter(points) });
+        exposition::render(families.filter(|family| !family.points.is_empty())) + fleet
     }
 }
 
-/// A sum of floats depends on their order, which changes when a worker ends. Prometheus would take a fall in the last
-/// digit for a reset of the counter.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Billionths(i128);
-
-impl Billionths {
-    const ONE: i128 = 1_000_000_000;
-
-    fn new(value: f64) -> Self {
-        let fraction = (value.fract() * Self::ONE as f64).round() as i128;
-        Self((value as i128).saturating_mul(Self::ONE).saturating_add(fraction))
-    }
-
-    fn add(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
-    }
-}
-
-impl fmt::Display for Billionths {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let sign = if self.0 < 0 { "-" } else { "" };
-        let (whole, fraction) = ((self.0 / Self::ONE).abs(), (self.0 % Self::ONE).abs());
-        formatter.write_str(format!("{sign}{whole}.{fraction:09}").trim_end_matches('0').trim_end_matches('.'))
-    }
-}
-
-/// Ages and flags are not.
-fn is_additive(gauge: &str) -> bool {
-    !gauge.ends_with("_seconds") && !gauge.ends_with("_active")
-}
-
-#[derive(Clone, Default)]
-struct Families(BTreeMap<String, Family>);
-
-#[derive(Clone, Default)]
-struct Family {
-    /// Its HELP and TYPE lines.
-    header: String,
-    /// Each name with its labels, in the order of their first appearance, which keeps a histogram's buckets rising.
-    series: Vec<(String, Billionths)>,
-    positions: HashMap<String, usize>,
-}
-
-impl Family {
-    fn is_gauge(&self) -> bool {
-        self.header.ends_with(" gauge\n")
-    }
-}
-
-impl Families {
-    /// The families have no `positions`, and so can only be merged into others.
-    fn parse(page: &str) -> Self {
-        let mut families: Vec<(String, Family)> = Vec::new();
-        for line in page.split('\n') {
-            if let Some((name, _)) = line.strip_prefix("# HELP ").and_then(|rest| rest.split_once(' ')) {
-                families.push((name.to_owned(), Family::default()));
-            }
-            let Some((_, family)) = families.last_mut() else { continue };
-            if line.starts_with('#') {
-                family.header.extend([line, "\n"]);
-            } else if let Some((series, value)) = line.rsplit_once(' ') {
-                family.series.extend(value.parse().ok().map(|value| (series.to_owned(), Billionths::new(value))));
-            }
-        }
-        Self(families.into_iter().collect())
-    }
-
-    fn merge(&mut self, name: &str, other: &Family, combine: fn(Billionths, Billionths) -> Billionths) {
-        let family = self.0.entry(name.to_owned()).or_default();
-        family.header.clone_from(&other.header);
-        for (series, value) in &other.series {
-            match family.positions.get(series) {
-                Some(position) => family.series[*position].1 = combine(family.series[*position].1, *value),
-                None => {
-                    family.positions.insert(series.clone(), family.series.len());
-                    family.series.push((series.clone(), *value));
-                }
+/// Without `has_room`, points that `sums` lacks are left out.
+fn add(sums: &mut Families, more: &Families, has_room: bool) {
+    for (family, points) in more {
+        let sums = sums.entry(family.clone()).or_default();
+        for (labels, value) in points {
+            if has_room || sums.contains_key(labels) {
+                sums.insert(labels.clone(), plus(value.clone(), sums.get(labels)));
             }
         }
     }
+}
 
-    fn render(&self) -> String {
-        let mut page = String::new();
-        for family in self.0.values() {
-            page += &family.header;
-            // Writing to a String cannot fail.
-            family.series.iter().for_each(|(series, value)| _ = writeln!(page, "{series} {value}"));
+fn plus(mut value: Value, so_far: Option<&Value>) -> Value {
+    match (&mut value, so_far) {
+        (Value::Peak(peak), Some(Value::Peak(other))) => *peak = peak.max(*other),
+        (Value::Gauge(sum), Some(Value::Gauge(other))) => *sum += other,
+        (Value::Counter(sum), Some(Value::Counter(other))) => *sum = exact_sum(*sum, *other),
+        (Value::Counter(sum), _) => *sum = exact_sum(*sum, 0.0),
+        (Value::Histogram(histogram), Some(Value::Histogram(other))) => {
+            let sum = exact_sum(histogram.sum, other.sum);
+            histogram.add(other);
+            histogram.sum = sum;
         }
-        page
+        (Value::Histogram(histogram), _) => histogram.sum = exact_sum(histogram.sum, 0.0),
+        _ => {}
     }
+    value
+}
+
+/// A sum of floats depends on their order, which changes when a worker ends, and Prometheus would take a fall in the
+/// last digit for a reset of the counter. So fractions are added as whole millionths.
+fn exact_sum(one: f64, other: f64) -> f64 {
+    let millionths = (one.fract() * MILLION).round() + (other.fract() * MILLION).round();
+    one.trunc() + other.trunc() + (millionths / MILLION).floor() + millionths % MILLION / MILLION
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::features::telemetry::exposition::{collect, render};
 
-    fn family(name: &str, kind: &str, value: f64) -> String {
-        format!("# HELP {name} Some words\n# TYPE {name} {kind}\n{name}{{worker=\"A \\\"b\\\" # 1\"}} {value}\n")
+    fn page(age: f64, buffered: f64, jobs: f64) -> Vec<Family> {
+        collect(|page| {
+            page.peak("age", "", Some(age));
+            page.gauge("buffered", "", Some(buffered));
+            page.counters("jobs", "", [([("worker", "A \"b\" # 1")], jobs)]);
+        })
     }
 
-    fn page(age: f64, buffered: f64, jobs: f64) -> String {
-        family("age_seconds", "gauge", age) + &family("buffered", "gauge", buffered) + &family("jobs", "counter", jobs)
-    }
-
-    fn worker(own: String, fleet: String) -> WorkerMetrics {
+    fn worker(own: Vec<Family>, fleet: &str) -> WorkerMetrics {
         let mut metrics = WorkerMetrics::default();
-        metrics.update(&Metrics { own, fleet });
+        metrics.update(Metrics { own, fleet: fleet.to_owned() });
         metrics
     }
 
     #[test]
     fn counts_add_up_but_ages_and_the_fleet_do_not() {
-        let fleet = family("queue_size", "gauge", 7.0);
-        let workers = [worker(page(1.5, 2.0, 3.0), fleet.clone()), worker(page(0.5, 20.0, 30.0), fleet.clone())];
-        assert_eq!(Totals::default().render(workers.iter()), page(1.5, 22.0, 33.0) + &fleet);
+        let workers = [worker(page(1.5, 2.0, 3.0), "size 7\n"), worker(page(0.5, 20.0, 30.0), "size 7\n")];
+        assert_eq!(Totals::default().render(workers.iter()), render(page(1.5, 22.0, 33.0)) + "size 7\n");
     }
 
     #[test]
     fn a_sum_of_seconds_stays_the_same_when_a_worker_ends() {
-        let workers = [0.1, 0.2, 0.3].map(|seconds| worker(family("runtime", "counter", seconds), String::new()));
+        let workers = [0.1, 0.2, 0.3].map(|seconds| worker(page(0.0, 0.0, seconds), ""));
         let mut totals = Totals::default();
         let before = totals.render(workers.iter());
         workers[1..].iter().for_each(|ended| totals.retire(ended));
         assert_eq!(totals.render(workers[..1].iter()), before);
-        assert_eq!(before, family("runtime", "counter", 0.6));
+        assert_eq!(before, render(page(0.0, 0.0, 0.6)));
     }
 
     #[test]
     fn an_ended_worker_leaves_only_its_own_counters() {
-        let mut ended = worker(page(9.0, 9.0, 3.0), family("crashes", "counter", 7.0));
+        let mut ended = worker(page(9.0, 9.0, 3.0), "crashes 7\n");
         let mut totals = Totals::default();
-        ended.update(&Metrics { own: family("buffered", "gauge", 9.0), fleet: family("crashes", "counter", 7.0) });
+        let own = collect(|page| page.gauge("buffered", "", Some(9.0)));
+        ended.update(Metrics { own, fleet: "crashes 7\n".to_owned() });
         totals.retire(&ended);
-        assert_eq!(totals.render([worker(page(1.0, 2.0, 30.0), String::new())].iter()), page(1.0, 2.0, 33.0));
+        assert_eq!(totals.render([worker(page(1.0, 2.0, 30.0), "")].iter()), render(page(1.0, 2.0, 33.0)));
     }
 }

@@ -18,6 +18,7 @@ use crate::core::fetch::Fetcher;
 use crate::core::runtime::Waker;
 use crate::core::runtime::service::Service;
 use crate::features::telemetry::endpoint::Pages;
+use crate::features::telemetry::exposition;
 use crate::features::telemetry::readings::Readings;
 
 static WORKER: OnceLock<SupervisedWorker> = OnceLock::new();
@@ -55,10 +56,9 @@ impl SupervisedWorker {
     }
 
     fn send_metrics(&self) {
-        let pages = || self.health.get().map(|health| health.readings().scrape_apart()).unwrap_or_default();
         self.send(|| {
-            let (own, fleet) = pages();
-            Report::Metrics(Metrics { own, fleet })
+            let [own, fleet] = self.health.get().map(|health| health.readings().families()).unwrap_or_default();
+            Report::Metrics(Metrics { own, fleet: exposition::render(fleet) })
         });
     }
 }

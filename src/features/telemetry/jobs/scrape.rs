@@ -1,7 +1,6 @@
 //! Writes a copy of the table as metrics.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Deserialize;
 
@@ -20,7 +19,7 @@ pub(crate) enum HistogramLabels {
 }
 
 impl JobMetrics {
-    pub fn write(&self, page: &mut Page, histograms: HistogramLabels) -> fmt::Result {
+    pub fn write(&self, page: &mut Page, histograms: HistogramLabels) {
         let (rows, running, reroutes) = {
             let table = self.table.lock();
             (table.rows.clone(), table.running.clone(), table.reroutes.clone())
@@ -33,34 +32,34 @@ impl JobMetrics {
         let mut counters = |name, help, value: fn(&Row) -> f64| {
             page.counters(name, help, started().map(|row| (row.labels(), value(row))))
         };
-        counters("jobs_executed", "Attempts that have ended, however they did", |row| row.executed() as f64)?;
-        counters("jobs_success", "Attempts that succeeded", |row| row.counts.succeeded as f64)?;
-        counters("jobs_failed", "Attempts whose job was retried, buried or discarded", |row| row.counts.failed as f64)?;
-        counters("jobs_interrupted", "Attempts cut short, to be run again", |row| row.counts.interrupted as f64)?;
-        counters("oxide_jobs_expired", "Jobs dropped by expires_in", |row| row.counts.expired as f64)?;
-        counters("job_elapsed_seconds", "Time that attempts ran", |row| row.elapsed.as_secs_f64())?;
-        counters("job_cpu_seconds", "CPU time of the threads that ran the jobs", |row| row.cpu.as_secs_f64())?;
+        counters("jobs_executed", "Attempts that have ended, however they did", |row| row.executed() as f64);
+        counters("jobs_success", "Attempts that succeeded", |row| row.counts.succeeded as f64);
+        counters("jobs_failed", "Attempts whose job was retried, buried or discarded", |row| row.counts.failed as f64);
+        counters("jobs_interrupted", "Attempts cut short, to be run again", |row| row.counts.interrupted as f64);
+        counters("oxide_jobs_expired", "Jobs dropped by expires_in", |row| row.counts.expired as f64);
+        counters("job_elapsed_seconds", "Time that attempts ran", |row| row.elapsed.as_secs_f64());
+        counters("job_cpu_seconds", "CPU time of the threads that ran the jobs", |row| row.cpu.as_secs_f64());
         let waits = rows.iter().filter_map(|row| Some((row.labels(), row.gvl_wait?.as_secs_f64())));
-        page.counters("job_gvl_wait_seconds", "Time that the jobs were ready to run, and waited for the GVL", waits)?;
+        page.counters("job_gvl_wait_seconds", "Time that the jobs were ready to run, and waited for the GVL", waits);
         let objects = rows.iter().filter_map(|row| Some((row.labels(), row.allocations? as f64)));
-        page.counters("job_allocated_objects", "Ruby objects that the jobs allocated", objects)?;
+        page.counters("job_allocated_objects", "Ruby objects that the jobs allocated", objects);
         let growth = rows.iter().filter_map(|row| Some((row.labels(), row.memory_growth? as f64)));
-        page.counters("job_memory_growth_bytes", "Resident memory that the jobs added to the process", growth)?;
+        page.counters("job_memory_growth_bytes", "Resident memory that the jobs added to the process", growth);
         let enqueued = rows.iter().filter(|row| row.enqueued > 0).map(|row| (row.labels(), row.enqueued as f64));
-        page.counters("jobs_enqueued", "New jobs that this process pushed", enqueued)?;
+        page.counters("jobs_enqueued", "New jobs that this process pushed", enqueued);
         let duplicates = rows.iter().filter(|row| row.duplicates > 0).map(|row| (row.labels(), row.duplicates as f64));
-        page.counters("oxide_jobs_duplicate", "Pushes of unique jobs that were dropped", duplicates)?;
+        page.counters("oxide_jobs_duplicate", "Pushes of unique jobs that were dropped", duplicates);
         let reroutes = reroutes.into_iter().map(|((from, to), count)| {
             let (from, to) = (&rows[from], &rows[to]);
             ([("from_queue", &*from.queue), ("to_queue", &*to.queue), ("worker", &*from.worker)], count as f64)
         });
-        page.counters("jobs_rerouted", "New jobs that client middleware sent to another queue", reroutes)?;
+        page.counters("jobs_rerouted", "New jobs that client middleware sent to another queue", reroutes);
         let oldest = rows.iter().zip(oldest).filter(|(row, _)| row.started).map(|(row, age)| (row.labels(), age));
-        page.gauges("running_job_runtime_seconds", "Age of the oldest running job", oldest)?;
+        page.peaks("running_job_runtime_seconds", "Age of the oldest running job", oldest);
         let runtimes = started().map(|row| (row, &row.runtime));
-        histograms.write(page, "job_runtime_seconds", "How long attempts ran", runtimes)?;
+        histograms.write(page, "job_runtime_seconds", "How long attempts ran", runtimes);
         let latencies = started().map(|row| (row, &row.latency));
-        histograms.write(page, "job_latency_seconds", "How long jobs waited in their queue", latencies)
+        histograms.write(page, "job_latency_seconds", "How long jobs waited in their queue", latencies);
     }
 }
 
@@ -71,13 +70,7 @@ impl Row {
 }
 
 impl HistogramLabels {
-    fn write<'a>(
-        self,
-        page: &mut Page,
-        name: &str,
-        help: &str,
-        rows: impl Iterator<Item = (&'a Row, &'a Histogram)>,
-    ) -> fmt::Result {
+    fn write<'a>(self, page: &mut Page, name: &str, help: &str, rows: impl Iterator<Item = (&'a Row, &'a Histogram)>) {
         match self {
             Self::Class => page.histograms(name, help, rows.map(|(row, histogram)| (row.labels(), histogram.clone()))),
             Self::Queue => {

@@ -33,7 +33,7 @@ fn metric(family: &Family, report: &Report) -> Metric {
     for (labels, value) in &family.points {
         let start_time_unix_nano = nanoseconds(report.start_of(&family.name, labels));
         match value {
-            Value::Gauge(number) | Value::Counter(number) => numbers.push(NumberDataPoint {
+            Value::Gauge(number) | Value::Peak(number) | Value::Counter(number) => numbers.push(NumberDataPoint {
                 attributes: attributes(labels),
                 start_time_unix_nano,
                 time_unix_nano,
@@ -55,7 +55,7 @@ fn metric(family: &Family, report: &Report) -> Metric {
     let aggregation_temporality =
         if report.is_delta { AggregationTemporality::Delta } else { AggregationTemporality::Cumulative }.into();
     let data = family.points.first().map(|(_, value)| match value {
-        Value::Gauge(_) => Data::Gauge(Gauge { data_points: numbers }),
+        Value::Gauge(_) | Value::Peak(_) => Data::Gauge(Gauge { data_points: numbers }),
         Value::Counter(_) => Data::Sum(Sum { data_points: numbers, aggregation_temporality, is_monotonic: true }),
         Value::Histogram(_) => Data::Histogram(Histogram { data_points: histograms, aggregation_temporality }),
     });
@@ -63,7 +63,7 @@ fn metric(family: &Family, report: &Report) -> Metric {
 }
 
 fn attributes(labels: &Labels) -> Vec<KeyValue> {
-    Attributes::from(labels.iter().map(|(key, text)| opentelemetry::KeyValue::new(*key, text.clone()))).0
+    Attributes::from(labels.iter().map(|(key, text)| opentelemetry::KeyValue::new(key.clone(), text.clone()))).0
 }
 
 fn nanoseconds(time: SystemTime) -> u64 {
