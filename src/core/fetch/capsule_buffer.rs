@@ -65,8 +65,8 @@ pub(super) struct Conditions {
 pub(super) struct Fetch {
     pub request: Request,
     plan: QueuePlan,
-    /// It is for the queues that have just got work, beside a full buffer.
-    is_for_arrivals: bool,
+    /// False for a few urgent jobs that are fetched beside a full buffer.
+    is_refill: bool,
 }
 
 pub(super) struct CapsuleBuffer {
@@ -161,71 +161,91 @@ impl CapsuleBuffer {
         if missing > lookahead / 3 { missing } else { 0 }
     }
 
-    /// Plans a fetch, if the capsule wants jobs and a queue may have some.
+    /// Plans a fetch, if the capsule wants jobs and a queue may have some. It is for the reserved thread, for a buffer
+    /// that is short of jobs or, beside a full one, for the queues that have just got work.
     pub fn plan_fetch(&mut self, first_token: u64, queues: &[QueueState], conditions: Conditions) -> Option<Fetch> {
+        let now = conditions.now;
         if conditions.saturated {
-            self.peers.note_saturation(conditions.now);
+            self.peers.note_saturation(now);
         }
-        if self.empty || self.peers.is_standing_by() || self.peers.resume_at > conditions.now {
+        if self.empty || self.peers.is_standing_by() || self.peers.resume_at > now {
             return None;
         }
-        let is_open = |queue: QueueId| !queues[queue].paused && !self.avoided.contains(&queue);
-        let may_have_work = |queue: QueueId| queues[queue].maybe_non_empty && is_open(queue);
         let has_arrivals = std::mem::take(&mut self.has_arrivals);
-        let is_ready = self.order.queues().any(|queue| queues[queue].has_ready_wait_list && is_open(queue));
-        self.wait_list_lookahead = is_ready.then(|| self.wait_list_pace.lookahead_with_slots(conditions.now));
-        let lookahead = self.wait_list_lookahead.unwrap_or_else(|| self.pace.lookahead(conditions.now));
-        self.reserve.note_lookahead(lookahead, conditions.now);
-        if let Some(plan) = self.plan_for_reserved_thread(queues, may_have_work, conditions.now) {
-            return Some(Fetch::new(first_token, 1, false, plan, true));
-        }
+        let lookahead = self.update_lookahead(queues, now);
 
-        let wanted =
-            self.shortfall(lookahead).min((BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS));
-        if wanted == 0 {
-            // An urgent job must not wait until the buffer has drained, behind jobs that stock would not have taken yet.
-            // But a capsule that starts no jobs would only take back, as arrivals, the overdue ones that it has returned.
-            let is_draining = conditions.now < self.threads.last_start() + buffer::LONGEST_WAIT;
-            let takes_arrivals = has_arrivals && is_draining && self.buffer.bytes() < BUFFER_BYTES;
-            let last = self.buffer.last().filter(|_| takes_arrivals)?.queue;
-            let overtakes =
-                |queue| may_have_work(queue) && !queues[queue].has_backlog && self.order.may_overtake(queue, last);
-            let plan = self.order.all_of(overtakes, ARRIVALS)?;
-            return Some(Fetch::new(first_token, ARRIVALS, false, plan, true));
+        if let Some(plan) = self.plan_for_reserved_thread(queues, now) {
+            Some(Fetch::new(first_token, 1, plan))
+        } else if self.shortfall(lookahead) > 0 {
+            let Allowance { jobs, half } = self.allowance(lookahead, queues, conditions)?;
+            let mut fetch = Fetch::new(first_token, jobs, self.draw(jobs, queues, conditions.polling));
+            (fetch.is_refill, fetch.request.half) = (true, half);
+            Some(fetch)
+        } else if has_arrivals {
+            Some(Fetch::new(first_token, ARRIVALS, self.plan_for_arrivals(queues, now)?))
+        } else {
+            None
         }
-
-        self.empty = !self.order.queues().any(may_have_work);
-        if self.empty {
-            self.pace.hold_off_spares(conditions.now);
-            return None;
-        }
-        let (wanted, allowance) = match lookahead {
-            0 => {
-                let spare =
-                    if conditions.saturated || is_ready { 0 } else { self.pace.spare(self.running, conditions.now) };
-                (wanted + spare, self.peers.allowance(self.in_hand(), conditions.saturated, conditions.now))
-            }
-            // In a flood each process gets its share anyway.
-            _ => (wanted, Allowance { jobs: wanted, half: false }),
-        };
-        let jobs = Some(wanted.min(allowance.jobs)).filter(|jobs| *jobs > 0)?;
-        let is_looked_at = |queue| {
-            (self.came_short && may_have_work(queue))
-                || (conditions.polling && is_open(queue) && !queues[queue].unreadable)
-        };
-        let plan = self.order.draw(jobs, may_have_work, is_looked_at, &mut rand::rng());
-        Some(Fetch::new(first_token, jobs, allowance.half, plan, false))
     }
 
-    fn plan_for_reserved_thread(
-        &self,
-        queues: &[QueueState],
-        may_have_work: impl Fn(QueueId) -> bool,
-        now: Instant,
-    ) -> Option<QueuePlan> {
-        let mut urgent = self.reserve.kept_for(self.running, &self.order, queues, now)?;
-        urgent.retain(|queue| may_have_work(*queue));
-        self.order.all_of(|queue| urgent.contains(&queue), 1).filter(|_| self.next_job(queues, now).is_none())
+    fn is_open(&self, queue: QueueId, queues: &[QueueState]) -> bool {
+        !queues[queue].paused && !self.avoided.contains(&queue)
+    }
+
+    fn may_have_work(&self, queue: QueueId, queues: &[QueueState]) -> bool {
+        queues[queue].maybe_non_empty && self.is_open(queue, queues)
+    }
+
+    /// How many jobs to buffer beyond one for each idle thread.
+    fn update_lookahead(&mut self, queues: &[QueueState], now: Instant) -> usize {
+        let is_ready = self.queues().any(|queue| queues[queue].has_ready_wait_list && self.is_open(queue, queues));
+        self.wait_list_lookahead = is_ready.then(|| self.wait_list_pace.lookahead_with_slots(now));
+        let lookahead = self.wait_list_lookahead.unwrap_or_else(|| self.pace.lookahead(now));
+        self.reserve.note_lookahead(lookahead, now);
+        lookahead
+    }
+
+    /// How many jobs a refill takes. `None` if no queue has any, or the peers are to have them first.
+    fn allowance(&mut self, lookahead: usize, queues: &[QueueState], conditions: Conditions) -> Option<Allowance> {
+        let Conditions { saturated, now, .. } = conditions;
+        self.empty = !self.order.queues().any(|queue| self.may_have_work(queue, queues));
+        if self.empty {
+            self.pace.hold_off_spares(now);
+            return None;
+        }
+        let fitting = (BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS);
+        let wanted = self.shortfall(lookahead).min(fitting);
+        // Only a flood of short jobs earns a lookahead, and it has enough of them for every process.
+        if lookahead > 0 {
+            return Some(Allowance { jobs: wanted, half: false });
+        }
+        let takes_spares = !saturated && self.wait_list_lookahead.is_none();
+        let spares = if takes_spares { self.pace.spare(self.running, now) } else { 0 };
+        let Allowance { jobs, half } = self.peers.allowance(self.in_hand(), saturated, now);
+        (jobs > 0).then_some(Allowance { jobs: jobs.min(wanted + spares), half })
+    }
+
+    /// Spreads a refill over the queues. It also looks into those whose state is in doubt.
+    fn draw(&self, jobs: usize, queues: &[QueueState], polling: bool) -> QueuePlan {
+        let may_have_work = |queue| self.may_have_work(queue, queues);
+        let is_polled = |queue| polling && self.is_open(queue, queues) && !queues[queue].unreadable;
+        let is_in_doubt = |queue| (self.came_short && may_have_work(queue)) || is_polled(queue);
+        self.order.draw(jobs, may_have_work, is_in_doubt, &mut rand::rng())
+    }
+
+    /// Stock has no buffer, so there a new job in an earlier or heavier queue would not wait behind the buffered ones.
+    fn plan_for_arrivals(&self, queues: &[QueueState], now: Instant) -> Option<QueuePlan> {
+        // While no thread comes free, buffered jobs go back to their queues, where they look like new ones.
+        let is_draining = now < self.threads.last_start() + buffer::LONGEST_WAIT;
+        let last = self.buffer.last().filter(|_| is_draining && self.buffer.bytes() < BUFFER_BYTES)?.queue;
+        let is_new = |queue| self.may_have_work(queue, queues) && !queues[queue].has_backlog;
+        self.order.all_of(|queue| is_new(queue) && self.order.may_overtake(queue, last), ARRIVALS)
+    }
+
+    fn plan_for_reserved_thread(&self, queues: &[QueueState], now: Instant) -> Option<QueuePlan> {
+        let urgent = self.reserve.kept_for(self.running, &self.order, queues, now)?;
+        let is_asked = |queue| urgent.contains(&queue) && self.may_have_work(queue, queues);
+        self.order.all_of(is_asked, 1).filter(|_| self.next_job(queues, now).is_none())
     }
 
     /// Where a queue has jobs both in wait lists and of its own, each kind gets half of the threads that serve it.
@@ -259,7 +279,7 @@ impl CapsuleBuffer {
 
     /// Buffers what a fetch has brought.
     pub fn take_in(&mut self, fetch: Fetch, from_queues: Vec<Fetched>, now: Instant) {
-        if !fetch.is_for_arrivals {
+        if fetch.is_refill {
             let taken = from_queues.iter().map(|from_queue| from_queue.jobs.len()).sum();
             let left = from_queues.iter().map(|from_queue| from_queue.left.count()).sum();
             let is_short = taken < fetch.request.jobs;
@@ -270,8 +290,7 @@ impl CapsuleBuffer {
             self.reserve.note_urgent_job(now);
         }
         // A queue with a backlog has had its turns in the draw. One without may have got its jobs only just now.
-        let with_backlog =
-            from_queues.iter().filter(|from_queue| from_queue.left.may_be_more() && !fetch.is_for_arrivals);
+        let with_backlog = from_queues.iter().filter(|from_queue| from_queue.left.may_be_more() && fetch.is_refill);
         let with_backlog: Vec<_> = with_backlog.map(|from_queue| from_queue.queue).collect();
         let is_behind_others = self.buffer.len() > 0 && !self.order.is_strict();
         for (ticket, payload) in self.order.arrange(fetch.plan, from_queues) {
@@ -289,9 +308,40 @@ impl CapsuleBuffer {
 }
 
 impl Fetch {
-    fn new(first_token: u64, jobs: usize, half: bool, plan: QueuePlan, is_for_arrivals: bool) -> Self {
-        let request =
-            Request { first_token, jobs, bytes: BATCH_BYTES, half, quotas: plan.quotas.clone(), wait_lists: None };
-        Self { request, plan, is_for_arrivals }
+    fn new(first_token: u64, jobs: usize, plan: QueuePlan) -> Self {
+        let quotas = plan.quotas.clone();
+        let request = Request { first_token, jobs, bytes: BATCH_BYTES, half: false, quotas, wait_lists: None };
+        Self { request, plan, is_refill: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What a capsule with two strict queues and these buffered jobs asks for: the quotas, and whether it is a refill.
+    fn planned(idle: usize, buffered: &[QueueId], queues: [QueueState; 2]) -> Option<(Vec<(QueueId, usize)>, bool)> {
+        let now = Instant::now();
+        let mut capsule = CapsuleBuffer::new(Order::new([0, 1], true), 5, Duration::ZERO, now);
+        (0..idle).for_each(|_| capsule.threads.join_idle(&Default::default()));
+        for &queue in buffered {
+            let job = Buffered { ticket: Ticket { token: 1, strikes: 0, queue }, payload: Vec::new(), fetched: now };
+            capsule.buffer.push(job, &capsule.order);
+        }
+        capsule.has_arrivals = true;
+        let fetch = capsule.plan_fetch(2, &queues, Conditions { polling: false, saturated: false, now })?;
+        Some((fetch.request.quotas, fetch.is_refill))
+    }
+
+    #[test]
+    fn a_short_buffer_is_refilled_and_a_full_one_takes_only_new_jobs_that_overtake_it() {
+        let open = QueueState::default();
+        let (paused, backlog) = (QueueState { paused: true, ..open }, QueueState { has_backlog: true, ..open });
+        assert_eq!(planned(3, &[1], [open, open]), Some((vec![(0, 2), (1, 2)], true)));
+        assert_eq!(planned(3, &[], [paused, open]), Some((vec![(1, 3)], true)));
+        assert_eq!(planned(3, &[], [paused, paused]), None);
+        assert_eq!(planned(1, &[1], [open, open]), Some((vec![(0, ARRIVALS)], false)));
+        assert_eq!(planned(1, &[1], [backlog, open]), None);
+        assert_eq!(planned(1, &[0], [open, open]), None);
     }
 }

@@ -115,8 +115,8 @@ impl Peers {
         Allowance { jobs, half: false }
     }
 
-    /// A pause costs jobs that compute nothing, since the rest could not have had the GVL anyway. So the next burst is
-    /// shared even if no peer took from this one, as happens when the peer had its half first.
+    /// Jobs that compute take turns at the GVL, so they end no later for the pause in which a burst is shared. So the
+    /// next burst is shared even if no peer took from this one, as happens when the peer had its half first.
     pub fn note_saturation(&mut self, now: Instant) {
         self.alone_until = now;
     }
