@@ -12,7 +12,7 @@ module Sidekiq
             @installed = true
             if defined?(ActiveSupport.on_load)
               ActiveSupport.on_load(:active_job) do
-                prepend Running::Stoppable::ActiveJobPerform
+                Patches.apply(self, Running::Stoppable::ActiveJobPerform)
               end
             end
             Running::Resumable.install if defined?(ActiveSupport.on_load)

@@ -16,8 +16,8 @@ module Sidekiq
             @installed = true
             patch = self
             ActiveSupport.on_load(:active_job) do
-              prepend patch
-              singleton_class.prepend(patch::ClassMethods)
+              Core::Patches.apply(self, patch)
+              Core::Patches.apply(singleton_class, patch::ClassMethods)
             end
           end
 

@@ -17,10 +17,10 @@ module Sidekiq
 
         class << self
           def install
-            ActiveSupport.on_load(:action_mailer) { prepend Mailer }
+            ActiveSupport.on_load(:action_mailer) { Core::Patches.apply(self, Mailer) }
             ActiveSupport.on_load(:active_job) do
-              prepend ActiveJobRefusals
-              ::ActiveJob::Continuable.prepend(Continuation) if defined?(::ActiveJob::Continuable)
+              Core::Patches.apply(self, ActiveJobRefusals)
+              Core::Patches.apply(::ActiveJob::Continuable, Continuation) if defined?(::ActiveJob::Continuable)
             end
           end
 

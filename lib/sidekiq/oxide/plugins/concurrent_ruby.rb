@@ -26,8 +26,8 @@ module Sidekiq
         end
 
         def self.install
-          ::Concurrent::RubyExecutorService.prepend(Pool) if defined?(::Concurrent::RubyExecutorService)
-          ::Concurrent::TimerSet.prepend(Timer) if defined?(::Concurrent::TimerSet)
+          Core::Patches.apply(::Concurrent::RubyExecutorService, Pool) if defined?(::Concurrent::RubyExecutorService)
+          Core::Patches.apply(::Concurrent::TimerSet, Timer) if defined?(::Concurrent::TimerSet)
         end
       end
     end

@@ -27,8 +27,8 @@ module Sidekiq
 
         class << self
           def install
-            ActiveSupport.on_load(:active_job) { prepend Iteration }
-            ActiveSupport.on_load(:active_job_continuable) { prepend Continuation }
+            ActiveSupport.on_load(:active_job) { Core::Patches.apply(self, Iteration) }
+            ActiveSupport.on_load(:active_job_continuable) { Core::Patches.apply(self, Continuation) }
           end
 
           def checkpoint(job)

@@ -7,7 +7,9 @@ module Sidekiq
         # Keeps one of our patches from breaking code that redefines the same method afterwards, as it can on stock.
         class LaterChanges < Module
           # `replaced` names the methods that the patch stands in for, and so never calls.
-          def self.watch(owner, patch, replaced = []) = owner.singleton_class.prepend(new(owner, patch, replaced))
+          def self.watch(owner, patch, replaced = [])
+            (owner.singleton_class? ? owner : owner.singleton_class).prepend(new(owner, patch, replaced))
+          end
 
           def initialize(owner, patch, replaced)
             super()
@@ -15,9 +17,11 @@ module Sidekiq
             @patch = patch
             @replaced = replaced
             changes = self
-            define_method(:method_added) do |name|
+            # Ruby tells a class of its new class methods, and not its singleton class.
+            told = owner.singleton_class? ? owner.attached_object : owner
+            define_method(owner.singleton_class? ? :singleton_method_added : :method_added) do |name|
               super(name)
-              changes.adapt_to(name) if equal?(owner)
+              changes.adapt_to(name) if equal?(told)
             end
           end
 
