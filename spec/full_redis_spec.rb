@@ -33,7 +33,7 @@ RSpec.describe "A Redis that refuses writes" do
       eventually { metrics["oxide_held_jobs"] == 1 }
       redis.call("DEL", "retry")
       eventually { entries("retry").any? && jobs_in_working_sets.zero? }
-      expect([ids("start"), worker.log.scan("Such a job is held").size]).to eq [[1], 1]
+      expect([ids("start"), worker.log.scan("Such a job is kept").size]).to eq [[1], 1]
     end
 
     { "strict" => %w[-q bad -q good], "weighted" => %w[-q bad,5 -q good,1] }.each do |order, queues|
@@ -74,7 +74,7 @@ RSpec.describe "A Redis that refuses writes" do
     it "settles a job whose waiter's key refuses its notice, and says so" do
       redis.call("SET", key = "oxide:v1:waiter:#{SecureRandom.uuid}", "not a list")
       push("Quick", oxide_waiter: ["jid", key])
-      start_worker.await(/ERROR.*a waiter's notice/)
+      start_worker.await(/ERROR.*a notice of a job's end/)
       expect(jobs_in_working_sets).to eq 0
     end
   end

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::core::hooks::Hooks;
-use crate::features::{batch, cancel, ending, limits, rerun, running, unique, waiter};
+use crate::features::{batch, cancel, ending, evictions, limits, rerun, running, unique, waiter};
 use crate::process::Process;
 
 /// What some features keep beside their hooks, for their own threads.
@@ -14,6 +14,7 @@ pub(crate) struct Attached {
 }
 
 pub(crate) fn attach(hooks: &mut Hooks, process: &Process, owner: &str) -> Attached {
+    evictions::attach(hooks);
     let limits = limits::attach(hooks, owner);
     rerun::attach(hooks);
     let cancelled = cancel::attach(hooks);

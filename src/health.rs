@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::core::fetch::Fetcher;
+use crate::core::runtime::diagnostics::RUBY;
 use crate::core::store::Store;
-use crate::features::cron::Cron;
+use crate::features::cron::{self, Cron};
 use crate::features::running::Watchdog;
+use crate::features::schedule;
 use crate::features::supervisor::Supervised;
 use crate::features::telemetry::endpoint::Pages;
 use crate::features::telemetry::exposition::{Page, label};
@@ -45,16 +47,16 @@ impl WorkerReadings for Health {
         page.gauge("oxide_stuck_jobs", "Jobs that have run for stuck_after", Some(self.watchdog.stuck_jobs() as f64));
         page.counter("oxide_recoveries", "Jobs returned from dead processes", diagnostics.recoveries.get() as f64);
         page.counter("oxide_pills", "Jobs buried for being interrupted too often", diagnostics.pills.get() as f64);
-        let scheduler_age = diagnostics.scheduler_poll.age();
+        let scheduler_age = diagnostics.heartbeats.age(schedule::HEARTBEAT);
         page.peak("scheduler_poll_age_seconds", "Time since the scheduler last reached Redis", scheduler_age);
-        let cron_age = diagnostics.cron_poll.age();
+        let cron_age = diagnostics.heartbeats.age(cron::HEARTBEAT);
         page.peak("cron_poll_age_seconds", "Time since the cron poller last reached Redis", cron_age);
 
         let Some(cron) = self.cron.as_ref().filter(|_| cron_age.is_some()) else { return };
         page.counter(
             "oxide_cron_skipped",
             "Missed cron occurrences that did not run",
-            diagnostics.cron_skips.get() as f64,
+            diagnostics.counts.get().get(cron::SKIPS).map_or(0.0, |skips| *skips as f64),
         );
         let overdue = cron.overdue();
         let overdue = overdue.iter().map(|(name, seconds)| ([("name", label(name))], *seconds));
@@ -82,7 +84,7 @@ impl Pages for Health {
     }
 
     fn not_live(&self) -> Option<String> {
-        let stalled = self.store.diagnostics.ruby.age().filter(|age| *age >= RUBY_STALLED_SECONDS);
+        let stalled = self.store.diagnostics.heartbeats.age(RUBY).filter(|age| *age >= RUBY_STALLED_SECONDS);
         stalled.map(|age| format!("Ruby has been stalled for {age:.0} s")).or_else(|| self.store.diagnostics.failure())
     }
 

@@ -12,6 +12,7 @@ use crate::core::middleware::{Chain, Ending, PushResult};
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
 use crate::core::runtime::diagnostics::Event;
+use crate::core::runtime::diagnostics::RUBY;
 use crate::core::runtime::service::Service;
 use crate::core::store::{Pool, RedisSettings, Store};
 use crate::features::expiry;
@@ -171,7 +172,7 @@ impl Process {
 
     /// Waits for the next message to log. Being called is the proof that Ruby is running.
     pub fn next_event(&self, waker: &Waker, timeout: Duration) -> Option<Event> {
-        self.readings.diagnostics.ruby.beat();
+        self.readings.diagnostics.heartbeats.beat(RUBY);
         self.readings.diagnostics.next_event(waker, timeout)
     }
 

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use crate::Process;
 use crate::core::error::Result;
 use crate::core::fetch;
 use crate::core::fetch::{FetchSettings, Fetcher};
@@ -16,12 +15,13 @@ use crate::core::recovery::upkeep::Upkeep;
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
 use crate::core::runtime::diagnostics::Event;
+use crate::core::runtime::diagnostics::RUBY;
 use crate::core::runtime::service::Service;
 use crate::core::store::dead_set::DeadSetLimits;
 use crate::core::store::{RedisSettings, Store};
 use crate::core::working_set::{EffectKind, Effects, OWN_EFFECTS, Value};
 use crate::feature_list::{self, Attached};
-use crate::features::cron::{Cron, Schedule};
+use crate::features::cron::{self, Cron, Schedule};
 use crate::features::leader::Candidate;
 use crate::features::limits::{Classifier, Limits, Rules};
 use crate::features::running::{Timer, Watchdog};
@@ -29,6 +29,7 @@ use crate::features::schedule::{Mover, RubyHandoff, SchedulerSettings};
 use crate::features::supervisor;
 use crate::features::telemetry::endpoint::{Address, Endpoint};
 use crate::health::Health;
+use crate::process::Process;
 use crate::process::ServerChain;
 
 /// Stopping gives up on Redis after this long. Recovery then does the rest.
@@ -108,7 +109,7 @@ impl Worker {
 
         let health = Arc::new(Health { store, fetcher, watchdog, cron, readings: Arc::clone(&process.readings) });
         process.readings.set_worker(Some(Arc::<Health>::downgrade(&health)));
-        diagnostics.ruby.beat();
+        diagnostics.heartbeats.beat(RUBY);
         let exports_metrics = settings.endpoint.is_some();
         let own_address = settings.endpoint.filter(|_| !supervisor::is_supervised());
         let mut endpoint = own_address.map(|address| Endpoint::new(address, health.clone(), diagnostics));
@@ -205,8 +206,8 @@ impl Worker {
 
     /// Keeps the cron heartbeat of a poller that is not ours, or ends it for either kind.
     pub fn cron_heartbeat(&self, running: bool) {
-        let heartbeat = &self.health.store.diagnostics.cron_poll;
-        if running { heartbeat.beat() } else { heartbeat.stop() }
+        let heartbeats = &self.health.store.diagnostics.heartbeats;
+        if running { heartbeats.beat(cron::HEARTBEAT) } else { heartbeats.stop(cron::HEARTBEAT) }
     }
 
     /// Counts the restart of one of Ruby's threads.

@@ -73,6 +73,6 @@ impl Job<'_> {
 pub struct Edits {
     /// Entries to set in the job hash.
     pub set: Vec<(&'static str, Field<'static>)>,
-    /// The job is past its deadline: run the app's middleware, but not `perform`.
-    pub expired: bool,
+    /// Run the app's middleware, but not `perform`.
+    pub skips: bool,
 }

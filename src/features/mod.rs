@@ -5,6 +5,7 @@ pub mod cancel;
 pub mod cron;
 pub mod encryption;
 pub mod ending;
+pub(crate) mod evictions;
 pub mod expiry;
 pub mod failures;
 pub mod leader;

@@ -39,7 +39,7 @@ impl Process {
         this.0.with(ruby, |process| {
             let (call, edits) = convert::with_job(job, queue, class, None, |job| process.server.before(job))?;
             execution.ivar_set(*CALL, call)?;
-            convert::assign(ruby, job, edits.set).map(|()| edits.expired)
+            convert::assign(ruby, job, edits.set).map(|()| edits.skips)
         })
     }
 

@@ -121,8 +121,8 @@ impl State {
                 from_queues.iter_mut().filter_map(|from| Some((from.queue, from.wait_lists.take()?))).collect();
             self.capsules[capsule].take_in(fetch, from_queues, now);
             for (queue, found) in found {
-                if found.awaits_classifier {
-                    self.capsules[capsule].peers.await_classifier(now);
+                if found.awaits_sorter {
+                    self.capsules[capsule].peers.await_sorter(now);
                 }
                 self.note_wait_lists(queue, found, now);
             }

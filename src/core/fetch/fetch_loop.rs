@@ -169,8 +169,8 @@ impl Session {
         if let Some(sorter) = &self.sorter {
             let found =
                 replies.fetched.iter().flatten().filter_map(|from| Some((from.queue, from.wait_lists.as_ref()?)));
-            let unsorted = found.filter(|(_, found)| found.has_unclassified);
-            unsorted.for_each(|(queue, found)| sorter.note_unsorted(queue, found.awaits_classifier));
+            let unsorted = found.filter(|(_, found)| found.has_unsorted);
+            unsorted.for_each(|(queue, found)| sorter.note_unsorted(queue, found.awaits_sorter));
         }
         let newly_unreadable = self.fetcher.state.lock().complete(exchange, replies, sent, Instant::now());
         for (queue, error) in newly_unreadable {
@@ -256,8 +256,8 @@ impl Session {
 
     fn report_refusal(&mut self, error: String) {
         let message = format!(
-            "Redis refuses a retry, a dead job, a requeue or a waiter's notice. Such a job is held, and written once \
-             Redis accepts it: {error}"
+            "Redis refuses a retry, a dead job, a requeue or a notice of a job's end. Such a job is kept, and written \
+             once Redis accepts it: {error}"
         );
         if self.reported_refusals.len() < MOST_REFUSALS_REMEMBERED && self.reported_refusals.insert(error) {
             self.report(Event::Error(message));

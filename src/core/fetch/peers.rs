@@ -16,8 +16,8 @@ const MEMBERSHIP_REFRESH: Duration = Duration::from_secs(1);
 const MOST_WOKEN: usize = 100;
 /// Long enough for an idle peer to fetch, and for a job that computes to be seen to saturate the GVL.
 const SHARING_PAUSE: Duration = Duration::from_millis(7);
-/// The longest that jobs of later queues are held back for those that have yet to be classified.
-const CLASSIFYING_PAUSE: Duration = Duration::from_millis(5);
+/// The longest that jobs of later queues are held back for those that have yet to be sorted into wait lists.
+const SORTING_PAUSE: Duration = Duration::from_millis(5);
 /// After a pause in which no peer took a job, the capsule keeps bursts to itself for this long.
 const ALONE_FOR: Duration = Duration::from_secs(10);
 /// With a saturated GVL, each job that a capsule already has delays its claim to the next by this much.
@@ -144,10 +144,10 @@ impl Peers {
         }
     }
 
-    /// The last fetch came short, but lost no race: its jobs have gone to the classifier.
-    pub fn await_classifier(&mut self, now: Instant) {
+    /// The last fetch came short, but lost no race: its jobs have gone to the sorter.
+    pub fn await_sorter(&mut self, now: Instant) {
         (self.lost_races, self.backoff, self.shared) = (0, Duration::ZERO, false);
-        self.resume_at = now + CLASSIFYING_PAUSE;
+        self.resume_at = now + SORTING_PAUSE;
     }
 
     /// `is_available` says whether the capsule would start a new job at once.

@@ -13,7 +13,6 @@ use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::reminder::Reminder;
 use crate::core::runtime::service::Task;
-use crate::core::store::evictions::Evictions;
 use crate::core::store::{Connection, Socket, Store, keys};
 use crate::core::working_set::Cause;
 
@@ -109,7 +108,6 @@ pub(crate) struct Upkeep {
     store: Arc<Store>,
     connection: Connection,
     chores: Vec<Box<dyn Chore>>,
-    evictions: Evictions,
     /// Redis's time at the last renewal.
     renewed: Duration,
     tidying: Reminder,
@@ -118,7 +116,7 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     pub fn new(interval: Duration, store: &Arc<Store>, mut chores: Vec<Box<dyn Chore>>) -> Self {
-        chores.insert(0, Box::new(Routine::Tidying(trim_strikes)));
+        chores.push(Box::new(Routine::Tidying(trim_strikes)));
         let signs = chores.iter().filter_map(|chore| chore.sign()).collect();
         Self {
             cue: Arc::new(Cue { waker: Waker::default(), signs, latest: Mutex::default() }),
@@ -127,7 +125,6 @@ impl Upkeep {
             // The fetch and lease threads report an outage.
             connection: Connection::new(None, store).with_longest_timeout(interval * 2),
             chores,
-            evictions: Evictions::default(),
             renewed: Duration::ZERO,
             tidying: Reminder::every(interval * ROUNDS_PER_TIDYING),
             refusal_reminder: Reminder::every(REFUSAL_REMINDER),
@@ -141,10 +138,9 @@ impl Task for Upkeep {
         let (connection, store) = (&mut self.connection, &self.store);
         self.renewed = Duration::from_millis(renewal.at);
 
-        // This goes first, as it also replaces a connection that Redis has closed since the last round.
-        let _ = connection.run_repeatable(|redis| self.evictions.check(redis, &store.diagnostics));
         let until = Instant::now() + self.interval;
-        let _ = connection.run(|redis| recover_peers(redis, &renewal, until, store, &mut self.refusal_reminder));
+        let _ =
+            connection.run_repeatable(|redis| recover_peers(redis, &renewal, until, store, &mut self.refusal_reminder));
         let (now, has_signs, is_for_tidying) = (self.renewed, renewal.has_signs, self.tidying.take_if_due());
         for chore in &mut self.chores {
             let (until, diagnostics) = (Instant::now() + self.interval, &store.diagnostics);

@@ -1,4 +1,4 @@
-//! What the core knows about its own health, and its line to Sidekiq's logger.
+//! What the crate knows about its own health, and its line to Sidekiq's logger.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -51,26 +51,29 @@ impl Tally {
     }
 }
 
-/// When something last proved that it works. It has no age before its first beat, or once it is stopped.
+/// When each thing last proved that it works. It has no age before its first beat, or once it is stopped.
 #[derive(Default)]
-pub(crate) struct Heartbeat(Mutex<Option<Instant>>);
+pub(crate) struct Heartbeats(Mutex<BTreeMap<&'static str, Instant>>);
 
-impl Heartbeat {
-    pub fn beat(&self) {
-        *self.0.lock() = Some(Instant::now());
+/// The heartbeat of Ruby itself.
+pub(crate) const RUBY: &str = "ruby";
+
+impl Heartbeats {
+    pub fn beat(&self, name: &'static str) {
+        self.0.lock().insert(name, Instant::now());
     }
 
     /// Beats, unless it has been stopped.
-    pub fn renew(&self) {
-        self.0.lock().iter_mut().for_each(|beat| *beat = Instant::now());
+    pub fn renew(&self, name: &'static str) {
+        self.0.lock().entry(name).and_modify(|beat| *beat = Instant::now());
     }
 
-    pub fn stop(&self) {
-        *self.0.lock() = None;
+    pub fn stop(&self, name: &str) {
+        self.0.lock().remove(name);
     }
 
-    pub fn age(&self) -> Option<f64> {
-        self.0.lock().map(|beat| beat.elapsed().as_secs_f64())
+    pub fn age(&self, name: &str) -> Option<f64> {
+        self.0.lock().get(name).map(|beat| beat.elapsed().as_secs_f64())
     }
 }
 
@@ -92,12 +95,11 @@ pub struct Diagnostics {
     pub(crate) recoveries: Counter,
     pub(crate) pills: Counter,
     pub(crate) redis_errors: Counter,
-    pub(crate) cron_skips: Counter,
+    /// What features count.
+    pub(crate) counts: Tally,
     pub(crate) restarts: Tally,
     pub(crate) dropped: Tally,
-    pub(crate) ruby: Heartbeat,
-    pub(crate) cron_poll: Heartbeat,
-    pub(crate) scheduler_poll: Heartbeat,
+    pub(crate) heartbeats: Heartbeats,
 }
 
 impl Diagnostics {

@@ -1,4 +1,4 @@
-//! What every thread of the crate is built from: its supervision, its sleep, its clocks and its diagnostics.
+//! What every thread of the crate is built from: its restarts, its sleep, its clocks and its diagnostics.
 
 pub mod clock;
 pub mod diagnostics;

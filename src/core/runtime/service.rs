@@ -1,4 +1,4 @@
-//! The one way to run a thread: named, supervised and stoppable.
+//! The one way to run a thread: named, restarted after a panic, and stoppable.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -47,7 +47,7 @@ impl Service {
         diagnostics.restarts.add(name, 0);
         let thread = std::thread::Builder::new().name(format!("oxide-{name}")).spawn(move || {
             let _running = running;
-            supervise(name, &diagnostics, &own_waker, &mut task);
+            keep_running(name, &diagnostics, &own_waker, &mut task);
             task.finish();
             drop(task);
         })?;
@@ -77,7 +77,7 @@ impl Drop for Service {
     }
 }
 
-fn supervise(name: &'static str, diagnostics: &Diagnostics, waker: &Waker, task: &mut impl Task) {
+fn keep_running(name: &'static str, diagnostics: &Diagnostics, waker: &Waker, task: &mut impl Task) {
     let mut panics = 0;
     while !waker.interrupted() {
         let round = catch_unwind(AssertUnwindSafe(|| {

@@ -5,7 +5,6 @@ mod connection;
 pub(crate) mod dead_set;
 mod election;
 pub(crate) mod error_code;
-pub(crate) mod evictions;
 pub(crate) mod history;
 pub(crate) mod keys;
 mod master;

@@ -44,9 +44,9 @@ pub(crate) struct FromWaitLists {
     pub taken: Vec<(Ticket, String)>,
     /// Some job waits only for a thread.
     pub has_ready: bool,
-    pub has_unclassified: bool,
-    /// The fetch came short because its jobs have yet to be classified.
-    pub awaits_classifier: bool,
+    pub has_unsorted: bool,
+    /// The fetch came short because its jobs have yet to be sorted into wait lists.
+    pub awaits_sorter: bool,
     /// When a rate next has room.
     pub due_in: Option<Duration>,
 }
@@ -119,7 +119,7 @@ impl Request {
 impl Fetched {
     /// Takes the third part of the reply of `limits/lua/take.lua`.
     fn with_wait_lists(mut self, reply: Option<(Vec<String>, usize, bool, bool, i64)>) -> Self {
-        let Some((lists, ready, has_unclassified, awaits_classifier, due_in)) = reply else { return self };
+        let Some((lists, ready, has_unsorted, awaits_sorter, due_in)) = reply else { return self };
         let ready = ready.max(usize::from(due_in == 0));
         if let Left::Jobs(count) = &mut self.left {
             *count += ready;
@@ -127,7 +127,7 @@ impl Fetched {
         let taken = self.jobs.iter().map(|(ticket, _)| *ticket).zip(lists).filter(|(_, list)| !list.is_empty());
         let due_in = u64::try_from(due_in).ok().filter(|due_in| *due_in > 0).map(Duration::from_millis);
         let (taken, has_ready) = (taken.collect(), ready > 0);
-        self.wait_lists = Some(FromWaitLists { taken, has_ready, has_unclassified, awaits_classifier, due_in });
+        self.wait_lists = Some(FromWaitLists { taken, has_ready, has_unsorted, awaits_sorter, due_in });
         self
     }
 }

@@ -34,6 +34,10 @@ use line::Line;
 use poller::Poller;
 pub use zone::default_zone;
 
+/// The heartbeat of the poller, and its count of missed occurrences that did not run.
+pub(crate) const HEARTBEAT: &str = "cron";
+pub(crate) const SKIPS: &str = "cron_skips";
+
 /// Ticks come this often on an idle schedule, and that is how soon a dead process's claim is noticed.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -110,7 +114,7 @@ impl Cron {
         let mut poller = Poller::new(schedule, owner, readings)?;
         let mut connection = Connection::new(Some("cron"), store);
         connection.run(|redis| poller.boot(redis, now))?;
-        store.diagnostics.cron_poll.beat();
+        store.diagnostics.heartbeats.beat(HEARTBEAT);
         Ok(Self {
             awaited: Mutex::new(poller.awaited()),
             poller: Mutex::new((connection, poller)),
@@ -123,7 +127,7 @@ impl Cron {
         let (connection, poller) = &mut *self.poller.lock();
         let runs = connection.run(|redis| poller.tick(redis, now));
         if runs.is_ok() {
-            self.store.diagnostics.cron_poll.renew();
+            self.store.diagnostics.heartbeats.renew(HEARTBEAT);
         }
         *self.awaited.lock() = poller.awaited();
         runs.unwrap_or_default()

@@ -293,7 +293,7 @@ impl Poller {
         let Slot { entry, line, .. } = &self.slots[entry];
         let skipped = line.between(after, until).take(MOST_SKIPS_COUNTED).count();
         if skipped > 0 {
-            self.diagnostics.cron_skips.add(skipped as u64);
+            self.diagnostics.counts.add(super::SKIPS, skipped as u64);
             let at_least = if skipped == MOST_SKIPS_COUNTED { "at least " } else { "" };
             self.warn(format!("Cron entry {:?} skipped {at_least}{skipped} missed occurrences", entry.name));
         }

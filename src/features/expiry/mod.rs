@@ -35,6 +35,6 @@ impl Link<Ending> for SkipExpired {
     type State = ();
 
     fn before(&self, job: &Job, edits: &mut Edits) {
-        edits.expired |= is_expired(&job.fields, clock::now);
+        edits.skips |= is_expired(&job.fields, clock::now);
     }
 }

@@ -9,5 +9,5 @@ mod open_batches;
 mod ruby_handoff;
 
 pub use due::SchedulerSettings;
-pub(crate) use mover::Mover;
+pub(crate) use mover::{HEARTBEAT, Mover};
 pub use ruby_handoff::{Pushed, RubyHandoff};

@@ -17,6 +17,8 @@ use crate::core::runtime::{Waker, clock};
 use crate::core::store::dead_set::DeadSetLimits;
 use crate::core::store::{Connection, Election, Socket, Store};
 
+/// The name of its heartbeat.
+pub(crate) const HEARTBEAT: &str = "scheduler";
 /// Each poll looks this far ahead, so a job scheduled any earlier than that starts on time.
 const POLL: Duration = Duration::from_millis(150);
 /// Stands in for both polls while the process [saves commands](Store::saves_commands).
@@ -54,7 +56,7 @@ impl Mover {
         handoff: &Arc<RubyHandoff>,
         store: &Arc<Store>,
     ) -> Self {
-        store.diagnostics.scheduler_poll.beat();
+        store.diagnostics.heartbeats.beat(HEARTBEAT);
         let rounds = Rounds {
             settings,
             sets: [keys::SCHEDULE, keys::RETRY],
@@ -74,7 +76,9 @@ impl Task for Mover {
     fn run_once(&mut self, waker: &Waker) -> Duration {
         let rounds = &mut self.rounds;
         let round = if rounds.batches.is_empty() || (rounds.has_backlog && rounds.batches.has_room()) {
-            self.connection.run(|redis| rounds.poll(redis)).inspect(|_| rounds.store.diagnostics.scheduler_poll.beat())
+            self.connection
+                .run(|redis| rounds.poll(redis))
+                .inspect(|_| rounds.store.diagnostics.heartbeats.beat(HEARTBEAT))
         } else {
             // Only a poll renews the elected role. It lapses meanwhile, so a stalled Ruby holds up only the batches that it has.
             rounds.batches.await_reply(waker);
@@ -85,7 +89,7 @@ impl Task for Mover {
     }
 
     fn finish(&mut self) {
-        self.rounds.store.diagnostics.scheduler_poll.stop();
+        self.rounds.store.diagnostics.heartbeats.stop(HEARTBEAT);
         // Both the claims and the role lapse by themselves if this fails.
         let _ = self.connection.run(|redis| {
             self.rounds.election.leave(redis)?;

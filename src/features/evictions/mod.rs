@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use redis::{InfoDict, RedisResult};
 
-use super::Socket;
+use crate::core::hooks::Hooks;
+use crate::core::recovery::upkeep::{Chore, Round};
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::reminder::Reminder;
+use crate::core::store::{Connection, Socket};
 
 const REMINDER: Duration = Duration::from_secs(86_400);
 
@@ -16,21 +18,26 @@ const KEYS_WITH_A_TTL: &str = "Jobs and open batches are safe. At risk are uniqu
     can lead for a moment) and reliable_push's counts (a kept job can be sent twice)";
 const ANY_KEY: &str = "Any key can go, and with it jobs, batches, unique locks, limits and JobWaiter's notices";
 
-pub(crate) struct Evictions {
+struct Evictions {
     /// Redis's count at the last look. What was evicted before the first is no news.
     seen: Option<u64>,
     reminder: Reminder,
 }
 
-impl Default for Evictions {
-    fn default() -> Self {
-        Self { seen: None, reminder: Reminder::every(REMINDER) }
+pub(crate) fn attach(hooks: &mut Hooks) {
+    hooks.chores.push(Box::new(Evictions { seen: None, reminder: Reminder::every(REMINDER) }));
+}
+
+impl Chore for Evictions {
+    /// Redis may have closed the connection since the last round. This runs in each, and so replaces it for the others.
+    fn run(&mut self, connection: &mut Connection, round: &Round) {
+        let _ = connection.run_repeatable(|redis| self.check(redis, round.diagnostics));
     }
 }
 
 impl Evictions {
     /// Reports the first eviction, and then at most one a day.
-    pub fn check(&mut self, redis: &mut Socket, diagnostics: &Diagnostics) -> RedisResult<()> {
+    fn check(&mut self, redis: &mut Socket, diagnostics: &Diagnostics) -> RedisResult<()> {
         let Some(count) = info::<u64>(redis, "stats", "evicted_keys")? else { return Ok(()) };
         if let Some(evicted @ 1..) = self.seen.map(|seen| count.saturating_sub(seen)) {
             let policy: String = info(redis, "memory", "maxmemory_policy")?.unwrap_or_else(|| "unknown".to_owned());
