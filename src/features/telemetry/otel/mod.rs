@@ -1,6 +1,7 @@
 //! What the exports of spans and of metrics share: the `OTEL_*` variables, the resource and the way to the collector.
 
 pub(super) mod collector;
+pub(super) mod export_log;
 mod options;
 mod proxy;
 pub(super) mod resource;

@@ -15,7 +15,8 @@ use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
 
 use self::temporality::Temporality;
-use super::otel::collector::{Collector, PartialSuccess};
+use super::otel::collector::Collector;
+use super::otel::export_log::ExportLog;
 use super::otel::variables::Variables;
 use super::otel::{Signal, resource};
 use super::readings::Readings;
@@ -59,8 +60,7 @@ impl MetricsPush {
             flush_requests,
             interval,
             due: Instant::now() + interval,
-            failing: false,
-            partial_success_reported: None,
+            log: ExportLog::new(Signal::Metrics, BETWEEN_PARTIAL_SUCCESS_WARNINGS),
         };
         let thread = Service::start("metrics", &diagnostics, waker.clone(), task)?;
         diagnostics.dropped.add("metric", 0);
@@ -108,8 +108,7 @@ struct Export {
     flush_requests: Receiver<Sender<()>>,
     interval: Duration,
     due: Instant,
-    failing: bool,
-    partial_success_reported: Option<Instant>,
+    log: ExportLog,
 }
 
 impl Export {
@@ -122,29 +121,10 @@ impl Export {
         let report = self.temporality.report(own, of_fleet, now);
         let points = report.families.iter().map(|family| family.points.len()).sum();
         // A retry would gain nothing, since the next export has everything that this one had.
-        match self.collector.send(&encoding::request(&report, &self.resource), 0) {
-            Ok(partial_success) => {
-                self.temporality.note_delivered(report);
-                if std::mem::take(&mut self.failing) {
-                    self.readings.diagnostics.report(Event::Info("Metrics are exported again".to_owned()));
-                }
-                partial_success.inspect(|partial| self.note_partial_success(partial, points));
-            }
-            Err(cause) if !std::mem::replace(&mut self.failing, true) => {
-                let message = format!("Metrics cannot be exported, and are tried again at each interval: {cause}");
-                self.readings.diagnostics.report(Event::Warn(message));
-            }
-            Err(_) => {}
-        }
-    }
-
-    fn note_partial_success(&mut self, PartialSuccess { rejected, message }: &PartialSuccess, sent: usize) {
-        let rejected = sent.min(*rejected);
-        self.readings.diagnostics.dropped.add("metric", rejected as u64);
-        if self.partial_success_reported.is_none_or(|at| at.elapsed() >= BETWEEN_PARTIAL_SUCCESS_WARNINGS) {
-            self.partial_success_reported = Some(Instant::now());
-            let message = format!("The collector rejected {rejected} of {sent} data points, and says {message:?}");
-            self.readings.diagnostics.report(Event::Warn(message));
+        let delivery = self.collector.send(&encoding::request(&report, &self.resource), 0);
+        self.log.note(&delivery, points, &self.readings.diagnostics);
+        if delivery.is_ok() {
+            self.temporality.note_delivered(report);
         }
     }
 }

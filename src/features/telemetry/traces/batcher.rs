@@ -13,7 +13,8 @@ use crate::core::error::Result;
 use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::{Service, Task};
-use crate::features::telemetry::otel::collector::PartialSuccess;
+use crate::features::telemetry::otel::Signal;
+use crate::features::telemetry::otel::export_log::ExportLog;
 use crate::features::telemetry::otel::variables::Variables;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
@@ -51,8 +52,7 @@ impl Batcher {
             flush_requests,
             exporters,
             delay: variables.duration("OTEL_BSP_SCHEDULE_DELAY").unwrap_or(DEFAULT_DELAY),
-            failing: false,
-            partial_success_reported: None,
+            log: ExportLog::new(Signal::Traces, BETWEEN_PARTIAL_SUCCESS_WARNINGS),
         };
         let thread = Service::start("traces", diagnostics, shared.queue.waker.clone(), task)?;
         Ok(Self { shared, flushes, thread })
@@ -93,8 +93,7 @@ struct Export {
     flush_requests: Receiver<Sender<()>>,
     exporters: Exporters,
     delay: Duration,
-    failing: bool,
-    partial_success_reported: Option<Instant>,
+    log: ExportLog,
 }
 
 impl Export {
@@ -114,39 +113,12 @@ impl Export {
         if let Some(resource) = new_resource {
             self.exporters.set_resource(&resource);
         }
-        match self.exporters.export(batch) {
-            Ok(None) => self.note_success(),
-            Ok(Some(partial)) => {
-                self.note_success();
-                self.note_partial_success(&partial, count);
-            }
-            Err(cause) => self.note_failure(&cause, count),
+        let delivery = self.exporters.export(batch);
+        if delivery.is_err() {
+            self.shared.diagnostics.dropped.add("span", count as u64);
         }
+        self.log.note(&delivery, count, &self.shared.diagnostics);
         count
-    }
-
-    fn note_success(&mut self) {
-        if std::mem::take(&mut self.failing) {
-            self.shared.diagnostics.report(Event::Info("Spans are exported again".to_owned()));
-        }
-    }
-
-    fn note_partial_success(&mut self, partial: &PartialSuccess, sent: usize) {
-        let rejected = partial.rejected.min(sent);
-        self.shared.diagnostics.dropped.add("span", rejected as u64);
-        if self.partial_success_reported.is_none_or(|at| at.elapsed() >= BETWEEN_PARTIAL_SUCCESS_WARNINGS) {
-            self.partial_success_reported = Some(Instant::now());
-            let message = format!("The collector rejected {rejected} of {sent} spans, and says {:?}", partial.message);
-            self.shared.diagnostics.report(Event::Warn(message));
-        }
-    }
-
-    fn note_failure(&mut self, cause: &str, sent: usize) {
-        self.shared.diagnostics.dropped.add("span", sent as u64);
-        if !std::mem::replace(&mut self.failing, true) {
-            let message = format!("Spans are dropped until their export works again: {cause}");
-            self.shared.diagnostics.report(Event::Warn(message));
-        }
     }
 }
 
@@ -160,7 +132,7 @@ impl Task for Export {
         let sleep = self.shared.queue.due_in(self.delay).unwrap_or(IDLE_SLEEP);
         if sleep.is_zero() {
             self.export_batch();
-            if !self.failing && self.shared.queue.len() == 0 && self.flush_requests.is_empty() {
+            if !self.log.is_failing && self.shared.queue.len() == 0 && self.flush_requests.is_empty() {
                 *self.shared.flush_wait.lock() = Duration::ZERO;
             }
         }
