@@ -9,7 +9,7 @@ const UNREADABLE: &str = "(unreadable)";
 const NO_NAME: &str = "(none)";
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct Failure {
     pub set: Set,
     pub score: f64,
     pub bytes: Vec<u8>,
@@ -24,7 +24,7 @@ pub(super) fn group_name(job: Option<&Payload>) -> GroupName {
     (class.unwrap_or_else(|| NO_NAME.to_owned()), error.unwrap_or_else(|| NO_NAME.to_owned()))
 }
 
-impl Entry {
+impl Failure {
     /// When the job failed first and last. One that was killed before it ran has only the time of its death.
     pub fn failure_times(&self, job: Option<&Payload>) -> (Option<f64>, Option<f64>) {
         let time = |key| job?.time(key);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::entry::{Entry, GroupName, group_name};
+use super::entry::{Failure, GroupName, group_name};
 use super::scan::{Fingerprints, Scan};
 use super::{Counts, Set};
 use crate::core::error::Result;
@@ -71,7 +71,7 @@ pub fn summarize(pool: &Pool, waker: &Waker) -> Result<Option<Summary>> {
 }
 
 impl Group {
-    fn add(&mut self, entry: &Entry, job: Option<&Payload>) {
+    fn add(&mut self, entry: &Failure, job: Option<&Payload>) {
         self.counts.add(entry.set);
         self.count = self.counts.total();
         let (first_at, last_at) = entry.failure_times(job);
@@ -83,7 +83,7 @@ impl Group {
 }
 
 impl Example {
-    fn of(entry: &Entry, job: Option<&Payload>) -> Self {
+    fn of(entry: &Failure, job: Option<&Payload>) -> Self {
         let message = match job {
             Some(job) => job.get::<String>("error_message"),
             None => String::from_utf8_lossy(&entry.bytes).split(r#""args""#).next().map(str::to_owned),

@@ -10,7 +10,7 @@ mod selection;
 use serde::{Deserialize, Serialize};
 
 pub use groups::{Summary, summarize};
-pub use selection::{Filter, Selection, Tally};
+pub use selection::{Filter, Selection, SelectionTally};
 
 use crate::core::store::keys;
 

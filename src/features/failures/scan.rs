@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
 use super::Set;
-use super::entry::Entry;
+use super::entry::Failure;
 use crate::core::error::Result;
 use crate::core::runtime::Waker;
 use crate::core::store::Pool;
@@ -28,7 +28,7 @@ impl Scan {
     }
 
     /// Entries of one set, or `None` at the end.
-    pub fn next_page(&mut self, pool: &Pool) -> Result<Option<Vec<Entry>>> {
+    pub fn next_page(&mut self, pool: &Pool) -> Result<Option<Vec<Failure>>> {
         let Some(&set) = self.sets.last() else { return Ok(None) };
         let mut command = redis::cmd("ZSCAN");
         command.arg(set.key()).arg(self.cursor).arg("COUNT").arg(self.page_entries);
@@ -41,11 +41,11 @@ impl Scan {
             self.sets.pop();
             self.page_entries = FIRST_PAGE_ENTRIES;
         }
-        Ok(Some(page.into_iter().map(|(bytes, score)| Entry { set, score, bytes }).collect()))
+        Ok(Some(page.into_iter().map(|(bytes, score)| Failure { set, score, bytes }).collect()))
     }
 
     /// Visits all that is left. False if the waker was interrupted first.
-    pub fn visit(mut self, pool: &Pool, waker: &Waker, mut visit: impl FnMut(&Entry)) -> Result<bool> {
+    pub fn visit(mut self, pool: &Pool, waker: &Waker, mut visit: impl FnMut(&Failure)) -> Result<bool> {
         while let Some(page) = self.next_page(pool)? {
             if waker.interrupted() {
                 return Ok(false);
@@ -65,12 +65,12 @@ pub(super) struct Fingerprints {
 
 impl Fingerprints {
     /// False if it was there already.
-    pub fn insert(&mut self, entry: &Entry) -> bool {
+    pub fn insert(&mut self, entry: &Failure) -> bool {
         self.members.insert(self.of(entry))
     }
 
     /// False if it was not there.
-    pub fn remove(&mut self, entry: &Entry) -> bool {
+    pub fn remove(&mut self, entry: &Failure) -> bool {
         self.members.remove(&self.of(entry))
     }
 
@@ -78,7 +78,7 @@ impl Fingerprints {
         self.members.is_empty()
     }
 
-    fn of(&self, entry: &Entry) -> u64 {
+    fn of(&self, entry: &Failure) -> u64 {
         self.hasher.hash_one((entry.set.key(), &entry.bytes))
     }
 }

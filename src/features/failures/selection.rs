@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{Entry, group_name};
+use super::entry::{Failure, group_name};
 use super::scan::{Fingerprints, Scan};
 use super::{Counts, Set};
 use crate::core::error::Result;
@@ -37,7 +37,7 @@ pub struct Filter {
 
 /// How far a selection has come. Once it is finished, the jobs that are not counted here had left their set.
 #[derive(Clone, Default, Serialize)]
-pub struct Tally {
+pub struct SelectionTally {
     #[serde(flatten)]
     chosen: Counts,
     /// When the latest of those failed, by its worker's clock.
@@ -49,7 +49,7 @@ pub struct Tally {
     /// Could not be pushed, and stay.
     kept: u64,
     /// Claimed by the scheduler or another operator, and stay.
-    held: u64,
+    claimed: u64,
     /// Redis's error for one of those that were kept.
     refusal: Option<String>,
     finished: bool,
@@ -64,16 +64,16 @@ pub struct Selection {
     /// Since when only entries that others have claimed are left.
     waiting_since: Option<Instant>,
     /// Of the last page, those that must pass Sidekiq's client.
-    for_ruby: Vec<Entry>,
+    for_ruby: Vec<Failure>,
     with_ruby: Option<WithRuby>,
     is_client_quick: bool,
-    tally: Tally,
+    tally: SelectionTally,
 }
 
 /// The entries that Ruby has now.
 struct WithRuby {
     claim: Claim,
-    entries: Vec<Entry>,
+    entries: Vec<Failure>,
     since: Instant,
 }
 
@@ -81,7 +81,7 @@ impl Selection {
     /// `None` if the waker was interrupted.
     pub fn new(pool: &Pool, filter: &Filter, waker: &Waker) -> Result<Option<Self>> {
         let sets = filter.set.map_or(Set::BOTH.to_vec(), |set| vec![set]);
-        let (mut pending, mut tally) = (Fingerprints::default(), Tally::default());
+        let (mut pending, mut tally) = (Fingerprints::default(), SelectionTally::default());
         let is_complete = Scan::new(&sets).visit(pool, waker, |entry| {
             let job = Payload::read(&entry.bytes);
             let failed_at = entry.failure_times(job.as_ref()).1.unwrap_or_default();
@@ -103,7 +103,7 @@ impl Selection {
     }
 
     /// What has happened so far.
-    pub fn tally(&self) -> Tally {
+    pub fn tally(&self) -> SelectionTally {
         self.tally.clone()
     }
 
@@ -166,7 +166,7 @@ impl Selection {
         self.push(pool, None, entries, &writes)
     }
 
-    fn push(&mut self, pool: &Pool, claim: Option<Claim>, entries: Vec<Entry>, pushed: &Pushed) -> Result<()> {
+    fn push(&mut self, pool: &Pool, claim: Option<Claim>, entries: Vec<Failure>, pushed: &Pushed) -> Result<()> {
         let fates = replace(pool, claim, &entries, pushed)?;
         let is_dropped = |(fate, writes): &(&Fate, &Option<Vec<_>>)| {
             **fate == Fate::Done && writes.as_ref().is_some_and(Vec::is_empty)
@@ -178,30 +178,31 @@ impl Selection {
     }
 
     /// A claim may be that of a process that was killed, so the sets are read again until it must have lapsed.
-    fn next_page(&mut self, pool: &Pool, waker: &Waker) -> Result<Vec<Entry>> {
+    fn next_page(&mut self, pool: &Pool, waker: &Waker) -> Result<Vec<Failure>> {
         if !self.pending.is_empty()
             && let Some(mut page) = self.scan.next_page(pool)?
         {
             page.retain(|entry| self.pending.remove(entry));
             return Ok(page);
         }
-        if self.tally.held == 0 || self.waiting_since.get_or_insert_with(Instant::now).elapsed() > CLAIM_LIFE * 3 / 2 {
+        if self.tally.claimed == 0 || self.waiting_since.get_or_insert_with(Instant::now).elapsed() > CLAIM_LIFE * 3 / 2
+        {
             self.tally.finished = true;
         } else {
             waker.pause(PAUSE_FOR_CLAIMS);
-            (self.scan, self.tally.held) = (Scan::new(&self.sets), 0);
+            (self.scan, self.tally.claimed) = (Scan::new(&self.sets), 0);
         }
         Ok(Vec::new())
     }
 
     /// Counts the entries that stay, and returns those that were dealt with.
-    fn note(&mut self, entries: Vec<Entry>, fates: Vec<Fate>) -> Vec<Entry> {
+    fn note(&mut self, entries: Vec<Failure>, fates: Vec<Fate>) -> Vec<Failure> {
         let mut done = Vec::new();
         for (entry, fate) in entries.into_iter().zip(fates) {
             match fate {
                 Fate::Done => done.push(entry),
                 Fate::Gone => {}
-                Fate::Claimed => self.tally.held += u64::from(self.pending.insert(&entry)),
+                Fate::Claimed => self.tally.claimed += u64::from(self.pending.insert(&entry)),
                 Fate::Kept(refusal) => {
                     self.tally.kept += 1;
                     self.tally.refusal = self.tally.refusal.take().or(refusal);
@@ -213,7 +214,7 @@ impl Selection {
 }
 
 /// Replaces entries of one set with their writes. Those that stay get back the scores that they had.
-fn replace(pool: &Pool, claim: Option<Claim>, entries: &[Entry], pushed: &Pushed) -> Result<Vec<Fate>> {
+fn replace(pool: &Pool, claim: Option<Claim>, entries: &[Failure], pushed: &Pushed) -> Result<Vec<Fate>> {
     let Some(first) = entries.first() else { return Ok(Vec::new()) };
     let mut claim = claim.unwrap_or_else(|| Claim::on_unclaimed(first.set.key(), None));
     let moves = entries.iter().zip(pushed).map(|(entry, writes)| Move {

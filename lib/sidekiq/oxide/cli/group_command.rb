@@ -72,7 +72,7 @@ module Sidekiq
           puts "Stopped by client middleware, and so deleted: #{jobs(result.dropped)}" if result.dropped.positive?
           puts "Had left the set meanwhile: #{jobs(result.gone)}" if result.gone.positive?
           left = []
-          left << "#{jobs(result.held)} that another process is about to push" if result.held.positive?
+          left << "#{jobs(result.claimed)} that another process is about to push" if result.claimed.positive?
           left << "#{jobs(result.kept)} #{why_kept(result)}" if result.kept.positive?
           raise Error, "left in place: #{left.join(", and ")}" if left.any?
         end

@@ -10,9 +10,9 @@ module Sidekiq
       # The entries that matched a filter at one moment. It is retried or discarded once.
       class Selection
         # What became of a selection's jobs. `done` were retried or discarded, `dropped` were stopped by client
-        # middleware, and `gone` had left their set. Still there are `held`, which another process has claimed, and
+        # middleware, and `gone` had left their set. Still there are `claimed`, which another process has, and
         # `kept`, which could not be pushed or deleted, one of them for the reason in `problem`.
-        Result = Data.define(:done, :dropped, :gone, :held, :kept, :problem)
+        Result = Data.define(:done, :dropped, :gone, :claimed, :kept, :problem)
 
         # How many are in "retry", and in "dead".
         attr_reader :counts
@@ -54,7 +54,7 @@ module Sidekiq
             Plugins::RemovedJobs.settle_payloads(api.call(Core::Instance.current.with_pool { @native.read_next(_1) }))
           end
           gone = size - api.done - api.kept
-          Result.new(done: api.done, dropped: 0, gone:, held: 0, kept: api.kept, problem: api.problem)
+          Result.new(done: api.done, dropped: 0, gone:, claimed: 0, kept: api.kept, problem: api.problem)
         end
 
         def tally = JSON.parse(@native.tally)
@@ -64,7 +64,7 @@ module Sidekiq
             progress&.call(so_far.values_at("done", "dropped", "kept").sum)
             yield
           end
-          counted = so_far.slice("done", "dropped", "held", "kept").transform_keys(&:to_sym)
+          counted = so_far.slice("done", "dropped", "claimed", "kept").transform_keys(&:to_sym)
           Result.new(**counted, gone: size - counted.values.sum, problem: so_far["refusal"])
         end
       end

@@ -24,13 +24,13 @@ enum Phase {
     /// It was sent TERM at this time.
     Stopping(Instant),
     Killed,
-    /// It was killed for not booting in time, and keeps its slot until it has ended.
+    /// It was killed for not booting in time, and keeps its position until it has ended.
     HungAtBoot,
 }
 
 pub(super) struct Child {
     pub pid: Pid,
-    pub slot: usize,
+    pub position: usize,
     /// How long it may take to boot.
     pub boot_time: Duration,
     pub metrics: WorkerMetrics,
@@ -53,10 +53,10 @@ pub(super) struct Child {
 }
 
 impl Child {
-    pub fn new(pid: Pid, slot: usize, socket: UnixStream, boot_time: Duration) -> Self {
+    pub fn new(pid: Pid, position: usize, socket: UnixStream, boot_time: Duration) -> Self {
         Self {
             pid,
-            slot,
+            position,
             metrics: WorkerMetrics::default(),
             owes_metrics: false,
             socket: Some(socket),

@@ -49,8 +49,8 @@ impl Children {
         self.all.is_empty()
     }
 
-    pub fn fills(&self, slot: usize) -> bool {
-        self.working().any(|child| child.slot == slot)
+    pub fn fills(&self, position: usize) -> bool {
+        self.working().any(|child| child.position == position)
     }
 
     /// How many have booted, and have not been told to end.

@@ -8,8 +8,8 @@ mod child;
 mod children;
 mod ending;
 mod port;
+mod position;
 mod recovery;
-mod slot;
 mod totals;
 
 use std::collections::VecDeque;
@@ -21,11 +21,11 @@ use child::Child;
 use children::Children;
 use ending::Ending;
 use port::Port;
+use position::Position;
 use recovery::Recovery;
 use rustix::event::{Timespec, poll};
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
-use slot::Slot;
 
 use super::siblings::Siblings;
 use super::{EXIT_GRACE, worker};
@@ -37,7 +37,7 @@ use crate::features::telemetry::endpoint::server::{Address, Server};
 
 /// The longest that a deadline, or the end of a child whose socket stays open, can go unnoticed.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
-/// With no worker left, the supervisor gives up after this many in a row have failed to boot in one slot.
+/// With no worker left, the supervisor gives up after this many in a row have failed to boot in one position.
 const MOST_FAILED_BOOTS: u32 = 5;
 
 /// The settings of [`Supervisor`].
@@ -70,7 +70,7 @@ pub enum Step {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// Until each slot's first worker has booted.
+    /// Until each position's first worker has booted.
     Booting,
     Running,
     Quiet,
@@ -80,11 +80,11 @@ enum Mode {
 /// Keeps a number of workers running.
 pub struct Supervisor {
     mode: Mode,
-    slots: Vec<Slot>,
+    positions: Vec<Position>,
     children: Children,
     port: Option<Port>,
     recovery: Recovery,
-    /// The slot that Ruby is forking a worker for, with the supervisor's socket and the worker's.
+    /// The position that Ruby is forking a worker for, with the supervisor's socket and the worker's.
     forking: Option<(usize, UnixStream, UnixStream)>,
     announcements: VecDeque<Step>,
     exit_status: i32,
@@ -101,7 +101,7 @@ impl Supervisor {
         let diagnostics = Arc::<Diagnostics>::default();
         Self {
             mode: Mode::Booting,
-            slots: (0..settings.processes).map(|_| Slot::new()).collect(),
+            positions: (0..settings.processes).map(|_| Position::new()).collect(),
             children: Children::new(&diagnostics),
             port: settings.endpoint.map(|address| Port::new(Server::new(address, &diagnostics))),
             recovery: Recovery::new(&diagnostics),
@@ -139,14 +139,14 @@ impl Supervisor {
 
     /// In the parent, after [`Step::Fork`]: the child's pid, or why there is none.
     pub fn forked(&mut self, outcome: Result<i32, String>) {
-        let Some((slot, socket, _)) = self.forking.take() else { return };
+        let Some((position, socket, _)) = self.forking.take() else { return };
         match outcome.and_then(|pid| Pid::from_raw(pid).ok_or_else(|| format!("{pid} is not a pid"))) {
             Ok(pid) => {
-                let boot_time = self.slots[slot].boot_time(self.exit_time, self.children.slowest_boot());
+                let boot_time = self.positions[position].boot_time(self.exit_time, self.children.slowest_boot());
                 let address = self.port.as_ref().and_then(|port| port.server.address());
-                self.children.add(Child::new(pid, slot, socket, boot_time), address.as_deref());
+                self.children.add(Child::new(pid, position, socket, boot_time), address.as_deref());
             }
-            Err(cause) => self.fork_failed(slot, &cause),
+            Err(cause) => self.fork_failed(position, &cause),
         }
     }
 
@@ -190,17 +190,18 @@ impl Supervisor {
             return None;
         }
         let now = Instant::now();
-        let slot = (0..self.slots.len()).find(|slot| self.slots[*slot].may_fork(now) && !self.children.fills(*slot))?;
+        let position = (0..self.positions.len())
+            .find(|position| self.positions[*position].may_fork(now) && !self.children.fills(*position))?;
         match UnixStream::pair().and_then(|(ours, theirs)| ours.set_nonblocking(true).map(|()| (ours, theirs))) {
-            Ok((ours, theirs)) => self.forking = Some((slot, ours, theirs)),
-            Err(error) => self.fork_failed(slot, &error.to_string()),
+            Ok((ours, theirs)) => self.forking = Some((position, ours, theirs)),
+            Err(error) => self.fork_failed(position, &error.to_string()),
         }
-        self.forking.is_some().then_some(Step::Fork(slot))
+        self.forking.is_some().then_some(Step::Fork(position))
     }
 
-    /// Workers that are being replaced still use memory, so there are never more of them than there are slots.
+    /// Workers that are being replaced still use memory, so there are never more of them than there are positions.
     fn has_room(&self) -> bool {
-        self.children.iter().count() < self.slots.len() * 2
+        self.children.iter().count() < self.positions.len() * 2
     }
 
     fn replaces_workers(&self) -> bool {
@@ -215,9 +216,9 @@ impl Supervisor {
     }
 
     fn update_mode(&mut self) {
-        if self.mode == Mode::Booting && self.children.booted() == self.slots.len() {
+        if self.mode == Mode::Booting && self.children.booted() == self.positions.len() {
             self.mode = Mode::Running;
-            self.announcements.push_back(Step::Ready(self.slots.len()));
+            self.announcements.push_back(Step::Ready(self.positions.len()));
         } else if self.mode == Mode::Quiet && self.children.is_empty() {
             self.stop();
         }
@@ -228,7 +229,7 @@ impl Supervisor {
         let mut message = child.obituary(ending);
         let needs_successor = self.replaces_workers() && child.is_working();
         if needs_successor {
-            let pause = self.slots[child.slot].vacate(child.life_after_boot());
+            let pause = self.positions[child.position].vacate(child.life_after_boot());
             if !pause.is_zero() {
                 message += &format!("; the next one starts in {} s", pause.as_secs_f64());
             }
@@ -237,20 +238,20 @@ impl Supervisor {
         }
         self.diagnostics.report(if ending.is_success() { Event::Info(message) } else { Event::Error(message) });
         if needs_successor && child.life_after_boot().is_none() {
-            self.give_up_if_hopeless(child.slot, ending.exit_status(), child.hung_at_boot());
+            self.give_up_if_hopeless(child.position, ending.exit_status(), child.hung_at_boot());
         }
     }
 
-    fn fork_failed(&mut self, slot: usize, cause: &str) {
+    fn fork_failed(&mut self, position: usize, cause: &str) {
         self.diagnostics.report(Event::Error(format!("Cannot fork a worker: {cause}")));
-        self.slots[slot].vacate(None);
-        self.give_up_if_hopeless(slot, 1, false);
+        self.positions[position].vacate(None);
+        self.give_up_if_hopeless(position, 1, false);
     }
 
     /// After a failed boot. While some worker runs, the cause may pass, as an outage of Redis does. A boot that
     /// `hung` may only have needed more time.
-    fn give_up_if_hopeless(&mut self, slot: usize, exit_status: i32, hung: bool) {
-        let keeps_failing = self.slots[slot].failed_boots() >= MOST_FAILED_BOOTS && self.children.booted() == 0;
+    fn give_up_if_hopeless(&mut self, position: usize, exit_status: i32, hung: bool) {
+        let keeps_failing = self.positions[position].failed_boots() >= MOST_FAILED_BOOTS && self.children.booted() == 0;
         if (self.mode == Mode::Booting && !hung) || keeps_failing {
             self.diagnostics.report(Event::Error("Workers cannot boot, so the supervisor exits".to_owned()));
             self.exit_status = exit_status.max(1);

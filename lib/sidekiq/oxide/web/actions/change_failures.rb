@@ -32,7 +32,7 @@ module Sidekiq
           def tell_result(change, result)
             tell(result.done.positive? ? "success" : "info", DONE[change], count: result.done)
             counts = { "OxideKept" => result.kept, "OxideDropped" => result.dropped,
-                       "OxideTakenMeanwhile" => result.gone + result.held }
+                       "OxideTakenMeanwhile" => result.gone + result.claimed }
             counts.each { |key, count| tell("warning", key, count:, problem: result.problem) if count.positive? }
           end
         end

@@ -8,14 +8,14 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const MOST_BOOT_TIME_DOUBLINGS: u32 = 4;
 
-pub(super) struct Slot {
+pub(super) struct Position {
     next_fork: Instant,
     /// What follows the next early death. The first is replaced at once.
     pause: Duration,
     failed_boots: u32,
 }
 
-impl Slot {
+impl Position {
     pub fn new() -> Self {
         Self { next_fork: Instant::now(), pause: Duration::ZERO, failed_boots: 0 }
     }
@@ -50,26 +50,26 @@ mod tests {
 
     #[test]
     fn an_app_that_boots_slowly_gets_the_time_that_it_needs() {
-        let (mut slot, seconds) = (Slot::new(), Duration::from_secs);
+        let (mut position, seconds) = (Position::new(), Duration::from_secs);
         let mut times = Vec::new();
         for _ in 0..6 {
-            times.push(slot.boot_time(seconds(35), Duration::ZERO).as_secs());
-            slot.vacate(None);
+            times.push(position.boot_time(seconds(35), Duration::ZERO).as_secs());
+            position.vacate(None);
         }
         assert_eq!(times, [35, 70, 140, 280, 560, 560]);
 
-        slot.vacate(Some(STABLE_LIFE));
-        assert_eq!([1, 100].map(|slowest| slot.boot_time(seconds(35), seconds(slowest)).as_secs()), [35, 200]);
+        position.vacate(Some(STABLE_LIFE));
+        assert_eq!([1, 100].map(|slowest| position.boot_time(seconds(35), seconds(slowest)).as_secs()), [35, 200]);
     }
 
     #[test]
     fn the_pause_doubles_to_a_limit_and_ends_with_a_worker_that_lasts() {
-        let mut slot = Slot::new();
-        let pauses: Vec<_> = (0..10).map(|_| slot.vacate(None).as_secs_f64()).collect();
+        let mut position = Position::new();
+        let pauses: Vec<_> = (0..10).map(|_| position.vacate(None).as_secs_f64()).collect();
         assert_eq!(pauses, [0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]);
-        assert!(!slot.may_fork(Instant::now()));
+        assert!(!position.may_fork(Instant::now()));
 
-        assert_eq!((slot.vacate(Some(STABLE_LIFE)), slot.failed_boots()), (Duration::ZERO, 0));
-        assert_eq!(slot.vacate(Some(Duration::ZERO)), FIRST_PAUSE);
+        assert_eq!((position.vacate(Some(STABLE_LIFE)), position.failed_boots()), (Duration::ZERO, 0));
+        assert_eq!(position.vacate(Some(Duration::ZERO)), FIRST_PAUSE);
     }
 }
