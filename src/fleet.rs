@@ -1,7 +1,5 @@
 //! What an operator sees and does: for the Web UI and the `sidekiq-oxide` command.
 
-mod stock_workers;
-
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -34,7 +32,6 @@ pub struct Status {
     processes: Vec<ProcessStatus>,
     cron: Vec<EntryStatus>,
     sets: SetSizes,
-    stock_workers: Vec<stock_workers::StockWorker>,
     incidents: Vec<Incident>,
     backlog: Vec<Backlog>,
 }
@@ -83,7 +80,6 @@ pub fn status(pool: &Pool) -> Result<Status> {
             limits,
             paused_classes,
             queues,
-            stock_workers: stock_workers::read(redis, &leases, now)?,
             processes: processes(redis, leases, now)?,
             sets: set_sizes(redis)?,
             cron: cron::read(redis)?,

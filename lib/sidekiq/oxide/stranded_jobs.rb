@@ -1,6 +1,5 @@
 # frozen_string_literal: true
 
-require_relative "pausing/worker_fetches"
 require_relative "queued_jobs"
 
 module Sidekiq
@@ -30,8 +29,7 @@ module Sidekiq
       private
 
       def owners
-        (now,), leases = QueuedJobs.pipelined([["TIME"],
-                                               ["ZRANGE", Pausing::WorkerFetches::LEASES, 0, -1, "WITHSCORES"]])
+        (now,), leases = QueuedJobs.pipelined([["TIME"], ["ZRANGE", Native::Keys::LEASES, 0, -1, "WITHSCORES"]])
         leases.partition { |_, deadline| deadline < now.to_i * 1000 }.map { |some| some.map(&:first) }
       end
 
@@ -46,8 +44,8 @@ module Sidekiq
       def warn_of(count, which, verb)
         return if count.zero?
 
-        Core::Report.warn("the gem is off, so this worker will not run #{Core::Readable.count(count,
-                                                                                              "job")} #{which}. " \
+        jobs = Core::Readable.count(count, "job")
+        Core::Report.warn("the gem is off, so this worker will not run #{jobs} #{which}. " \
                           "Once no worker has it on, run `sidekiq-oxide #{verb}` to return them to their queues")
       end
     end

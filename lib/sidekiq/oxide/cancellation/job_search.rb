@@ -47,7 +47,7 @@ module Sidekiq
         end
 
         def working_sets
-          redis("ZRANGE", Pausing::WorkerFetches::LEASES, 0, -1).map { Place.new(:fetched, "working", _1) }
+          redis("ZRANGE", Native::Keys::LEASES, 0, -1).map { Place.new(:fetched, "working", _1) }
         end
 
         def sorted_sets = [Place.new(:scheduled, "set", "schedule"), Place.new(:retrying, "set", "retry")]

@@ -14,6 +14,7 @@ module Sidekiq
 
         def run
           @status = Core::Instance.current.status.except("backlog")
+          @status["stock_workers"] = Pausing::WorkerFetches.new.stock_workers
           return puts JSON.pretty_generate(@status) if options[:json]
 
           @alive, @dead = @status["processes"].partition { |process| process["alive"] }

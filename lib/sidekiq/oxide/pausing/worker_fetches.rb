@@ -3,14 +3,12 @@
 module Sidekiq
   module Oxide
     module Pausing
-      # The workers that are taking jobs now, and whether the fetch of each obeys pauses and cancellations.
+      # The workers that Sidekiq lists, and whether the fetch of each obeys pauses and cancellations.
       class WorkerFetches
-        LEASES = Native::Keys::LEASES
-        REPORTS = Native::Keys::PROCESSES
-        RECOVERED = Native::Keys::RECOVERED
         MOST_NAMED = 10
 
-        Worker = Struct.new(:identity, :queues, :own_fetch)
+        # `process` is Sidekiq's record of it. Only a worker that runs the gem has a lease.
+        Worker = Struct.new(:process, :has_lease, :own_fetch)
 
         # The identities, for a message.
         def self.list(identities)
@@ -19,38 +17,57 @@ module Sidekiq
         end
 
         def initialize
-          @workers = Core::Setup.testing? ? [] : read.sort_by(&:identity)
+          @workers = Core::Setup.testing? ? [] : read
         end
 
-        def serve?(queue) = serving(queue).any?
+        def serve?(queue) = taking_jobs(queue).any?
 
-        def ignoring_queue(queue) = serving(queue).reject(&:own_fetch).map(&:identity)
+        def ignoring_queue(queue) = identities(taking_jobs(queue).reject(&:own_fetch))
 
-        def without_own_fetch = @workers.reject(&:own_fetch).map(&:identity)
+        def without_own_fetch = identities(taking_jobs.reject(&:own_fetch))
 
-        def holding_classes_of(queue) = serving(queue).select(&:own_fetch).map(&:identity)
+        def holding_classes_of(queue) = identities(taking_jobs(queue).select(&:own_fetch))
+
+        # Those that do not run the gem, as the status shows them.
+        def stock_workers
+          @workers.reject(&:has_lease).map(&:process).map do |process|
+            { "identity" => process.identity, "queues" => process.queues.to_a, "running" => process["busy"],
+              "quiet" => process.stopping?, "heartbeat_age" => [Time.now.to_f - process["beat"], 0.0].max }
+          end
+        end
 
         private
 
-        def serving(queue) = @workers.select { _1.queues.include?(queue) }
+        def taking_jobs(queue = nil)
+          @workers.select { !_1.process.stopping? && (queue.nil? || _1.process.queues&.include?(queue)) }
+        end
+
+        def identities(workers) = workers.map { _1.process.identity }
 
         def read
           leases, reports, recovered = read_own_records
-          Sidekiq::ProcessSet.new(false).reject(&:stopping?).filter_map do |process|
+          listed_processes.filter_map do |process|
             has_lease = leases.include?(process.identity)
             # Sidekiq lists a process for a minute after it has crashed.
             next if !has_lease && recovered.include?(process.identity)
 
-            Worker.new(process.identity, process.queues.to_a, has_lease && own_fetch?(reports[process.identity]))
+            Worker.new(process, has_lease, has_lease && own_fetch?(reports[process.identity]))
           end
+        end
+
+        # An operator needs the status and pauses most when Sidekiq's own records are damaged.
+        def listed_processes
+          Sidekiq::ProcessSet.new(false).to_a
+        rescue RedisClient::CommandError, JSON::ParserError
+          []
         end
 
         def read_own_records
           leases, reports, recovered = Sidekiq.redis do |redis|
             redis.pipelined do |all|
-              all.call("ZRANGE", LEASES, 0, -1)
-              all.call("HGETALL", REPORTS)
-              all.call("ZRANGEBYSCORE", RECOVERED, (Time.now.to_i - 600) * 1000, "+inf")
+              all.call("ZRANGE", Native::Keys::LEASES, 0, -1)
+              all.call("HGETALL", Native::Keys::PROCESSES)
+              all.call("ZRANGEBYSCORE", Native::Keys::RECOVERED, (Time.now.to_i - 600) * 1000, "+inf")
             end
           end
           [leases.to_set { identity_of(_1) }, reports.transform_keys { identity_of(_1) },

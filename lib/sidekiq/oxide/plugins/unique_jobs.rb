@@ -1,6 +1,5 @@
 # frozen_string_literal: true
 
-require_relative "../pausing/worker_fetches"
 require_relative "../queued_jobs"
 
 module Sidekiq
@@ -41,7 +40,7 @@ module Sidekiq
             private
 
             def each_working(&block)
-              owners = Sidekiq.redis { _1.call("ZRANGE", Pausing::WorkerFetches::LEASES, 0, -1) }
+              owners = Sidekiq.redis { _1.call("ZRANGE", Native::Keys::LEASES, 0, -1) }
               owners.each { |owner| Sidekiq.redis { _1.call("HVALS", "#{Native::Keys::WORKING_PREFIX}#{owner}") }.each(&block) }
             end
           end

@@ -21,7 +21,7 @@ module Sidekiq
           # Those that need a look come first: the dead, and those that do not run the gem.
           def processes
             alive, dead = status["processes"].partition { _1["alive"] }
-            stock = status["stock_workers"].map { _1.merge("alive" => true, "stock" => true) }
+            stock = worker_fetches.stock_workers.map { _1.merge("alive" => true, "stock" => true) }
             page_of("processes", dead + stock + alive)
           end
 
