@@ -1,4 +1,4 @@
-//! The one error type that leaves the core.
+//! The one error type that leaves the crate.
 
 /// Why a call failed. No message holds a password.
 #[derive(Debug, thiserror::Error)]
@@ -14,5 +14,5 @@ pub enum Error {
     System(#[from] std::io::Error),
 }
 
-/// A result with the core's [`Error`].
+/// A result with the crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

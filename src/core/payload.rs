@@ -19,7 +19,7 @@ impl<'a> Payload<'a> {
     pub fn read(bytes: &'a [u8]) -> Option<Self> {
         let text = masked(bytes);
         let mut json = serde_json::Deserializer::from_str(&text);
-        let fields = json.deserialize_map(Fields { origin: text.as_ptr().addr() }).ok()?;
+        let fields = json.deserialize_map(SpansVisitor { origin: text.as_ptr().addr() }).ok()?;
         json.end().ok()?;
         Some(Self { bytes, fields })
     }
@@ -60,11 +60,11 @@ fn masked(bytes: &[u8]) -> Cow<'_, str> {
     })
 }
 
-struct Fields {
+struct SpansVisitor {
     origin: usize,
 }
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> Visitor<'de> for SpansVisitor {
     type Value = Vec<(String, Range<usize>)>;
 
     fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {

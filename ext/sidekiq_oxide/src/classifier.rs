@@ -15,13 +15,13 @@ impl Classifier {
 
     /// Waits some seconds for the payloads of jobs that need their keys.
     fn next_batch(ruby: &Ruby, this: &Self) -> Result<RArray, Error> {
-        let batch = this.0.with(ruby, |classifier| gvl::release(ruby, |waker| classifier.next_batch(waker)))?;
+        let batch = this.0.with(ruby, |classifier| gvl::let_go(ruby, |waker| classifier.next_batch(waker)))?;
         ruby.ary_try_from_iter(batch.iter().map(|payload| convert::payload(ruby, payload)))
     }
 
     /// Takes the wait lists of the batch's first jobs.
     fn commit(ruby: &Ruby, this: &Self, lists: Vec<String>) -> Result<(), Error> {
-        this.0.with(ruby, |classifier| gvl::release(ruby, |_| classifier.commit(&lists)))
+        this.0.with(ruby, |classifier| gvl::let_go(ruby, |_| classifier.commit(&lists)))
     }
 }
 

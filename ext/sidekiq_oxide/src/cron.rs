@@ -5,7 +5,7 @@ use std::sync::Arc;
 use magnus::{Error, Module, Object, RArray, RModule, RString, Ruby, function, method};
 use oxide::core::runtime::Waker;
 use oxide::features::cron;
-use oxide::features::cron::{Push, Run};
+use oxide::features::cron::{ClaimedRun, Push};
 
 use crate::convert::{checked, text};
 use crate::fork::{Owned, guarded};
@@ -70,7 +70,7 @@ impl Cron {
         now: f64,
     ) -> Result<(), Error> {
         let push = writes.map(|list| effects::writes(list)).transpose()?.map_or(Push::Stopped, Push::Made);
-        this.call(ruby, |cron, _| cron.record(Run { entry, occurrence }, push, now))
+        this.call(ruby, |cron, _| cron.record(ClaimedRun { entry, occurrence }, push, now))
     }
 
     /// Keeps the error of a claimed run's push, and has the run tried again.
@@ -83,7 +83,7 @@ impl Cron {
         now: f64,
     ) -> Result<(), Error> {
         let push = Push::Raised(text(error));
-        this.call(ruby, |cron, _| cron.record(Run { entry, occurrence }, push, now))
+        this.call(ruby, |cron, _| cron.record(ClaimedRun { entry, occurrence }, push, now))
     }
 
     /// Sleeps until the next tick is due.
@@ -96,7 +96,7 @@ impl Cron {
         ruby: &Ruby,
         call: impl FnOnce(&cron::Cron, &Waker) -> R + Send,
     ) -> Result<R, Error> {
-        self.0.with(ruby, |cron| gvl::release(ruby, |waker| call(cron, waker)))
+        self.0.with(ruby, |cron| gvl::let_go(ruby, |waker| call(cron, waker)))
     }
 }
 

@@ -126,7 +126,7 @@ fn next_job(ruby: &Ruby, fetcher: &oxide::core::fetch::Fetcher, capsule: usize) 
         match fetcher.take(capsule) {
             Next::Job(job) => return Ok(Some(job)),
             Next::Pass => _ = ruby.class_thread().funcall::<_, _, Value>("pass", ())?,
-            Next::Wait => return gvl::release(ruby, |waker| fetcher.wait(capsule, waker)),
+            Next::Wait => return gvl::let_go(ruby, |waker| fetcher.wait(capsule, waker)),
         }
     }
 }

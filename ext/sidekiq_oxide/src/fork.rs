@@ -40,7 +40,7 @@ impl<T> Owned<T> {
         self.generation != GENERATION.load(Ordering::Relaxed)
     }
 
-    /// The way into the core. A child gets the default instead, and a panic becomes an ordinary Ruby error.
+    /// The way into the crate. A child gets the default instead, and a panic becomes an ordinary Ruby error.
     pub fn with<R: Default>(&self, ruby: &Ruby, call: impl FnOnce(&T) -> Result<R, Error>) -> Result<R, Error> {
         if self.is_inherited() { Ok(R::default()) } else { guarded(ruby, || call(&self.value)) }
     }

@@ -15,18 +15,18 @@ struct Call<'a, F, T> {
 
 /// Runs `work`, which must not touch Ruby. An interrupt for this thread interrupts the waker, and Ruby raises it
 /// once the native method has returned.
-pub fn release<F: FnOnce(&Waker) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> Result<T, Error> {
-    release_with(ruby, Some(unblock), work)
+pub fn let_go<F: FnOnce(&Waker) -> T + Send, T: Send>(ruby: &Ruby, work: F) -> Result<T, Error> {
+    let_go_with(ruby, Some(unblock), work)
 }
 
-/// [`release`] for work that blocks in a system call. An interrupt sends the thread a signal, as for Ruby's own I/O.
-pub fn release_for_system_call<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
+/// [`let_go`] for work that blocks in a system call. An interrupt sends the thread a signal, as for Ruby's own I/O.
+pub fn let_go_for_system_call<T: Send>(ruby: &Ruby, work: impl FnOnce() -> T + Send) -> Result<T, Error> {
     // SAFETY: this is C's `RUBY_UBF_IO`, the address -1. Ruby compares with it and never calls it, nor do we.
     let signal = unsafe { std::mem::transmute::<isize, rb_unblock_function_t>(-1) };
-    release_with(ruby, signal, |_| work())
+    let_go_with(ruby, signal, |_| work())
 }
 
-fn release_with<F: FnOnce(&Waker) -> T + Send, T: Send>(
+fn let_go_with<F: FnOnce(&Waker) -> T + Send, T: Send>(
     ruby: &Ruby,
     on_interrupt: rb_unblock_function_t,
     work: F,
@@ -53,7 +53,7 @@ fn release_with<F: FnOnce(&Waker) -> T + Send, T: Send>(
 /// Waits without the GVL. An interrupt that raises ends the wait; after any other, it goes on.
 pub fn until_answered<T: Send>(ruby: &Ruby, wait: impl Fn(&Waker) -> Option<T> + Sync) -> Result<T, Error> {
     loop {
-        match release(ruby, &wait)? {
+        match let_go(ruby, &wait)? {
             Some(answer) => return Ok(answer),
             None => ruby.thread_check_ints()?,
         }
@@ -61,13 +61,13 @@ pub fn until_answered<T: Send>(ruby: &Ruby, wait: impl Fn(&Waker) -> Option<T> +
 }
 
 unsafe extern "C" fn run<F: FnOnce(&Waker) -> T, T>(call: *mut c_void) -> *mut c_void {
-    // SAFETY: `release_with` passes its own `Call`, and does not touch it until this returns.
+    // SAFETY: `let_go_with` passes its own `Call`, and does not touch it until this returns.
     let call = unsafe { &mut *call.cast::<Call<F, T>>() };
     call.result = call.work.take().map(|work| catch_unwind(AssertUnwindSafe(|| work(call.waker))));
     std::ptr::null_mut()
 }
 
 unsafe extern "C" fn unblock(waker: *mut c_void) {
-    // SAFETY: `release_with` passes its own `Waker`, which any thread may use.
+    // SAFETY: `let_go_with` passes its own `Waker`, which any thread may use.
     unsafe { &*waker.cast::<Waker>() }.interrupt();
 }

@@ -1,4 +1,4 @@
-//! Reports Ruby's GVL events to the core's time slices, and makes a thread hand the GVL over.
+//! Reports Ruby's GVL events to the crate's time slices, and makes a thread hand the GVL over.
 //!
 //! The hooks are added once and never removed. Adding or removing one takes a lock that a forked child can inherit
 //! held, so a supervisor adds them before it forks. Until a worker connects them, each returns at once.
@@ -9,7 +9,7 @@ use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Once, OnceLock};
 
-use oxide::features::time_slice::{Release, ThreadId, TimeSlices};
+use oxide::features::time_slice::{LetGo, ThreadId, TimeSlices};
 use rb_sys::{
     ID, RUBY_EVENT_THREAD_BEGIN, RUBY_INTERNAL_THREAD_EVENT_EXITED as EXITED,
     RUBY_INTERNAL_THREAD_EVENT_READY as READY, RUBY_INTERNAL_THREAD_EVENT_RESUMED as RESUMED,
@@ -117,15 +117,15 @@ unsafe extern "C" fn on_gvl_event(
     with_running(|slices| match event {
         READY => slices.ready(thread),
         RESUMED => slices.acquired(thread),
-        SUSPENDED => slices.released(thread, release_reason()),
+        SUSPENDED => slices.let_go(thread, reason_to_let_go()),
         EXITED => slices.exited(thread),
         _ => {}
     });
 }
 
-fn release_reason() -> Release {
+fn reason_to_let_go() -> LetGo {
     // SAFETY: any thread may ask. Despite its name, it only tells whether the thread is outside a blocking call.
-    if unsafe { ruby_thread_has_gvl_p() } == 0 { Release::BlockingCall } else { Release::SleepOrPass }
+    if unsafe { ruby_thread_has_gvl_p() } == 0 { LetGo::BlockingCall } else { LetGo::SleepOrPass }
 }
 
 /// A postponed job, which Ruby runs wherever it could also switch threads itself.

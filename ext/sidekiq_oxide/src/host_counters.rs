@@ -1,4 +1,4 @@
-//! Lends the core the counters that take a call into Ruby or libc.
+//! Lends the crate the counters that take a call into Ruby or libc.
 
 use std::sync::OnceLock;
 
@@ -22,7 +22,7 @@ pub fn install(ruby: &Ruby) {
 }
 
 fn allocated_objects() -> u64 {
-    // SAFETY: the core calls this under the GVL. `install` has seen that the key is known, and has had Ruby set up its
+    // SAFETY: the crate calls this under the GVL. `install` has seen that the key is known, and has had Ruby set up its
     // table of keys, so the call neither raises nor allocates.
     ALLOCATED_OBJECTS_KEY.get().map_or(0, |key| unsafe { rb_sys::rb_gc_stat(*key) } as u64)
 }

@@ -16,11 +16,11 @@ impl Candidate {
     }
 
     fn await_first_round(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        this.0.with(ruby, |candidate| gvl::release(ruby, |waker| candidate.await_first_round(waker)))
+        this.0.with(ruby, |candidate| gvl::let_go(ruby, |waker| candidate.await_first_round(waker)))
     }
 
     fn await_change(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        this.0.with(ruby, |candidate| gvl::release(ruby, |waker| candidate.await_change(waker)))
+        this.0.with(ruby, |candidate| gvl::let_go(ruby, |waker| candidate.await_change(waker)))
     }
 
     fn resign(ruby: &Ruby, this: &Self) -> Result<(), Error> {
@@ -28,7 +28,7 @@ impl Candidate {
     }
 
     fn leave(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        this.0.with(ruby, |candidate| gvl::release(ruby, |_| candidate.leave()))
+        this.0.with(ruby, |candidate| gvl::let_go(ruby, |_| candidate.leave()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `Sidekiq::Oxide::Native`: converts between Ruby and the core, and decides nothing.
+//! `Sidekiq::Oxide::Native`: converts between Ruby and the crate, and decides nothing.
 //!
 //! No Ruby value is ever stored on the Rust heap, so the garbage collector has nothing to mark or move.
 

@@ -24,7 +24,7 @@ impl LogWriter {
     /// Gives up the GVL only if a write might block.
     fn flush(ruby: &Ruby, this: &Self) -> Result<Option<bool>, Error> {
         this.0.with(ruby, |writer| match writer.try_flush() {
-            Ok(false) => gvl::release_for_system_call(ruby, || writer.flush().ok()),
+            Ok(false) => gvl::let_go_for_system_call(ruby, || writer.flush().ok()),
             outcome => Ok(outcome.ok()),
         })
     }

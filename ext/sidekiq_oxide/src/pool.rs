@@ -124,7 +124,7 @@ impl Pool {
         ruby: &Ruby,
         call: impl FnOnce(&oxide::core::store::Pool, &Waker) -> oxide::core::error::Result<R> + Send,
     ) -> Result<R, Error> {
-        self.0.with(ruby, |pool| checked(ruby, gvl::release(ruby, |waker| call(pool, waker))?))
+        self.0.with(ruby, |pool| checked(ruby, gvl::let_go(ruby, |waker| call(pool, waker))?))
     }
 }
 

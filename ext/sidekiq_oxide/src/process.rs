@@ -93,7 +93,7 @@ impl Process {
     }
 
     fn flush_telemetry(ruby: &Ruby, this: &Self, timeout: f64) -> Result<(), Error> {
-        this.0.with(ruby, |process| gvl::release(ruby, |_| process.flush_telemetry(duration(timeout))))
+        this.0.with(ruby, |process| gvl::let_go(ruby, |_| process.flush_telemetry(duration(timeout))))
     }
 
     fn count_enqueued(ruby: &Ruby, this: &Self, queue: RString, class: RString, count: u64) -> Result<(), Error> {
@@ -114,7 +114,7 @@ impl Process {
 
     fn next_event(ruby: &Ruby, this: &Self, timeout: f64) -> Result<Option<String>, Error> {
         let event =
-            this.0.with(ruby, |process| gvl::release(ruby, |waker| process.next_event(waker, duration(timeout))))?;
+            this.0.with(ruby, |process| gvl::let_go(ruby, |waker| process.next_event(waker, duration(timeout))))?;
         event.map(|event| to_json(ruby, &event)).transpose()
     }
 
@@ -124,7 +124,7 @@ impl Process {
     }
 
     fn scrape(ruby: &Ruby, this: &Self) -> Result<String, Error> {
-        this.0.with(ruby, |process| gvl::release(ruby, |_| process.scrape()))
+        this.0.with(ruby, |process| gvl::let_go(ruby, |_| process.scrape()))
     }
 }
 

@@ -24,7 +24,7 @@ impl ReliablePush {
 
     fn next_event(ruby: &Ruby, this: &Self, timeout: f64) -> Result<Option<String>, Error> {
         let event =
-            this.0.with(ruby, |shared| gvl::release(ruby, |waker| shared.next_event(waker, duration(timeout))))?;
+            this.0.with(ruby, |shared| gvl::let_go(ruby, |waker| shared.next_event(waker, duration(timeout))))?;
         event.map(|event| to_json(ruby, &event)).transpose()
     }
 
@@ -36,7 +36,7 @@ impl ReliablePush {
         folder: Option<PathBuf>,
     ) -> Result<PushBuffer, Error> {
         let redis = from_json(ruby, &redis)?;
-        let open = |shared: &reliable_push::ReliablePush| gvl::release(ruby, |_| shared.open(address, redis, folder));
+        let open = |shared: &reliable_push::ReliablePush| gvl::let_go(ruby, |_| shared.open(address, redis, folder));
         this.0.derive(ruby, |shared| checked(ruby, open(shared)?)).map(PushBuffer)
     }
 }
@@ -59,11 +59,11 @@ impl PushBuffer {
 
     fn keep(ruby: &Ruby, this: &Self, writes: RArray) -> Result<u64, Error> {
         let writes = effects::writes(writes)?;
-        this.0.with(ruby, |buffer| checked(ruby, gvl::release(ruby, |_| buffer.keep(writes))?))
+        this.0.with(ruby, |buffer| checked(ruby, gvl::let_go(ruby, |_| buffer.keep(writes))?))
     }
 
     fn suspend(ruby: &Ruby, this: &Self) -> Result<(), Error> {
-        this.0.with(ruby, |buffer| gvl::release_for_system_call(ruby, || buffer.suspend()))
+        this.0.with(ruby, |buffer| gvl::let_go_for_system_call(ruby, || buffer.suspend()))
     }
 
     fn resume(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
@@ -71,11 +71,11 @@ impl PushBuffer {
     }
 
     fn await_sent(ruby: &Ruby, this: &Self, mark: Option<u64>, timeout: f64) -> Result<bool, Error> {
-        this.0.with(ruby, |buffer| gvl::release(ruby, |waker| buffer.await_sent(mark, duration(timeout), waker)))
+        this.0.with(ruby, |buffer| gvl::let_go(ruby, |waker| buffer.await_sent(mark, duration(timeout), waker)))
     }
 
     fn unsent(ruby: &Ruby, this: &Self) -> Result<Vec<String>, Error> {
-        this.0.with(ruby, |buffer| gvl::release(ruby, |_| buffer.unsent()))
+        this.0.with(ruby, |buffer| gvl::let_go(ruby, |_| buffer.unsent()))
     }
 
     fn update(ruby: &Ruby, this: &Self, redis: String) -> Result<(), Error> {

@@ -18,7 +18,7 @@ impl Scheduler {
 
     /// Waits up to a second for due entries that need Ruby.
     fn next_batch(ruby: &Ruby, this: &Self) -> Result<RArray, Error> {
-        let batch = this.0.with(ruby, |handoff| gvl::release(ruby, |waker| handoff.next_batch(waker)))?;
+        let batch = this.0.with(ruby, |handoff| gvl::let_go(ruby, |waker| handoff.next_batch(waker)))?;
         ruby.ary_try_from_iter(batch.iter().map(|entry| convert::payload(ruby, entry)))
     }
 

@@ -21,7 +21,7 @@ impl Supervisor {
     }
 
     fn next_step(ruby: &Ruby, this: &Self) -> Result<Option<String>, Error> {
-        let step = this.with(ruby, |supervisor| gvl::release_for_system_call(ruby, || supervisor.next_step()))??;
+        let step = this.with(ruby, |supervisor| gvl::let_go_for_system_call(ruby, || supervisor.next_step()))??;
         step.map(|step| to_json(ruby, &step)).transpose()
     }
 
@@ -64,11 +64,11 @@ fn available_cores() -> usize {
 }
 
 fn stop_threads(ruby: &Ruby, process: &Process, timeout: f64) -> Result<bool, Error> {
-    process.0.with(ruby, |process| gvl::release_for_system_call(ruby, || process.stop_threads(duration(timeout))))
+    process.0.with(ruby, |process| gvl::let_go_for_system_call(ruby, || process.stop_threads(duration(timeout))))
 }
 
 fn register(ruby: &Ruby, identity: String, redis: String) -> Result<(), Error> {
-    guarded(ruby, || gvl::release(ruby, |_| supervisor::register(identity, redis)))
+    guarded(ruby, || gvl::let_go(ruby, |_| supervisor::register(identity, redis)))
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use magnus::{Error, Module, RModule, RString, Ruby, method};
-use oxide::features::running::Step;
+use oxide::features::running::StopStep;
 
 use crate::convert::{bytes, duration, from_json, text, to_json};
 use crate::fork::Owned;
@@ -39,16 +39,16 @@ impl Watchdog {
 
     /// Waits up to a second for orders, and returns them as a JSON array.
     fn next_orders(ruby: &Ruby, this: &Self) -> Result<String, Error> {
-        this.0.with(ruby, |watchdog| gvl::release(ruby, |waker| watchdog.await_orders(waker)))?;
+        this.0.with(ruby, |watchdog| gvl::let_go(ruby, |waker| watchdog.await_orders(waker)))?;
         to_json(ruby, &this.0.run(ruby, |watchdog| watchdog.take_orders())?)
     }
 
     fn confirm_flag(ruby: &Ruby, this: &Self, token: u64, cooperates: bool) -> Result<(), Error> {
-        this.0.run(ruby, |watchdog| watchdog.confirm(token, Step::Flag, cooperates))
+        this.0.run(ruby, |watchdog| watchdog.confirm(token, StopStep::Flag, cooperates))
     }
 
     fn confirm_raise(ruby: &Ruby, this: &Self, token: u64) -> Result<(), Error> {
-        this.0.run(ruby, |watchdog| watchdog.confirm(token, Step::Raise, false))
+        this.0.run(ruby, |watchdog| watchdog.confirm(token, StopStep::Raise, false))
     }
 
     fn give_backtraces(ruby: &Ruby, this: &Self, backtraces: String) -> Result<(), Error> {

@@ -19,10 +19,10 @@ use crate::watchdog::Watchdog;
 struct Worker(Owned<Arc<oxide::Worker>>);
 
 impl Worker {
-    /// Registers in Redis and starts the core's threads. `now` is cron's time.
+    /// Registers in Redis and starts the crate's threads. `now` is cron's time.
     fn start(ruby: &Ruby, process: &Process, settings: String, now: f64) -> Result<Self, Error> {
         let settings = from_json(ruby, &settings)?;
-        let start = |process: &_| checked(ruby, gvl::release(ruby, |_| oxide::Worker::start(process, settings, now))?);
+        let start = |process: &_| checked(ruby, gvl::let_go(ruby, |_| oxide::Worker::start(process, settings, now))?);
         process.0.derive(ruby, |process| start(process).map(Arc::new)).map(Self)
     }
 
@@ -93,7 +93,7 @@ impl Worker {
     }
 
     fn stop(ruby: &Ruby, this: &Self, process: &Process) -> Result<(), Error> {
-        this.0.with(ruby, |worker| process.0.with(ruby, |process| gvl::release(ruby, |_| worker.stop(process))))
+        this.0.with(ruby, |worker| process.0.with(ruby, |process| gvl::let_go(ruby, |_| worker.stop(process))))
     }
 }
 

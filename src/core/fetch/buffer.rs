@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::order::Order;
+use super::order::QueueOrder;
 use crate::core::working_set::{QueueId, Ticket};
 
 /// A job that has waited this long goes back, where an idle process can have it.
@@ -51,7 +51,7 @@ impl Buffer {
     }
 
     /// Adds a job at the end or, in strict order, ahead of those from later queues.
-    pub fn push(&mut self, job: Buffered, order: &Order) {
+    pub fn push(&mut self, job: Buffered, order: &QueueOrder) {
         let rank = order.rank(job.ticket.queue);
         let overtaken = self.jobs.iter().rev().take_while(|other| order.rank(other.ticket.queue) > rank).count();
         self.insert(self.jobs.len() - overtaken, job);
@@ -59,7 +59,7 @@ impl Buffer {
 
     /// Adds a job from a weighted queue that had no backlog when the buffered jobs were drawn. Stock would draw anew
     /// for each of them, so this job overtakes each with the chance that the weights give, but none of its own queue.
-    pub fn push_by_weight(&mut self, job: Buffered, order: &Order) {
+    pub fn push_by_weight(&mut self, job: Buffered, order: &QueueOrder) {
         let queue = job.ticket.queue;
         let first = self.jobs.iter().rposition(|other| other.ticket.queue == queue).map_or(0, |own| own + 1);
         let goes_ahead = |other: &Buffered| order.draws_first(queue, other.ticket.queue, &mut rand::rng());

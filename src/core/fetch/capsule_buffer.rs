@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::buffer::{self, Buffer, Buffered};
 use super::idle_threads::IdleThreads;
-use super::order::{Order, QueuePlan};
+use super::order::{QueueOrder, QueuePlan};
 use super::pace::Pace;
 use super::peers::{Allowance, Finding, GroupStep, Peers};
 use super::reserve::{self, Reserve};
-use crate::core::working_set::{Fetched, QueueId, Request, Ticket, WaitListQuotas};
+use crate::core::working_set::{Fetched, QueueId, TakeRequest, Ticket, WaitListQuotas};
 
 const BUFFER_BYTES: usize = 4 << 20;
 const BATCH_BYTES: usize = 1 << 20;
@@ -63,7 +63,7 @@ pub(super) struct Conditions {
 }
 
 pub(super) struct Fetch {
-    pub request: Request,
+    pub request: TakeRequest,
     plan: QueuePlan,
     /// False for a few urgent jobs that are fetched beside a full buffer.
     is_refill: bool,
@@ -76,7 +76,7 @@ pub(super) struct CapsuleBuffer {
     pub wait_list_pace: Pace,
     pub peers: Peers,
     reserve: Reserve,
-    order: Order,
+    order: QueueOrder,
     concurrency: usize,
     pub running: usize,
     /// Queues that a plugin wants left alone for now.
@@ -92,7 +92,7 @@ pub(super) struct CapsuleBuffer {
 }
 
 impl CapsuleBuffer {
-    pub fn new(order: Order, concurrency: usize, longest_backoff: Duration, now: Instant) -> Self {
+    pub fn new(order: QueueOrder, concurrency: usize, longest_backoff: Duration, now: Instant) -> Self {
         Self {
             buffer: Buffer::default(),
             threads: IdleThreads::new(now),
@@ -310,7 +310,7 @@ impl CapsuleBuffer {
 impl Fetch {
     fn new(first_token: u64, jobs: usize, plan: QueuePlan) -> Self {
         let quotas = plan.quotas.clone();
-        let request = Request { first_token, jobs, bytes: BATCH_BYTES, half: false, quotas, wait_lists: None };
+        let request = TakeRequest { first_token, jobs, bytes: BATCH_BYTES, half: false, quotas, wait_lists: None };
         Self { request, plan, is_refill: false }
     }
 }
@@ -322,7 +322,7 @@ mod tests {
     /// What a capsule with two strict queues and these buffered jobs asks for: the quotas, and whether it is a refill.
     fn planned(idle: usize, buffered: &[QueueId], queues: [QueueState; 2]) -> Option<(Vec<(QueueId, usize)>, bool)> {
         let now = Instant::now();
-        let mut capsule = CapsuleBuffer::new(Order::new([0, 1], true), 5, Duration::ZERO, now);
+        let mut capsule = CapsuleBuffer::new(QueueOrder::new([0, 1], true), 5, Duration::ZERO, now);
         (0..idle).for_each(|_| capsule.threads.join_idle(&Default::default()));
         for &queue in buffered {
             let job = Buffered { ticket: Ticket { token: 1, strikes: 0, queue }, payload: Vec::new(), fetched: now };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::state::{State, Taken};
+use super::state::{FetchState, Taken};
 use super::{Fetcher, idle_threads};
 use crate::core::admission::Verdict;
 use crate::core::outcome::Outcome;
@@ -80,10 +80,10 @@ impl Fetcher {
     }
 
     /// A struck job is fetched without its payload, which Redis hands over as it records the start.
-    fn read_struck(&self, state: &mut MutexGuard<State>, ticket: Ticket, waker: &Waker) -> Option<Arc<Vec<u8>>> {
+    fn read_struck(&self, state: &mut MutexGuard<FetchState>, ticket: Ticket, waker: &Waker) -> Option<Arc<Vec<u8>>> {
         let verdict = Verdict::by_strikes(ticket.strikes, self.max_recoveries);
         state.post_start(verdict.start(ticket));
-        State::await_redis(state, waker, |state| state.quiet || !state.ledger.awaits_start_reply(ticket.token));
+        FetchState::await_redis(state, waker, |state| state.quiet || !state.ledger.awaits_start_reply(ticket.token));
 
         let Some(payload) = state.ledger.take_start_reply(ticket.token).flatten().map(Arc::new) else {
             state.settle(ticket.token, Effects::default().completed_for(Outcome::Returned), Instant::now());
@@ -105,7 +105,7 @@ impl Fetcher {
 }
 
 /// True once this thread, which must be among the idle ones, may take a job.
-fn wait_for_job(state: &mut MutexGuard<State>, capsule: usize, waker: &Waker) -> bool {
+fn wait_for_job(state: &mut MutexGuard<FetchState>, capsule: usize, waker: &Waker) -> bool {
     let (mut now, was_quiet) = (Instant::now(), state.quiet);
     let deadline = now + if was_quiet { QUIET_WAIT } else { IDLE_WAIT };
     state.feed(capsule, now);

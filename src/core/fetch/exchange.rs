@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::capsule_buffer::{Conditions, Fetch};
 use super::reserve;
-use super::state::State;
+use super::state::FetchState;
 use crate::core::working_set::{Fetched, Left, QueueId, Replies, Settlement, Start};
 
 /// While Redis refuses this many settlements, no more jobs are fetched, since they would only join them.
@@ -18,27 +18,27 @@ pub(super) struct Exchange {
     pub fetches: Vec<(usize, Fetch)>,
 }
 
-pub(super) enum Step {
+pub(super) enum NextMove {
     Send(Exchange),
     SleepUntil(Instant),
 }
 
-impl State {
+impl FetchState {
     /// What the fetch thread does next. It sleeps no longer than until `wake_by`.
-    pub fn plan(&mut self, conditions: Conditions, wake_by: Instant) -> Step {
+    pub fn plan(&mut self, conditions: Conditions, wake_by: Instant) -> NextMove {
         let now = conditions.now;
         self.fetch_loop_wakes = None;
         self.return_overdue(now);
         self.note_due_wait_lists(now);
         let fetches = self.plan_fetches(conditions);
         if !fetches.is_empty() || self.flush_at.is_some_and(|at| at <= now) {
-            return Step::Send(self.exchange(fetches));
+            return NextMove::Send(self.exchange(fetches));
         }
         let of_capsules = self.capsules.iter().filter_map(|capsule| capsule.next_change(now));
         let others = [self.flush_at, self.quarantine.next_change(now), self.wait_lists.next_due()];
         let wake_at = of_capsules.chain(others.into_iter().flatten()).fold(wake_by, Instant::min);
         self.fetch_loop_wakes = Some(wake_at);
-        Step::SleepUntil(wake_at)
+        NextMove::SleepUntil(wake_at)
     }
 
     pub fn exchange(&mut self, fetches: Vec<(usize, Fetch)>) -> Exchange {
@@ -155,7 +155,7 @@ mod tests {
     use std::time::Duration;
 
     use super::super::capsule_buffer::CapsuleBuffer;
-    use super::super::order::Order;
+    use super::super::order::QueueOrder;
     use super::*;
     use crate::core::admission::Quarantine;
     use crate::core::runtime::Waker;
@@ -165,33 +165,36 @@ mod tests {
     const HOUR: Duration = Duration::from_secs(3600);
 
     /// Capsules with a queue and one idle thread each.
-    fn state(capsules: usize, now: Instant) -> State {
+    fn state(capsules: usize, now: Instant) -> FetchState {
         let buffers = (0..capsules).map(|queue| {
-            let mut capsule = CapsuleBuffer::new(Order::new([queue], true), 1, MS * 40, now);
+            let mut capsule = CapsuleBuffer::new(QueueOrder::new([queue], true), 1, MS * 40, now);
             capsule.threads.join_idle(&Waker::default());
             capsule
         });
-        let mut state = State::new(buffers.collect(), capsules, Quarantine::new(3, HOUR, None), Waker::default(), now);
+        let mut state =
+            FetchState::new(buffers.collect(), capsules, Quarantine::new(3, HOUR, None), Waker::default(), now);
         state.lease_ends = now + HOUR;
         state
     }
 
-    fn sent(state: &mut State, now: Instant) -> Exchange {
-        let Step::Send(exchange) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR) else {
+    fn sent(state: &mut FetchState, now: Instant) -> Exchange {
+        let NextMove::Send(exchange) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR)
+        else {
             panic!("nothing is sent")
         };
         exchange
     }
 
-    fn wakes_after(state: &mut State, now: Instant) -> Duration {
-        let Step::SleepUntil(at) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR) else {
+    fn wakes_after(state: &mut FetchState, now: Instant) -> Duration {
+        let NextMove::SleepUntil(at) = state.plan(Conditions { polling: false, saturated: false, now }, now + HOUR)
+        else {
             panic!("something is sent")
         };
         at - now
     }
 
     /// Answers each fetch with this many jobs, and an empty queue.
-    fn answer(state: &mut State, exchange: Exchange, jobs: u64, now: Instant) {
+    fn answer(state: &mut FetchState, exchange: Exchange, jobs: u64, now: Instant) {
         let fetched = exchange.fetches.iter().map(|(_, Fetch { request, .. })| {
             let queue = request.quotas[0].0;
             let jobs =
@@ -202,7 +205,7 @@ mod tests {
         state.complete(exchange, replies, now, now);
     }
 
-    fn with_running_job(now: Instant) -> (State, u64) {
+    fn with_running_job(now: Instant) -> (FetchState, u64) {
         let mut state = state(1, now);
         let exchange = sent(&mut state, now);
         answer(&mut state, exchange, 1, now);
@@ -266,7 +269,7 @@ mod tests {
     fn a_buffered_job_goes_back_once_an_earlier_queue_has_a_backlog() {
         let now = Instant::now();
         let mut state = state(2, now);
-        state.capsules = vec![CapsuleBuffer::new(Order::new([0, 1], true), 1, MS * 40, now)];
+        state.capsules = vec![CapsuleBuffer::new(QueueOrder::new([0, 1], true), 1, MS * 40, now)];
         state.capsules[0].threads.join_idle(&Waker::default());
         let mut fetch = |queue, left| {
             state.mark_non_empty([queue], now);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use redis::RedisResult;
 
 use super::capsule_buffer::Conditions;
-use super::exchange::{Exchange, Step};
+use super::exchange::{Exchange, NextMove};
 use super::restrictions::Restrictions;
 use super::standby::Membership;
 use super::wakeup::Watch;
@@ -129,8 +129,8 @@ impl Session {
             state.plan(conditions, self.resend_refused_at.into_iter().fold(self.watch.next_poll(), Instant::min))
         };
         match step {
-            Step::Send(exchange) => self.send(redis, exchange).map(drop),
-            Step::SleepUntil(wake_at) => redis.await_push(waker, wake_at),
+            NextMove::Send(exchange) => self.send(redis, exchange).map(drop),
+            NextMove::SleepUntil(wake_at) => redis.await_push(waker, wake_at),
         }
     }
 
@@ -246,11 +246,11 @@ impl Session {
             }
         }
         self.update_groups(redis)?;
-        let released = working_set::release(redis, self.working_set.owner(), Cause::Exit, || true)?;
-        if !released.jobs.is_empty() {
-            self.report(Event::Info(format!("Pushed {} more jobs back to Redis", released.jobs.len())));
+        let returned = working_set::return_jobs(redis, self.working_set.owner(), Cause::Exit, || true)?;
+        if !returned.jobs.is_empty() {
+            self.report(Event::Info(format!("Pushed {} more jobs back to Redis", returned.jobs.len())));
         }
-        released.refusal.inspect(|error| self.warn_of_unfinished(error));
+        returned.refusal.inspect(|error| self.warn_of_unfinished(error));
         Ok(())
     }
 

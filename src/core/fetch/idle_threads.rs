@@ -15,26 +15,26 @@ const RUN: Duration = Duration::from_micros(400);
 const STALL: Duration = Duration::from_millis(1);
 /// The share of a run spent on the CPU above which another thread would not help.
 const SATURATED: f64 = 0.75;
-/// One idle run can be the operating system's doing.
+/// A run looks idle too if the operating system took the CPU away, so it takes several to end a flood.
 const IDLE_RUNS_UNTIL_CALM: u8 = 2;
 
 #[derive(Clone, Copy)]
-struct Run {
+struct Streak {
     began: Instant,
     cpu: Duration,
     jobs: u32,
 }
 
 thread_local! {
-    static CURRENT_RUN: Cell<Option<Run>> = const { Cell::new(None) };
+    static CURRENT_RUN: Cell<Option<Streak>> = const { Cell::new(None) };
 }
 
 /// Counts a job towards the calling thread's run. When the run is over, says whether it saturated the GVL.
 pub(super) fn count_job_in_run(now: Instant) -> Option<bool> {
-    let run = CURRENT_RUN.get().unwrap_or_else(|| Run { began: now, cpu: clock::thread_cpu(), jobs: 0 });
+    let run = CURRENT_RUN.get().unwrap_or_else(|| Streak { began: now, cpu: clock::thread_cpu(), jobs: 0 });
     let elapsed = now - run.began;
     if elapsed < RUN {
-        CURRENT_RUN.set(Some(Run { jobs: run.jobs + 1, ..run }));
+        CURRENT_RUN.set(Some(Streak { jobs: run.jobs + 1, ..run }));
         return None;
     }
     CURRENT_RUN.set(None);

@@ -37,10 +37,10 @@ use crate::core::working_set::{Queues, Run};
 use capsule_buffer::CapsuleBuffer;
 pub use delivery::{Delivery, Next};
 pub(crate) use fetch_loop::{FetchThread, start};
-use order::Order;
+use order::QueueOrder;
 pub(crate) use restrictions::{Follower, Haste};
 pub use settling::StartStep;
-use state::State;
+use state::FetchState;
 pub(crate) use wait_lists::Sorter;
 pub use wait_lists::WaitListAccess;
 
@@ -91,7 +91,7 @@ impl FetchStatus {
 
 /// Hands jobs to Sidekiq's threads, and takes their settlements. A capsule is named by its position in the settings.
 pub struct Fetcher {
-    state: Mutex<State>,
+    state: Mutex<FetchState>,
     pub(crate) queues: Arc<Queues>,
     /// Each capsule's name and concurrency.
     pub(crate) capsule_threads: Vec<(String, usize)>,
@@ -114,12 +114,12 @@ impl Fetcher {
         let FetchSettings { lease: Seconds(lease), max_recoveries, idle_backoff, .. } = *settings;
         let (mut queues, fetch_loop, now) = (Queues::default(), Waker::default(), Instant::now());
         let capsules = settings.capsules.iter().map(|capsule| {
-            let order = Order::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict);
+            let order = QueueOrder::new(capsule.queues.iter().map(|name| queues.add(name)), capsule.strict);
             CapsuleBuffer::new(order, capsule.concurrency, idle_backoff.0, now)
         });
         let (capsules, quarantine) = (capsules.collect(), Quarantine::new(max_recoveries, lease, neighbours));
         Self {
-            state: Mutex::new(State::new(capsules, queues.ids().len(), quarantine, fetch_loop.clone(), now)),
+            state: Mutex::new(FetchState::new(capsules, queues.ids().len(), quarantine, fetch_loop.clone(), now)),
             queues: Arc::new(queues),
             capsule_threads: settings.capsules.iter().map(|each| (each.name.clone(), each.concurrency)).collect(),
             lease,

@@ -11,7 +11,7 @@ use rand::distr::{Distribution, weighted::WeightedIndex};
 
 use crate::core::working_set::{Fetched, QueueId, Ticket};
 
-pub(super) struct Order {
+pub(super) struct QueueOrder {
     strict: bool,
     /// Each queue once, in the app's order, with its weight.
     queues: Vec<(QueueId, u32)>,
@@ -29,7 +29,7 @@ pub(super) struct QueuePlan {
     turns: Vec<QueueId>,
 }
 
-impl Order {
+impl QueueOrder {
     /// `listed` repeats each queue by its weight, as a capsule does.
     pub fn new(listed: impl IntoIterator<Item = QueueId>, strict: bool) -> Self {
         let (mut queues, mut ranks) = (Vec::new(), HashMap::default());
@@ -150,7 +150,13 @@ mod tests {
 
     /// Empties the queues batch by batch, as the take script would. A job is (queue, position).
     /// The first queue's jobs are so large that a batch ends after `large_jobs` of them.
-    fn drain(mut order: Order, sizes: &[usize], batch: usize, large_jobs: usize, seed: u64) -> Vec<(QueueId, usize)> {
+    fn drain(
+        mut order: QueueOrder,
+        sizes: &[usize],
+        batch: usize,
+        large_jobs: usize,
+        seed: u64,
+    ) -> Vec<(QueueId, usize)> {
         let (mut rng, mut taken, mut ran) = (StdRng::seed_from_u64(seed), vec![0; sizes.len()], Vec::new());
         while taken != sizes {
             let plan = order.draw(batch, |queue| taken[queue] < sizes[queue], |_| false, &mut rng);
@@ -172,8 +178,8 @@ mod tests {
         ran
     }
 
-    fn weighted(weights: &[usize]) -> Order {
-        Order::new(weights.iter().enumerate().flat_map(|(queue, weight)| vec![queue; *weight]), false)
+    fn weighted(weights: &[usize]) -> QueueOrder {
+        QueueOrder::new(weights.iter().enumerate().flat_map(|(queue, weight)| vec![queue; *weight]), false)
     }
 
     fn all_jobs(sizes: &[usize]) -> Vec<(QueueId, usize)> {
@@ -190,7 +196,7 @@ mod tests {
     #[test]
     fn a_fetch_names_no_more_queues_than_it_takes_jobs() {
         for strict in [true, false] {
-            let plan = Order::new(0..400, strict).draw(3, |_| true, |_| false, &mut StdRng::seed_from_u64(1));
+            let plan = QueueOrder::new(0..400, strict).draw(3, |_| true, |_| false, &mut StdRng::seed_from_u64(1));
             assert_eq!(plan.quotas.len(), 3);
         }
     }
@@ -200,7 +206,7 @@ mod tests {
 
         #[test]
         fn strict_order_empties_each_queue_in_turn(sizes in prop::collection::vec(0..30usize, 1..6), batch in 1..40usize) {
-            prop_assert_eq!(drain(Order::new(0..sizes.len(), true), &sizes, batch, usize::MAX, 0), all_jobs(&sizes));
+            prop_assert_eq!(drain(QueueOrder::new(0..sizes.len(), true), &sizes, batch, usize::MAX, 0), all_jobs(&sizes));
         }
 
         #[test]

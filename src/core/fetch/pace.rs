@@ -8,10 +8,10 @@ const MOST_JOBS: f64 = 1500.0;
 /// A spare job is expected to find a thread within this time.
 const SPARE_HORIZON: Duration = Duration::from_millis(40);
 const MOST_SPARES: usize = 4;
-/// A backlog that has lasted this long shows that no peer is idle, so a spare job keeps none waiting.
+/// A spare job waits here, though an idle peer could start it. A backlog that has lasted this long shows there is none.
 const SPARES_AFTER: Duration = Duration::from_millis(500);
 
-/// A job from a wait list holds its slots while it is buffered. Only jobs this short, for which another process would
+/// A job from a wait list keeps its slots while it is buffered. Only jobs this short, for which another process would
 /// be no quicker, are fetched before a thread is free, and only a few.
 const LONGEST_PREFETCHED_WITH_SLOTS: Duration = Duration::from_micros(250);
 const MOST_PREFETCHED_WITH_SLOTS: usize = 64;

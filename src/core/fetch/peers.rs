@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use crate::core::runtime::clock;
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(2);
-/// A listener that loses a race knows that the other one is at work, so it backs off fully at once. But those who stand
-/// by rely on it, so `idle_backoff` cannot raise this.
+/// A group has two listeners, so one that loses a race knows that the other is at work, and backs off this long at once.
+/// The rest of the group read no queue meanwhile, so `idle_backoff` cannot raise it.
 const LISTENER_BACKOFF: Duration = Duration::from_millis(40);
 const LOST_RACES_UNTIL_JOINING: u32 = 3;
 /// A third of an entry's life in `standby.lua`.
@@ -16,7 +16,7 @@ const MEMBERSHIP_REFRESH: Duration = Duration::from_secs(1);
 const MOST_WOKEN: usize = 100;
 /// Long enough for an idle peer to fetch, and for a job that computes to be seen to saturate the GVL.
 const SHARING_PAUSE: Duration = Duration::from_millis(7);
-/// The longest that jobs of later queues are held back for those that have yet to be sorted into wait lists.
+/// The longest that jobs of later queues wait for those that have yet to be sorted into wait lists.
 const SORTING_PAUSE: Duration = Duration::from_millis(5);
 /// After a pause in which no peer took a job, the capsule keeps bursts to itself for this long.
 const ALONE_FOR: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ const DELAY_PER_JOB: Duration = Duration::from_millis(4);
 const MOST_JOBS_DELAYING: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Role {
+enum GroupRole {
     /// Listens, and is in no group. A process without competition stays so, at no cost.
     Alone,
     Listener,
@@ -64,7 +64,7 @@ pub(super) struct Peers {
     backoff: Duration,
     longest_backoff: Duration,
     lost_races: u32,
-    role: Role,
+    role: GroupRole,
     refresh_at: Instant,
     /// Since when the queues have had work without a break.
     work_since: Option<Instant>,
@@ -81,7 +81,7 @@ impl Peers {
             backoff: Duration::ZERO,
             longest_backoff,
             lost_races: 0,
-            role: Role::Alone,
+            role: GroupRole::Alone,
             refresh_at: now,
             work_since: None,
             left: 0,
@@ -91,7 +91,7 @@ impl Peers {
     }
 
     pub fn is_standing_by(&self) -> bool {
-        self.role == Role::Standby
+        self.role == GroupRole::Standby
     }
 
     /// How much of a burst to take now, given how many jobs the capsule has.
@@ -132,15 +132,15 @@ impl Peers {
         self.work_since = self.work_since.filter(|_| left > 0);
         self.lost_races = if lost { self.lost_races.saturating_add(1) } else { 0 };
 
-        // The winner of a race goes on at once, so the losers can leave a trickle to it.
+        // Whoever won the race fetches again at once, and can serve a trickle of jobs alone. So a loser pauses.
         self.backoff = match self.role {
             _ if !lost => Duration::ZERO,
-            Role::Alone => (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff),
+            GroupRole::Alone => (self.backoff * 2).max(SHORTEST_BACKOFF).min(self.longest_backoff),
             _ => self.longest_backoff.min(LISTENER_BACKOFF),
         };
         self.resume_at = now + if shared { SHARING_PAUSE } else { clock::jittered(self.backoff) };
-        if self.role == Role::Woken {
-            (self.role, self.refresh_at) = (Role::Listener, now);
+        if self.role == GroupRole::Woken {
+            (self.role, self.refresh_at) = (GroupRole::Listener, now);
         }
     }
 
@@ -153,8 +153,10 @@ impl Peers {
     /// `is_available` says whether the capsule would start a new job at once.
     pub fn group_step(&self, is_available: bool, concurrency: usize, now: Instant) -> Option<GroupStep> {
         match self.role {
-            Role::Alone => (is_available && self.lost_races >= LOST_RACES_UNTIL_JOINING).then_some(GroupStep::Join),
-            Role::Standby if !is_available => Some(GroupStep::Leave { wake: 0 }),
+            GroupRole::Alone => {
+                (is_available && self.lost_races >= LOST_RACES_UNTIL_JOINING).then_some(GroupStep::Join)
+            }
+            GroupRole::Standby if !is_available => Some(GroupStep::Leave { wake: 0 }),
             _ if !is_available || self.left > 0 => {
                 Some(GroupStep::Leave { wake: self.left.div_ceil(concurrency.max(1)).clamp(1, MOST_WOKEN) })
             }
@@ -163,19 +165,20 @@ impl Peers {
     }
 
     pub fn next_refresh(&self) -> Option<Instant> {
-        (self.role != Role::Alone).then_some(self.refresh_at)
+        (self.role != GroupRole::Alone).then_some(self.refresh_at)
     }
 
     /// The group's answer: whether the capsule listens, or `None` once it has left.
     pub fn note_place(&mut self, listens: Option<bool>, now: Instant) {
-        self.role = listens.map_or(Role::Alone, |listens| if listens { Role::Listener } else { Role::Standby });
+        self.role =
+            listens.map_or(GroupRole::Alone, |listens| if listens { GroupRole::Listener } else { GroupRole::Standby });
         self.refresh_at = now + MEMBERSHIP_REFRESH;
         self.lost_races = 0;
     }
 
     pub fn note_woken(&mut self) {
-        if self.role == Role::Standby {
-            (self.role, self.backoff) = (Role::Woken, Duration::ZERO);
+        if self.role == GroupRole::Standby {
+            (self.role, self.backoff) = (GroupRole::Woken, Duration::ZERO);
         }
     }
 }

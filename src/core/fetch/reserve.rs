@@ -6,17 +6,17 @@
 use std::time::{Duration, Instant};
 
 use super::capsule_buffer::QueueState;
-use super::order::Order;
+use super::order::QueueOrder;
 use crate::core::working_set::QueueId;
 
 /// A queue with this many jobs left is flooded.
 pub(super) const FLOODED_FROM: usize = 500;
-/// At this pace, nine threads here still run more jobs than ten do on stock.
+/// A reserved thread runs none of the flood. From this pace on, nine threads here still outrun ten on stock.
 const FLOOD_LOOKAHEAD: usize = 100;
-/// A flood stands still while slow jobs have its threads.
+/// The pace drops to nothing while slow jobs have every thread, though the flood is not over. So it counts this long.
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(2);
 const FEWEST_THREADS: usize = 8;
-/// With fewer, one thread is worth reserving only once an urgent job has come.
+/// In a capsule with fewer threads, one is a large share. There it is reserved only once an urgent job has come.
 const THREADS_TO_SPARE_ONE: usize = 32;
 const URGENT_JOB_REMEMBERED: Duration = Duration::from_secs(10);
 
@@ -43,7 +43,13 @@ impl Reserve {
     }
 
     /// The queues that may have the next thread, or `None` if all may.
-    pub fn kept_for(&self, running: usize, order: &Order, queues: &[QueueState], now: Instant) -> Option<Vec<QueueId>> {
+    pub fn kept_for(
+        &self,
+        running: usize,
+        order: &QueueOrder,
+        queues: &[QueueState],
+        now: Instant,
+    ) -> Option<Vec<QueueId>> {
         let is_worth_it =
             self.concurrency >= THREADS_TO_SPARE_ONE || (self.concurrency >= FEWEST_THREADS && now < self.urgent_until);
         if running + 1 != self.concurrency || now >= self.flood_until || !is_worth_it {
@@ -63,7 +69,7 @@ mod tests {
     /// Three queues, of which one is flooded.
     fn kept_for(reserve: &Reserve, running: usize, strict: bool, flooded: QueueId, now: Instant) -> Option<Vec<usize>> {
         let queues = [0, 1, 2].map(|queue| QueueState { is_flooded: queue == flooded, ..QueueState::default() });
-        reserve.kept_for(running, &Order::new(0..3, strict), &queues, now)
+        reserve.kept_for(running, &QueueOrder::new(0..3, strict), &queues, now)
     }
 
     fn in_a_flood(concurrency: usize, now: Instant) -> Reserve {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Fetcher;
-use super::state::State;
+use super::state::FetchState;
 use crate::core::outcome::Outcome;
 use crate::core::runtime::Waker;
 use crate::core::working_set::{Effect, Effects, PILL, Start};
@@ -53,7 +53,8 @@ impl Fetcher {
         if !state.ledger.has_confirmed(mark) {
             state.flush_by(Instant::now());
         }
-        let answered = State::await_redis(&mut state, waker, |state| state.closed || state.ledger.has_confirmed(mark));
+        let answered =
+            FetchState::await_redis(&mut state, waker, |state| state.closed || state.ledger.has_confirmed(mark));
         answered.then(|| state.ledger.has_confirmed(mark))
     }
 
@@ -82,7 +83,7 @@ impl Fetcher {
     pub fn await_step(&self, token: u64, step: &StartStep, waker: &Waker) -> Option<bool> {
         let mut state = self.state.lock();
         let answered =
-            State::await_redis(&mut state, waker, |state| state.closed || !state.ledger.awaits_start_reply(token));
+            FetchState::await_redis(&mut state, waker, |state| state.closed || !state.ledger.awaits_start_reply(token));
         // Another process may have a copy of a restored job, and a mark cannot reach that one. So this one goes back.
         let is_risky = step.mark.is_some() && state.ledger.run_mut(token).is_some_and(|run| run.is_restored);
         answered.then(|| state.ledger.take_start_reply(token).flatten().is_some() && !is_risky)

@@ -24,7 +24,7 @@ impl Membership {
         let state = fetcher.state.lock();
         let memberships = state.capsules.iter().enumerate().map(|(position, capsule)| {
             let queues: BTreeSet<_> = capsule.queues().map(|queue| fetcher.queues.name(queue)).collect();
-            // The redis crate's SHA-1, which is the same in every process and release.
+            // The redis crate's SHA-1, which is the same in every process and version.
             let digest = redis::Script::new(&serde_json::json!(queues).to_string());
             Self { name: format!("{owner}:{position}"), group_keys: keys::listeners_and_standby(digest.get_hash()) }
         });

@@ -26,7 +26,7 @@ pub(super) struct Taken {
     pub payload: Arc<Vec<u8>>,
 }
 
-pub(super) struct State {
+pub(super) struct FetchState {
     pub capsules: Vec<CapsuleBuffer>,
     pub queue_states: Vec<QueueState>,
     pub ledger: Ledger,
@@ -47,7 +47,7 @@ pub(super) struct State {
     awaiting_redis: Vec<Waker>,
 }
 
-impl State {
+impl FetchState {
     pub fn new(
         capsules: Vec<CapsuleBuffer>,
         queues: usize,

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use redis::RedisResult;
 
-use super::state::State;
+use super::state::FetchState;
 use super::{Fetcher, StartStep};
 use crate::core::store::Socket;
 use crate::core::working_set::{Destination, Effect, Effects, FromWaitLists, Part, QueueId, Start, Ticket};
@@ -68,7 +68,7 @@ impl WaitLists {
     }
 }
 
-impl State {
+impl FetchState {
     pub fn review_use_of_wait_lists(&mut self, lease: Duration, now: Instant) {
         self.wait_lists.review_use(lease, now);
         if !self.wait_lists.in_use {

@@ -6,7 +6,7 @@ use super::incidents::{self, Incident};
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::store::Socket;
 use crate::core::working_set;
-use crate::core::working_set::{Cause, Released, ReturnedJob};
+use crate::core::working_set::{Cause, Returned, ReturnedJob};
 
 /// Does nothing if the owner has renewed its lease, or a peer came first. It stops early when `go_on` says so.
 /// The jobs are counted and logged in `diagnostics` before they are recorded in Redis, which may fail.
@@ -16,13 +16,13 @@ pub(crate) fn recover(
     cause: Cause,
     diagnostics: Option<&Diagnostics>,
     go_on: impl Fn() -> bool,
-) -> RedisResult<Released> {
-    let released = working_set::release(redis, owner, cause, go_on)?;
-    if !released.jobs.is_empty() {
-        diagnostics.inspect(|diagnostics| report(diagnostics, owner, &released.jobs));
-        incidents::record(redis, &Incident::recovery(owner, &released.jobs))?;
+) -> RedisResult<Returned> {
+    let returned = working_set::return_jobs(redis, owner, cause, go_on)?;
+    if !returned.jobs.is_empty() {
+        diagnostics.inspect(|diagnostics| report(diagnostics, owner, &returned.jobs));
+        incidents::record(redis, &Incident::recovery(owner, &returned.jobs))?;
     }
-    Ok(released)
+    Ok(returned)
 }
 
 fn report(diagnostics: &Diagnostics, owner: &str, jobs: &[ReturnedJob]) {

@@ -30,9 +30,9 @@ impl Election {
             self.bound_term(redis)?;
         }
         let asked = Instant::now();
-        let held = wanted && self.set_term(redis, self.term)?;
-        self.renewed = held.then_some(asked);
-        Ok(held)
+        let has_seat = wanted && self.set_term(redis, self.term)?;
+        self.renewed = has_seat.then_some(asked);
+        Ok(has_seat)
     }
 
     /// Renews within the holder's own round trip. The one reply goes to [`Self::confirm`].

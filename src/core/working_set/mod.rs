@@ -6,7 +6,7 @@
 mod effects;
 mod ledger;
 mod queues;
-mod release;
+mod return_jobs;
 mod settlement;
 mod start;
 mod take;
@@ -21,11 +21,11 @@ pub(crate) use effects::{Destination, Effect, EffectKind, OWN_EFFECTS, PILL, Par
 pub use effects::{Effects, Value};
 pub(crate) use ledger::{Ledger, Run};
 pub(crate) use queues::{QueueId, Queues};
-pub use release::ReturnedJob;
-pub(crate) use release::{Cause, Released, release};
+pub use return_jobs::ReturnedJob;
+pub(crate) use return_jobs::{Cause, Returned, return_jobs};
 pub(crate) use settlement::{Settled, Settlement};
 pub(crate) use start::{Read, Start, StartReply};
-pub(crate) use take::{Fetched, FromWaitLists, Left, Request, WaitListQuotas};
+pub(crate) use take::{Fetched, FromWaitLists, Left, TakeRequest, WaitListQuotas};
 pub(crate) use ticket::{Ticket, job_fields};
 
 use crate::core::store::dead_set::DeadSetLimits;
@@ -41,7 +41,7 @@ pub(crate) struct WorkingSet {
     pub rules: Arc<str>,
 }
 
-/// What Redis held for this process when it registered.
+/// What Redis had for this process when it registered.
 pub(crate) struct Registration {
     pub had_lease: bool,
     pub epoch: u64,
@@ -101,7 +101,7 @@ impl WorkingSet {
         redis: &mut Socket,
         settlements: &[Settlement],
         starts: &[Start],
-        requests: impl Iterator<Item = &'a Request>,
+        requests: impl Iterator<Item = &'a TakeRequest>,
     ) -> RedisResult<Option<Replies>> {
         let Some(settled) = self.settle(redis, settlements)? else { return Ok(None) };
 

@@ -8,7 +8,7 @@ use redis::RedisResult;
 use super::{Destination, Effect, Effects, QueueId, Ticket, WorkingSet};
 use crate::core::store::{Argument, Socket, args, keys, scripts};
 
-/// One script applies at most this many steps, so that Redis is never held for long.
+/// One script applies at most this many steps, so that Redis is never busy for long.
 const STEPS_PER_SCRIPT: usize = 500;
 /// Moving this many bytes of a job counts as one more, so a script moves about a megabyte.
 const BYTES_PER_STEP: usize = 2048;

@@ -8,7 +8,7 @@ use super::{QueueId, Ticket, WorkingSet};
 use crate::core::store::{Argument, Script, args, keys, scripts};
 
 /// What to ask of the queues in one script call.
-pub(crate) struct Request {
+pub(crate) struct TakeRequest {
     pub first_token: u64,
     pub jobs: usize,
     /// The script stops after the job that passes this many bytes.
@@ -72,8 +72,8 @@ impl Left {
 }
 
 impl WorkingSet {
-    pub(super) fn take_call<'a>(&'a self, request: &Request) -> (&'static Script, Argument<'a>) {
-        let Request { first_token: token, jobs: room, bytes: budget, half, ref quotas, ref wait_lists } = *request;
+    pub(super) fn take_call<'a>(&'a self, request: &TakeRequest) -> (&'static Script, Argument<'a>) {
+        let TakeRequest { first_token: token, jobs: room, bytes: budget, half, ref quotas, ref wait_lists } = *request;
         let (working, epoch, key) = (&self.key, self.epoch, |queue| self.queues.key(queue));
         let Some(WaitListQuotas { jobs, first }) = wait_lists else {
             let queues = Argument::list(quotas.iter().map(|&(queue, quota)| args! { key: key(queue), quota }));
@@ -91,7 +91,7 @@ impl WorkingSet {
     }
 }
 
-impl Request {
+impl TakeRequest {
     /// Reads the script's reply, which is `None` if the epoch is closed.
     pub(super) fn read(&self, reply: Value) -> RedisResult<Option<Vec<Fetched>>> {
         let Some(replies) = from_redis_value::<Option<Vec<Vec<Value>>>>(reply)? else { return Ok(None) };

@@ -34,7 +34,7 @@ fn progress(values: &[Value]) -> Option<Part> {
 }
 
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct BatchCensus {
     pub open: u64,
     /// In seconds.
     pub oldest_age: Option<f64>,
@@ -42,10 +42,10 @@ pub(crate) struct Census {
     pub failed: u64,
 }
 
-pub(crate) fn census(redis: &mut Socket) -> RedisResult<Census> {
+pub(crate) fn census(redis: &mut Socket) -> RedisResult<BatchCensus> {
     let (open, oldest_age, totals): (_, _, [Option<u64>; 2]) = scripts::batch::CENSUS.invoke(redis, &args! {})?;
     let [succeeded, failed] = totals.map(Option::unwrap_or_default);
-    Ok(Census { open, oldest_age, succeeded, failed })
+    Ok(BatchCensus { open, oldest_age, succeeded, failed })
 }
 
 /// Removes the batches whose time is up.

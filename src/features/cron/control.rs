@@ -9,7 +9,7 @@ use crate::core::store::{Pool, args, scripts};
 /// What an operator can ask for.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
-pub enum Action {
+pub enum ControlAction {
     /// No occurrence runs until the entry is enabled, and those that wait to be pushed are dropped.
     Disable,
     /// Undoes `Disable`, from the next occurrence on. It does not overrule the file.
@@ -23,7 +23,7 @@ pub enum Action {
 
 /// What came of an action.
 #[derive(Serialize)]
-pub struct Reply {
+pub struct ControlReply {
     /// One of the words that `control.lua` returns.
     pub outcome: String,
     /// How many runs were waiting to be pushed, and now will not be.
@@ -33,16 +33,20 @@ pub struct Reply {
 }
 
 /// `None` if no process has registered such an entry.
-pub fn apply(pool: &Pool, name: &str, action: Action) -> Result<Option<Reply>> {
+pub fn apply(pool: &Pool, name: &str, action: ControlAction) -> Result<Option<ControlReply>> {
     let (action, requests_seen) = match action {
-        Action::Disable => ("disable", None),
-        Action::Enable => ("enable", None),
-        Action::Run { requests_seen } => ("run", requests_seen),
+        ControlAction::Disable => ("disable", None),
+        ControlAction::Enable => ("enable", None),
+        ControlAction::Run { requests_seen } => ("run", requests_seen),
     };
     pool.run(|redis| {
         let liveness = Liveness::read(redis)?;
         let reply: Option<(String, u64, String)> =
             scripts::cron::CONTROL.invoke(redis, &args! { now: liveness.now, name, action, requests_seen })?;
-        Ok(reply.map(|(outcome, dropped, file)| Reply { outcome, dropped, poller_alive: liveness.has_poller(&file) }))
+        Ok(reply.map(|(outcome, dropped, file)| ControlReply {
+            outcome,
+            dropped,
+            poller_alive: liveness.has_poller(&file),
+        }))
     })
 }

@@ -11,12 +11,12 @@ use super::zone::Zone;
 const FORMS: &str = "five fields, six with seconds first, or a name such as @daily, then an optional time zone";
 
 pub(crate) struct Line {
-    fields: Fields,
+    fields: LineFields,
     zone: Zone,
     has_own_zone: bool,
 }
 
-enum Fields {
+enum LineFields {
     /// Whatever sidekiq-cron can read has the meaning that it has there.
     Fugit(Pattern),
     /// Forms that it cannot read, most of them Quartz's: `?`, `15W`, `5L`, `+MON`.
@@ -24,7 +24,7 @@ enum Fields {
     Every(Interval),
 }
 
-impl Fields {
+impl LineFields {
     fn parse(words: &[&str]) -> Result<Self, String> {
         if let Some(pattern) = syntax::parse(words) {
             return Ok(Self::Fugit(pattern));
@@ -48,7 +48,7 @@ impl Line {
     pub fn parse(text: &str, default_zone: Option<&str>) -> Result<Self, String> {
         if let Some(interval) = text.trim_start().strip_prefix("@every") {
             return Ok(Self {
-                fields: Fields::Every(Interval::parse(interval)?),
+                fields: LineFields::Every(Interval::parse(interval)?),
                 zone: Zone::utc(),
                 has_own_zone: true,
             });
@@ -65,7 +65,7 @@ impl Line {
             (None, Some(name)) => Zone::named(name).ok_or_else(|| format!("the time zone {name:?} is unknown"))?,
             (None, None) => Zone::system(),
         };
-        let fields = Fields::parse(&words).map_err(|error| format!("{text:?} is not {FORMS} ({error})"))?;
+        let fields = LineFields::parse(&words).map_err(|error| format!("{text:?} is not {FORMS} ({error})"))?;
         let line = Self { fields, zone, has_own_zone };
         line.next_after(Timestamp::now().as_second()).map(|_| line).ok_or_else(|| format!("{text:?} never comes due"))
     }
@@ -73,9 +73,9 @@ impl Line {
     pub fn next_after(&self, second: i64) -> Option<i64> {
         let after = Timestamp::from_second(second).ok()?;
         let next = match &self.fields {
-            Fields::Fugit(pattern) => pattern.next_after(after, &self.zone.rules)?,
-            Fields::Every(interval) => return interval.next_after(second),
-            Fields::Extended(cron) => {
+            LineFields::Fugit(pattern) => pattern.next_after(after, &self.zone.rules)?,
+            LineFields::Every(interval) => return interval.next_after(second),
+            LineFields::Extended(cron) => {
                 cron.find_next_occurrence(&after.to_zoned_datetime(self.zone.rules.clone()), false).ok()?.timestamp()
             }
         };
@@ -199,7 +199,7 @@ mod tests {
             for fields in ["30 2 * * *", "0,15 0-3 * * 0", "*/20 0-3 * * 0", "5 */2 * * 6,0"] {
                 let line = Line::parse(fields, Some(zone)).unwrap();
                 let croner =
-                    Line { fields: Fields::extended(fields).unwrap(), ..Line::parse(fields, Some(zone)).unwrap() };
+                    Line { fields: LineFields::extended(fields).unwrap(), ..Line::parse(fields, Some(zone)).unwrap() };
                 let year = |line: &Line| line.between(after, after + 365 * 24 * 3600).collect::<Vec<_>>();
                 assert_eq!(year(&line), year(&croner), "{fields} {zone}");
             }

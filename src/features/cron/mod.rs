@@ -13,9 +13,9 @@ mod line;
 mod liveness;
 mod pattern;
 mod poller;
-mod slot;
 pub(crate) mod status;
 mod syntax;
+mod timer;
 mod zone;
 
 use std::collections::BTreeMap;
@@ -47,7 +47,7 @@ pub struct Schedule {
     /// A digest of the entries, which tells two versions of the file apart.
     digest: String,
     zone: Option<String>,
-    entries: Vec<Entry>,
+    entries: Vec<CronEntry>,
     /// What a monitor needs to know of each class that this process has, as JSON.
     classes: BTreeMap<String, String>,
     /// A monitor cannot see the app, so it goes by the zone and the classes that workers register.
@@ -55,7 +55,7 @@ pub struct Schedule {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Entry {
+struct CronEntry {
     name: String,
     cron: String,
     class: String,
@@ -66,7 +66,7 @@ struct Entry {
 
 /// A claimed occurrence, to be pushed and then recorded.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Run {
+pub struct ClaimedRun {
     /// The entry's position in the schedule, which the added entries follow. It holds until the next tick.
     pub entry: usize,
     /// When it was due.
@@ -123,7 +123,7 @@ impl Cron {
     }
 
     /// Claims what is due. While Redis is away there is nothing, and the heartbeat climbs.
-    pub fn tick(&self, now: f64) -> Vec<Run> {
+    pub fn tick(&self, now: f64) -> Vec<ClaimedRun> {
         let (connection, poller) = &mut *self.poller.lock();
         let runs = connection.run(|redis| poller.tick(redis, now));
         if runs.is_ok() {
@@ -134,7 +134,7 @@ impl Cron {
     }
 
     /// Writes a run's push and closes it, in one step.
-    pub fn record(&self, run: Run, push: Push, now: f64) {
+    pub fn record(&self, run: ClaimedRun, push: Push, now: f64) {
         let (connection, poller) = &mut *self.poller.lock();
         poller.note_push(run, push);
         // The next tick repeats this if it fails.
@@ -147,7 +147,7 @@ impl Cron {
         self.poller.lock().1.registered_class(name)
     }
 
-    /// The name and the fields of an added entry, by a [`Run`]'s position.
+    /// The name and the fields of an added entry, by a [`ClaimedRun`]'s position.
     pub fn added_entry(&self, entry: usize) -> Option<(String, String)> {
         self.poller.lock().1.added_entry(entry)
     }

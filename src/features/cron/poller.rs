@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use redis::RedisResult;
 
-use super::added::{self, Follower};
+use super::added::{self, AddedEntries};
 use super::app::{App, MONITOR_FILE};
 use super::fleet_clock::{FURTHEST_AHEAD, FleetClock};
 use super::liveness::FILE_LIFE;
-use super::slot::Slot;
 use super::status::parse_run;
-use super::{Push, Run, Schedule};
+use super::timer::EntryTimer;
+use super::{ClaimedRun, Push, Schedule};
 use crate::core::error::Result;
 use crate::core::payload::Payload;
 use crate::core::push::{self, Write};
@@ -38,8 +38,8 @@ pub(super) struct Poller {
     /// Names this process's file in Redis. The same file in another zone is another version.
     version: String,
     /// The file's entries, and then the added ones.
-    slots: Vec<Slot>,
-    added: Follower,
+    timers: Vec<EntryTimer>,
+    added: AddedEntries,
     /// A worker registers this, and a monitor reads it.
     app: App,
     monitor: bool,
@@ -49,9 +49,9 @@ pub(super) struct Poller {
     /// False when Redis lacks some of the entries, or has them in a zone that a monitor no longer follows.
     registered: bool,
     /// Due, and not yet recorded by anyone.
-    pending: Vec<Run>,
+    pending: Vec<ClaimedRun>,
     /// What Ruby made of each claimed run, until Redis has it.
-    unrecorded: VecDeque<(Run, Push)>,
+    unrecorded: VecDeque<(ClaimedRun, Push)>,
     /// The names of the entries that an operator had disabled at the last tick.
     disabled: BTreeSet<String>,
     /// The entries whose last push Redis refused, which has been reported.
@@ -63,14 +63,14 @@ pub(super) struct Poller {
 impl Poller {
     pub fn new(schedule: Schedule, owner: &str, readings: &Arc<Readings>) -> Result<Self> {
         let Schedule { digest, zone, entries, classes, monitor } = schedule;
-        let slots = entries.into_iter().map(|entry| Slot::new(entry, zone.as_deref())).collect::<Result<_>>()?;
+        let timers = entries.into_iter().map(|entry| EntryTimer::new(entry, zone.as_deref())).collect::<Result<_>>()?;
         let app = if monitor { App::default() } else { App { zone: Some(zone.clone()), classes } };
         let prefix = if monitor { MONITOR_FILE } else { "" };
         Ok(Self {
             version: format!("{prefix}{digest}:{}", zone.unwrap_or_default()),
             digest,
-            slots,
-            added: Follower::default(),
+            timers,
+            added: AddedEntries::default(),
             app,
             monitor,
             owner: owner.to_owned(),
@@ -89,41 +89,41 @@ impl Poller {
     pub fn boot(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
         let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
         self.follow_workers(redis)?;
-        let zoneless = self.slots.iter().find(|slot| !slot.line.has_own_zone());
-        if let Some(slot) = zoneless.filter(|_| self.app.zone.is_none()) {
-            let zone = slot.line.zone_name().unwrap_or("this host's");
+        let zoneless = self.timers.iter().find(|timer| !timer.line.has_own_zone());
+        if let Some(timer) = zoneless.filter(|_| self.app.zone.is_none()) {
+            let zone = timer.line.zone_name().unwrap_or("this host's");
             self.warn(format!("No worker has registered its time zone. Until one does, cron follows {zone}"));
         }
         self.register(redis, now, true)
     }
 
-    pub fn tick(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<Vec<Run>> {
+    pub fn tick(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<Vec<ClaimedRun>> {
         let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
         self.record(redis, host_time)?;
         self.follow_workers(redis)?;
         if !self.registered {
             self.register(redis, now, false)?;
         }
-        self.rewind_slots(now);
+        self.rewind_timers(now);
         let (pending, revision) = self.make_due_runs_pending(redis, now)?;
-        for warning in self.added.follow(redis, revision, &mut self.slots, self.monitor, now as i64)? {
+        for warning in self.added.follow(redis, revision, &mut self.timers, self.monitor, now as i64)? {
             self.warn(warning);
         }
-        self.refused.retain(|name| self.slots.iter().any(|slot| slot.entry.name == *name));
+        self.refused.retain(|name| self.timers.iter().any(|timer| timer.entry.name == *name));
         self.pending = pending.iter().filter_map(|member| self.run_named(member)).collect();
         if self.pending.is_empty() {
             return Ok(Vec::new());
         }
-        if self.pending.iter().any(|run| !self.app.classes.contains_key(&self.slots[run.entry].entry.class)) {
+        if self.pending.iter().any(|run| !self.app.classes.contains_key(&self.timers[run.entry].entry.class)) {
             // The entry may be one that a monitor has only just read, after it read the classes.
             self.follow_workers(redis)?;
         }
         self.claim(redis, now)
     }
 
-    fn claim(&self, redis: &mut Socket, now: f64) -> RedisResult<Vec<Run>> {
+    fn claim(&self, redis: &mut Socket, now: f64) -> RedisResult<Vec<ClaimedRun>> {
         let runs = Argument::list(self.pending.iter().map(|run| {
-            let Slot { entry, added, .. } = &self.slots[run.entry];
+            let EntryTimer { entry, added, .. } = &self.timers[run.entry];
             args! { run: format!("{}:{}", run.occurrence, entry.name), is_added: added.is_some() }
         }));
         let arguments = args! { now, owner: &self.owner, file_life: FILE_LIFE, runs };
@@ -133,14 +133,14 @@ impl Poller {
         Ok(runs)
     }
 
-    pub fn note_push(&mut self, run: Run, push: Push) {
+    pub fn note_push(&mut self, run: ClaimedRun, push: Push) {
         self.unrecorded.push_back((run, push));
     }
 
     pub fn record(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
         let now = self.clock.corrected(host_time);
         while let Some((run, push)) = self.unrecorded.front() {
-            let (run, name) = (*run, &self.slots[run.entry].entry.name);
+            let (run, name) = (*run, &self.timers[run.entry].entry.name);
             // The longer a push has been failing, the less often it is tried.
             let next_try = now + ((now - run.occurrence as f64) / 4.0).clamp(0.5, LONGEST_RETRY_PAUSE);
             let error = if let Push::Raised(error) = push { error.as_str() } else { "" };
@@ -182,22 +182,22 @@ impl Poller {
 
     /// By the host's clock.
     pub fn next_due(&self) -> Option<f64> {
-        self.slots.iter().filter_map(|slot| slot.next).min().map(|due| self.clock.on_host(due as f64))
+        self.timers.iter().filter_map(|timer| timer.next).min().map(|due| self.clock.on_host(due as f64))
     }
 
     /// By the host's clock.
     pub fn awaited(&self) -> Vec<(String, f64)> {
-        let mut first_due: Vec<_> = self.slots.iter().map(|slot| slot.next).collect();
+        let mut first_due: Vec<_> = self.timers.iter().map(|timer| timer.next).collect();
         for run in &self.pending {
             first_due[run.entry] = first_due[run.entry].into_iter().chain([run.occurrence]).min();
         }
-        let slots = self.slots.iter().zip(first_due).filter(|(slot, _)| !self.disabled.contains(&slot.entry.name));
-        slots.filter_map(|(slot, due)| Some((slot.entry.name.clone(), self.clock.on_host(due? as f64)))).collect()
+        let timers = self.timers.iter().zip(first_due).filter(|(timer, _)| !self.disabled.contains(&timer.entry.name));
+        timers.filter_map(|(timer, due)| Some((timer.entry.name.clone(), self.clock.on_host(due? as f64)))).collect()
     }
 
     pub fn added_entry(&self, entry: usize) -> Option<(String, String)> {
-        let slot = self.slots.get(entry)?;
-        Some((slot.entry.name.clone(), added::fields(slot.added.as_ref()?)?))
+        let timer = self.timers.get(entry)?;
+        Some((timer.entry.name.clone(), added::fields(timer.added.as_ref()?)?))
     }
 
     pub fn registered_class(&self, name: &str) -> Option<String> {
@@ -209,13 +209,13 @@ impl Poller {
             return Ok(());
         }
         let before = self.app.zone.clone();
-        let classes: Vec<_> = self.slots.iter().map(|slot| slot.entry.class.as_str()).collect();
+        let classes: Vec<_> = self.timers.iter().map(|timer| timer.entry.class.as_str()).collect();
         self.app.refresh(redis, &classes)?;
         let Some(zone) = self.app.zone.as_ref().filter(|_| self.app.zone != before) else { return Ok(()) };
-        self.slots.iter_mut().for_each(|slot| slot.follow(zone.as_deref()));
+        self.timers.iter_mut().for_each(|timer| timer.follow(zone.as_deref()));
         self.version = format!("{MONITOR_FILE}{}:{}", self.digest, zone.as_deref().unwrap_or_default());
         self.registered = false;
-        if self.slots.iter().any(|slot| slot.left_to_workers) {
+        if self.timers.iter().any(|timer| timer.left_to_workers) {
             let cause = "The workers' time zone has no name that is known here";
             self.warn(format!("{cause}, so cron lines without a zone are left to them. Set TZ on the workers"));
         }
@@ -224,14 +224,14 @@ impl Poller {
 
     fn register(&mut self, redis: &mut Socket, now: f64, booting: bool) -> RedisResult<()> {
         let app = if self.monitor { BTreeMap::new() } else { self.app.fields() };
-        let slots: Vec<_> = self.slots.iter_mut().filter(|slot| slot.is_in_file()).collect();
-        let entries = Argument::list(slots.iter().map(|slot| {
-            args! { name: &slot.entry.name, timing: &slot.timing, class: &slot.entry.class, last: slot.last }
+        let timers: Vec<_> = self.timers.iter_mut().filter(|timer| timer.is_in_file()).collect();
+        let entries = Argument::list(timers.iter().map(|timer| {
+            args! { name: &timer.entry.name, timing: &timer.timing, class: &timer.entry.class, last: timer.last }
         }));
         let (file, app) = (&self.version, serde_json::json!(app).to_string());
         let (lasts, rewound): (Vec<i64>, Vec<String>) = scripts::cron::REGISTER
             .invoke(redis, &args! { now, file, booting, forget_after: FORGET_SECONDS, app, entries })?;
-        slots.into_iter().zip(lasts).for_each(|(slot, last)| slot.advance(last));
+        timers.into_iter().zip(lasts).for_each(|(timer, last)| timer.advance(last));
         self.registered = true;
         self.report_rewound(&rewound);
         Ok(())
@@ -239,23 +239,23 @@ impl Poller {
 
     /// After the clock has gone back, nothing would be due until it had caught up. What fell due while it was wrong
     /// counts as missed, and Redis still decides whether that has run.
-    fn rewind_slots(&mut self, now: f64) {
+    fn rewind_timers(&mut self, now: f64) {
         let restart = self.clock.before_last_doubt().map_or(now, |confirmed| confirmed.min(now));
-        let in_future = self.slots.iter_mut().filter(|slot| slot.last as f64 > now + FURTHEST_AHEAD);
-        in_future.for_each(|slot| slot.advance(restart as i64));
+        let in_future = self.timers.iter_mut().filter(|timer| timer.last as f64 > now + FURTHEST_AHEAD);
+        in_future.for_each(|timer| timer.advance(restart as i64));
     }
 
     /// Returns every pending run, whoever made it so, and the revision of the added entries.
     fn make_due_runs_pending(&mut self, redis: &mut Socket, now: f64) -> RedisResult<(Vec<String>, Option<String>)> {
         let awake_since = self.ticked.filter(|ticked| (0.0..=LONGEST_HICCUP).contains(&(now - ticked)));
-        let due = self.slots.iter().enumerate().flat_map(|(entry, slot)| {
-            let occurrences = slot.due(now as i64, awake_since.map(|ticked| ticked as i64));
-            occurrences.into_iter().map(move |occurrence| Run { entry, occurrence })
+        let due = self.timers.iter().enumerate().flat_map(|(entry, timer)| {
+            let occurrences = timer.due(now as i64, awake_since.map(|ticked| ticked as i64));
+            occurrences.into_iter().map(move |occurrence| ClaimedRun { entry, occurrence })
         });
         let due: Vec<_> = due.collect();
 
-        let records = Argument::list(due.iter().map(|&Run { entry, occurrence }| {
-            let Slot { entry, timing, added, .. } = &self.slots[entry];
+        let records = Argument::list(due.iter().map(|&ClaimedRun { entry, occurrence }| {
+            let EntryTimer { entry, timing, added, .. } = &self.timers[entry];
             let in_time = now - occurrence as f64 <= entry.grace.max(LONGEST_HICCUP);
             args! { name: &entry.name, timing, class: &entry.class, occurrence, in_time, is_added: added.is_some() }
         }));
@@ -263,8 +263,8 @@ impl Poller {
             .invoke(redis, &args! { now, file: &self.version, file_life: FILE_LIFE, due: records })?;
         self.disabled = disabled;
         self.ticked = Some(now);
-        self.registered = known >= self.slots.iter().filter(|slot| slot.is_in_file()).count();
-        due.iter().for_each(|run| self.slots[run.entry].advance(run.occurrence));
+        self.registered = known >= self.timers.iter().filter(|timer| timer.is_in_file()).count();
+        due.iter().for_each(|run| self.timers[run.entry].advance(run.occurrence));
 
         self.report_rewound(&rewound);
         for (run, before, runs) in won.into_iter().filter_map(|(at, before, runs)| Some((*due.get(at)?, before, runs)))
@@ -274,9 +274,9 @@ impl Poller {
         Ok((pending, revision))
     }
 
-    fn run_named(&self, member: &str) -> Option<Run> {
+    fn run_named(&self, member: &str) -> Option<ClaimedRun> {
         let (occurrence, name) = parse_run(member)?;
-        Some(Run { entry: self.slots.iter().position(|slot| slot.entry.name == name)?, occurrence })
+        Some(ClaimedRun { entry: self.timers.iter().position(|timer| timer.entry.name == name)?, occurrence })
     }
 
     fn warn(&self, message: String) {
@@ -290,7 +290,7 @@ impl Poller {
     }
 
     fn report_skips(&self, entry: usize, after: i64, until: i64) {
-        let Slot { entry, line, .. } = &self.slots[entry];
+        let EntryTimer { entry, line, .. } = &self.timers[entry];
         let skipped = line.between(after, until).take(MOST_SKIPS_COUNTED).count();
         if skipped > 0 {
             self.diagnostics.counts.add(super::SKIPS, skipped as u64);

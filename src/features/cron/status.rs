@@ -40,7 +40,7 @@ pub(super) struct Stored {
 /// The first of these that is true of an entry.
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum State {
+enum EntryState {
     /// Unless a requested run is waiting.
     Disabled,
     NoPoller,
@@ -67,7 +67,7 @@ pub(crate) struct EntryStatus {
     zone: Option<String>,
     /// Whether it was added at run time, and so can be removed.
     added: bool,
-    state: State,
+    state: EntryState,
     enabled: bool,
     disabled_by: Option<DisabledBy>,
     /// Why the run that is waiting could not be pushed.
@@ -96,13 +96,13 @@ impl EntryStatus {
         let run_requested = stored.requested.is_some_and(|run| pending.contains(&run));
         let closed = [stored.ran, stored.requested].into_iter().flatten().filter(|run| !pending.contains(run));
         let states = [
-            (!enabled && !run_requested, State::Disabled),
-            (!liveness.has_poller(&stored.file), State::NoPoller),
-            (error.is_some(), State::Failing),
-            (overdue > LATENESS_ALLOWED, State::Overdue),
-            (run_requested, State::RunRequested),
+            (!enabled && !run_requested, EntryState::Disabled),
+            (!liveness.has_poller(&stored.file), EntryState::NoPoller),
+            (error.is_some(), EntryState::Failing),
+            (overdue > LATENESS_ALLOWED, EntryState::Overdue),
+            (run_requested, EntryState::RunRequested),
         ];
-        let state = states.into_iter().find_map(|(holds, state)| holds.then_some(state)).unwrap_or(State::OnTime);
+        let state = states.into_iter().find_map(|(holds, state)| holds.then_some(state)).unwrap_or(EntryState::OnTime);
         // An offset has no name, and is the last word of its line.
         let offset = line.as_ref().filter(|line| line.has_own_zone()).and(cron.split_whitespace().last());
         Some(Self {

@@ -4,7 +4,7 @@
 
 use super::pattern::{Pattern, Weekday, Weeks};
 
-struct Field {
+struct LineField {
     first: i8,
     last: i8,
     /// Hours may be written up to 24.
@@ -13,11 +13,12 @@ struct Field {
     counts_from_end: bool,
 }
 
-const SIXTY: Field = Field { first: 0, last: 59, highest_written: 59, names: &[], counts_from_end: false };
-const HOUR: Field = Field { last: 23, highest_written: 24, ..SIXTY };
-const MONTH_DAY: Field = Field { first: 1, last: 31, highest_written: 31, names: &[], counts_from_end: true };
-const MONTH: Field = Field { first: 1, last: 12, highest_written: 12, names: &MONTH_NAMES, counts_from_end: false };
-const WEEKDAY: Field = Field { last: 6, highest_written: 7, names: &WEEKDAY_NAMES, ..SIXTY };
+const SIXTY: LineField = LineField { first: 0, last: 59, highest_written: 59, names: &[], counts_from_end: false };
+const HOUR: LineField = LineField { last: 23, highest_written: 24, ..SIXTY };
+const MONTH_DAY: LineField = LineField { first: 1, last: 31, highest_written: 31, names: &[], counts_from_end: true };
+const MONTH: LineField =
+    LineField { first: 1, last: 12, highest_written: 12, names: &MONTH_NAMES, counts_from_end: false };
+const WEEKDAY: LineField = LineField { last: 6, highest_written: 7, names: &WEEKDAY_NAMES, ..SIXTY };
 
 const MONTH_NAMES: [&str; 12] = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAY_NAMES: [&str; 7] = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
@@ -135,7 +136,7 @@ fn number<T: std::str::FromStr>(text: &str, most_digits: usize) -> Option<T> {
     text.parse().ok().filter(|_| plain)
 }
 
-impl Field {
+impl LineField {
     fn all(&self) -> Vec<i8> {
         (self.first..=self.last).collect()
     }

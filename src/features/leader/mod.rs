@@ -124,9 +124,9 @@ impl Task for Campaign {
             return pause;
         }
         let round = self.connection.run(|redis| self.election.acquire(redis));
-        if let Ok(held) = round {
+        if let Ok(has_seat) = round {
             // The election renews a term once a third of it has passed, so at least two thirds are left.
-            self.note(held.then(|| asked + self.term / 2));
+            self.note(has_seat.then(|| asked + self.term / 2));
         }
         self.in_first_round = None;
         round.map_or_else(|_| self.connection.backoff().min(pause), |_| pause)

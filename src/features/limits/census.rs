@@ -26,11 +26,11 @@ pub(crate) struct Census {
 }
 
 /// A name, a count of jobs and the stamps of some.
-type Row = (Vec<u8>, u64, Vec<String>);
+type CensusRow = (Vec<u8>, u64, Vec<String>);
 
 /// Adds the jobs that wait for a turn to their queues, and returns the others.
 pub(crate) fn read(redis: &mut Socket, queues: &mut [QueueCensus]) -> RedisResult<Census> {
-    let [for_turns, for_limits, held]: [Vec<Row>; 3] = scripts::limits::CENSUS.invoke(redis, &args! {})?;
+    let [for_turns, for_limits, held]: [Vec<CensusRow>; 3] = scripts::limits::CENSUS.invoke(redis, &args! {})?;
     for (name, count, stamps) in for_turns {
         if let Some(queue) = queues.iter_mut().find(|queue| queue.name == String::from_utf8_lossy(&name)) {
             queue.size += count;
@@ -41,7 +41,7 @@ pub(crate) fn read(redis: &mut Socket, queues: &mut [QueueCensus]) -> RedisResul
     Ok(Census { limits: sum_by_name(for_limits), paused_classes: sum_by_name(held) })
 }
 
-fn sum_by_name(rows: Vec<Row>) -> Vec<WaitingJobs> {
+fn sum_by_name(rows: Vec<CensusRow>) -> Vec<WaitingJobs> {
     let mut sums = BTreeMap::<_, WaitingJobs>::new();
     for (name, count, stamps) in rows {
         let name = String::from_utf8_lossy(&name).into_owned();

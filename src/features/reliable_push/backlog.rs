@@ -80,7 +80,7 @@ pub(super) struct Oldest {
     pub jobs: Vec<UnsentJob>,
 }
 
-struct State {
+struct BacklogState {
     segments: VecDeque<Segment>,
     segments_made: u64,
     spool: Option<Spool>,
@@ -97,7 +97,7 @@ pub(super) struct Backlog {
     /// Begins with the time, so that files sort by age.
     writer: String,
     /// Held while a file is written.
-    state: Mutex<State>,
+    state: Mutex<BacklogState>,
     /// Jobs ever added and ever sent. Every push compares them, and must not wait for the disk to do so.
     added: AtomicU64,
     sent: AtomicU64,
@@ -114,7 +114,7 @@ impl Backlog {
             is_draining: AtomicBool::new(false),
             has_unseen_files: AtomicBool::new(false),
             writer: format!("{:013.0}-{unique:016x}", clock::now() * 1000.0),
-            state: Mutex::new(State { segments: VecDeque::new(), segments_made: 0, spool }),
+            state: Mutex::new(BacklogState { segments: VecDeque::new(), segments_made: 0, spool }),
             added: AtomicU64::new(0),
             sent: AtomicU64::new(0),
             totals: Arc::clone(totals),
@@ -149,7 +149,7 @@ impl Backlog {
         }
         let mut state = self.state.lock();
         if let Err(error) = state.append(&self.writer, jobs, bytes) {
-            self.totals.release(count, bytes);
+            self.totals.free(count, bytes);
             return Err(refused(format!("cannot write to its folder: {error}")));
         }
         Ok(self.count_added(count))
@@ -163,8 +163,8 @@ impl Backlog {
     }
 
     /// They go ahead of this process's own jobs, so that those wait for the orphans that are not open yet too.
-    fn adopt_more(&self, state: &mut State) {
-        let State { segments, spool: Some(spool), .. } = state else { return };
+    fn adopt_more(&self, state: &mut BacklogState) {
+        let BacklogState { segments, spool: Some(spool), .. } = state else { return };
         let mut adopted = segments.iter().take_while(|segment| !segment.name.starts_with(&self.writer)).count();
         let mut bytes = bytes_of(segments.iter().take(adopted).flat_map(|segment| &segment.jobs));
         while adopted < MOST_ADOPTED_FILES && bytes < ENOUGH_ADOPTED_BYTES {
@@ -197,7 +197,7 @@ impl Backlog {
     /// Forgets the oldest jobs, which Redis now has. True if their segment is gone with them, and its file too.
     pub fn confirm(&self, sent: &[UnsentJob]) -> bool {
         let mut state = self.state.lock();
-        let State { segments, spool, .. } = &mut *state;
+        let BacklogState { segments, spool, .. } = &mut *state;
         let Some(segment) = segments.front_mut() else { return false };
         segment.jobs.drain(..sent.len());
         segment.sent += sent.len();
@@ -205,7 +205,7 @@ impl Backlog {
         let is_gone = finished.is_some_and(|segment| {
             spool.as_mut().zip(segment.file).is_none_or(|(spool, file)| spool.remove(&segment.name, file))
         });
-        self.totals.release(sent.len(), bytes_of(sent));
+        self.totals.free(sent.len(), bytes_of(sent));
         // Before these count as sent, or a new push could find nothing to wait for.
         self.adopt_more(&mut state);
         self.sent.fetch_add(sent.len() as u64, Ordering::SeqCst);
@@ -217,7 +217,7 @@ impl Backlog {
     }
 }
 
-impl State {
+impl BacklogState {
     fn append(&mut self, writer: &str, jobs: Vec<UnsentJob>, bytes: usize) -> io::Result<()> {
         let has_room = |segment: &&mut Segment| segment.room > 0 && segment.file.as_ref().is_none_or(SpoolFile::exists);
         // A large push gets a file of its own, since no process could take over one that is larger than the bound.

@@ -11,7 +11,7 @@ use crate::features::unique::LOCK;
 pub(super) const HEADER: &[u8] = b"sidekiq-oxide unsent jobs 1\n";
 
 #[derive(Default, Deserialize, Serialize)]
-struct Destination {
+struct LineHead {
     #[serde(skip_serializing_if = "Option::is_none")]
     queue: Option<String>,
     /// As text, since serde_json may change a number's last digit.
@@ -34,7 +34,7 @@ pub(super) struct Contents {
 pub(super) fn lines(jobs: &[UnsentJob]) -> Vec<u8> {
     let mut lines = Vec::new();
     for job in jobs {
-        let mut destination = Destination::default();
+        let mut destination = LineHead::default();
         for write in job.0.iter() {
             match write {
                 Write::Queue(name, _) => destination.queue = Some(name.clone()),
@@ -70,7 +70,7 @@ fn checksum(rest: &[u8]) -> String {
 fn job(line: &[u8]) -> Option<UnsentJob> {
     let (_, rest) = line.split_at_checked(9).filter(|(sum, rest)| *sum == checksum(rest).as_bytes())?;
     let mut parts = rest.splitn(2, |&byte| byte == b'\t');
-    let Destination { queue, at, lock } = serde_json::from_slice(parts.next()?).ok()?;
+    let LineHead { queue, at, lock } = serde_json::from_slice(parts.next()?).ok()?;
     let payload = parts.next()?.to_vec();
     let write = match queue {
         Some(queue) => Write::Queue(queue, payload),

@@ -27,7 +27,7 @@ pub enum Reason {
 /// What Ruby does to a job.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Step {
+pub enum StopStep {
     /// Sets `current_job.cancelled?`.
     Flag,
     /// Raises in its thread, if that is inside `perform`.
@@ -36,7 +36,7 @@ pub enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
-    Ordered(Step),
+    Ordered(StopStep),
     Flagged { grace: Duration },
     Raised,
 }
@@ -44,7 +44,7 @@ enum Stage {
 /// What the timer must do for the job now.
 #[derive(Debug, PartialEq)]
 pub(super) enum Action {
-    Order(Step),
+    Order(StopStep),
     DeclareHung,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct Escalation {
 
 impl Escalation {
     pub fn new(reason: Reason, now: Instant) -> Self {
-        Self { reason, is_hung: false, stage: Stage::Ordered(Step::Flag), since: now }
+        Self { reason, is_hung: false, stage: Stage::Ordered(StopStep::Flag), since: now }
     }
 
     /// A cancellation outranks a timeout, since the job must then not be retried. Ruby has to hear of that.
@@ -67,12 +67,12 @@ impl Escalation {
         }
     }
 
-    pub fn confirm(&mut self, step: Step, cooperates: bool, now: Instant) {
+    pub fn confirm(&mut self, step: StopStep, cooperates: bool, now: Instant) {
         if self.stage == Stage::Ordered(step) {
             self.since = now;
             self.stage = match step {
-                Step::Flag => Stage::Flagged { grace: if cooperates { COOPERATIVE_GRACE } else { GRACE } },
-                Step::Raise => Stage::Raised,
+                StopStep::Flag => Stage::Flagged { grace: if cooperates { COOPERATIVE_GRACE } else { GRACE } },
+                StopStep::Raise => Stage::Raised,
             };
         }
     }
@@ -84,7 +84,7 @@ impl Escalation {
 
     pub fn advance(&mut self, now: Instant) -> Option<Action> {
         if matches!(self.stage, Stage::Flagged { grace } if now - self.since >= grace) {
-            (self.stage, self.since) = (Stage::Ordered(Step::Raise), now);
+            (self.stage, self.since) = (Stage::Ordered(StopStep::Raise), now);
         }
         if now - self.since >= HUNG_AFTER && !std::mem::replace(&mut self.is_hung, true) {
             return Some(Action::DeclareHung);
@@ -106,14 +106,14 @@ mod tests {
             let start = Instant::now();
             let mut escalation = Escalation::new(Reason::TimedOut, start);
             let flagged = start + HUNG_AFTER / 2;
-            assert_eq!(escalation.advance(flagged), Some(Action::Order(Step::Flag)));
-            escalation.confirm(Step::Flag, cooperates, flagged);
+            assert_eq!(escalation.advance(flagged), Some(Action::Order(StopStep::Flag)));
+            escalation.confirm(StopStep::Flag, cooperates, flagged);
             assert_eq!(escalation.advance(flagged + grace / 2), None);
 
             let raised = flagged + grace;
-            assert_eq!(escalation.advance(raised), Some(Action::Order(Step::Raise)));
-            escalation.confirm(Step::Raise, cooperates, raised);
-            escalation.confirm(Step::Flag, cooperates, raised);
+            assert_eq!(escalation.advance(raised), Some(Action::Order(StopStep::Raise)));
+            escalation.confirm(StopStep::Raise, cooperates, raised);
+            escalation.confirm(StopStep::Flag, cooperates, raised);
             assert_eq!(escalation.advance(raised + HUNG_AFTER / 2), None);
             assert_eq!(escalation.advance(raised + HUNG_AFTER), Some(Action::DeclareHung));
             assert_eq!(escalation.advance(raised + HUNG_AFTER * 2), None);
@@ -126,16 +126,19 @@ mod tests {
         let [mut guilty, mut excused] = [(); 2].map(|()| Escalation::new(Reason::Cancelled, start));
         excused.excuse(start + HUNG_AFTER);
         assert_eq!(guilty.advance(start + HUNG_AFTER), Some(Action::DeclareHung));
-        assert_eq!(excused.advance(start + HUNG_AFTER), Some(Action::Order(Step::Flag)));
+        assert_eq!(excused.advance(start + HUNG_AFTER), Some(Action::Order(StopStep::Flag)));
     }
 
     #[test]
     fn a_cancellation_outranks_a_timeout() {
         let now = Instant::now();
         let mut escalation = Escalation::new(Reason::TimedOut, now);
-        escalation.confirm(Step::Flag, false, now);
+        escalation.confirm(StopStep::Flag, false, now);
         escalation.add_reason(Reason::Cancelled, now);
         escalation.add_reason(Reason::TimedOut, now);
-        assert_eq!((escalation.reason, escalation.advance(now)), (Reason::Cancelled, Some(Action::Order(Step::Flag))));
+        assert_eq!(
+            (escalation.reason, escalation.advance(now)),
+            (Reason::Cancelled, Some(Action::Order(StopStep::Flag)))
+        );
     }
 }

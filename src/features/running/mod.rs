@@ -22,7 +22,7 @@ use crate::core::runtime::Waker;
 use crate::core::runtime::gvl::NativeThread;
 use crate::features::cancel;
 use escalation::Escalation;
-pub use escalation::{Reason, Step};
+pub use escalation::{Reason, StopStep};
 pub(crate) use job::RunningJob;
 pub(crate) use requests::{Inbox, attach};
 pub(crate) use timer::Timer;
@@ -41,7 +41,7 @@ pub type Backtraces = HashMap<u64, Vec<String>>;
 #[allow(missing_docs, reason = "the fields' names say all")]
 pub enum Order {
     /// Take this step, and call [`Watchdog::confirm`]. It is repeated until then.
-    Stop { token: u64, reason: Reason, step: Step },
+    Stop { token: u64, reason: Reason, step: StopStep },
     /// Log this, with the job's backtrace.
     Report { token: u64, is_error: bool, message: String },
     /// Call [`Watchdog::give_backtraces`].
@@ -54,10 +54,10 @@ pub struct Watchdog {
     inbox: Arc<Inbox>,
     cancelled: Arc<cancel::Record>,
     stuck_after: Option<Duration>,
-    state: Mutex<State>,
+    state: Mutex<WatchdogState>,
 }
 
-struct State {
+struct WatchdogState {
     /// Jobs that a plugin's fetcher took, which the ledger does not have.
     adopted: HashMap<u64, RunningJob>,
     next_adopted_token: u64,
@@ -78,7 +78,7 @@ impl Watchdog {
         cancelled: Arc<cancel::Record>,
         stuck_after: Option<Duration>,
     ) -> Arc<Self> {
-        let state = State {
+        let state = WatchdogState {
             adopted: HashMap::default(),
             next_adopted_token: FIRST_ADOPTED_TOKEN,
             deadlines: HashMap::default(),
@@ -122,7 +122,7 @@ impl Watchdog {
         }
     }
 
-    /// The job's `perform` has ended. What follows it, such as a slow error handler, is not held to `max_runtime`.
+    /// The job's `perform` has ended. What follows it, such as a slow error handler, does not count towards `max_runtime`.
     pub fn stop_clock(&self, token: u64) {
         let mut state = self.state.lock();
         state.deadlines.remove(&token);
@@ -158,7 +158,7 @@ impl Watchdog {
     }
 
     /// Ruby has taken the step. A job that `cooperates` is known to look at its flag.
-    pub fn confirm(&self, token: u64, step: Step, cooperates: bool) {
+    pub fn confirm(&self, token: u64, step: StopStep, cooperates: bool) {
         if let Some(escalation) = self.state.lock().escalations.get_mut(&token) {
             escalation.confirm(step, cooperates, Instant::now());
         }
@@ -180,7 +180,7 @@ impl Watchdog {
         self.stuck_after.is_some_and(|stuck_after| now - job.since >= stuck_after)
     }
 
-    fn jobs(&self, state: &State) -> Vec<RunningJob> {
+    fn jobs(&self, state: &WatchdogState) -> Vec<RunningJob> {
         let mut jobs = self.fetcher.runs(|run| {
             let (token, queue) = (run.ticket.token, self.fetcher.queues.name(run.ticket.queue).to_owned());
             Some(RunningJob { token, queue, payload: run.payload.clone(), since: run.since, thread: run.thread })
@@ -194,7 +194,7 @@ impl Watchdog {
     }
 }
 
-impl State {
+impl WatchdogState {
     fn post(&mut self, order: Order) {
         if !self.orders.contains(&order) {
             self.orders.push(order);

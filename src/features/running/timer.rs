@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::escalation::Action;
 use super::requests::{self, ListedJob, Request};
-use super::{Backtraces, ORDER_WAIT, Order, Reason, RunningJob, State, Watchdog};
+use super::{Backtraces, ORDER_WAIT, Order, Reason, RunningJob, Watchdog, WatchdogState};
 use crate::core::error::Result;
 use crate::core::runtime::Waker;
 use crate::core::runtime::service::{Service, Task};
@@ -42,13 +42,13 @@ pub(crate) struct Timer {
 }
 
 /// How things stand in one round.
-struct Round {
+struct TimerRound {
     now: Instant,
     jobs: Vec<RunningJob>,
     is_ruby_stalled: bool,
 }
 
-impl Round {
+impl TimerRound {
     /// The job whose native code keeps Ruby from running, where that is known.
     fn gvl_holder(&self) -> Option<u64> {
         let holder = self.jobs.iter().find(|job| self.is_ruby_stalled && job.thread.was_last_to_acquire_gvl());
@@ -74,7 +74,7 @@ impl Task for Timer {
             (inbox.take_unread(), watchdog.cancelled.has_news.swap(false, Ordering::SeqCst));
         let mut state = watchdog.state.lock();
         let (jobs, now) = (watchdog.jobs(&state), Instant::now());
-        let round = Round { now, jobs, is_ruby_stalled: now - state.ruby_seen >= STALLED_AFTER };
+        let round = TimerRound { now, jobs, is_ruby_stalled: now - state.ruby_seen >= STALLED_AFTER };
 
         self.take_requests(requests, &mut state, &round);
         self.follow_cancellations(has_cancellations, &mut state, &round);
@@ -116,7 +116,7 @@ impl Timer {
         Service::start("watchdog", &store.diagnostics, watchdog.cancelled.waker.clone(), timer)
     }
 
-    fn take_requests(&mut self, requests: Vec<Request>, state: &mut State, round: &Round) {
+    fn take_requests(&mut self, requests: Vec<Request>, state: &mut WatchdogState, round: &TimerRound) {
         for request in requests {
             let tokens: Vec<_> = meant_by(&request, round).map(|job| job.token).collect();
             if request.cancel {
@@ -133,7 +133,7 @@ impl Timer {
 
     /// A worker that was cut off misses the request to cancel a job, but later reads the record of cancellations.
     /// That is acted on only once any request has lapsed, or the job would be gone before its asker could find it.
-    fn follow_cancellations(&mut self, has_news: bool, state: &mut State, round: &Round) {
+    fn follow_cancellations(&mut self, has_news: bool, state: &mut WatchdogState, round: &TimerRound) {
         for job in
             round.jobs.iter().filter(|job| has_news && job.is_among(&self.watchdog.cancelled.cancellations.lock()))
         {
@@ -144,7 +144,7 @@ impl Timer {
         }
     }
 
-    fn report_stuck(&mut self, state: &mut State, round: &Round) {
+    fn report_stuck(&mut self, state: &mut WatchdogState, round: &TimerRound) {
         let stuck: Vec<_> = round.jobs.iter().filter(|job| self.watchdog.is_stuck(job, round.now)).collect();
         for job in stuck.iter().filter(|job| !self.reported_stuck.contains(&job.token)) {
             let message = format!("stuck: {}", round.describe(job));
@@ -153,7 +153,7 @@ impl Timer {
         self.reported_stuck = stuck.iter().map(|job| job.token).collect();
     }
 
-    fn answers(&mut self, state: &mut State, round: &Round) -> Vec<(Request, Vec<ListedJob>)> {
+    fn answers(&mut self, state: &mut WatchdogState, round: &TimerRound) -> Vec<(Request, Vec<ListedJob>)> {
         let backtraces = state.backtraces.take();
         let due: Vec<_> = self.requests.extract_if(.., |(_, at)| backtraces.is_some() || *at <= round.now).collect();
         let answer = |(request, _): (Request, Instant)| {
@@ -164,7 +164,13 @@ impl Timer {
         due.into_iter().map(answer).collect()
     }
 
-    fn listed(&self, job: &RunningJob, backtraces: Option<&Backtraces>, state: &State, round: &Round) -> ListedJob {
+    fn listed(
+        &self,
+        job: &RunningJob,
+        backtraces: Option<&Backtraces>,
+        state: &WatchdogState,
+        round: &TimerRound,
+    ) -> ListedJob {
         let job_state = match state.escalations.get(&job.token) {
             Some(escalation) if escalation.is_hung => "hung",
             Some(escalation) if escalation.reason == Reason::Cancelled => "cancelled",
@@ -185,7 +191,7 @@ impl Timer {
         }
     }
 
-    fn next_round(&self, state: &State, round: &Round) -> Instant {
+    fn next_round(&self, state: &WatchdogState, round: &TimerRound) -> Instant {
         let now = round.now;
         let is_busy = !(state.escalations.is_empty() && state.orders.is_empty() && self.requests.is_empty());
         let has_connection = self.connection.is_open() || !self.marked_hung.is_empty();
@@ -229,12 +235,12 @@ impl Timer {
     }
 }
 
-fn meant_by<'a>(request: &'a Request, round: &'a Round) -> impl Iterator<Item = &'a RunningJob> {
+fn meant_by<'a>(request: &'a Request, round: &'a TimerRound) -> impl Iterator<Item = &'a RunningJob> {
     round.jobs.iter().filter(|job| request.jid.as_ref().is_none_or(|jid| job.has_id(jid)))
 }
 
 /// Takes each job that is being stopped a step further. Returns a line for each that has just turned out to be hung.
-fn escalate(state: &mut State, round: &Round) -> Vec<String> {
+fn escalate(state: &mut WatchdogState, round: &TimerRound) -> Vec<String> {
     let out_of_time: Vec<_> = state.deadlines.extract_if(|_, deadline| *deadline <= round.now).collect();
     out_of_time.into_iter().for_each(|(token, _)| state.stop(token, Reason::TimedOut, round.now));
     state.escalations.retain(|token, _| round.jobs.iter().any(|job| job.token == *token));
@@ -263,7 +269,7 @@ fn escalate(state: &mut State, round: &Round) -> Vec<String> {
     newly_hung
 }
 
-fn take_reports_if_stalled(state: &mut State, round: &Round) -> Vec<String> {
+fn take_reports_if_stalled(state: &mut WatchdogState, round: &TimerRound) -> Vec<String> {
     let reports = state.orders.extract_if(.., |order| round.is_ruby_stalled && matches!(order, Order::Report { .. }));
     reports.filter_map(|order| if let Order::Report { message, .. } = order { Some(message) } else { None }).collect()
 }

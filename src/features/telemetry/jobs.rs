@@ -27,7 +27,7 @@ pub struct Series(usize);
 
 /// An attempt that has begun.
 pub(crate) struct Attempt {
-    slot: usize,
+    index: usize,
     series: Series,
     began: Instant,
     /// [`Table::attempts_begun`] at its start, if no other attempt was running then.
@@ -140,7 +140,7 @@ impl JobMetrics {
         latency.into_iter().for_each(|seconds| row.latency.observe(seconds));
         table.attempts_begun += 1;
         let began_alone = table.running.is_empty().then_some(table.attempts_begun);
-        Attempt { slot: table.running.insert((series, now)), series, began: now, began_alone }
+        Attempt { index: table.running.insert((series, now)), series, began: now, began_alone }
     }
 
     /// Must be called on the attempt's own thread.
@@ -148,7 +148,7 @@ impl JobMetrics {
         let elapsed = now - attempt.began;
         let memory_growth = self.memory.claim(attempt.series, elapsed, now);
         let mut table = self.table.lock();
-        table.running.try_remove(attempt.slot);
+        table.running.try_remove(attempt.index);
         let ran_alone = attempt.began_alone == Some(table.attempts_begun);
         let allocations = usage.allocations.map(|count| if ran_alone { count.if_alone } else { count.if_overlapped });
         let row = &mut table.rows[attempt.series.0];

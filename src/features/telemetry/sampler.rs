@@ -34,7 +34,7 @@ const INCIDENTS: [(&str, &str); 3] = [
     ("pills", "Jobs buried for being interrupted too often, in the whole fleet"),
 ];
 
-/// One point of the Web UI's chart: the queues that held jobs.
+/// One point of the Web UI's chart: the queues that had jobs.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Backlog {
     at: f64,
@@ -45,7 +45,7 @@ struct Sample {
     stale_at: Instant,
     queues: BTreeMap<String, QueueCensus>,
     waiting: wait_lists::Census,
-    batches: batch::Census,
+    batches: batch::BatchCensus,
     sets: [u64; 3],
     processes: usize,
     busy: u64,
@@ -106,7 +106,7 @@ impl Samples {
         };
         classes("oxide_paused_class_jobs", "Jobs held for the paused class", |class| Some(class.waiting as f64));
         classes("oxide_paused_class_latency_seconds", "Age of the oldest of those jobs", |class| class.latency);
-        let batch::Census { open, oldest_age, succeeded, failed } = sample.batches;
+        let batch::BatchCensus { open, oldest_age, succeeded, failed } = sample.batches;
         page.gauge("oxide_batches_open", "Batches that have not finished", Some(open as f64));
         page.gauge("oxide_batch_oldest_age_seconds", "Age of the oldest open batch", oldest_age.or(Some(0.0)));
         let finished = [("succeeded", succeeded), ("failed", failed)];
@@ -216,7 +216,7 @@ fn sample(
 
     let mut queues = census::read(&names, &paused, &mut replies);
     let waiting = if waiting_keys > 0 { wait_lists::read(redis, &mut queues)? } else { Default::default() };
-    let batches = if batch_keys > 0 { batch::census(redis)? } else { batch::Census::default() };
+    let batches = if batch_keys > 0 { batch::census(redis)? } else { batch::BatchCensus::default() };
     let queues = capped(queues);
     let busy: Vec<u64> = replies.take(processes.len()).filter_map(|busy| from_redis_value(busy).ok()).collect();
     let (stale_at, sets) = (began + interval * LIFE_IN_INTERVALS, [scheduled, retries, dead]);

@@ -13,17 +13,17 @@ pub(crate) struct UnsentTotals(Mutex<(usize, usize)>);
 impl UnsentTotals {
     /// False, and nothing is added, if that would pass the bound.
     pub fn reserve(&self, jobs: usize, bytes: usize) -> bool {
-        let mut held = self.0.lock();
-        let fits = held.1 + bytes <= MOST_BYTES;
+        let mut totals = self.0.lock();
+        let fits = totals.1 + bytes <= MOST_BYTES;
         if fits {
-            *held = (held.0 + jobs, held.1 + bytes);
+            *totals = (totals.0 + jobs, totals.1 + bytes);
         }
         fits
     }
 
-    pub fn release(&self, jobs: usize, bytes: usize) {
-        let mut held = self.0.lock();
-        *held = (held.0 - jobs, held.1 - bytes);
+    pub fn free(&self, jobs: usize, bytes: usize) {
+        let mut totals = self.0.lock();
+        *totals = (totals.0 - jobs, totals.1 - bytes);
     }
 
     pub fn write(&self, page: &mut Page) {

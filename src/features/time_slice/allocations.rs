@@ -54,7 +54,7 @@ impl ThreadAllocations {
 }
 
 /// The count as a job starts.
-pub(crate) enum Start {
+pub(crate) enum StartCount {
     OfThread(u64),
     OfProcess { count: u64, cpu: Duration },
 }
@@ -66,7 +66,7 @@ pub(crate) struct Allocations {
     pub if_overlapped: u64,
 }
 
-impl Start {
+impl StartCount {
     pub fn read(now: Instant) -> Option<Self> {
         let count = of_process()?;
         Some(match BY_OTHER_THREADS.get() {

@@ -2,7 +2,7 @@
 //! is back from I/O.
 //!
 //! The binding reports each thread's dealings with the GVL, and `policy.rs` turns them into a deadline. At the deadline
-//! a timer thread interrupts the holder, which then asks [`TimeSlices::must_hand_over`], releases the GVL, and calls
+//! a timer thread interrupts the holder, which then asks [`TimeSlices::must_hand_over`], lets go of the GVL, and calls
 //! [`TimeSlices::stay_away`].
 
 pub(crate) mod allocations;
@@ -13,7 +13,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use policy::Policy;
-pub use policy::{Release, ThreadId};
+pub use policy::{LetGo, ThreadId};
 
 use crate::core::error::Result;
 use crate::core::runtime::diagnostics::Diagnostics;
@@ -27,20 +27,20 @@ const UNTIL_WOKEN: Duration = Duration::from_secs(3600);
 
 /// One GVL's time slices. Ruby reports events with its scheduler locked, so no report blocks for long.
 pub struct TimeSlices {
-    shared: Arc<Shared>,
+    shared: Arc<SharedSlices>,
     /// `None` where time slices are off.
     timer: Option<Service>,
 }
 
-struct Shared {
-    state: Mutex<State>,
+struct SharedSlices {
+    state: Mutex<SliceState>,
     acquired: Condvar,
     /// The timer sleeps on this. A [`Waker`] yields the CPU before it sleeps, which on a busy machine takes many
     /// slices.
     alarm_changed: Condvar,
 }
 
-struct State {
+struct SliceState {
     /// `None` once stopped.
     policy: Option<Policy>,
     /// When the timer thread wakes by itself.
@@ -48,26 +48,26 @@ struct State {
     allocations: ThreadAllocations,
 }
 
-struct Timer<F> {
-    shared: Arc<Shared>,
+struct SliceTimer<F> {
+    shared: Arc<SharedSlices>,
     slice: Duration,
     interrupt: F,
 }
 
 impl TimeSlices {
     /// `slicing` is the slice, and what asks the thread that holds the GVL to call [`Self::must_hand_over`]. That must
-    /// not block, since it runs with every report held back. So the holder stays the holder meanwhile.
+    /// not block, since it runs with every report waiting. So the holder stays the holder meanwhile.
     pub fn start(
         diagnostics: &Arc<Diagnostics>,
         slicing: Option<(Duration, impl Fn() + Send + 'static)>,
     ) -> Result<Self> {
-        let state = Mutex::new(State {
+        let state = Mutex::new(SliceState {
             policy: Some(Policy::new(slicing.as_ref().map(|(slice, _)| *slice))),
             alarm: None,
             allocations: ThreadAllocations::default(),
         });
-        let shared = Arc::new(Shared { state, acquired: Condvar::new(), alarm_changed: Condvar::new() });
-        let task = slicing.map(|(slice, interrupt)| Timer { shared: Arc::clone(&shared), slice, interrupt });
+        let shared = Arc::new(SharedSlices { state, acquired: Condvar::new(), alarm_changed: Condvar::new() });
+        let task = slicing.map(|(slice, interrupt)| SliceTimer { shared: Arc::clone(&shared), slice, interrupt });
         let start = |task| Service::start("slice", diagnostics, Waker::default(), task);
         let timer = task.map(start).transpose()?;
         Ok(Self { shared, timer })
@@ -108,8 +108,8 @@ impl TimeSlices {
     }
 
     /// The thread is giving up the GVL.
-    pub fn released(&self, thread: ThreadId, reason: Release) {
-        self.update(|policy, now| policy.released(thread, reason, now));
+    pub fn let_go(&self, thread: ThreadId, reason: LetGo) {
+        self.update(|policy, now| policy.let_go(thread, reason, now));
     }
 
     /// The thread has ended.
@@ -127,7 +127,7 @@ impl TimeSlices {
     /// straight back to a thread that returns before the next one has woken.
     pub fn stay_away(&self, thread: ThreadId) {
         let Some(turn) = self.update(|policy, _| policy.handed_over(thread)).flatten() else { return };
-        let same_turn = |state: &mut State| state.policy.as_ref().is_some_and(|policy| policy.turn() == turn);
+        let same_turn = |state: &mut SliceState| state.policy.as_ref().is_some_and(|policy| policy.turn() == turn);
         drop(self.shared.acquired.wait_timeout_while(self.shared.lock(), LONGEST_ABSENCE, same_turn));
     }
 
@@ -147,13 +147,13 @@ impl TimeSlices {
     }
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
+impl SharedSlices {
+    fn lock(&self) -> MutexGuard<'_, SliceState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<F: Fn() + Send + 'static> Task for Timer<F> {
+impl<F: Fn() + Send + 'static> Task for SliceTimer<F> {
     fn run_once(&mut self, _: &Waker) -> Duration {
         let mut state = self.shared.lock();
         let now = Instant::now();
@@ -190,7 +190,7 @@ mod tests {
         }
         assert!(slices.must_hand_over(computing) && gvl::is_saturated());
 
-        slices.released(computing, Release::BlockingCall);
+        slices.let_go(computing, LetGo::BlockingCall);
         slices.stay_away(computing);
         slices.acquired(querying);
         assert!(gvl::total_wait().unwrap() > Duration::ZERO && gvl::is_saturated());

@@ -19,9 +19,9 @@ const LONGEST_PASS: Duration = Duration::from_micros(100);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadId(pub usize);
 
-/// What is known of why a thread released the GVL.
+/// What is known of why a thread let go of the GVL.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Release {
+pub enum LetGo {
     /// For a system call or a library's, however short.
     BlockingCall,
     /// To sleep, to wait for another thread, or only to pass the GVL on.
@@ -36,11 +36,11 @@ enum Activity {
     /// It holds the GVL, or has not been heard from yet.
     #[default]
     Running,
-    Released {
+    Away {
         at: Instant,
-        reason: Release,
+        reason: LetGo,
         turn: Turn,
-        held: Duration,
+        had_it: Duration,
     },
     Waiting {
         since: Instant,
@@ -124,23 +124,23 @@ impl Policy {
     }
 
     /// Ruby may report this twice, or for a sleep that an interrupt then calls off.
-    pub fn released(&mut self, id: ThreadId, reason: Release, now: Instant) {
+    pub fn let_go(&mut self, id: ThreadId, reason: LetGo, now: Instant) {
         let Some(thread) = self.threads.get_mut(&id) else { return };
         let holder = self.holder.take_if(|holder| holder.id == id);
-        let held = holder.map_or(Duration::ZERO, |holder| now - holder.since);
+        let had_it = holder.map_or(Duration::ZERO, |holder| now - holder.since);
         if holder.is_some_and(|holder| holder.is_back_from_io) {
-            self.time_after_io += held.min(COMPUTING_AFTER);
+            self.time_after_io += had_it.min(COMPUTING_AFTER);
         }
-        thread.burst += held;
-        thread.activity = Activity::Released { at: now, reason, turn: self.turn, held };
+        thread.burst += had_it;
+        thread.activity = Activity::Away { at: now, reason, turn: self.turn, had_it };
         self.stop_waiting(id);
     }
 
-    /// The release just reported was a hand-over, so the thread is not back from I/O when it is next ready. Returns the
+    /// It let go to hand over, so the thread is not back from I/O when it is next ready. Returns the
     /// turn that it gave up.
     pub fn handed_over(&mut self, id: ThreadId) -> Option<Turn> {
         let thread = self.threads.get_mut(&id)?;
-        let Activity::Released { at, turn, .. } = thread.activity else { return None };
+        let Activity::Away { at, turn, .. } = thread.activity else { return None };
         thread.activity = Activity::Waiting { since: at };
         thread.cut_off_at = Some(self.time_after_io);
         self.preempted.push((id, at));
@@ -152,11 +152,11 @@ impl Policy {
         let Some(thread) = self.threads.get_mut(&id) else { return };
         let claims_from = match thread.activity {
             Activity::Waiting { .. } => return,
-            Activity::Released { at, reason, turn, held } => {
-                let passed = reason == Release::SleepOrPass && turn == self.turn && now - at < LONGEST_PASS;
+            Activity::Away { at, reason, turn, had_it } => {
+                let passed = reason == LetGo::SleepOrPass && turn == self.turn && now - at < LONGEST_PASS;
                 // Staying away for as long as it held the GVL keeps a thread that computes between its queries from
                 // taking all the time of one that only computes.
-                (!passed).then(|| now.max(at + held))
+                (!passed).then(|| now.max(at + had_it))
             }
             Activity::Running => Some(now),
         };

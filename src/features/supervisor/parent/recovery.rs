@@ -96,7 +96,7 @@ impl Recovery {
     /// Returns why some jobs are left, if any are.
     fn return_jobs(&self, redis: &mut Socket, identity: &str, crashed: bool) -> RedisResult<Option<String>> {
         let cause = Cause::Lapse { before: END_OF_TIME, crashed };
-        let released = orphans::recover(redis, identity, cause, Some(&self.diagnostics), || true)?;
+        let returned = orphans::recover(redis, identity, cause, Some(&self.diagnostics), || true)?;
         for role in [
             crate::features::schedule::keys::SCHEDULER_ELECTION,
             crate::features::telemetry::keys::SAMPLER_ELECTION,
@@ -110,6 +110,6 @@ impl Recovery {
         pipe.srem(keys::SIDEKIQ_PROCESSES, identity).ignore();
         pipe.unlink(&[identity, &format!("{identity}:work")]).ignore();
         let (lease,): (Option<f64>,) = pipe.zscore(keys::LEASES, identity).query(redis)?;
-        Ok(lease.map(|_| released.refusal.unwrap_or_else(|| "its last fetch was still on its way".to_owned())))
+        Ok(lease.map(|_| returned.refusal.unwrap_or_else(|| "its last fetch was still on its way".to_owned())))
     }
 }

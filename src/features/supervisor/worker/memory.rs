@@ -21,10 +21,10 @@ pub(super) fn note_boot() {
 
 pub(super) struct MemoryLimit {
     megabytes: u64,
-    watch: Watch,
+    watch: MemoryWatch,
 }
 
-enum Watch {
+enum MemoryWatch {
     New,
     /// With the time of the next check.
     Watching(Instant),
@@ -35,25 +35,25 @@ enum Watch {
 
 impl MemoryLimit {
     pub fn new(megabytes: u64) -> Self {
-        Self { megabytes, watch: Watch::New }
+        Self { megabytes, watch: MemoryWatch::New }
     }
 
     pub fn check(&mut self, readings: &Readings) -> Option<Bloat> {
         let (now, limit) = (Instant::now(), self.megabytes);
         match self.watch {
-            Watch::New => {
-                self.watch = self.obstacle().map_or(Watch::Watching(now + CHECK_INTERVAL), |obstacle| {
+            MemoryWatch::New => {
+                self.watch = self.obstacle().map_or(MemoryWatch::Watching(now + CHECK_INTERVAL), |obstacle| {
                     readings.diagnostics.report(Event::Error(format!("max_memory is not applied: {obstacle}")));
-                    Watch::NotApplied
+                    MemoryWatch::NotApplied
                 });
             }
-            Watch::Watching(due) if now >= due => {
+            MemoryWatch::Watching(due) if now >= due => {
                 let excessive = resident_megabytes().filter(|size| *size > limit);
-                self.watch = excessive.map_or(Watch::Watching(now + CHECK_INTERVAL), Watch::Passed);
+                self.watch = excessive.map_or(MemoryWatch::Watching(now + CHECK_INTERVAL), MemoryWatch::Passed);
             }
             _ => {}
         }
-        let Watch::Passed(size) = self.watch else { return None };
+        let MemoryWatch::Passed(size) = self.watch else { return None };
         let size = format!("it uses {size} MB, and max_memory is {limit} MB");
         Some(Bloat { size, classes: classes_that_grew_most(readings) })
     }

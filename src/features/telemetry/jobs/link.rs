@@ -17,7 +17,7 @@ pub struct Timing {
     attempt: Attempt,
     cpu: Duration,
     gvl_wait: Option<Duration>,
-    allocations: Option<allocations::Start>,
+    allocations: Option<allocations::StartCount>,
 }
 
 impl Link<Ending> for Executions {
@@ -30,7 +30,7 @@ impl Link<Ending> for Executions {
             attempt,
             cpu: clock::rough_thread_cpu(now),
             gvl_wait: gvl::total_wait(),
-            allocations: allocations::Start::read(now),
+            allocations: allocations::StartCount::read(now),
         }
     }
 

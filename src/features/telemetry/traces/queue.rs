@@ -26,20 +26,20 @@ struct Size {
     bytes: usize,
 }
 
-struct Entry {
+struct QueuedSpan {
     span: SpanData,
     bytes: usize,
     queued_at: Instant,
 }
 
 #[derive(Default)]
-struct Contents {
-    entries: VecDeque<Entry>,
+struct QueueContents {
+    entries: VecDeque<QueuedSpan>,
     bytes: usize,
 }
 
 pub(super) struct Queue {
-    contents: Mutex<Contents>,
+    contents: Mutex<QueueContents>,
     capacity: Size,
     batch: Size,
     first_overflow: Once,
@@ -72,7 +72,7 @@ impl Queue {
             return self.count_overflow();
         }
         let had_batch = self.holds_batch(&contents);
-        contents.entries.push_back(Entry { span, bytes, queued_at: Instant::now() });
+        contents.entries.push_back(QueuedSpan { span, bytes, queued_at: Instant::now() });
         contents.bytes += bytes;
         if contents.entries.len() == 1 || (!had_batch && self.holds_batch(&contents)) {
             self.waker.wake();
@@ -105,7 +105,7 @@ impl Queue {
         contents.entries.drain(..count).map(|entry| entry.span).collect()
     }
 
-    fn holds_batch(&self, contents: &Contents) -> bool {
+    fn holds_batch(&self, contents: &QueueContents) -> bool {
         contents.entries.len() >= self.batch.spans || contents.bytes >= self.batch.bytes
     }
 
@@ -130,7 +130,7 @@ fn footprint(span: &SpanData) -> usize {
     let contexts = span.links.iter().map(|link| &link.span_context).chain([&span.span_context]);
     let trace_states = contexts.map(|context| context.trace_state().header().len());
     let parts: usize = events.chain(links).chain(trace_states).sum();
-    size_of::<Entry>() + span.name.len() + status + held_by(&span.attributes) + parts
+    size_of::<QueuedSpan>() + span.name.len() + status + held_by(&span.attributes) + parts
 }
 
 fn held_by(attributes: &[KeyValue]) -> usize {

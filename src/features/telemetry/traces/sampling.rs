@@ -1,6 +1,6 @@
 //! Who decides whether a span is exported: the sampler that the variables name, or else the one in Ruby's SDK.
 //!
-//! An app's sampler can be any Ruby object, and the core never calls Ruby. So Ruby reads a new span's
+//! An app's sampler can be any Ruby object, and the crate never calls Ruby. So Ruby reads a new span's
 //! [`SamplingParameters`], asks the sampler, and hands back a [`SamplingResult`] before anything has seen the span.
 
 use opentelemetry_sdk::trace::Sampler;

@@ -41,7 +41,7 @@ impl Scene {
     }
 
     fn block(&mut self, id: ThreadId) {
-        self.policy.released(id, Release::BlockingCall, self.now);
+        self.policy.let_go(id, LetGo::BlockingCall, self.now);
     }
 
     fn ready(&mut self, id: ThreadId) {
@@ -49,7 +49,7 @@ impl Scene {
     }
 
     fn pass(&mut self, id: ThreadId) {
-        self.policy.released(id, Release::SleepOrPass, self.now);
+        self.policy.let_go(id, LetGo::SleepOrPass, self.now);
         self.ready(id);
     }
 
@@ -199,7 +199,7 @@ fn a_sleep_is_told_from_a_pass_by_its_length_or_by_another_thread_having_run() {
     let mut long = Scene::computing();
     long.pass(PDF);
     long.run(QUERY, Duration::ZERO);
-    long.policy.released(QUERY, Release::SleepOrPass, long.now);
+    long.policy.let_go(QUERY, LetGo::SleepOrPass, long.now);
     long.now += LONGEST_PASS;
     long.ready(QUERY);
     long.run(PDF, Duration::ZERO);
@@ -208,7 +208,7 @@ fn a_sleep_is_told_from_a_pass_by_its_length_or_by_another_thread_having_run() {
     let mut short = Scene::computing();
     short.pass(PDF);
     short.run(QUERY, Duration::ZERO);
-    short.policy.released(QUERY, Release::SleepOrPass, short.now);
+    short.policy.let_go(QUERY, LetGo::SleepOrPass, short.now);
     short.run(PDF, Duration::ZERO);
     short.ready(QUERY);
     assert_eq!(short.time_left(), Some(SLICE));

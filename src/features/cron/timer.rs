@@ -1,12 +1,12 @@
 //! One entry, and how far this process has got with it.
 
-use super::Entry;
+use super::CronEntry;
 use super::line::Line;
 use super::status::Timing;
 use crate::core::error::{Error, Result};
 
-pub(super) struct Slot {
-    pub entry: Entry,
+pub(super) struct EntryTimer {
+    pub entry: CronEntry,
     pub line: Line,
     /// A [`Timing`] as JSON, which processes compare as text.
     pub timing: String,
@@ -19,8 +19,8 @@ pub(super) struct Slot {
     pub next: Option<i64>,
 }
 
-impl Slot {
-    pub fn new(entry: Entry, default_zone: Option<&str>) -> Result<Self> {
+impl EntryTimer {
+    pub fn new(entry: CronEntry, default_zone: Option<&str>) -> Result<Self> {
         let line = Line::parse(&entry.cron, default_zone).map_err(Error::Setting)?;
         let timing =
             Timing { cron: entry.cron.clone(), zone: line.zone_name().map(Into::into), enabled: entry.enabled };

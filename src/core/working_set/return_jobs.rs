@@ -11,14 +11,14 @@ use crate::core::payload::Payload;
 use crate::core::runtime::{clock, readable};
 use crate::core::store::{Argument, Socket, args, keys, scripts};
 
-/// One script returns no more than this, so that Redis is never held for long.
+/// One script returns no more than this, so that Redis is never busy for long.
 const JOBS_PER_SCRIPT: usize = 200;
 const BYTES_PER_SCRIPT: usize = 1 << 20;
 const LONGEST_JID: usize = 64;
 
 /// How many jobs the script handled, the queues and payloads of those that it returned, whether it has finished, and a
 /// queue's error. `None` if the owner turned out to be alive.
-type Reply = Option<(usize, Vec<(Vec<u8>, Vec<u8>)>, bool, Option<String>)>;
+type ReturnReply = Option<(usize, Vec<(Vec<u8>, Vec<u8>)>, bool, Option<String>)>;
 
 /// Why the jobs go back.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ pub struct ReturnedJob {
 
 /// What one call achieved.
 #[derive(Default)]
-pub(crate) struct Released {
+pub(crate) struct Returned {
     /// Oldest first.
     pub jobs: Vec<ReturnedJob>,
     /// Whether the owner's keys are gone. They stay if it renewed its lease, or a queue refused a job.
@@ -51,12 +51,12 @@ pub(crate) struct Released {
 }
 
 /// Returns an owner's jobs, part by part, for as long as `go_on` says so.
-pub(crate) fn release(
+pub(crate) fn return_jobs(
     redis: &mut Socket,
     owner: &str,
     cause: Cause,
     go_on: impl Fn() -> bool,
-) -> RedisResult<Released> {
+) -> RedisResult<Returned> {
     let working = keys::working(owner);
     let fields: Vec<String> = redis::cmd("HKEYS").arg(&working).query(redis)?;
     let mut jobs: Vec<_> = job_fields(&fields).collect();
@@ -66,7 +66,7 @@ pub(crate) fn release(
         Cause::Exit => (None, false),
         Cause::Lapse { before, crashed } => (Some(before), crashed),
     };
-    let (mut released, mut rest) = (Released::default(), jobs.as_slice());
+    let (mut returned, mut rest) = (Returned::default(), jobs.as_slice());
     loop {
         let part = &rest[..rest.len().min(JOBS_PER_SCRIPT)];
         let queues: BTreeSet<_> = part.iter().map(|job| keys::queue(job.queue)).collect();
@@ -75,18 +75,18 @@ pub(crate) fn release(
             budget: BYTES_PER_SCRIPT, fields: Argument::list(part.iter().map(|job| job.text)),
             other_keys: Argument::list(queues.into_iter().chain(keys::signs_of_waiting(owner))),
         };
-        let reply: Reply = scripts::working_set::RETURN_JOBS.invoke(redis, &arguments)?;
-        let Some((handled, returned, finished, refusal)) = reply else { break };
+        let reply: ReturnReply = scripts::working_set::RETURN_JOBS.invoke(redis, &arguments)?;
+        let Some((handled, jobs, finished, refusal)) = reply else { break };
 
-        released.jobs.extend(returned.iter().map(|(queue, payload)| ReturnedJob::new(queue, payload)));
-        (released.finished, released.refusal) = (finished, refusal.or(released.refusal));
+        returned.jobs.extend(jobs.iter().map(|(queue, payload)| ReturnedJob::new(queue, payload)));
+        (returned.finished, returned.refusal) = (finished, refusal.or(returned.refusal));
         rest = &rest[handled.min(rest.len())..];
         if rest.is_empty() || !go_on() {
             break;
         }
     }
-    released.jobs.reverse();
-    Ok(released)
+    returned.jobs.reverse();
+    Ok(returned)
 }
 
 impl ReturnedJob {
