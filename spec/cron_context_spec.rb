@@ -21,6 +21,22 @@ RSpec.describe "A cron entry" do
                                     ["added", "d en UTC"], ["registered", "e en UTC"])
   end
 
+  it "has its context in place while an Active Job is enqueued, and not after" do
+    file = write("cron.yml", <<~YAML)
+      one: { cron: "@every 1s", class: Routed, args: [one], context: { cattr: { tenant: a }, region: eu, locale: de } }
+      two: { cron: "@every 1s", class: Routed, args: [two] }
+    YAML
+    start_worker("-q", "a", "-q", "none", cron_file: file, setup: <<~RUBY)
+      #{app}
+      class Routed < Active
+        queue_as { Current.tenant || "none" }
+        before_enqueue { note("enqueue", arguments.first, context: seen_context.squish) }
+      end
+    RUBY
+    eventually { ids.tally.values_at("one", "two").all? { _1.to_i >= 2 } }
+    expect(events("enqueue").map { _1.values_at("id", "context") }.uniq).to contain_exactly(["one", "a eu de UTC"], ["two", "en UTC"])
+  end
+
   it "has the same lock from a monitor, a worker and the app" do
     expect(script(<<~RUBY, setup: app)).to eq [[true, false, false]] * 2
       require "sidekiq/oxide/cron/schedule"

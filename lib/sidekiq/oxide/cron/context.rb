@@ -3,6 +3,7 @@
 require "delegate"
 
 require_relative "../job_context"
+require_relative "../limits/key_scope"
 
 module Sidekiq
   module Oxide
@@ -66,6 +67,15 @@ module Sidekiq
         # A monitor lacks the class, so it would take the class's own options for context.
         def counted_in(options)
           { "context_fields" => Core::Setup.configuration.context_fields || fields.keys, **options }
+        end
+
+        # An Active Job runs the app's code as it is enqueued, in `queue_as` and its callbacks, and that may ask for the
+        # tenant. So the block sees the context, as a key block of this payload would.
+        def in_place(job_class, payload)
+          return yield if fields.empty?
+
+          entries = Sidekiq.default_configuration.server_middleware.select { Limits::KeyScope.known?(_1) }
+          Limits::KeyScope.new(job_class, add_to(payload), entries, live: false).call { [yield] }.first
         end
 
         # Has this one Active Job carry the fields when it is enqueued.

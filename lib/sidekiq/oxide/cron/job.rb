@@ -79,7 +79,7 @@ module Sidekiq
         private
 
         def push_with(found, registered, options)
-          return push_active_job(found) if active_job?(found)
+          return @context.in_place(found, active_job_payload(queue)) { push_active_job(found) } if active_job?(found)
           return found.set({ **@context.fields, **overrides, **options }).perform_async(*@arguments.plain) if found
 
           payload = registered ? registered_payload(registered) : payload_by_name
@@ -123,7 +123,7 @@ module Sidekiq
           options.merge("class" => class_name, "args" => @arguments.plain, **overrides)
         end
 
-        def active_job_payload(queue, options)
+        def active_job_payload(queue, options = {})
           data = { "job_class" => class_name, "job_id" => SecureRandom.uuid, "queue_name" => queue,
                    "arguments" => @arguments.serialized }
           options.merge("class" => ACTIVE_JOB_WRAPPER, "wrapped" => class_name, "queue" => queue, "args" => [data])
