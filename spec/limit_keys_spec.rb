@@ -140,13 +140,26 @@ RSpec.describe "A key block" do
       ActiveRecord::Schema.define { create_table(:accounts); create_table(:folders) { _1.integer :account_id } }
       accounts = Array.new(3) { Account.create!.tap { |account| ActsAsTenant.with_tenant(account) { Folder.create! } } }
       accounts.first(2).product([1, 1, 2]) { |account, id| ActsAsTenant.with_tenant(account) { [Plain.perform_async(id), Active.perform_later(id)] } }
-      Sidekiq::Oxide.cron.add("plain", "@every 1s", Plain, args: [3], context: { acts_as_tenant: { class: "Account", id: 3 } })
+      Sidekiq::Oxide.cron.add("plain", "@every 1s", Plain, args: [3], context: { acts_as_tenant: { class: Account, id: 3 } })
       Sidekiq::Oxide.cron.add("active", "@every 1s", Active, args: [3], context: { current_tenant: "gid://spec/Account/3" })
     RUBY
     worker("-c", 10, setup: "#{setup}Sidekiq::Oxide.cron.poll!")
     await_start_of(1, 1, 1, 1, 3, 3)
     await_waiting(4)
     expect(job_errors).to be_empty
+  end
+
+  it "may take no arguments" do
+    setup = <<~RUBY
+      #{fixture("contexts")}
+      class Bare < Quick; include Seeing; end
+      class ActiveBare < ActiveJob::Base; include Seeing; end
+      [Bare, ActiveBare].each { _1.sidekiq_limit(concurrency: 1, key: -> { Current.tenant }) && _1.sidekiq_fair(key: -> { Current.tenant }) }
+    RUBY
+    script("%w[a a b].each.with_index(1) { |tenant, id| Current.set(tenant:) { [Bare.perform_async(id), ActiveBare.perform_later(id)] } }", setup:)
+    worker("-c", 6, setup:)
+    await_start_of(1, 1, 3, 3)
+    await_waiting(2)
   end
 
   it "says once that a key is nil where an around_perform may hold the tenant" do

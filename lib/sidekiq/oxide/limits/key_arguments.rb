@@ -25,7 +25,8 @@ module Sidekiq
         # A job whose record is gone must still reach Active Job, though its block cannot do without the record. This
         # then yields the record's GlobalID.
         def key_from(block)
-          block.call(*@values)
+          # A key that comes from the job's context needs no argument, and a lambda raises on those it does not take.
+          block.is_a?(Proc) && block.arity.zero? ? block.call : block.call(*@values)
         rescue StandardError
           @not_found ? yield(@not_found) : raise
         end
