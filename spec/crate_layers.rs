@@ -28,6 +28,9 @@ const FEATURE_WORDS: [&str; 17] = [
     "watchdog",
 ];
 
+/// The one script of a feature that the core may call. `core/fetch/wait_lists.rs` says why.
+const EXCEPTION: &str = "scripts::limits::TAKE";
+
 /// By path under `src/`.
 type Sources = BTreeMap<String, String>;
 /// For each unit, the units that it uses, each with a file that does so.
@@ -41,6 +44,11 @@ fn faults(sources: &Sources) -> Vec<String> {
         if layer(&module) == 0 {
             let words = FEATURE_WORDS.iter().filter(|word| code.to_lowercase().contains(*word));
             faults.extend(words.map(|word| format!("{file} names {word}")));
+            let code = code.replace(EXCEPTION, "");
+            let folders = code.split("scripts::").skip(1).filter_map(|rest| Some(rest.split_once("::")?.0));
+            let features =
+                folders.filter(|folder| sources.keys().any(|file| is_in(file, &format!("features/{folder}"))));
+            faults.extend(features.map(|feature| format!("{file} calls a script of {feature}")));
         }
         for path in paths(&code, &module) {
             // An exported macro is named at the root, wherever it is written.
@@ -190,6 +198,7 @@ fn each_kind_of_fault_is_found() {
     for (file, code, fault) in [
         ("core/b/c.rs", "// Not crate::features::x, nor cron.\nuse super::B;", ""),
         ("core/b/c.rs", "use crate::{core::b::B, features::{x::X}};", "core/b/c.rs uses crate::features::x::X"),
+        ("core/b/c.rs", "fn f() { scripts::b::A; scripts::x::A }", "core/b/c.rs calls a script of x"),
         ("core/b/c.rs", "struct S { cron_skips: u64 }", "core/b/c.rs names cron"),
         ("core/b/c.rs", "use super::super::a::A;", "A circle: core/a.rs uses core/b, core/b/c.rs uses core/a"),
         ("core/b/c.rs", "use crate::core::{Exported};", "core/b/c.rs uses crate::core::Exported"),

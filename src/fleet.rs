@@ -10,13 +10,14 @@ use crate::core::error::{Error, Result};
 use crate::core::recovery::incidents::Incident;
 use crate::core::recovery::{incidents, orphans};
 use crate::core::runtime::Waker;
-use crate::core::store::census::QueueCensus;
-use crate::core::store::{Pool, Socket, census, history, keys, paused};
+use crate::core::store::{Pool, Socket, history, keys, paused};
 use crate::core::working_set::{Cause, ReturnedJob, job_fields};
 use crate::features::cron::status as cron;
 use crate::features::cron::status::EntryStatus;
 use crate::features::limits::census as wait_lists;
 use crate::features::limits::census::WaitingJobs;
+use crate::features::queued;
+use crate::features::queued::QueueCensus;
 use crate::features::telemetry::sampler::Backlog;
 
 /// After an outage every lease may have lapsed. A live process is back within its longest backoff.
@@ -114,9 +115,9 @@ fn queues(redis: &mut Socket) -> RedisResult<Vec<QueueCensus>> {
     let paused = paused::read(redis)?.unwrap_or_default();
     names.extend(paused.iter().cloned());
     let (names, mut pipe) = (Vec::from_iter(names), redis::pipe());
-    census::ask(&mut pipe, &names);
+    queued::ask(&mut pipe, &names);
     let replies: Vec<Value> = if pipe.is_empty() { Vec::new() } else { pipe.ignore_errors().query(redis)? };
-    Ok(census::read(&names, &paused, &mut replies.into_iter()))
+    Ok(queued::read(&names, &paused, &mut replies.into_iter()))
 }
 
 fn set_sizes(redis: &mut Socket) -> RedisResult<SetSizes> {

@@ -10,6 +10,7 @@ pub mod expiry;
 pub mod failures;
 pub mod leader;
 pub mod limits;
+pub(crate) mod queued;
 pub mod reliable_push;
 pub mod rerun;
 pub mod running;

@@ -87,7 +87,8 @@ pub(super) struct CapsuleBuffer {
     pub has_arrivals: bool,
     /// The last fetch found a queue empty, so others that seem to have work may be too.
     came_short: bool,
-    /// Stands in for the usual lookahead while a wait list is ready, or prefetched jobs would take its turns.
+    /// Threads take buffered jobs first, so a long buffer of a queue's own jobs would starve its wait lists. While one
+    /// of those is ready, this stands in for the usual lookahead.
     wait_list_lookahead: Option<usize>,
 }
 

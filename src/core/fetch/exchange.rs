@@ -159,7 +159,7 @@ mod tests {
     use super::*;
     use crate::core::admission::Quarantine;
     use crate::core::runtime::Waker;
-    use crate::core::working_set::{Destination, Effects, Settled, Ticket};
+    use crate::core::working_set::{Destination, Effect, Effects, FromWaitLists, Part, Settled, Ticket, Urgency};
 
     const MS: Duration = Duration::from_millis(1);
     const HOUR: Duration = Duration::from_secs(3600);
@@ -242,6 +242,53 @@ mod tests {
         state.settle(token, Effects::moving_to(Destination::Retry(1.0, Vec::new())), now);
         state.settle(token, Effects::default(), now);
         assert_eq!(sent(&mut state, now).settlements.len(), 1);
+    }
+
+    #[test]
+    fn an_effect_says_how_long_its_ack_may_wait() {
+        let now = Instant::now();
+        let delay = |urgency| {
+            let (mut state, token) = with_running_job(now);
+            state.settle(token, Part::Effect(Effect { urgency, ..Effect::default() }).into(), now);
+            state.flush_at.unwrap() - now
+        };
+        assert_eq!([Urgency::None, Urgency::IfLast, Urgency::Now].map(delay), [MS * 7, MS * 3 / 10, Duration::ZERO]);
+    }
+
+    #[test]
+    fn a_renewal_is_sent_only_while_its_job_runs() {
+        let now = Instant::now();
+        let (mut state, token) = with_running_job(now);
+        state.ledger.run_mut(token).unwrap().renewal = Some(Box::default());
+        state.post_renewals(now);
+        state.settle(token, Effects::default(), now);
+        state.post_renewals(now);
+        assert_eq!(Vec::from_iter(state.ledger.unconfirmed().0.iter().map(Settlement::token)), [None, Some(token)]);
+    }
+
+    #[test]
+    fn a_grant_is_charged_with_its_time_on_a_thread_unless_the_job_only_moves_to_another_list() {
+        let now = Instant::now();
+        let charge = |effects| {
+            let (mut state, token) = with_running_job(now);
+            let taken = vec![(state.ledger.run_mut(token).unwrap().ticket, "*".to_owned())];
+            let found =
+                FromWaitLists { taken, has_ready: false, has_unsorted: false, awaits_sorter: false, due_in: None };
+            state.note_wait_lists(0, found, now);
+            state.settle(token, effects, now + MS);
+            assert_eq!((state.queue_states[0].granted, state.flush_at), (0, Some(now + MS)));
+            state.ledger.unconfirmed().0[0].effects.as_ref()?.thread_time
+        };
+        let moves = super::super::WaitListAccess::destination(b"other".to_vec());
+        assert_eq!([Effects::default(), moves.into()].map(charge), [Some(MS), Some(Duration::ZERO)]);
+    }
+
+    #[test]
+    fn nothing_is_fetched_without_a_lease() {
+        let now = Instant::now();
+        let mut state = state(1, now);
+        state.lease_ends = now;
+        assert_eq!(wakes_after(&mut state, now), HOUR);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::core::store;
 use crate::core::store::{Socket, keys};
 use crate::core::working_set::ReturnedJob;
 
-/// `settle.lua` records pills, with the same limits.
+/// `incidents.lua` records pills, with the same limits.
 const KEPT: usize = 50;
 const KEPT_SECONDS: u64 = 7 * 24 * 3600;
 /// In a record, and in the log.

@@ -1,6 +1,5 @@
 //! Redis: settings, connections, key names and outages.
 
-pub(crate) mod census;
 mod connection;
 pub(crate) mod dead_set;
 mod election;

@@ -6,8 +6,8 @@ use redis::RedisResult;
 use serde::Serialize;
 
 use crate::core::runtime::clock;
-use crate::core::store::census::QueueCensus;
 use crate::core::store::{Socket, args, scripts};
+use crate::features::queued::QueueCensus;
 
 /// Those of one limit, or of one paused class.
 #[derive(Clone, Default, Serialize)]

@@ -48,7 +48,7 @@ fn ask(pool: &Pool, request: &Request, waker: &Waker) -> Result<Listing> {
         let is_over = waker.interrupted() || Instant::now() >= deadline;
         if is_over || pool.run(|redis| redis::cmd("HLEN").arg(&key).query::<usize>(redis))? >= workers.len() {
             let answers: BTreeMap<String, Vec<u8>> = pool.run(|redis| redis::cmd("HGETALL").arg(&key).query(redis))?;
-            // A worker that has just booted answers too, so the count alone proves nothing.
+            // A worker that booted after the request answers too, so enough answers may still lack one that was expected.
             if is_over || workers.iter().all(|worker| answers.contains_key(worker)) {
                 break answers;
             }

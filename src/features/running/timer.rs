@@ -195,7 +195,7 @@ impl Timer {
         let now = round.now;
         let is_busy = !(state.escalations.is_empty() && state.orders.is_empty() && self.requests.is_empty());
         let has_connection = self.connection.is_open() || !self.marked_hung.is_empty();
-        // A job that starts from now on is stuck later than one that would start now.
+        // The timer is not told when a job starts. But none that starts from now on is stuck before this.
         let starts = round.jobs.iter().filter(|job| !self.reported_stuck.contains(&job.token)).map(|job| job.since);
         let first_start = starts.fold(now, Instant::min);
         let stuck = self.watchdog.stuck_after.map(|stuck_after| (first_start + stuck_after).max(now + TICK));

@@ -14,11 +14,12 @@ use super::exposition::{OVERFLOW, Page, label};
 use super::keys;
 use crate::core::runtime::service::Task;
 use crate::core::runtime::{Waker, clock};
-use crate::core::store::census::QueueCensus;
-use crate::core::store::{Connection, Election, Socket, Store, census, paused};
+use crate::core::store::{Connection, Election, Socket, Store, paused};
 use crate::features::batch;
 use crate::features::limits::census as wait_lists;
 use crate::features::limits::census::WaitingJobs;
+use crate::features::queued;
+use crate::features::queued::QueueCensus;
 
 const MOST_QUEUES: usize = 1000;
 const MOST_LIMITS: usize = 1000;
@@ -201,7 +202,7 @@ fn sample(
     names.dedup();
 
     let mut second = redis::pipe();
-    census::ask(&mut second, &names);
+    queued::ask(&mut second, &names);
     processes.iter().for_each(|identity| _ = second.hget(identity, "busy"));
     let sizes = previous.iter().flat_map(|sample| &sample.queues).filter(|(_, queue)| queue.size > 0);
     let backlog = Backlog { at: clock::now(), sizes: sizes.map(|(name, queue)| (name.clone(), queue.size)).collect() };
@@ -214,7 +215,7 @@ fn sample(
         .pexpire(keys::BACKLOG, interval.as_millis() as i64 * BACKLOG_POINTS as i64);
     let mut replies = second.ignore_errors().query::<Vec<redis::Value>>(redis)?.into_iter();
 
-    let mut queues = census::read(&names, &paused, &mut replies);
+    let mut queues = queued::read(&names, &paused, &mut replies);
     let waiting = if waiting_keys > 0 { wait_lists::read(redis, &mut queues)? } else { Default::default() };
     let batches = if batch_keys > 0 { batch::census(redis)? } else { batch::BatchCensus::default() };
     let queues = capped(queues);

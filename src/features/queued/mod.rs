@@ -1,11 +1,11 @@
-//! Reads the size and latency of queues.
+//! A queue's jobs, wherever they wait. This reads its size and latency, and `lua/` serves Sidekiq's API.
 
 use redis::{Pipeline, Value, from_redis_value};
 use serde::Serialize;
 
-use super::keys;
 use crate::core::payload::Payload;
 use crate::core::runtime::clock;
+use crate::core::store::keys;
 
 #[derive(Clone, Serialize)]
 pub(crate) struct QueueCensus {
