@@ -36,6 +36,11 @@ RSpec.describe "A batch under Sidekiq::Testing" do
     end
   end
 
+  it "is as in Redis after each step of seeded random sequences" do
+    differences = script("(#{ENV.fetch("SEEDS", "1..40")}).filter_map { BatchSequence.difference(_1, 40) }", setup: fixture("batch_sequence"))
+    expect(differences).to be_empty, -> { JSON.pretty_generate(differences.min_by(5) { _1["actions"].size }) }
+  end
+
   it "runs the other callbacks when one raises" do
     code = "Batch.new.on(:complete, 'Events#fail_until_mended').on(:complete, Events, name: 'b').on(:finish, Events, name: 'b').jobs {}"
     expect(%w[fake inline].map { in_tests(_1, code) }).to all contain_exactly("b complete", "b finish")

@@ -12,18 +12,20 @@ module Sidekiq
         STATES = { retrying: RETRYING, dead: DEAD, succeeded: SUCCEEDED }.freeze
 
         # Each of the last three has the state of every member that has not succeeded.
-        attr_reader :bid, :parent, :fields, :invalid, :jobs, :steps, :callbacks
+        attr_reader :bid, :fields, :invalid, :jobs, :steps, :callbacks
 
         # The payloads of the callbacks that fall due are added to `due`.
-        def initialize(bid, fields, parent, due)
+        def initialize(bid, fields, due)
           @bid = bid
           @fields = fields.merge("created_at" => Time.now.to_f)
-          @parent = parent
           @due = due
           @jobs, @steps, @callbacks = Array.new(3) { {} }
           @on = Hash.new { |events, event| events[event] = [] }
           @invalid = []
         end
+
+        # Nil once it has been deleted.
+        def parent = MemoryStore.find(fields["parent"])
 
         def count(field, number) = fields[field] = fields[field].to_i + number
 

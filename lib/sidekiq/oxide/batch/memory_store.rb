@@ -25,7 +25,7 @@ module Sidekiq
             parent&.steps&.store(bid, MemoryBatch::UNRUN)
             parent&.count("children", 1)
             @batches.shift if @batches.size >= MOST_BATCHES
-            batch = @batches[bid] = MemoryBatch.new(bid, fields, parent, @due)
+            batch = @batches[bid] = MemoryBatch.new(bid, fields, @due)
             callbacks.each { |event, jobs| jobs.each { |job| batch.add_callback(event, job) } }
             batch
           end
