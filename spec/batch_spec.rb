@@ -31,7 +31,7 @@ RSpec.describe "A batch" do
 
   it "holds and lists no job whose push has raised" do
     bid, jids, accepted = client(<<~RUBY)
-      Sidekiq::Oxide::Batch.const_get(:HeldParts).const_set(:MOST_JOBS, 150)
+      Sidekiq::Oxide::Batch.const_get(:BufferedParts).const_set(:MOST_JOBS, 150)
       elsewhere = Sidekiq::RedisConnection.create(url: "#{redis.url}/1")
       batch, accepted = new_batch, []
       jids = batch.jobs do

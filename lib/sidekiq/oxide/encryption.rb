@@ -4,6 +4,7 @@ require_relative "encryption/active_job_patch"
 require_relative "encryption/arguments"
 require_relative "encryption/cron_entry"
 require_relative "encryption/hooks"
+require_relative "encryption/in_clear"
 require_relative "encryption/middleware"
 require_relative "encryption/push_step"
 require_relative "encryption/sealed_error"
@@ -15,6 +16,8 @@ module Sidekiq
       # Finds one inside other text.
       CIPHERTEXT = %r{#{Native::Keyring::PREFIX}v\d+:\d+:[A-Za-z0-9+/]+={0,2}}
 
+      STEPS = Core::Backend.new(live: PushStep, test: InClear)
+
       @keyring = @oldest_key = @declared = nil
 
       class << self
@@ -25,6 +28,14 @@ module Sidekiq
           Hooks.install_in_client if settings.enabled
         end
 
+        def push_fields = %w[encrypt]
+
+        def on_push(push) = push.stored = push.stored.map { stored(_1) }
+
+        def steps_when_off? = true
+
+        def stored(job) = job["encrypt"] ? STEPS.current.stored(job) : job
+
         # A class has the option, so even a process with the gem off and no keys must fail closed.
         def note_declaration
           @declared = true
@@ -34,8 +45,7 @@ module Sidekiq
         # Sidekiq Enterprise has an option of the same name.
         def displaced? = defined?(Sidekiq::Enterprise)
 
-        # Under Sidekiq::Testing nothing is stored or reported, and a test must see its own values and errors.
-        def active? = !@keyring.nil? && !Core::Setup.testing?
+        def active? = !@keyring.nil? && STEPS.current.seals?
 
         def wanted_by?(job) = job["encrypt"] && !displaced?
 

@@ -11,18 +11,32 @@ module Sidekiq
     # ends its ties: its lock, its place in a batch, and its waiters. See `src/ending/`.
     module Ending
       API = Core::RedisScript.new("ending/api")
-      # How long the sign that a job was tracked lasts. Locks and batches have such a key too.
-      TRACKED_SECONDS = 7 * 86_400
       # Of those pushed during a `clear`, which a fast producer would otherwise keep going for ever.
       MOST_LATE_JOBS = 50_000
 
       class << self
+        def install_in_api = ApiPatches.install
+
+        def ties = [Copies::KEY]
+
+        def push_fields = Copies::TIES
+
+        def on_push(push)
+          return unless Copies.copy?(push.jobs.first, push.given_fields, push.sink)
+
+          Copies.mark(push.jobs)
+          push.listeners << ->(_written, _dropped) { Copies.tell_redis(push.jobs, push.pool) }
+        end
+
+        # Another gem's poller has taken a job out of its set before it pushes it again.
+        def on_push_stopped(job) = gone(Copies.ties_of(job), "retry")
+
         def tied?(payload) = payload.b.include?('"oxide_')
 
         # Returns how many entries went.
         def remove_entry(set, entry, later:)
           purpose = later ? "end_later" : "end"
-          call(set, "remove", payload: entry, purpose: Core::PushRecording.due_push? ? "debounce" : purpose)
+          call(set, "remove", payload: entry, purpose: Core::Push::Recording.due_jid ? "debounce" : purpose)
         end
 
         # Yields the entry once it has left the set, if it was there.
@@ -51,14 +65,6 @@ module Sidekiq
         def killed(payload) = (call("dead", "killed", payload:) if tied?(payload))
 
         def copied(payloads) = call("queues", "copied", copies: payloads)
-
-        # Clearing looks at each job only while there is a sign that one may have a tie.
-        def note_tracking
-          Sidekiq.redis { _1.call("SET", Native::Keys::ANY_TRACKED, 1, "EX", TRACKED_SECONDS) }
-        rescue RedisClient::Error
-          # The pushes that follow raise this, unless they are kept.
-          nil
-        end
 
         private
 

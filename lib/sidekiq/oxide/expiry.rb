@@ -11,6 +11,16 @@ module Sidekiq
       DEADLINE = "oxide_expires_at"
 
       class << self
+        def options = %w[expires_in]
+
+        # The crate is about to give a deadline to a job that has none, and a successor must keep its job's.
+        def check_options(job)
+          Core::JobOptions.check_life(job, "expires_in")
+          Core::Execution.current&.pass_on(job, DEADLINE)
+        end
+
+        def acts_in_tests?(job) = job["expires_in"]
+
         # Whether an earlier attempt did a part of the job. Dropping the rest would leave the work half done.
         def resumes_work?(instance, job)
           return true if Core::ActiveJobSupport.resumes_work?(job) || job["cursor_position"]

@@ -9,6 +9,7 @@ require_relative "job_waiter/feature"
 require_relative "leader"
 require_relative "limiter/feature"
 require_relative "limits"
+require_relative "operator_retry"
 require_relative "pausing"
 require_relative "plugins"
 require_relative "queued_jobs"
@@ -30,7 +31,9 @@ module Sidekiq
         Telemetry,
         JobWaiter::Feature,
         Batch::Feature,
+        QueuedJobs,
         Ending,
+        OperatorRetry,
         Expiry,
         Running,
         Limits,
@@ -41,7 +44,6 @@ module Sidekiq
         Encryption,
         Tracing,
         ReliablePush,
-        QueuedJobs,
         Pausing,
         Leader,
         TimeSlice,

@@ -57,8 +57,7 @@ module Sidekiq
         return Core::Setup.configuration.context_fields if given.nil?
 
         Configuration::FieldNames.read(given) or
-          raise ArgumentError, "context_fields of #{Core::Payload.class_name(@job)} is #{given.inspect[0, 100]}; " \
-                               "it must be #{Configuration::FieldNames::ACCEPTED}"
+          Core::JobOptions.refuse(@job, "context_fields", Configuration::FieldNames::ACCEPTED)
       end
 
       def in_payload

@@ -3,6 +3,8 @@
 require "securerandom"
 
 require_relative "job_waiter/mailbox"
+require_relative "job_waiter/memory_store"
+require_relative "job_waiter/redis_store"
 require_relative "job_waiter/result"
 require_relative "job_waiter/tracker"
 require_relative "job_waiter/tracking"
@@ -22,7 +24,8 @@ module Sidekiq
       DEFAULT_TTL = Native::WAITER_TTL
 
       GENERATED_KEY = /\A#{Native::Keys::WAITER_PREFIX}\h{8}(-\h{4}){3}-\h{12}\z/
-      private_constant :GENERATED_KEY
+      STORE = Core::Backend.new(live: RedisStore, test: MemoryStore)
+      private_constant :GENERATED_KEY, :STORE
 
       class << self
         # Tracks each job that the block pushes.
@@ -34,7 +37,7 @@ module Sidekiq
           raise ArgumentError, "track needs a block that pushes jobs" unless block_given?
 
           tracker = Tracker.new(generate_key, worker_label)
-          Ending.note_tracking if Core::ClientMiddleware.installed? && !Core::Setup.testing?
+          STORE.current.note_tracking if Core::Setup.active?
           Tracking.around(tracker, &)
           tracker.warn_of_missed_jobs
           tracker
@@ -49,7 +52,7 @@ module Sidekiq
             raise ArgumentError, "ttl is #{ttl.inspect}; it must be seconds above 0"
           end
 
-          Mailbox.store { |store| store.notify(key.to_s, jid.to_s, ttl.to_f) }
+          STORE.current.notify(key.to_s, jid.to_s, ttl.to_f)
         end
 
         # @return [String] a new key
@@ -62,7 +65,7 @@ module Sidekiq
         #
         # @return [void]
         def delete_key(key)
-          Mailbox.store { |store| store.delete_waiter(key) } if key?(key)
+          STORE.current.delete_waiter(key) if key?(key)
         end
       end
 

@@ -10,6 +10,10 @@ module Sidekiq
       KEY = "oxide_uncancelled"
       RECORD = Native::Keys::CANCELLED
 
+      def self.install_in_api = ApiPatches.install
+
+      def self.ties = [KEY]
+
       def initialize
         _id, time = Sidekiq.redis { _1.call("ZRANGE", RECORD, -1, -1, "WITHSCORES") }.flatten
         @latest_cancellation = time && Float(time).to_i

@@ -11,6 +11,9 @@ module Sidekiq
   module Oxide
     # The methods of {Oxide} that pause queues and classes.
     module Pausing
+      # @api private
+      def self.install_in_api = Core::Patches.apply(Sidekiq::Queue, QueuePatch)
+
       # Has every worker stop taking jobs from a queue. Pushes go on.
       # It logs a warning if there is no such queue, or if a worker will go on taking from it.
       #

@@ -2,6 +2,7 @@
 
 require_relative "plugins/active_job_uniqueness"
 require_relative "plugins/appsignal_support"
+require_relative "plugins/concurrent_ruby"
 require_relative "plugins/hire_fire"
 require_relative "plugins/once_loaded"
 require_relative "plugins/sidekiq_batch"
@@ -15,11 +16,13 @@ module Sidekiq
     module Plugins
       class << self
         # These read or delete jobs in a web process or a console too, or from a startup hook that may precede ours.
-        def install_in_any_process
+        def install_in_api
           OnceLoaded.call("activejob/uniqueness") { ActiveJobUniqueness::PlainArguments.install }
           OnceLoaded.call("hirefire-resource") { HireFire.install }
           OnceLoaded.call("sidekiq-unique-jobs") { UniqueJobs::Reaper.install && UniqueJobs::Replace.install }
         end
+
+        def on_push_scope = ConcurrentRuby.install
 
         # The reaper of sidekiq-unique-jobs makes its first pass from a startup hook, before `install` is called.
         def install_at_startup = UniqueJobs::Reaper.install

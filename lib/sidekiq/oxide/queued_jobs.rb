@@ -21,6 +21,8 @@ module Sidekiq
       List = Data.define(:kind, :name, :key, :jobs)
 
       class << self
+        def install_in_api = ApiPatches.install
+
         # Nil if the queue surely has no job set aside. Such a queue costs no script.
         def of(name)
           signs = pipelined([["SISMEMBER", Limits::WaitingJobs::QUEUES, name], ["EXISTS", Pausing::HeldJobs::INDEX]])

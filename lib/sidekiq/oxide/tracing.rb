@@ -7,6 +7,7 @@ module Sidekiq
       ENDPOINTS = %w[OTEL_EXPORTER_OTLP_ENDPOINT OTEL_EXPORTER_OTLP_TRACES_ENDPOINT].freeze
       INSTRUMENTATION = "OpenTelemetry::Instrumentation::Sidekiq"
 
+      autoload :PushSpan, File.expand_path("tracing/push_span", __dir__)
       autoload :RubyContext, File.expand_path("tracing/ruby_context", __dir__)
       autoload :RubySdk, File.expand_path("tracing/ruby_sdk", __dir__)
       autoload :Span, File.expand_path("tracing/span", __dir__)
@@ -28,6 +29,8 @@ module Sidekiq
         def process_settings(settings)
           { tracing: wanted?(settings), trace_parent_window: settings.trace_parent_window }
         end
+
+        def push_span(job) = PushSpan.new(job)
 
         def instrumentation?(klass) = klass.to_s.start_with?(INSTRUMENTATION)
 

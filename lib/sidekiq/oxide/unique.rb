@@ -1,11 +1,56 @@
 # frozen_string_literal: true
 
+require_relative "unique/enqueue_status"
+require_relative "unique/fake_locks"
 require_relative "unique/lock"
+require_relative "unique/moved_entry"
+require_relative "unique/redis_locks"
 
 module Sidekiq
   module Oxide
     # `sidekiq_options unique_for:, unique_until:`
     module Unique
+      LOCKS = Core::Backend.new(live: RedisLocks, test: FakeLocks)
+
+      class << self
+        def install_in_api = Core::Patches.apply(Sidekiq::SortedEntry, MovedEntry)
+
+        def options = %w[unique_for]
+
+        def check_options(job)
+          return unless Lock.wanted_by?(job)
+
+          Core::JobOptions.check_life(job, "unique_for")
+          return if job["unique_until"]&.to_s in "success" | "start" | nil
+
+          Core::JobOptions.refuse(job, "unique_until", ":success or :start")
+        end
+
+        def acts_in_tests?(job) = job["unique_for"]
+
+        def ties = [Lock::KEY]
+
+        def push_fields = options
+
+        def on_push(push)
+          return unless push.jobs.any? { _1["unique_for"] }
+
+          push.listeners << method(:note_push)
+          LOCKS.current.guard(push)
+        end
+
+        private
+
+        def note_push(written, dropped)
+          written.each { EnqueueStatus.note(_1, true) }
+          dropped.each do |job, owner|
+            job_class = Core::Payload.class_name(job)
+            Core::Report.info("a #{job_class} is not pushed, because job #{owner} holds its unique lock")
+            Core::Backend.process&.count_duplicate(job["queue"].to_s, job_class)
+            EnqueueStatus.note(job, false)
+          end
+        end
+      end
     end
     private_constant :Unique
   end

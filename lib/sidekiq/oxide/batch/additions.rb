@@ -6,39 +6,32 @@ module Sidekiq
       # What a thread adds to a `jobs` block. In the end each joins a block, leaves as if there had been none, or is
       # dropped with a block that has raised.
       module Additions
-        # One push. The block is Sidekiq's own write of the jobs.
+        # A push, whose later steps wait until it is known whether its jobs are members.
         class Jobs
           attr_reader :thread
 
-          def initialize(jobs, pool, trackers, &write)
+          def initialize(push)
             @thread = Thread.current
-            @jobs = jobs
-            @pool = pool
-            @trackers = trackers
-            @write = write
+            @push = push
           end
 
-          def size = @jobs.size
+          def size = @push.jobs.size
 
-          # The app may change the arguments once its push has returned.
-          def kept = tap { @jobs = Sidekiq.load_json(Sidekiq.dump_json(@jobs)) }
+          def kept = tap { @push = @push.copy }
 
           def join(block)
-            block.note_queue(@jobs.first["queue"].to_s)
-            @jobs.each { |job| Membership.mark(job, block.bid) }
-            slices = @jobs.each_slice(FillPart::SLICE)
-            block.hold(slices.map { |slice| block.fill.part_for(block.bid, slice, @pool, @trackers, &@write) })
-            block.jids&.concat(@jobs.map { _1["jid"] })
+            jobs = @push.jobs
+            block.note_queue(jobs.first["queue"].to_s)
+            jobs.each { |job| Membership.mark(job, block.bid) }
+            block.buffer(jobs.each_slice(FillPart::SLICE).map { block.fill.part_for(block.bid, @push.with(_1)) })
+            block.jids&.concat(jobs.map { _1["jid"] })
           end
 
-          def leave
-            Core::Inheritance.none { Core::Push.call(@jobs, @pool, &@write) }
-            JobWaiter::Tracking.follow(@jobs.select { _1["jid"] }, @trackers)
-          end
+          def leave = Core::Inheritance.none { @push.deliver }
 
           def drop = nil
 
-          def to_s = "#{Core::Readable.count(size, "job")} of #{@jobs.first["wrapped"] || @jobs.first["class"]}"
+          def to_s = "#{Core::Readable.count(size, "job")} of #{Core::Payload.class_name(@push.jobs.first)}"
         end
 
         # A new batch whose own block has ended. `placed` has its definition, and then those of the batches below it.
@@ -58,7 +51,7 @@ module Sidekiq
           def join(block)
             @placed.first.place_under(block.definition)
             @placed.each { |definition| definition.fill = block.fill }
-            block.hold(@parts)
+            block.buffer(@parts)
             block.placed.concat(@placed)
           end
 

@@ -24,7 +24,7 @@ module Sidekiq
             return unless job
 
             job[Membership::KEY] = "#{bid}:#{job["jid"]}"
-            job, = Encryption::PushStep.call([job])
+            job = Encryption.stored(job)
             [event, [job["jid"], job["queue"], Sidekiq.dump_json(job), Core::Compat.milliseconds?]]
           end
 
@@ -37,7 +37,7 @@ module Sidekiq
 
           # These make the callback's span link to the one that is open here.
           def trace_headers
-            return {} if Core::Setup.testing? || !Core::Instance.current.process.tracing?
+            return {} unless Core::Backend.process&.tracing?
 
             Tracing.ambient(Core::Execution.current).to_h.slice("traceparent", "tracestate")
           end

@@ -5,7 +5,7 @@ require_relative "../job_waiter/tracking"
 module Sidekiq
   module Oxide
     class Batch
-      # As much of a `jobs` block as one short script can apply.
+      # As much of a `jobs` block as one short script can apply. It is the sink of the block's pushes.
       class FillPart
         # Jobs are added this many at a time, at most.
         SLICE = 100
@@ -22,19 +22,22 @@ module Sidekiq
           @definitions = []
           @jobs = {}
           @writes = []
-          @tracked = []
+          @listening = []
           @bytes = 0
         end
 
         def open(definition) = tap { @definitions << definition }
 
-        def add(bid, jobs, trackers, writes, bytes = 0)
-          @jobs[bid] = jobs.map { _1.slice(*KEPT_OF_A_JOB) }
-          @tracked << [@jobs[bid].dup, trackers.dup] if trackers.any?
-          @writes = writes
-          @bytes = bytes
-          self
+        def add(bid, jobs) = tap { @jobs[bid] = jobs.map { _1.slice(*KEPT_OF_A_JOB) } }
+
+        # Which jobs are written is known only when the part is applied, so it takes the push's listeners over.
+        def take(push)
+          @writes = Core::Push::Recording.new.tap { _1.take(push) }.writes
+          @bytes = @writes.sum { _1.last.to_s.bytesize }
+          @listening << [push.listeners.slice!(0..), @jobs.values.flatten]
         end
+
+        def redis? = false
 
         def size = @jobs.each_value.sum(&:size)
 
@@ -48,22 +51,22 @@ module Sidekiq
           @definitions.concat(other.definitions)
           @jobs.merge!(other.jobs) { |_bid, own, others| own.concat(others) }
           @writes.concat(other.writes)
-          @tracked.concat(other.tracked)
+          # A block may have millions of pushes, nearly all with the same listeners.
+          other.listening.each do |listeners, jobs|
+            @listening.dig(-1, 0) == listeners ? @listening.last.last.concat(jobs) : @listening << [listeners, jobs]
+          end
           @bytes += other.bytes
         end
 
-        # Does what Push does once jobs are written. `holders` has, by jid, who holds the lock of each that was not.
-        def note_written(holders)
+        # `dropped` is as for Core::Push.tell.
+        def note_written(dropped)
           @definitions.each { |definition| definition.stored = true }
-          written, dropped = @jobs.values.flatten.partition { |job| !holders.key?(job["jid"]) }
-          dropped.each { |job| Unique::PushStep.drop(job, holders[job["jid"]]) }
-          @tracked.each { |jobs, trackers| JobWaiter::Tracking.follow(jobs.select { _1["jid"] }, trackers) }
-          written.group_by { _1["wrapped"] || _1["class"] }.each_value { Core::Push.count(_1) }
+          @listening.each { |listeners, jobs| Core::Push.tell(listeners, jobs, dropped) }
         end
 
         protected
 
-        attr_reader :tracked, :bytes
+        attr_reader :listening, :bytes
       end
       private_constant :FillPart
     end

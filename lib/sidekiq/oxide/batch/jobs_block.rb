@@ -1,25 +1,23 @@
 # frozen_string_literal: true
 
 require_relative "additions"
+require_relative "buffered_parts"
 require_relative "early_exit"
-require_relative "held_parts"
 require_relative "membership"
 require_relative "other_threads"
-require_relative "../core/inheritance"
 
 module Sidekiq
   module Oxide
     class Batch
-      # One call of `Batch#jobs`. It holds what the block pushes, and at its end hands that to the block around it, or
+      # One call of `Batch#jobs`. It buffers what the block pushes, and at its end hands that to the block around it, or
       # to the fill. So whatever a block that raises has not flushed is simply dropped.
       class JobsBlock
         METHOD = "Batch#jobs"
 
-        # Fiber storage reaches the threads that the block starts. They may outlive it, or a block inside it.
-        def self.current = Fiber[:oxide_jobs_block]&.innermost_open
+        def self.current = Core::PushScope.innermost(self)
 
         # For jobs that run inside a block under Sidekiq::Testing.inline!, as they would in another process.
-        def self.outside(&) = Core::Inheritance.with(Core::Inheritance.current.except(:oxide_jobs_block), &)
+        def self.outside(&) = Core::PushScope.outside(self, &)
 
         attr_reader :definition, :fill, :jids, :placed
 
@@ -29,7 +27,7 @@ module Sidekiq
           join_fill
           @autoflush = autoflush || @outer&.autoflush
           @jids = [] unless @autoflush
-          @held = HeldParts.new(definition, @autoflush)
+          @buffered = BufferedParts.new(definition, @autoflush)
           @other_threads = OtherThreads.new(bid)
           @thread = Thread.current
           @pid = ::Process.pid
@@ -38,19 +36,16 @@ module Sidekiq
         def bid = @definition.bid
 
         def run(&)
-          Fiber[:oxide_jobs_block] = self
-          EarlyExit.refuse(bid, &)
+          Core::PushScope.within(self) { EarlyExit.refuse(bid, &) }
           exclusively { close }
           @jids && (@jids - @fill.dropped)
         ensure
-          Fiber[:oxide_jobs_block] = @around
           exclusively { give_up } unless @closed == :whole || @pid != ::Process.pid
         end
 
-        def innermost_open = @closed ? @around&.innermost_open : self
+        def closed? = !@closed.nil?
 
-        # Takes new jobs in place of Redis. The block is Sidekiq's own write of them.
-        def add(jobs, pool, trackers, &) = accept(Additions::Jobs.new(jobs, pool, trackers, &)).then { true }
+        def innermost_open = @closed ? @around&.innermost_open : self
 
         def accept(addition)
           is_open = exclusively do
@@ -64,7 +59,9 @@ module Sidekiq
 
         # Notes an Active Job that went to another adapter than Sidekiq's.
         def miss(_job_id, adapter)
-          Core::Report.warn("batch #{bid} does not wait for the Active Jobs that went to #{adapter}") unless @missed
+          return if @missed || !equal?(JobsBlock.current)
+
+          Core::Report.warn("batch #{bid} does not wait for the Active Jobs that went to #{adapter}")
           @missed = true
         end
 
@@ -73,9 +70,9 @@ module Sidekiq
           @outer&.note_queue(queue)
         end
 
-        def hold(parts)
-          @held.add(parts)
-          flush if @held.due_for_flush?
+        def buffer(parts)
+          @buffered.add(parts)
+          flush if @buffered.due_for_flush?
         end
 
         protected
@@ -87,7 +84,7 @@ module Sidekiq
           refuse_ended_outer
           @outer&.flush
           @has_flushed = true
-          JobsBlock.outside { @fill.stream(@held.take) }
+          JobsBlock.outside { @fill.stream(@buffered.take) }
           @placed.clear
         end
 
@@ -118,22 +115,22 @@ module Sidekiq
           return unless @autoflush && @other_threads.size >= @autoflush
 
           @other_threads.take.each { _1.join(self) }
-          flush if @held.any?
+          flush if @buffered.any?
         end
 
         def close
           @closed = :cut_short
           @other_threads.sort_out(@around).each { _1.join(self) }
           @definition.make_callback_jobs unless @definition.stored?
-          @outer ? hand_to_outer : JobsBlock.outside { @fill.finish(@held.take) }
+          @outer ? hand_to_outer : JobsBlock.outside { @fill.finish(@buffered.take) }
           @closed = :whole
         end
 
         def hand_to_outer
-          return @outer.accept(Additions::Child.new(@placed, @held.take)) if @is_new && !@definition.stored?
+          return @outer.accept(Additions::Child.new(@placed, @buffered.take)) if @is_new && !@definition.stored?
 
           refuse_ended_outer
-          @outer.hold(@held.take)
+          @outer.buffer(@buffered.take)
           @outer.placed.concat(@placed)
         end
 
@@ -145,7 +142,7 @@ module Sidekiq
         def give_up
           @closed = :cut_short
           @other_threads.sort_out(@around).each(&:drop)
-          @held.take
+          @buffered.take
           @placed.reject(&:stored?).each(&:take_out)
           return JobsBlock.outside { @fill.abandon } unless @outer
 

@@ -4,6 +4,7 @@ module Sidekiq
   module Oxide
     class Batch
       # Takes the parts of an outermost `jobs` block to the store in memory, and their jobs to Sidekiq::Testing.
+      # A part's writes are here its pushes, one for each job, and this is their sink.
       class MemoryFill
         attr_reader :dropped, :lock
         attr_writer :has_gap
@@ -16,16 +17,28 @@ module Sidekiq
           @caller = MemoryStore.find(Membership.current&.first)
         end
 
-        # The block is Sidekiq's own write of jobs. It gets copies, since the app may change the arguments meanwhile.
-        def part_for(bid, jobs, _pool, trackers, &write)
-          writes = Sidekiq.load_json(Sidekiq.dump_json(jobs)).map { |job| [bid, job, trackers.dup, write] }
-          FillPart.new.add(bid, jobs, [], writes)
+        # Under `inline!` each job runs as it is written, and whether the next is a duplicate depends on that.
+        def part_for(bid, push)
+          FillPart.new.add(bid, push.jobs).tap { |part| part.writes.concat(push.jobs.map { push.with([_1]).copy }) }
         end
+
+        def take(push)
+          job = push.jobs.first
+          return @dropped << job["jid"] if push.dropped?(job)
+
+          batch = MemoryStore.find(job[Membership::KEY][/[^:]*/])
+          batch&.tap { _1.count("total", 1) }&.jobs&.store(job["jid"].to_s, MemoryBatch::UNRUN)
+          push.write
+        rescue StandardError => e
+          @job_error ||= e
+        end
+
+        def redis? = false
 
         def stream(parts)
           refuse_finished_root if @opened.empty? && @root.stored?
           parts.flat_map(&:definitions).each { |definition| MemoryStore.change { open_batch(definition) } }
-          parts.flat_map(&:writes).each { |bid, job, trackers, write| push(bid, job, trackers, &write) }
+          parts.flat_map(&:writes).each { |push| push.deliver(self) }
         end
 
         # Under `inline!`, a job's error is raised last, so that the batch first goes on as it would in production.
@@ -63,19 +76,6 @@ module Sidekiq
           batch.steps[self] = MemoryBatch::UNRUN
           batch.advance
           @opened << batch
-        end
-
-        def push(bid, job, trackers)
-          jid = job["jid"]
-          if Core::Push.any_unique?([job]) && Unique::PushStep.without_duplicates_in_tests([job]).empty?
-            return @dropped << jid
-          end
-
-          MemoryStore.find(bid)&.tap { _1.count("total", 1) }&.jobs&.store(jid.to_s, MemoryBatch::UNRUN)
-          JobWaiter::Tracking.follow([job], trackers)
-          yield [job]
-        rescue StandardError => e
-          @job_error ||= e
         end
 
         # The block gives the state in which each batch's step ends.

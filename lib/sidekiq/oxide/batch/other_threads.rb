@@ -18,7 +18,7 @@ module Sidekiq
         end
 
         def add(addition)
-          HeldParts.refuse_too_many(@bid, @size + addition.size)
+          BufferedParts.refuse_too_many(@bid, @size + addition.size)
           @additions << addition.kept
           @size += addition.size
         end
@@ -33,9 +33,9 @@ module Sidekiq
           alive = Core::PushScope.still_alive(@additions.map(&:thread).uniq)
           foreign, own = take.partition { |addition| alive.include?(addition.thread) }
           if foreign.any? && !around&.innermost_open
-            Core::Report.warn("batch #{@bid} does not wait for #{Core::Readable.count(foreign.sum(&:size),
-                                                                                      "job")} from a " \
-                              "thread that outlived its jobs block, as a pool's does. Those go out as ordinary jobs")
+            jobs = Core::Readable.count(foreign.sum(&:size), "job")
+            Core::Report.warn("batch #{@bid} does not wait for #{jobs} from a thread that outlived its jobs block, " \
+                              "as a pool's does. Those go out as ordinary jobs")
           end
           foreign.each { |addition| pass_on(addition, around) }
           own

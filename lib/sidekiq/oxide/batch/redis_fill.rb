@@ -23,11 +23,9 @@ module Sidekiq
           @dropped = []
         end
 
-        # The block is Sidekiq's own write of jobs.
-        def part_for(bid, jobs, pool, trackers)
-          Core::PushScope.refuse_other_redis(JobsBlock::METHOD, pool, @pool)
-          writes = Core::PushRecording.record(pool) { yield jobs }
-          FillPart.new.add(bid, jobs, trackers, writes, writes.sum { _1.last.to_s.bytesize })
+        def part_for(bid, push)
+          Core::PushScope.refuse_other_redis(JobsBlock::METHOD, push.pool, @pool)
+          FillPart.new.add(bid, push.jobs).tap { push.deliver(_1) }
         end
 
         # Starts these jobs now, and keeps the batches open for more.
@@ -61,24 +59,24 @@ module Sidekiq
         def send_part(part, **)
           members = part.jobs.map { |bid, jobs| [bid, jobs.map { _1["at"].to_f }.max, jobs.map { _1["jid"].to_s }] }
           openings = JSON.generate(part.definitions.map(&:opening))
-          writes = Core::PushRecording.arguments(part.writes.slice!(0..))
+          writes = Core::Push::Recording.arguments(part.writes.slice!(0..))
           @parts_sent += 1
           @unstarted << part
           request(openings:, members: JSON.generate(members), writes:, **)
         end
 
         def apply_staged(reply)
-          holders = {}
+          owners = {}
           loop do
             has_more, duplicates = reply
-            holders.update(duplicates.to_h)
+            owners.update(duplicates.to_h)
             break if has_more.zero?
 
             reply = request
           end
         ensure
-          @dropped.concat(holders.keys) unless @stop_renewing
-          @unstarted.slice!(0..).each { |part| part.note_written(holders) }
+          @dropped.concat(owners.keys) unless @stop_renewing
+          @unstarted.slice!(0..).each { |part| part.note_written(owners) }
         end
 
         # The batch has started, so an error would only have the app make it a second time.

@@ -3,9 +3,9 @@
 module Sidekiq
   module Oxide
     module Core
-      # What a new thread or fiber inherits of ours: the running job, the open `jobs` block and the open trackers.
+      # What a new thread or fiber inherits of ours: the running job, and each open PushScope.
       module Inheritance
-        KEYS = %i[oxide_execution oxide_jobs_block oxide_trackers].freeze
+        KEYS = %i[oxide_execution oxide_scopes].freeze
 
         class << self
           def current = KEYS.to_h { |key| [key, Fiber[key]] }

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Core
-      # `sidekiq_options report_after:, expires_in:, rerun:, max_runtime:, unique_for:, unique_until:`
+      # The `sidekiq_options` that features add. Each feature checks its own.
       module JobOptions
         # Beyond this, a number is more likely a timestamp than a span of time.
         LONGEST_LIFE = 1_000_000_000
@@ -13,26 +13,23 @@ module Sidekiq
         CLASS_MAX_RUNTIMES = ObjectSpace::WeakMap.new
 
         class << self
-          def used_by?(job)
-            job["report_after"] || job["expires_in"] || job.key?("rerun") || job["unique_for"] || job["max_runtime"]
+          def used_by?(job) = (@names ||= Features.call(:options).flatten).any? { job.key?(_1) }
+
+          # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
+          def check(job) = (Features.call(:check_options, job) unless job.key?("enqueued_at") || job.key?("failed_at"))
+
+          # Refuses what is no span of time, and makes a duration a plain number.
+          def check_life(job, option)
+            life = job[option] or return
+            refuse job, option, LIFE unless life?(life)
+            job[option] = life.to_f unless life in Integer
           end
 
-          # Refuses a wrong value, and makes a duration a plain number.
-          def normalize(job)
-            # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
-            return if job.key?("enqueued_at") || job.key?("failed_at")
+          def life?(value) = value.is_a?(Numeric) && value.to_f.positive? && value.to_f < LONGEST_LIFE
 
-            check_report_after(job)
-            refuse job, "rerun", "true or false" unless job["rerun"] in true | false | nil
-            normalize_life(job, "expires_in") if job["expires_in"]
-            normalize_life(job, "max_runtime") if job["max_runtime"]
-            return unless Unique::Lock.wanted_by?(job)
-
-            normalize_life(job, "unique_for")
-            return if job["unique_until"]&.to_s in "success" | "start" | nil
-
-            refuse job, "unique_until",
-                   ":success or :start"
+          def refuse(job, option, accepted)
+            given = job[option].inspect[0, 100]
+            raise ArgumentError, "#{option} of #{Payload.class_name(job)} is #{given}; it must be #{accepted}"
           end
 
           # The class whose options the job has: for Active Job, the wrapped one.
@@ -80,26 +77,6 @@ module Sidekiq
 
           def class_option(job_class, option)
             job_class.get_sidekiq_options[option] if job_class.respond_to?(:get_sidekiq_options)
-          end
-
-          def life?(value) = value.is_a?(Numeric) && value.to_f.positive? && value.to_f < LONGEST_LIFE
-
-          def normalize_life(job, option)
-            life = job[option]
-            refuse job, option, LIFE unless life?(life)
-            job[option] = life.to_f unless life in Integer
-          end
-
-          def check_report_after(job)
-            threshold = job["report_after"]
-            return if !threshold || threshold.to_s == "retries" || (threshold.is_a?(Integer) && threshold.positive?)
-
-            refuse job, "report_after", ":retries or a number of failed attempts above 0"
-          end
-
-          def refuse(job, option, accepted)
-            job_class = job["wrapped"] || job["class"]
-            raise ArgumentError, "#{option} of #{job_class} is #{job[option].inspect}; it must be #{accepted}"
           end
         end
       end

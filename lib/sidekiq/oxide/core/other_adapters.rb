@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Core
-      # Tells trackers and batches of the Active Jobs that an adapter other than Sidekiq's took, such as `:test` or
+      # Tells each PushScope of the Active Jobs that an adapter other than Sidekiq's took, such as `:test` or
       # `:async`. No push is seen for those, so the block would look like a fan-out with nothing to do.
       module OtherAdapters
         EVENTS = /\Aenqueue(_at|_all)?\.active_job\z/
@@ -24,7 +24,7 @@ module Sidekiq
           private
 
           def enqueued(payload)
-            scopes = [*JobWaiter::Tracking.open_trackers, *Batch::JobsBlock.current]
+            scopes = PushScope.open
             return if scopes.empty? || payload[:aborted] || payload[:exception]
 
             adapter = payload[:adapter].class

@@ -4,7 +4,6 @@ require_relative "patches/cli"
 require_relative "patches/client"
 require_relative "patches/later_changes"
 require_relative "patches/shortcuts"
-require_relative "../plugins"
 
 module Sidekiq
   module Oxide
@@ -43,12 +42,6 @@ module Sidekiq
 
           # At `require`, while the `sidekiq` command is loading the app.
           def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervisor::Supervision.prepare)
-
-          def install_in_api
-            [QueuedJobs::ApiPatches, Ending::ApiPatches, OperatorRetry::ApiPatches, Pausing::QueuePatch].each(&:install)
-            apply(Sidekiq::SortedEntry, Unique::MovedEntry)
-            Plugins.install_in_any_process
-          end
 
           # Before Sidekiq builds its processors, each of which keeps the reloader.
           def replace_default_reloader(config)

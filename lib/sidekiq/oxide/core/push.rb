@@ -1,74 +1,133 @@
 # frozen_string_literal: true
 
-require_relative "push_recording"
-require_relative "../batch/jobs_block"
-require_relative "../ending"
-require_relative "../job_waiter/tracking"
-require_relative "../operator_retry"
-require_relative "../reliable_push"
-require_relative "../unique/push_step"
+require_relative "backend"
+require_relative "push/count"
+require_relative "push/recorder"
+require_relative "push/recording"
+require_relative "push/sink"
+require_relative "push/succession"
+require_relative "push_scope"
 
 module Sidekiq
   module Oxide
     module Core
-      # The one path that jobs take from the client middleware to Redis, whoever pushes them.
-      module Push
-        # What a job's successor takes over from it.
-        PASSED_ON = [JobWaiter::Tracking::KEY, Unique::Lock::KEY, Batch::Membership::KEY, Ending::Copies::KEY, OperatorRetry::KEY].freeze
+      # The jobs of one `push` or `push_bulk`, once they have passed the client middleware.
+      #
+      # Each feature's `on_push` may change it, and then one sink takes it. A sink has `take(push)`, in which it calls
+      # `write`, and `drop` for each job that it has left out. Its `redis?` says whether the jobs are then in Redis.
+      class Push
+        SINKS = Backend.new(live: Sink.new(true), test: Sink.new(false))
 
         class << self
-          # The block writes the jobs that it is given.
-          def call(jobs, pool, &)
-            return yield jobs unless ClientMiddleware.installed?
+          # Stands around Sidekiq's own write, which is the block. A plain push takes that, and makes no Push.
+          def call(client, jobs)
+            return new(client, jobs).deliver_for_client unless plain?(jobs)
 
-            execution = Execution.current
-            return if jobs.one? && execution&.forbids_successor?(jobs.first)
-
-            trackers = JobWaiter::Tracking.open_trackers
-            # Sidekiq stamps each job as it writes it, after which a new job cannot be told from one that is pushed
-            # again.
-            new_jobs = new_job?(jobs.first)
-            copies = Ending::Copies.among(jobs, pool, execution)
-            jobs.product(PASSED_ON) { |job, key| execution.pass_on(job, key) } if execution
-            JobWaiter::Tracking.mark(jobs, trackers, pool) if trackers.any?
-            block = Batch::JobsBlock.current
-            return block.add(jobs, pool, trackers, &) if block && new_jobs && may_join?(jobs.first, execution)
-
-            written = Ending::Copies.note(copies, pool) { write(jobs, &) }
-            JobWaiter::Tracking.follow(written, trackers)
-            execution&.note_pushes(written)
-            count(written) if new_jobs
-            true
+            is_new = Setup.active? && new_job?(jobs.first)
+            yield.tap { Count.of_one_class(jobs) if is_new }
           end
 
-          def any_unique?(jobs) = jobs.any? { |job| job["unique_for"] } && ClientMiddleware.installed?
-
           # Sidekiq pushes a job again when it comes due, is retried by hand or was interrupted.
-          def new_job?(job) = !(job.nil? || job["enqueued_at"] || job["retry_count"] || PushRecording.due?(job))
+          def new_job?(job) = !(job.nil? || job["enqueued_at"] || job["retry_count"] || Recording.due?(job))
 
-          # Counts new jobs of one class that have reached Redis. Middleware may have sent some to other queues.
-          def count(jobs)
-            return if jobs.empty? || Setup.testing?
+          # What takes a push to this pool that is made here, unless a step chooses another.
+          def sink_for(pool) = Recording.of(pool) || SINKS.current
 
-            process = Instance.current.process
-            job_class = (jobs.first["wrapped"] || jobs.first["class"]).to_s
-            counts = jobs.map { |job| job["queue"] }.tally
-            counts.each { |queue, count| process.count_enqueued(queue.to_s, job_class, count) }
+          # The fields of a payload by which something waits for the job. A successor takes them over.
+          def ties = @ties ||= Features.call(:ties).flatten.freeze
+
+          # `dropped` has, by jid, the jid of the job that stands in for each that was left out.
+          def tell(listeners, jobs, dropped)
+            left_out, written = jobs.partition { dropped.key?(_1["jid"].to_s) }
+            pairs = left_out.map { [_1, dropped[_1["jid"].to_s]] }
+            listeners.each { _1.call(written, pairs) }
+          end
+
+          def follow_settings = @fields = @steps = nil
+
+          def steps
+            @steps ||= Setup.active? ? [Succession, *Features.with(:on_push), Count] : Features.with(:steps_when_off?)
           end
 
           private
 
-          # A job's successor stays in its batch, and so does a scheduled member that the API queues.
-          def may_join?(job, execution) = !execution&.succeeded_by?(job) && !Batch::Membership.member?(job)
+          def plain?(jobs)
+            execution = Execution.current
+            fields = @fields ||= Features.call(:push_fields).flatten
+            is_watched = PushScope.any_open?
+            jobs.none? { |job| is_watched || fields.any? { job[_1] } || execution&.same_job?(job) }
+          end
+        end
 
-          # Returns the jobs that were not duplicates.
-          def write(jobs)
-            return jobs.tap { yield jobs } unless any_unique?(jobs)
+        attr_reader :jobs
+        # The fields that the first job had before any step.
+        attr_reader :given_fields
+        # Each is called once the sink has answered: with the jobs that were written, and with a pair for each that was
+        # dropped, of the job and the jid of the one that stands in for it.
+        attr_reader :listeners
+        # By jid, a write that goes just before the job's own: `[kind, name, seconds]`. Its feature's Lua may refuse it,
+        # and the job is then left out.
+        attr_reader :guards
+        # The jobs as they are to be written. A step puts copies here, so that the app's own hashes stay as they are.
+        attr_accessor :stored, :sink
 
-            kept = Setup.testing? ? Unique::PushStep.without_duplicates_in_tests(jobs) : jobs
-            yield kept if kept.any?
-            jobs.each { |job| Unique::EnqueueStatus.note(job) }
-            kept.select { |job| job["jid"] }
+        def initialize(client, jobs, steps: Push.steps, listeners: [], is_new: Push.new_job?(jobs.first))
+          @client = client
+          @stored = @jobs = jobs
+          @steps = steps.dup
+          @listeners = listeners.dup
+          @is_new = is_new
+          @given_fields = jobs.first.keys
+          @sink = Push.sink_for(pool)
+          @guards = {}
+          @dropped = {}
+        end
+
+        def pool = @client.redis_pool
+
+        def new? = @is_new
+
+        # The rest of this push's way, for some of its jobs or for copies of them.
+        def with(jobs) = Push.new(@client, jobs, steps: @steps, listeners:, is_new: new?)
+
+        # The app may change a job's arguments once its push has returned.
+        def copy = with(Sidekiq.load_json(Sidekiq.dump_json(jobs)))
+
+        # Runs the steps that are left, and then the sink. A step that returns `:taken` ends this: it has refused the
+        # push, or will deliver it later.
+        def deliver(sink = @sink)
+          @sink = sink
+          while (step = @steps.shift)
+            return if step.on_push(self) == :taken
+          end
+          @sink.take(self)
+          Push.tell(listeners, jobs, @dropped)
+        end
+
+        # Sidekiq's client returns each hash's jid, and its callers take nil for a job that was not pushed.
+        def deliver_for_client
+          deliver
+          jobs.each { |job| job["jid"] = nil if dropped?(job) }
+          true
+        end
+
+        def drop(jid, stand_in) = @dropped[jid.to_s] = stand_in
+
+        def dropped?(job) = @dropped.key?(job["jid"].to_s)
+
+        # Has Sidekiq write the jobs that are not dropped; see Patches::Client.write.
+        def write(pipeline = nil, &)
+          kept = stored.reject { dropped?(_1) }
+          Patches::Client.write(@client, kept, pipeline, &) if kept.any?
+        end
+
+        # For the block of `write`. Returns what Sidekiq would write, in groups that must not be parted.
+        #
+        # After a failover Sidekiq comes with the same jobs again, some of which may have been dropped meanwhile.
+        def record(pipeline, jobs)
+          kept = jobs.reject { dropped?(_1) }
+          (guards.any? ? kept.each_slice(1) : [kept]).map do |group|
+            guards.slice(group.first["jid"]).values.tap { |writes| yield Recorder.new(pipeline, writes), group }
           end
         end
       end

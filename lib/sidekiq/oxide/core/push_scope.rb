@@ -2,18 +2,30 @@
 
 require_relative "other_adapters"
 require_relative "transactions"
-require_relative "../plugins/concurrent_ruby"
 
 module Sidekiq
   module Oxide
     module Core
-      # What `JobWaiter.track` and `Batch#jobs` share: each must see every push that its block makes.
+      # A block that must see every push that the app's code makes inside it, as that of `JobWaiter.track` must.
+      # Its scope is an object with `closed?`, and with `miss` for OtherAdapters.
       module PushScope
         # Seconds for a thread that has done its work, and said so, to end.
         THREAD_END_WAIT = 0.1
+        NONE = [].freeze
 
         class << self
-          # `name` is the method that takes the block.
+          # Outermost first. The threads that a block starts inherit its scope, and may outlive it.
+          def open = Fiber[:oxide_scopes]&.reject(&:closed?) || NONE
+
+          def any_open? = !(Fiber[:oxide_scopes] || NONE).all?(&:closed?)
+
+          def innermost(kind) = Fiber[:oxide_scopes]&.reverse_each&.find { _1.is_a?(kind) && !_1.closed? }
+
+          def within(scope, &) = with([*open, scope], &)
+
+          def outside(kind, &) = with(open.grep_v(kind), &)
+
+          # For a block that the app opens. `name` is the method that takes it.
           def around(name)
             prepare(name)
             Transactions.ignoring(Transactions.open & callers_transactions) do
@@ -38,13 +50,21 @@ module Sidekiq
 
           private
 
+          def with(scopes)
+            outer = Fiber[:oxide_scopes]
+            Fiber[:oxide_scopes] = scopes
+            yield
+          ensure
+            Fiber[:oxide_scopes] = outer
+          end
+
           def prepare(name)
             raise Error, "#{name} needs sidekiq-oxide to be enabled" unless Setup.configuration.enabled
 
             OtherAdapters.watch
-            Plugins::ConcurrentRuby.install
+            Features.call(:on_push_scope)
             Patches.install_in_client
-            install_for_testing if Setup.testing?
+            install_for_testing unless Push::SINKS.current.redis?
           end
 
           # A job that a test runs inside a transaction would be in none on a worker.

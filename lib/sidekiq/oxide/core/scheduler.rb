@@ -48,7 +48,7 @@ module Sidekiq
         def writes_for(entry, burials)
           job = Sidekiq.load_json(entry)
           jid = (job["jid"] ||= SecureRandom.hex(12)) if job.is_a?(Hash)
-          PushRecording.record(@client.redis_pool, jid) { @client.push(job) }
+          Push::Recording.record(@client.redis_pool, jid) { @client.push(job) }
         rescue Exception => e # rubocop:disable Lint/RescueException -- One entry must not hold up the rest of its batch.
           if (problem = problem_with(entry))
             burials << Burial.new(entry, queue_of(job)).bad_payload("it came due and #{problem}")

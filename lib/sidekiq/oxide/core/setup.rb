@@ -13,19 +13,30 @@ module Sidekiq
           # At `require`, when nothing may be checked yet: the app can still turn the gem off.
           def apply_variables
             Features.call(:on_require, configuration)
-            ClientMiddleware.install unless configuration.switch(:enabled) == false
+            activate(configuration.switch(:enabled) != false)
           end
 
           def apply_configuration
             configuration.check { |warning| Report.warn(warning) }
             Features.call(:on_configure, configuration)
-            return ClientMiddleware.uninstall unless configuration.enabled
-
-            ClientMiddleware.install
-            Instance.current.follow_settings
+            activate(configuration.enabled)
+            Instance.current.follow_settings if active?
           end
 
+          # Whether the gem is on, by the settings that were last put into effect.
+          def active? = @active
+
           def testing? = defined?(Sidekiq::Testing) && (Testing.fake? || Testing.inline?)
+
+          private
+
+          def activate(active)
+            @active = active
+            Push.follow_settings
+            Features.call(:install_in_api) if active
+            chain = Sidekiq.default_configuration.client_middleware
+            active ? ClientMiddleware.install(chain) : chain.remove(ClientMiddleware)
+          end
         end
       end
     end

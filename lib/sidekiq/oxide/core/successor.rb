@@ -29,6 +29,13 @@ module Sidekiq
 
         def note_dropped_successor = @successor_dropped = true
 
+        def same_job?(pushed)
+          return false unless @job_hash
+          return true if pushed["jid"] == @job_hash["jid"] || active_job?(ActiveJobSupport.id(pushed))
+
+          [JobWaiter::Tracking::KEY, Batch::Membership::KEY].any? { pushed.key?(_1) && pushed[_1] == @job_hash[_1] }
+        end
+
         def succeeded_by?(pushed) = @job_hash && !@outcome && same_job?(pushed)
 
         # Ends the attempt, and has the job go on at that time, by these effects.
@@ -48,12 +55,6 @@ module Sidekiq
         end
 
         def successor? = @successor == true
-
-        def same_job?(pushed)
-          return true if pushed["jid"] == @job_hash["jid"] || active_job?(ActiveJobSupport.id(pushed))
-
-          [JobWaiter::Tracking::KEY, Batch::Membership::KEY].any? { |key| pushed.key?(key) && pushed[key] == @job_hash[key] }
-        end
 
         # A job that returned has not succeeded if it goes on, and does not go on if its successor never reached Redis.
         def outcome_beside_successor(expected)

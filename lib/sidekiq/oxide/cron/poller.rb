@@ -89,7 +89,7 @@ module Sidekiq
         def push(job, occurrence, cron)
           registered = registration(job.class_name, cron) if @monitor
           id = nil
-          writes = Core::PushRecording.record(@config.redis_pool) do
+          writes = Core::Push::Recording.record(@config.redis_pool) do
             @config[:reloader].call { id = job.push(registered, due: occurrence) }
           end
           writes if id || writes.any?

@@ -84,13 +84,7 @@ module Sidekiq
             SealedError.sealing { raise }
           else
             job["encrypt"] = true if PushStep.wanted_by_name?(item)
-            unless job["encrypt"] && is_a?(Sidekiq::Client) && !Encryption.displaced? && !Core::Setup.testing?
-              return job
-            end
-
-            PushStep.prepare(job, item)
-            Hooks.install_for_jobs if Encryption.active?
-            middleware.extend(Chain) unless middleware.is_a?(Chain)
+            STEPS.current.prepare(job, item, self) if Encryption.wanted_by?(job) && is_a?(Sidekiq::Client)
             job
           end
 
@@ -136,7 +130,7 @@ module Sidekiq
         # another lock's name from the ciphertext.
         module LockArgs
           def lock_args
-            return super unless Encryption.wanted_by?(item) && !Core::Setup.testing?
+            return super unless Encryption.wanted_by?(item) && STEPS.current.seals?
             return item["lock_args"] if item["lock_args"] && Encryption.ciphertext(item)
 
             Encryption.keyed_digest(item, JSON.generate(super))&.then { [_1] } || super

@@ -23,15 +23,10 @@ module Sidekiq
           end
 
           # Before any middleware has seen the job. The item is what the client was given, and the job its normal form.
-          def prepare(job, item)
-            return Encryption.require_keys(job["wrapped"] || job["class"]) unless stored?(item)
-
-            if Arguments.ciphertext(job)
-              note_position(job, Arguments.ciphertext_position(job) || 0)
-            elsif !Encryption.active? || Core::PushRecording.due?(item)
-              # Middleware may have added to it at its first push, so its last argument need not be its own.
-              job[POSITION] = false
-            end
+          def prepare(job, item, client)
+            stored?(item) ? find_secret(job, item) : Encryption.require_keys(Core::Payload.class_of(job))
+            Hooks.install_for_jobs if Encryption.active?
+            client.middleware.extend(Hooks::Chain) unless client.middleware.is_a?(Hooks::Chain)
           end
 
           # The block is the client middleware, which may add arguments.
@@ -47,14 +42,21 @@ module Sidekiq
             end
           end
 
-          # The jobs as they are to be stored. One that is encrypted is a copy.
-          def call(jobs)
-            return jobs if Core::Setup.testing? || jobs.none? { |job| job["encrypt"] }
+          # The job as it is to be stored. One that is encrypted is a copy.
+          def stored(job) = Encryption.wanted_by?(job) && Arguments.position(job) ? encrypted(job) : job
 
-            jobs.map { |job| Encryption.wanted_by?(job) && Arguments.position(job) ? encrypted(job) : job }
-          end
+          def seals? = true
 
           private
+
+          def find_secret(job, item)
+            if Arguments.ciphertext(job)
+              note_position(job, Arguments.ciphertext_position(job) || 0)
+            elsif !Encryption.active? || Core::Push::Recording.due?(item)
+              # Middleware may have added to it at its first push, so its last argument need not be its own.
+              job[POSITION] = false
+            end
+          end
 
           # Sidekiq takes a job out of Redis before it pushes it again, and `retry_on` pushes one in its own place.
           # Refusing such a job would lose it, and hide nothing.

@@ -22,14 +22,14 @@ module Sidekiq
           end
 
           # A record that was made from a hash has no payload to look for.
-          def handles?(payload) = Core::ClientMiddleware.installed? && payload.is_a?(String)
+          def handles?(payload) = Core::Setup.active? && payload.is_a?(String)
         end
 
         module Queue
           def each = super { |record| Visit.around(record, record) { yield record } }
 
           def clear
-            return super unless Core::ClientMiddleware.installed?
+            return super unless Core::Setup.active?
 
             Ending.clear_queue(name)
             Limits::WaitingJobs.delete(name)
@@ -50,7 +50,7 @@ module Sidekiq
         # Sidekiq's `each` goes by `@_size` to skip no entry while some are removed.
         module JobSet
           def clear
-            return super unless Core::ClientMiddleware.installed?
+            return super unless Core::Setup.active?
 
             Ending.clear_set(name)
             true
@@ -62,9 +62,12 @@ module Sidekiq
           def scan(*) = block_given? ? super { |entry| Visit.around(entry, self) { yield entry } } : super
 
           def schedule(timestamp, job)
-            is_ours = Core::ClientMiddleware.installed? && job.is_a?(Hash)
-            copies = Copies.among([job.dup], Sidekiq.redis_pool, Core::Execution.current) if is_ours
-            Copies.note(copies, Sidekiq.redis_pool) { super(timestamp, copies&.first || job) }
+            pool = Sidekiq.redis_pool
+            is_copy = Core::Setup.active? && job.is_a?(Hash) && Copies.copy?(job, job.keys, Core::Push.sink_for(pool))
+            return super unless is_copy
+
+            copies = Copies.mark([job.dup])
+            super(timestamp, copies.first).tap { Copies.tell_redis(copies, pool) }
           end
 
           def delete_by_value(name, value)
@@ -85,7 +88,7 @@ module Sidekiq
 
         module Popping
           def pop_each(&)
-            return super unless Core::ClientMiddleware.installed?
+            return super unless Core::Setup.active?
 
             size.times { break unless Ending.pop_entry(name, &) }
           end

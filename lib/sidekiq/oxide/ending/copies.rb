@@ -2,6 +2,10 @@
 
 require "securerandom"
 
+require_relative "../batch"
+require_relative "../job_waiter"
+require_relative "../unique"
+
 module Sidekiq
   module Oxide
     module Ending
@@ -9,32 +13,18 @@ module Sidekiq
       # is told of it, and deleting any other entry of that job then ends nothing.
       module Copies
         KEY = "oxide_copy"
+        TIES = [Batch::Membership::KEY, Unique::Lock::KEY, JobWaiter::Tracking::KEY].freeze
         PAGE = 500
 
         class << self
-          # The jobs if they are copies, or nil. A new job gets its ties only later in its push, and a due job or a
-          # successor replaces its original.
-          def among(jobs, pool, execution)
-            return unless (job = jobs.first) && tied?(job)
-
-            jobs unless Core::Setup.testing? || Core::PushRecording.active?(pool) || execution&.succeeded_by?(job)
+          # A new job gets its ties only in the course of its push, and a due job or a successor replaces its original.
+          def copy?(job, fields, sink)
+            fields.intersect?(TIES) && sink.redis? && !Core::Execution.current&.succeeded_by?(job)
           end
 
-          # The block writes the copies, and its value is returned.
-          def note(copies, pool)
-            return yield unless copies
+          def mark(jobs) = jobs.each { |job| job[KEY] = SecureRandom.hex(8) }
 
-            copies.each { |job| job[KEY] = SecureRandom.hex(8) }
-            yield.tap { tell_redis(copies, pool) }
-          end
-
-          def ties_of(job) = JSON.generate(job.slice("jid", Batch::Membership::CALLBACK, *Core::Push::PASSED_ON))
-
-          private
-
-          def tied?(job)
-            job.key?(Batch::Membership::KEY) || job.key?(Unique::Lock::KEY) || job.key?(JobWaiter::Tracking::KEY)
-          end
+          def ties_of(job) = JSON.generate(job.slice("jid", Batch::Membership::CALLBACK, *Core::Push.ties))
 
           def tell_redis(jobs, pool)
             Sidekiq::Client.via(pool) { jobs.each_slice(PAGE) { |page| Ending.copied(page.map { ties_of(_1) }) } }

@@ -36,7 +36,7 @@ module Sidekiq
 
         def record_push(job)
           job["jid"] ||= SecureRandom.hex(12)
-          Core::PushRecording.record(@client.redis_pool, job["jid"]) { @client.push(job) }
+          Core::Push::Recording.record(@client.redis_pool, job["jid"]) { @client.push(job) }
         end
 
         # Sidekiq's and JSON's messages quote the job, whose arguments may be secret.

@@ -1,14 +1,10 @@
 # frozen_string_literal: true
 
-require_relative "memory_store"
-
 module Sidekiq
   module Oxide
     class JobWaiter
       # Reads one key's notifications in order. Reading takes nothing away, so an interrupt loses none.
       class Mailbox
-        def self.store(&) = Core::Setup.testing? ? yield(MemoryStore) : Core::Instance.current.with_pool(&)
-
         def initialize(key, label, cursor = nil)
           @key = key
           @label = (label || "unknown").to_s
@@ -22,8 +18,7 @@ module Sidekiq
           while missing.call.positive?
             arrived = read(missing.call, deadline, &)
             progress&.call if arrived
-            # Under Sidekiq::Testing, no job runs while this thread waits.
-            return count(timed_out: true) if !arrived && (Core::Clock.monotonic >= deadline || Core::Setup.testing?)
+            return count(timed_out: true) if !arrived && STORE.current.over?(deadline)
           end
         rescue RedisError => e
           Core::Report.warn("a wait for jobs ended while Redis was unavailable: #{e.message}")
@@ -34,10 +29,10 @@ module Sidekiq
 
         def read(wanted, deadline)
           # Earlier waiters on this key keep what they took.
-          @cursor ||= Mailbox.store { |store| store.collect(@key, nil, wanted, deadline - Core::Clock.monotonic) }.first
+          @cursor ||= STORE.current.collect(@key, nil, wanted, deadline).first
           return false unless @cursor
 
-          cursor, entries = Mailbox.store { |store| store.collect(@key, @cursor, wanted, deadline - Core::Clock.monotonic) }
+          cursor, entries = STORE.current.collect(@key, @cursor, wanted, deadline)
           Thread.handle_interrupt(Object => :never) do
             @cursor = cursor
             yield entries
@@ -51,9 +46,7 @@ module Sidekiq
           raise ArgumentError, "timeout is #{timeout.inspect}; it must be a finite number of seconds"
         end
 
-        def count(timed_out:)
-          (Core::Instance.current.process.count_wait(@label, timed_out) unless Core::Setup.testing?)
-        end
+        def count(timed_out:) = Core::Backend.process&.count_wait(@label, timed_out)
       end
       private_constant :Mailbox
     end

@@ -16,7 +16,7 @@ module Sidekiq
             with_box(key) { |box| box.notices |= [entry] }
           end
 
-          def collect(key, cursor, wanted, _timeout)
+          def collect(key, cursor, wanted, _deadline)
             with_box(key) do |box|
               next [box.taken, []] unless cursor
 
@@ -27,6 +27,13 @@ module Sidekiq
           end
 
           def delete_waiter(key) = @lock.synchronize { @boxes.delete(key) }
+
+          # No job runs while a test waits.
+          def over?(_deadline) = true
+
+          def check_pool(_pool) = nil
+
+          def note_tracking = nil
 
           private
 

@@ -5,15 +5,9 @@ module Sidekiq
     class JobWaiter
       # The jobs that were pushed in one {JobWaiter.track} block.
       class Tracker
-        # The tracker for another thread than its block's. A batch may add that thread's jobs later, from its own.
-        OtherThread = Struct.new(:tracker, :jids, :is_foreign) do
-          def key = tracker.key
-
-          def add(jid) = (jids.push(jid) && tracker.add(jid) unless is_foreign)
-
-          def miss(job_id, adapter) = tracker.miss(job_id, adapter)
-        end
-        private_constant :OtherThread
+        # What one thread has pushed. A batch may write that thread's jobs later, from its own.
+        Pusher = Struct.new(:jids, :is_foreign, :listener)
+        private_constant :Pusher
 
         # @return [String] the Redis key that their outcomes go to
         attr_reader :key
@@ -43,15 +37,13 @@ module Sidekiq
           snapshot
         end
 
+        # For a push that this thread makes; see Core::Push#listeners.
         # @api private
-        def add(jid)
-          @jids << jid unless @pending.key?(jid)
-          @pending[jid] = true
-        end
+        def listener
+          return method(:follow) if Thread.current.equal?(@thread)
 
-        # @api private
-        def for_this_thread
-          Thread.current.equal?(@thread) ? self : @other_threads[Thread.current] ||= OtherThread.new(self, [], false)
+          pusher = @other_threads[Thread.current] ||= Pusher.new([], false)
+          pusher.listener ||= ->(written, _dropped) { pusher.jids.concat(follow(written)) unless pusher.is_foreign }
         end
 
         # Its block has ended.
@@ -84,14 +76,21 @@ module Sidekiq
 
         private
 
+        def follow(written, _dropped = nil)
+          written.map { _1[Tracking::KEY].first }.each do |jid|
+            @jids << jid unless @pending.key?(jid)
+            @pending[jid] = true
+          end
+        end
+
         def forget(jids)
           return if jids.empty?
 
           @jids -= jids
           jids.each { |jid| @pending.delete(jid) }
-          Core::Report.warn("JobWaiter.track does not follow #{Core::Readable.count(jids.size,
-                                                                                    "job")} from a thread that " \
-                            "outlived its block, as a pool's does")
+          jobs = Core::Readable.count(jids.size, "job")
+          Core::Report.warn("JobWaiter.track does not follow #{jobs} from a thread that outlived its block, " \
+                            "as a pool's does")
         end
 
         # Of two copies of a job, the first to finish counts.

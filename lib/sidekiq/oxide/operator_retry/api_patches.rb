@@ -15,7 +15,7 @@ module Sidekiq
             Core::Patches::Beneath.apply(Sidekiq::JobSet, JobSet) if Sidekiq::JobSet.method_defined?(:pop_each)
           end
 
-          def failed_jobs?(set) = Core::ClientMiddleware.installed? && %w[retry dead].include?(set.name)
+          def failed_jobs?(set) = Core::Setup.active? && %w[retry dead].include?(set.name)
         end
 
         module JobSet

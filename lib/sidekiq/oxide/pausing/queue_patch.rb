@@ -7,10 +7,8 @@ module Sidekiq
     module Pausing
       # Lets Sidekiq's API pause a queue. Where Sidekiq Pro or another gem has these methods, theirs win.
       module QueuePatch
-        def self.install = Core::Patches.apply(Sidekiq::Queue, self)
-
         # Stock's is always false.
-        def paused? = super || (Core::ClientMiddleware.installed? && PausedQueues.include?(name))
+        def paused? = super || (Core::Setup.active? && PausedQueues.include?(name))
 
         def pause! = defined?(super) ? super : Oxide.pause(name)
 

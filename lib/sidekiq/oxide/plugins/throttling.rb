@@ -25,7 +25,7 @@ module Sidekiq
           # Its own way pushes a new job with the same arguments, which no batch, waiter or lock would know.
           def reschedule_throttled(work, target_queue)
             job = work.job_hash if work.is_a?(Core::Execution)
-            return super unless job&.keys&.intersect?(Core::Push::PASSED_ON)
+            return super unless job&.keys&.intersect?(Core::Push.ties)
 
             job = job.merge("queue" => target_queue.delete_prefix("queue:"))
             at = Time.now.to_f + retry_in(work)

@@ -19,9 +19,9 @@ module Sidekiq
             patches.each { |owner, patch| Core::Patches::Beneath.apply(owner, patch) }
           end
 
-          def jobs_of(name) = (QueuedJobs.of(name) if Core::ClientMiddleware.installed?)
+          def jobs_of(name) = (QueuedJobs.of(name) if Core::Setup.active?)
 
-          def all = Core::ClientMiddleware.installed? ? QueuedJobs.all : []
+          def all = Core::Setup.active? ? QueuedJobs.all : []
 
           def latency(name, of_list) = [of_list, *jobs_of(name)&.set_aside_latency].max
 

@@ -40,7 +40,7 @@ module Sidekiq
         private
 
         def subfolders
-          return [] if ReliablePush.folder.nil? || Core::Setup.testing?
+          return [] if ReliablePush.folder.nil? || !Core::Push::SINKS.current.redis?
 
           Dir.glob("*/*.jobs", base: ReliablePush.folder).map { File.dirname(_1) }.uniq
         end

@@ -12,13 +12,12 @@ module Sidekiq
         WRITTEN = ObjectSpace::WeakMap.new
 
         class << self
-          # For a unique job that has been written, or has lost its jid as a duplicate.
-          def note(job)
+          def note(job, is_written)
             id = Core::ActiveJobSupport.id(job)
             return unless id && defined?(::ActiveJob::Base)
 
             ::ActiveJob::Base.prepend(self) unless ::ActiveJob::Base.include?(self)
-            WRITTEN[id] = !job["jid"].nil?
+            WRITTEN[id] = is_written
           end
 
           def duplicate?(active_job) = WRITTEN[active_job.job_id] == false

@@ -5,30 +5,39 @@ require_relative "lock"
 module Sidekiq
   module Oxide
     module Unique
-      # Under Sidekiq::Testing, a lock is held by a job that is in a fake queue or running. So clearing the jobs clears
+      # Under Sidekiq::Testing, a lock's owner is a job that is in a fake queue or running. So clearing the jobs clears
       # the locks.
       module FakeLocks
         # The digests that have been pushed since the fake queues were last empty. No other needs a search of them.
         @pushed = {}
 
         class << self
+          def guard(push)
+            twins = Hash.new { |all, digest| all[digest] = [] }
+            push.jobs.select { Lock.needed_by?(_1) }.each do |job|
+              job[Lock::KEY] = Lock.name_for(job)
+              earlier = twins[Lock.digest_in(job)]
+              twin = stand_in(job, earlier)
+              twin ? push.drop(job["jid"], twin["jid"]) : earlier << job
+            end
+            @pushed.clear if queues.all?(&:empty?)
+            push.jobs.each { |job| @pushed[Lock.digest_in(job)] = true }
+          end
+
+          # A push that is dropped here moves the deadline in its twin's own hash.
+          def spares?(_job) = false
+
+          private
+
           # The job for which this one is dropped, if any. `earlier` has its twins in the same push.
           def stand_in(job, earlier)
             terms = Unique::Terms.in_lock(job[Lock::KEY])
-            twin = [*earlier, *holders(Lock.digest_in(job))].find { terms.met_by?(_1[Lock::KEY]) }
+            twin = [*earlier, *owners(Lock.digest_in(job))].find { terms.met_by?(_1[Lock::KEY]) }
             extend_deadline(twin, terms.deadline / 1000.0) if twin&.key?("expires_in") && terms.deadline
             twin
           end
 
-          # For jobs that are about to join their queues.
-          def note(jobs)
-            @pushed.clear if queues.all?(&:empty?)
-            jobs.each { |job| @pushed[Lock.digest_in(job)] = true }
-          end
-
-          private
-
-          def holders(digest)
+          def owners(digest)
             execution = Core::Execution.current
             running = execution.is_a?(Core::InlineExecution) ? execution.jobs_with_locks : []
             # Of twins that run inside one another, the innermost has taken the lock over.

@@ -64,9 +64,9 @@ module Sidekiq
 
           # Whether a job that is past its deadline must run all the same, for a later push that was dropped in its
           # favour. If not, its lock ends here.
-          def spares?(job)
-            job.key?(KEY) && !Core::Setup.testing? && edit(job, 0, expired_at: Time.now.to_f * 1000) == 1
-          end
+          def spares?(job) = job.key?(KEY) && LOCKS.current.spares?(job)
+
+          def expire(job) = edit(job, 0, expired_at: Time.now.to_f * 1000) == 1
 
           # For a job that another gem's fetcher took.
           def note_start(job) = until_start?(job) ? edit(job, 0) : edit(job, life(job), is_starting: true)

@@ -6,7 +6,7 @@ module Sidekiq
       # Has the lock of a scheduled job or a retry follow it, when Sidekiq's API moves it to another time.
       module MovedEntry
         def reschedule(at)
-          super.tap { Lock.move(item, at) if Core::ClientMiddleware.installed? && item.key?(Lock::KEY) }
+          super.tap { Lock.move(item, at) if Core::Setup.active? && item.key?(Lock::KEY) }
         end
       end
     end

@@ -7,21 +7,26 @@ module Sidekiq
         # Client middleware cannot tell whether a job reaches Redis: it may yet be cancelled, refused or run inline.
         # These methods come after it, for single and bulk pushes alike.
         module Client
-          private
+          # Goes on with the client's `raw_push`, through the patches that other gems have put beneath ours. Given a
+          # pipeline, it calls only `atomic_push`.
+          #
+          # The block takes the place of our `atomic_push`: it gets the pipeline, the jobs, and Sidekiq's own as its
+          # block. Threads may share a client, so a copy of it carries the block there.
+          def self.write(client, jobs, pipeline, &writer)
+            client = client.clone(freeze: false).tap { _1.instance_variable_set(:@oxide_writer, writer) } if writer
+            return client.send(:atomic_push, pipeline, jobs) if pipeline
 
-          def raw_push(jobs)
-            Push.call(jobs, redis_pool) do |kept|
-              next super(kept) unless ReliablePush.covers?(redis_pool)
-
-              ReliablePush.call(redis_pool, ->(pipeline) { atomic_push(pipeline, kept) }) { super(kept) }
-            end
+            instance_method(:raw_push).bind(client).super_method.call(jobs)
           end
 
-          def atomic_push(pipeline, jobs)
-            connection = PushRecording.connection(pipeline, redis_pool)
-            return super(connection, Encryption::PushStep.call(jobs)) if !Push.any_unique?(jobs) || Setup.testing?
+          private
 
-            Unique::PushStep.write(connection, redis_pool, jobs) { |writes, part| super(writes, Encryption::PushStep.call(part)) }
+          def raw_push(jobs) = Push.call(self, jobs) { super }
+
+          def atomic_push(pipeline, jobs)
+            return super unless @oxide_writer
+
+            @oxide_writer.call(pipeline, jobs) { |connection, some| super(connection, some) }
           end
         end
       end

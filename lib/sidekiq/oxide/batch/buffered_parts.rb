@@ -6,7 +6,7 @@ module Sidekiq
   module Oxide
     class Batch
       # What a `jobs` block has collected and not yet handed on.
-      class HeldParts
+      class BufferedParts
         # Each takes about 600 bytes and its arguments.
         MOST_JOBS = 2_000_000
 
@@ -26,7 +26,7 @@ module Sidekiq
         # Takes all of them or none, since the app may rescue the error and go on.
         def add(parts)
           jobs = @jobs + parts.sum(&:size)
-          HeldParts.refuse_too_many(@bid, jobs) unless due_for_flush?(jobs)
+          BufferedParts.refuse_too_many(@bid, jobs) unless due_for_flush?(jobs)
           parts.each { |part| @parts.last&.room? ? @parts.last.absorb(part) : @parts << part }
           @jobs = jobs
         end
@@ -40,7 +40,7 @@ module Sidekiq
           @parts.slice!(0..)
         end
       end
-      private_constant :HeldParts
+      private_constant :BufferedParts
     end
   end
 end

@@ -1,0 +1,52 @@
+# frozen_string_literal: true
+
+require_relative "outage"
+
+module Sidekiq
+  module Oxide
+    module ReliablePush
+      # A sink that tries another, and puts the push in a buffer if Redis is away.
+      class Spool
+        # Stands in for the pipeline while a push is recorded. Only a plugin's own commands get this far.
+        module NoPipeline
+          def self.method_missing(*) = throw(:needs_redis)
+
+          def self.respond_to_missing?(*) = false
+        end
+
+        def initialize(buffer, direct)
+          @buffer = buffer
+          @direct = direct
+        end
+
+        def take(push)
+          return if @buffer.takes_pushes? && keep(push)
+
+          begin
+            @direct.take(push)
+          rescue *REDIS_ERRORS => e
+            raise unless Outage.shown_by?(e) && keep(push)
+          end
+        end
+
+        def redis? = true
+
+        private
+
+        # False for a push that cannot be put off.
+        def keep(push)
+          execution = Core::Execution.current&.fetched_execution unless @buffer.folder
+          # Another gem's fetcher acknowledges its job without asking us.
+          return false if execution && !execution.own_fetch?
+
+          recording = Core::Push::Recording.new(pipeline: NoPipeline)
+          return false unless catch(:needs_redis) { recording.tap { _1.take(push) } }
+
+          mark = ReliablePush.buffers.keep(@buffer, recording.writes) or return false
+          execution&.note_kept_push(@buffer, mark)
+          true
+        end
+      end
+    end
+  end
+end
