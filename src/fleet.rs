@@ -18,7 +18,7 @@ use crate::features::limits::census as wait_lists;
 use crate::features::limits::census::WaitingJobs;
 use crate::features::queued;
 use crate::features::queued::QueueCensus;
-use crate::features::telemetry::sampler::Backlog;
+use crate::features::telemetry::sampler::BacklogPoint;
 
 /// After an outage every lease may have lapsed. A live process is back within its longest backoff.
 const RECONNECT_TIME: Duration = Duration::from_millis(1500);
@@ -34,7 +34,7 @@ pub struct Status {
     cron: Vec<EntryStatus>,
     sets: SetSizes,
     incidents: Vec<Incident>,
-    backlog: Vec<Backlog>,
+    backlog: Vec<BacklogPoint>,
 }
 
 /// `None` for a key that is not a sorted set.
@@ -62,7 +62,7 @@ struct ProcessStatus {
 
 /// What a process says of itself at each renewal.
 #[derive(Default, Deserialize)]
-struct Report {
+struct ProcessReport {
     lease: Option<f64>,
     quiet: bool,
     running: u64,
@@ -141,7 +141,7 @@ fn processes(redis: &mut Socket, mut leases: Vec<(String, f64)>, now: f64) -> Re
     let sizes = working_set_sizes(redis, &leases, now)?;
     let statuses = leases.into_iter().zip(sizes).map(|((identity, deadline), jobs)| {
         let report = reports.get(&identity).and_then(|report| serde_json::from_str(report).ok());
-        let Report { lease, quiet, running, buffered, diverts } = report.unwrap_or_default();
+        let ProcessReport { lease, quiet, running, buffered, diverts } = report.unwrap_or_default();
         let lease_age = lease.map(|lease| (now - (deadline - lease)).max(0.0) / 1000.0);
         ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered, diverts }
     });

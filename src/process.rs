@@ -98,7 +98,7 @@ impl Process {
 
     /// The trace context inside a running job, for its pushes and for Ruby's spans.
     pub fn trace_context(&self, call: usize) -> Vec<(&'static str, Field<'static>)> {
-        self.server.with_state(call, |(span, _)| span.as_ref().map(tracing::OpenSpan::ambient)).unwrap_or_default()
+        self.server.with_state(call, |(span, _)| span.as_ref().map(tracing::JobSpan::ambient)).unwrap_or_default()
     }
 
     /// Changes a running job's span.

@@ -13,7 +13,7 @@ use redis::{ErrorKind, RedisResult, Value};
 use super::Socket;
 use super::resolver::Resolver;
 use super::sentinels::Sentinels;
-use super::settings::{Address, RedisSettings, Server, Timeouts};
+use super::settings::{RedisAddress, RedisServer, RedisSettings, Timeouts};
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 
 pub(super) struct Master {
@@ -27,13 +27,13 @@ pub(super) struct Master {
 
 #[derive(Default)]
 struct Current {
-    address: Option<Address>,
+    address: Option<RedisAddress>,
     /// Where the last connection went, or tried to.
-    tried: Option<Address>,
+    tried: Option<RedisAddress>,
     /// The next connection asks the sentinels first.
     in_doubt: bool,
     /// Another master that the sentinels have named, once that has been reported.
-    successor: Option<Address>,
+    successor: Option<RedisAddress>,
 }
 
 impl Master {
@@ -51,7 +51,7 @@ impl Master {
         self.generation.load(Ordering::Relaxed)
     }
 
-    pub fn last_tried(&self) -> Option<Address> {
+    pub fn last_tried(&self) -> Option<RedisAddress> {
         self.current.lock().tried.clone()
     }
 
@@ -101,13 +101,13 @@ impl Master {
         }
     }
 
-    fn open(&self, settings: &RedisSettings, address: &Address, timeouts: Timeouts) -> RedisResult<Socket> {
+    fn open(&self, settings: &RedisSettings, address: &RedisAddress, timeouts: Timeouts) -> RedisResult<Socket> {
         self.current.lock().tried = Some(address.clone());
         open_master(&settings.master.at(address.clone()), timeouts, &self.resolver)
     }
 
     /// `None` if another thread has moved elsewhere since `asked_in`, on word that may be newer.
-    fn adopt(&self, named: Address, asked_in: u64) -> Option<u64> {
+    fn adopt(&self, named: RedisAddress, asked_in: u64) -> Option<u64> {
         let mut current = self.current.lock();
         if let Some((host, port)) = current.address.as_ref().filter(|address| **address != named) {
             if self.generation() != asked_in {
@@ -122,7 +122,7 @@ impl Master {
     }
 }
 
-fn open_master(server: &Server, timeouts: Timeouts, resolver: &Resolver) -> RedisResult<Socket> {
+fn open_master(server: &RedisServer, timeouts: Timeouts, resolver: &Resolver) -> RedisResult<Socket> {
     let mut socket = Socket::open(server, timeouts, resolver)?;
     let role: Vec<Value> = redis::cmd("ROLE").query(&mut socket)?;
     match role.first() {

@@ -8,7 +8,7 @@ use redis::{ErrorKind, RedisResult};
 
 use super::Socket;
 use super::resolver::Resolver;
-use super::settings::{Address, RedisSettings, Server, Timeouts};
+use super::settings::{RedisAddress, RedisServer, RedisSettings, Timeouts};
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 
 const MOST_DISCOVERED: usize = 16;
@@ -25,7 +25,7 @@ struct Known {
     /// The last to answer. It is asked first, so that a dead one costs one timeout only.
     preferred: Option<String>,
     /// The peers that it named. Sidekiq's client turns to them too, so they can outlive all that the app lists.
-    discovered: Vec<Server>,
+    discovered: Vec<RedisServer>,
     /// Those whose failure has been reported.
     failing: BTreeSet<String>,
 }
@@ -36,7 +36,7 @@ impl Sentinels {
     }
 
     /// The first answer. Without any, the error gives each sentinel's cause.
-    pub fn locate_master(&self, settings: &RedisSettings, timeouts: Timeouts) -> RedisResult<Address> {
+    pub fn locate_master(&self, settings: &RedisSettings, timeouts: Timeouts) -> RedisResult<RedisAddress> {
         let mut causes = Vec::new();
         for sentinel in self.in_order(settings) {
             match ask(&sentinel, &settings.master.host, timeouts, &self.resolver) {
@@ -54,7 +54,7 @@ impl Sentinels {
         Err((ErrorKind::Io, "No sentinel named the master", causes.join("; ")).into())
     }
 
-    fn in_order(&self, settings: &RedisSettings) -> Vec<Server> {
+    fn in_order(&self, settings: &RedisSettings) -> Vec<RedisServer> {
         let mut known = self.known.lock();
         let mut addresses = BTreeSet::new();
         let all = settings.sentinels.iter().chain(&known.discovered);
@@ -64,7 +64,7 @@ impl Sentinels {
         sentinels
     }
 
-    fn answered(&self, sentinel: &Server, peers: Vec<Address>) {
+    fn answered(&self, sentinel: &RedisServer, peers: Vec<RedisAddress>) {
         let mut known = self.known.lock();
         let peers = peers.into_iter().take(MOST_DISCOVERED).map(|peer| sentinel.at(peer));
         known.discovered = peers.chain([sentinel.clone()]).collect();
@@ -74,7 +74,7 @@ impl Sentinels {
         }
     }
 
-    fn failed(&self, sentinel: &Server, cause: &str) {
+    fn failed(&self, sentinel: &RedisServer, cause: &str) {
         if self.known.lock().failing.insert(sentinel.to_string()) {
             self.diagnostics.report(Event::Warn(format!("The sentinel at {sentinel} cannot name the master: {cause}")));
         }
@@ -83,13 +83,13 @@ impl Sentinels {
 
 /// The addresses of the master and of the other sentinels, or why this one cannot give them.
 fn ask(
-    sentinel: &Server,
+    sentinel: &RedisServer,
     name: &str,
     timeouts: Timeouts,
     resolver: &Resolver,
-) -> Result<(Address, Vec<Address>), String> {
+) -> Result<(RedisAddress, Vec<RedisAddress>), String> {
     let mut socket = Socket::open(sentinel, timeouts, resolver).map_err(|error| error.to_string())?;
-    let master: Option<Address> = redis::cmd("SENTINEL")
+    let master: Option<RedisAddress> = redis::cmd("SENTINEL")
         .arg("get-master-addr-by-name")
         .arg(name)
         .query(&mut socket)

@@ -14,9 +14,9 @@ use crate::core::runtime::clock::Seconds;
 /// Where Redis is and how to talk to it.
 #[derive(Clone, Deserialize)]
 pub struct RedisSettings {
-    pub(super) master: Server,
+    pub(super) master: RedisServer,
     /// With any sentinels, the master's host is its name.
-    pub(super) sentinels: Vec<Server>,
+    pub(super) sentinels: Vec<RedisServer>,
     connect_timeout: Seconds,
     read_timeout: Seconds,
     write_timeout: Seconds,
@@ -24,7 +24,7 @@ pub struct RedisSettings {
 
 /// One Redis or sentinel, and how to log in to it.
 #[derive(Clone, Deserialize)]
-pub(super) struct Server {
+pub(super) struct RedisServer {
     pub host: String,
     pub port: u16,
     /// A unix socket, which wins over the host and port.
@@ -37,7 +37,7 @@ pub(super) struct Server {
     pub tls: Option<Tls>,
 }
 
-pub(super) type Address = (String, u16);
+pub(super) type RedisAddress = (String, u16);
 
 #[derive(Clone, Copy)]
 pub(super) struct Timeouts {
@@ -66,14 +66,14 @@ impl RedisSettings {
     }
 }
 
-impl Server {
+impl RedisServer {
     /// The same login at another address.
-    pub fn at(&self, (host, port): Address) -> Self {
+    pub fn at(&self, (host, port): RedisAddress) -> Self {
         Self { host, port, path: None, ..self.clone() }
     }
 }
 
-impl fmt::Display for Server {
+impl fmt::Display for RedisServer {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.path {
             Some(path) => path.display().fmt(formatter),

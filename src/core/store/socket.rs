@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use redis::{ConnectionLike, Parser, RedisResult, Value};
 
 use super::resolver::Resolver;
-use super::settings::{Server, Timeouts};
+use super::settings::{RedisServer, Timeouts};
 use super::stream::{Arrived, Stream};
 use crate::core::runtime::Waker;
 
@@ -27,7 +27,7 @@ pub(crate) struct Socket {
 
 impl Socket {
     /// Connects and logs in, with the commands that redis-client uses, so that an ACL that suits one suits both.
-    pub(super) fn open(server: &Server, timeouts: Timeouts, resolver: &Resolver) -> RedisResult<Self> {
+    pub(super) fn open(server: &RedisServer, timeouts: Timeouts, resolver: &Resolver) -> RedisResult<Self> {
         let stream = Stream::connect(server, timeouts.connect, resolver)?;
         let mut socket = Self {
             stream,

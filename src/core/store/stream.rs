@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use redis::io::tcp::socket2::{SockRef, TcpKeepalive};
 
 use super::resolver::Resolver;
-use super::settings::Server;
+use super::settings::RedisServer;
 use super::tls::TlsStream;
 
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -21,7 +21,7 @@ pub(super) enum Stream {
 
 impl Stream {
     /// The timeout holds for each step of connecting, and for reads and writes until it is changed.
-    pub fn connect(server: &Server, timeout: Duration, resolver: &Resolver) -> io::Result<Self> {
+    pub fn connect(server: &RedisServer, timeout: Duration, resolver: &Resolver) -> io::Result<Self> {
         let plain = match &server.path {
             Some(path) => Self::Unix(UnixStream::connect(path)?),
             None => Self::Tcp(connect_tcp(server, timeout, resolver)?),
@@ -44,7 +44,7 @@ impl Stream {
 }
 
 /// Tries each of the host's addresses in turn.
-fn connect_tcp(server: &Server, timeout: Duration, resolver: &Resolver) -> io::Result<TcpStream> {
+fn connect_tcp(server: &RedisServer, timeout: Duration, resolver: &Resolver) -> io::Result<TcpStream> {
     let mut failure = io::Error::other(format!("{} has no address", server.host));
     for mut address in resolver.addresses(&server.host, timeout)? {
         address.set_port(server.port);

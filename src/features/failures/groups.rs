@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::entry::{Failure, GroupName, group_name};
 use super::scan::{Fingerprints, Scan};
-use super::{Counts, Set};
+use super::{Set, SetCounts};
 use crate::core::error::Result;
 use crate::core::payload::Payload;
 use crate::core::runtime::Waker;
@@ -31,7 +31,7 @@ struct Group {
     error: String,
     count: u64,
     #[serde(flatten)]
-    counts: Counts,
+    counts: SetCounts,
     first_at: Option<f64>,
     last_at: Option<f64>,
     /// The job that failed last.

@@ -35,12 +35,12 @@ impl Set {
 
 /// How many entries each set has of some kind.
 #[derive(Clone, Copy, Default, Serialize)]
-struct Counts {
+struct SetCounts {
     retry: u64,
     dead: u64,
 }
 
-impl Counts {
+impl SetCounts {
     fn add(&mut self, set: Set) {
         match set {
             Set::Retry => self.retry += 1,

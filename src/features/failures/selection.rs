@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Failure, group_name};
 use super::scan::{Fingerprints, Scan};
-use super::{Counts, Set};
+use super::{Set, SetCounts};
 use crate::core::error::Result;
 use crate::core::payload::Payload;
 use crate::core::runtime::{Waker, clock};
@@ -39,7 +39,7 @@ pub struct Filter {
 #[derive(Clone, Default, Serialize)]
 pub struct SelectionTally {
     #[serde(flatten)]
-    chosen: Counts,
+    chosen: SetCounts,
     /// When the latest of those failed, by its worker's clock.
     last_failed_at: f64,
     /// Retried, or discarded.

@@ -16,7 +16,7 @@ const LONGEST_MESSAGE: usize = 128 << 20;
 
 /// From the supervisor.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Request {
+pub(super) enum Instruction {
     /// It serves metrics at this address.
     Listening(String),
     Scrape,
@@ -27,8 +27,8 @@ pub(super) enum Request {
 /// From a worker.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Report {
-    Status(Status),
-    Registration(Registration),
+    Status(WorkerStatus),
+    Registration(WorkerIdentity),
     /// Its startup hooks have run and it has reached Redis. No job has started yet.
     Booted,
     Metrics(Metrics),
@@ -38,7 +38,7 @@ pub(super) enum Report {
 
 /// Sent when it changes, and every second.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Status {
+pub(super) struct WorkerStatus {
     pub not_live: Option<String>,
     pub not_ready: Option<String>,
     pub is_quiet: bool,
@@ -59,7 +59,7 @@ pub(super) struct Bloat {
 
 /// What it takes to recover the worker's jobs. A worker's startup hooks may change its Redis, so only it knows.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Registration {
+pub(super) struct WorkerIdentity {
     pub identity: String,
     /// `RedisSettings`, as JSON.
     pub redis: String,
@@ -80,11 +80,11 @@ pub(super) fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Res
 
 /// Puts messages together from a socket's bytes.
 #[derive(Default)]
-pub(super) struct Inbox {
+pub(super) struct ChannelReader {
     partial: Vec<u8>,
 }
 
-impl Inbox {
+impl ChannelReader {
     /// Reads once, and returns the messages that are now whole. It is an error if the other end has closed.
     pub fn receive<T: DeserializeOwned>(&mut self, mut socket: &UnixStream) -> io::Result<Vec<T>> {
         let mut buffer = [0; 32 << 10];

@@ -25,12 +25,12 @@ const WRITER_WAIT: Duration = Duration::from_millis(100);
 
 /// Standard output, with a thread that flushes batches.
 pub struct LogWriter {
-    buffer: Arc<Buffer>,
+    buffer: Arc<LogBuffer>,
     waker: Waker,
     _flusher: Service,
 }
 
-struct Buffer {
+struct LogBuffer {
     /// Threads that hold the GVL wait for this lock, so it is never held during a write.
     lines: Mutex<Lines>,
     /// The bytes that are being written, which come before all in `lines`. Holding it keeps writes in order.
@@ -47,7 +47,7 @@ struct Lines {
 impl LogWriter {
     pub(crate) fn start(diagnostics: &Arc<Diagnostics>) -> Result<Self> {
         let lines = Lines { pending: Vec::new(), window: Instant::now(), in_window: 0, flood: false };
-        let buffer = Arc::new(Buffer { lines: Mutex::new(lines), outgoing: Mutex::default() });
+        let buffer = Arc::new(LogBuffer { lines: Mutex::new(lines), outgoing: Mutex::default() });
         let waker = Waker::default();
         let flusher = Service::start("log", diagnostics, waker.clone(), Flusher(Arc::clone(&buffer)))?;
         Ok(Self { buffer, waker, _flusher: flusher })
@@ -87,7 +87,7 @@ impl LogWriter {
     }
 }
 
-impl Buffer {
+impl LogBuffer {
     fn flush(&self, blocking: Blocking) -> std::io::Result<bool> {
         let outgoing = match blocking {
             Blocking::Never => self.outgoing.try_lock(),
@@ -136,7 +136,7 @@ impl Lines {
     }
 }
 
-struct Flusher(Arc<Buffer>);
+struct Flusher(Arc<LogBuffer>);
 
 impl Task for Flusher {
     fn run_once(&mut self, waker: &Waker) -> Duration {

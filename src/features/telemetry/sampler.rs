@@ -37,7 +37,7 @@ const INCIDENTS: [(&str, &str); 3] = [
 
 /// One point of the Web UI's chart: the queues that had jobs.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Backlog {
+pub(crate) struct BacklogPoint {
     at: f64,
     sizes: BTreeMap<String, u64>,
 }
@@ -205,7 +205,8 @@ fn sample(
     queued::ask(&mut second, &names);
     processes.iter().for_each(|identity| _ = second.hget(identity, "busy"));
     let sizes = previous.iter().flat_map(|sample| &sample.queues).filter(|(_, queue)| queue.size > 0);
-    let backlog = Backlog { at: clock::now(), sizes: sizes.map(|(name, queue)| (name.clone(), queue.size)).collect() };
+    let backlog =
+        BacklogPoint { at: clock::now(), sizes: sizes.map(|(name, queue)| (name.clone(), queue.size)).collect() };
     if previous.is_some() {
         // Each sample carries its predecessor to the chart, which saves a third round trip.
         second.lpush(keys::BACKLOG, serde_json::to_string(&backlog).map_err(std::io::Error::from)?);

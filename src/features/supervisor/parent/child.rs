@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::ending::Ending;
+use super::ending::ChildEnding;
 use super::totals::WorkerMetrics;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::features::supervisor::channel;
-use crate::features::supervisor::channel::{Bloat, Inbox, Registration, Report, Request, Status, is_transient};
+use crate::features::supervisor::channel::{
+    Bloat, ChannelReader, Instruction, Report, WorkerIdentity, WorkerStatus, is_transient,
+};
 
 /// A worker reports every second without the GVL, so these silences mean that its whole process stands still.
 const SILENCE_UNTIL_NOT_READY: Duration = Duration::from_secs(10);
@@ -38,14 +40,14 @@ pub(super) struct Child {
     pub owes_metrics: bool,
     /// Until the worker closes its end.
     socket: Option<UnixStream>,
-    inbox: Inbox,
+    inbox: ChannelReader,
     phase: Phase,
-    status: Status,
+    status: WorkerStatus,
     last_heard: Option<Instant>,
     forked: Instant,
     booted: Option<Instant>,
     has_waited_for_room: bool,
-    registration: Option<Registration>,
+    registration: Option<WorkerIdentity>,
     has_stopped: bool,
     /// Ruby may drop a signal that reaches a child while it is still tidying up after the fork. So these wait for the
     /// worker's first report.
@@ -60,9 +62,9 @@ impl Child {
             metrics: WorkerMetrics::default(),
             owes_metrics: false,
             socket: Some(socket),
-            inbox: Inbox::default(),
+            inbox: ChannelReader::default(),
             phase: Phase::Working,
-            status: Status::default(),
+            status: WorkerStatus::default(),
             last_heard: None,
             forked: Instant::now(),
             boot_time,
@@ -105,7 +107,7 @@ impl Child {
     }
 
     /// False if the worker is gone.
-    pub fn send(&self, request: &Request) -> bool {
+    pub fn send(&self, request: &Instruction) -> bool {
         self.socket.as_ref().is_some_and(|socket| channel::send(socket, request).is_ok())
     }
 
@@ -162,7 +164,7 @@ impl Child {
                 announce(&format!("{}{}", bloat.size, growth(bloat)));
                 self.phase = Phase::Draining;
                 self.signal(Signal::TSTP);
-                self.send(&Request::Quiet);
+                self.send(&Instruction::Quiet);
             }
             (Phase::Draining, ..) if is_quiet && is_idle => self.stop(),
             (Phase::Stopping(since), ..) if since.elapsed() >= exit_time => {
@@ -182,23 +184,23 @@ impl Child {
     }
 
     /// Once it has ended: what recovery needs, if it may have left jobs behind.
-    pub fn take_unfinished_registration(&mut self) -> Option<Registration> {
+    pub fn take_unfinished_registration(&mut self) -> Option<WorkerIdentity> {
         self.registration.take().filter(|_| !self.has_stopped)
     }
 
     /// Why it ended, as a label.
-    pub fn cause(&self, ending: Ending) -> &'static str {
+    pub fn cause(&self, ending: ChildEnding) -> &'static str {
         match self.status {
             _ if self.hung_at_boot() => "stuck",
-            Status { broken: Some(_), .. } if !self.is_working() => "stuck",
-            Status { bloat: Some(_), .. } if !self.is_working() => "memory",
+            WorkerStatus { broken: Some(_), .. } if !self.is_working() => "stuck",
+            WorkerStatus { bloat: Some(_), .. } if !self.is_working() => "memory",
             _ if ending.is_success() => "stopped",
             _ => "crashed",
         }
     }
 
     /// The log line for its end.
-    pub fn obituary(&self, ending: Ending) -> String {
+    pub fn obituary(&self, ending: ChildEnding) -> String {
         let when = if self.booted.is_some() { "" } else { " before it had booted" };
         let is_mystery = ending.is_by_sigkill() && !self.was_killed();
         let hint = if is_mystery { ", which the kernel sends when memory runs out" } else { "" };

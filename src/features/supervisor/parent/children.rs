@@ -7,10 +7,10 @@ use rustix::io::Errno;
 use rustix::process::{Signal, WaitOptions, getpid, wait, waitpid};
 
 use super::child::Child;
-use super::ending::Ending;
+use super::ending::ChildEnding;
 use super::totals::{Totals, WorkerMetrics};
 use crate::core::runtime::diagnostics::{Diagnostics, Tally};
-use crate::features::supervisor::channel::{Metrics, Request};
+use crate::features::supervisor::channel::{Instruction, Metrics};
 use crate::features::telemetry::endpoint::Pages;
 use crate::features::telemetry::exposition;
 
@@ -64,7 +64,7 @@ impl Children {
 
     pub fn add(&mut self, child: Child, metrics_address: Option<&str>) {
         if let Some(address) = metrics_address {
-            child.send(&Request::Listening(address.to_owned()));
+            child.send(&Instruction::Listening(address.to_owned()));
         }
         self.all.push(child);
     }
@@ -100,17 +100,17 @@ impl Children {
     }
 
     /// Removes the workers that have ended, and keeps their counters.
-    pub fn reap(&mut self) -> Vec<(Child, Ending)> {
+    pub fn reap(&mut self) -> Vec<(Child, ChildEnding)> {
         let mut endings = Vec::new();
         // PID 1 inherits every orphan in its container. Any other supervisor leaves the app's own children alone.
         while getpid().is_init()
             && let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG)
         {
-            endings.push((pid, Ending::from(status)));
+            endings.push((pid, ChildEnding::from(status)));
         }
         endings.extend(self.all.iter().filter_map(|child| match waitpid(Some(child.pid), WaitOptions::NOHANG) {
             Ok(Some((pid, status))) => Some((pid, status.into())),
-            Err(Errno::CHILD) => Some((child.pid, Ending::UNKNOWN)),
+            Err(Errno::CHILD) => Some((child.pid, ChildEnding::UNKNOWN)),
             _ => None,
         }));
 
@@ -130,7 +130,7 @@ impl Children {
     pub fn request_metrics(&mut self) {
         for child in &mut self.all {
             child.metrics.forget_gauges();
-            child.owes_metrics = child.owes_metrics || child.send(&Request::Scrape);
+            child.owes_metrics = child.owes_metrics || child.send(&Instruction::Scrape);
         }
     }
 

@@ -8,9 +8,9 @@ use rustix::process::{Signal, WaitStatus};
 
 /// Unknown if other code in this process waited for the child first.
 #[derive(Clone, Copy)]
-pub(super) struct Ending(Option<ExitStatus>);
+pub(super) struct ChildEnding(Option<ExitStatus>);
 
-impl Ending {
+impl ChildEnding {
     pub const UNKNOWN: Self = Self(None);
 
     pub fn is_success(self) -> bool {
@@ -27,13 +27,13 @@ impl Ending {
     }
 }
 
-impl From<WaitStatus> for Ending {
+impl From<WaitStatus> for ChildEnding {
     fn from(status: WaitStatus) -> Self {
         Self(Some(ExitStatus::from_raw(status.as_raw())))
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for ChildEnding {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.0.map(|status| (status, status.code())) {
             Some((_, Some(code))) => write!(formatter, "exited with status {code}"),

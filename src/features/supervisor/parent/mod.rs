@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use child::Child;
 use children::Children;
-use ending::Ending;
+use ending::ChildEnding;
 use port::Port;
 use position::Position;
 use recovery::Recovery;
@@ -224,7 +224,7 @@ impl Supervisor {
         }
     }
 
-    fn bury(&mut self, mut child: Child, ending: Ending) {
+    fn bury(&mut self, mut child: Child, ending: ChildEnding) {
         self.recovery.add(child.take_unfinished_registration(), !child.was_killed());
         let mut message = child.obituary(ending);
         let needs_successor = self.replaces_workers() && child.is_working();

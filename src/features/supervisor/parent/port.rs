@@ -23,7 +23,7 @@ impl Port {
 
     pub fn serve(&mut self, children: &mut Children) {
         if let Some(address) = self.server.bind_again() {
-            children.iter().for_each(|child| _ = child.send(&channel::Request::Listening(address.clone())));
+            children.iter().for_each(|child| _ = child.send(&channel::Instruction::Listening(address.clone())));
         }
         self.server.serve(children);
         if !self.server.has_scrapes() {

@@ -11,7 +11,7 @@ use crate::core::recovery::orphans;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::store::{Connection, Election, Socket, Store, keys};
 use crate::core::working_set::Cause;
-use crate::features::supervisor::channel::Registration;
+use crate::features::supervisor::channel::WorkerIdentity;
 
 /// Signals and probes wait while the supervisor waits for Redis.
 const REDIS_TIMEOUT: Duration = Duration::from_millis(500);
@@ -25,7 +25,7 @@ const MOST_ATTEMPTS: u32 = 5;
 const END_OF_TIME: u64 = u64::MAX;
 
 struct DeadWorker {
-    registration: Registration,
+    registration: WorkerIdentity,
     /// False if the supervisor killed it. Then only the jobs that it had marked as hung get a strike.
     crashed: bool,
 }
@@ -48,7 +48,7 @@ impl Recovery {
         }
     }
 
-    pub fn add(&mut self, worker: Option<Registration>, crashed: bool) {
+    pub fn add(&mut self, worker: Option<WorkerIdentity>, crashed: bool) {
         self.pending.extend(worker.map(|registration| (DeadWorker { registration, crashed }, 0)));
     }
 
@@ -79,7 +79,7 @@ impl Recovery {
         has_pending
     }
 
-    fn leave_to_lease(&self, worker: &Registration, cause: &str) {
+    fn leave_to_lease(&self, worker: &WorkerIdentity, cause: &str) {
         let message = format!("The jobs of {} come back only when its lease ends: {cause}", worker.identity);
         self.diagnostics.report(Event::Warn(message));
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reporter::Reporter;
 
-use super::channel::{self, Metrics, Registration, Report};
+use super::channel::{self, Metrics, Report, WorkerIdentity};
 use super::siblings::Siblings;
 use crate::core::admission::Neighbours;
 use crate::core::error::Result;
@@ -101,7 +101,7 @@ pub fn request_replacement(reason: &str) -> bool {
 /// Tells the supervisor whose jobs to recover if this process dies, and where. `redis` is `RedisSettings` as JSON.
 pub fn register(identity: String, redis: String) {
     if let Some(worker) = SupervisedWorker::current() {
-        worker.send(|| Report::Registration(Registration { identity, redis }));
+        worker.send(|| Report::Registration(WorkerIdentity { identity, redis }));
     }
 }
 

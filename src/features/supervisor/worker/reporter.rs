@@ -10,7 +10,7 @@ use super::memory::MemoryLimit;
 use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Task;
-use crate::features::supervisor::channel::{Inbox, Report, Request, Status, is_transient};
+use crate::features::supervisor::channel::{ChannelReader, Instruction, Report, WorkerStatus, is_transient};
 use crate::features::telemetry::endpoint;
 
 /// How soon the supervisor hears of a change.
@@ -19,25 +19,25 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Reporter {
     worker: &'static SupervisedWorker,
-    inbox: Inbox,
+    inbox: ChannelReader,
     memory_limit: Option<MemoryLimit>,
     exit_time: Duration,
-    last_sent: Option<(Status, Instant)>,
+    last_sent: Option<(WorkerStatus, Instant)>,
 }
 
 impl Reporter {
     pub fn new(worker: &'static SupervisedWorker, max_memory: Option<u64>, exit_time: Duration) -> io::Result<Self> {
         worker.socket.set_read_timeout(Some(CHECK_INTERVAL))?;
         let memory_limit = max_memory.map(MemoryLimit::new);
-        Ok(Self { worker, inbox: Inbox::default(), memory_limit, exit_time, last_sent: None })
+        Ok(Self { worker, inbox: ChannelReader::default(), memory_limit, exit_time, last_sent: None })
     }
 
-    fn status(&mut self) -> Status {
+    fn status(&mut self) -> WorkerStatus {
         let broken = self.worker.replacement_reason.get().cloned();
         let Some(health) = self.worker.health.get() else {
-            return Status { not_ready: Some("booting".to_owned()), broken, ..Status::default() };
+            return WorkerStatus { not_ready: Some("booting".to_owned()), broken, ..WorkerStatus::default() };
         };
-        Status {
+        WorkerStatus {
             not_live: health.not_live(),
             not_ready: health.not_ready(),
             // In this order, since no job starts once the worker is quiet.
@@ -76,12 +76,12 @@ impl Task for Reporter {
             Ok(requests) => {
                 for request in requests {
                     match request {
-                        Request::Listening(address) => {
+                        Instruction::Listening(address) => {
                             _ = endpoint::SERVED_PID.set(self.worker.pid);
                             _ = self.worker.metrics_address.set(address);
                         }
-                        Request::Quiet => _ = self.worker.health.get().inspect(|health| health.fetcher().quiet()),
-                        Request::Scrape => self.worker.send_metrics(),
+                        Instruction::Quiet => _ = self.worker.health.get().inspect(|health| health.fetcher().quiet()),
+                        Instruction::Scrape => self.worker.send_metrics(),
                     }
                 }
             }

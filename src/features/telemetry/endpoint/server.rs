@@ -101,12 +101,12 @@ impl Server {
     }
 
     pub fn has_scrapes(&self) -> bool {
-        self.clients.iter().any(|client| matches!(client.stage, Stage::AwaitingMetrics(_)))
+        self.clients.iter().any(|client| matches!(client.stage, ClientStage::AwaitingMetrics(_)))
     }
 
     pub fn answer_scrapes(&mut self, metrics: &str) {
         for client in &mut self.clients {
-            if let Stage::AwaitingMetrics(request) = client.stage {
+            if let ClientStage::AwaitingMetrics(request) = client.stage {
                 client.respond(request.response("200 OK", metrics));
             }
         }
@@ -125,11 +125,11 @@ impl Address {
 
 struct Client {
     stream: TcpStream,
-    stage: Stage,
+    stage: ClientStage,
     deadline: Instant,
 }
 
-enum Stage {
+enum ClientStage {
     Reading(Vec<u8>),
     AwaitingMetrics(HttpRequest),
     Writing { response: String, sent: usize },
@@ -140,14 +140,14 @@ impl Client {
     fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
-        Ok(Self { stream, stage: Stage::Reading(Vec::new()), deadline: Instant::now() + REQUEST_DEADLINE })
+        Ok(Self { stream, stage: ClientStage::Reading(Vec::new()), deadline: Instant::now() + REQUEST_DEADLINE })
     }
 
     fn poll_fd(&self) -> Option<PollFd<'_>> {
         match self.stage {
-            Stage::Reading(_) | Stage::Lingering => Some(PollFd::new(&self.stream, PollFlags::IN)),
-            Stage::Writing { .. } => Some(PollFd::new(&self.stream, PollFlags::OUT)),
-            Stage::AwaitingMetrics(_) => None,
+            ClientStage::Reading(_) | ClientStage::Lingering => Some(PollFd::new(&self.stream, PollFlags::IN)),
+            ClientStage::Writing { .. } => Some(PollFd::new(&self.stream, PollFlags::OUT)),
+            ClientStage::AwaitingMetrics(_) => None,
         }
     }
 
@@ -155,7 +155,7 @@ impl Client {
     fn advance(&mut self, pages: &dyn Pages) -> io::Result<bool> {
         let (mut buffer, is_late) = ([0; LONGEST_REQUEST], Instant::now() >= self.deadline);
         match &mut self.stage {
-            Stage::Reading(bytes) => {
+            ClientStage::Reading(bytes) => {
                 let request = match if_ready(self.stream.read(&mut buffer[bytes.len()..]))? {
                     Some(0) => Some(HttpRequest::MALFORMED),
                     Some(count) => {
@@ -167,26 +167,26 @@ impl Client {
                 if let Some(request) = request.or(is_late.then_some(HttpRequest::TOO_SLOW)) {
                     match request.answer(pages) {
                         Some(response) => self.respond(response),
-                        None => self.stage = Stage::AwaitingMetrics(request),
+                        None => self.stage = ClientStage::AwaitingMetrics(request),
                     }
                 }
                 Ok(true)
             }
-            Stage::AwaitingMetrics(_) => Ok(true),
-            Stage::Writing { response, sent } => {
+            ClientStage::AwaitingMetrics(_) => Ok(true),
+            ClientStage::Writing { response, sent } => {
                 *sent += if_ready(self.stream.write(&response.as_bytes()[*sent..]))?.unwrap_or(0);
                 if *sent == response.len() {
-                    (self.stage, self.deadline) = (Stage::Lingering, Instant::now() + LINGER);
+                    (self.stage, self.deadline) = (ClientStage::Lingering, Instant::now() + LINGER);
                     self.stream.shutdown(Shutdown::Write)?;
                 }
                 Ok(!is_late)
             }
-            Stage::Lingering => Ok(if_ready(self.stream.read(&mut buffer))? != Some(0) && !is_late),
+            ClientStage::Lingering => Ok(if_ready(self.stream.read(&mut buffer))? != Some(0) && !is_late),
         }
     }
 
     fn respond(&mut self, response: String) {
-        self.stage = Stage::Writing { response, sent: 0 };
+        self.stage = ClientStage::Writing { response, sent: 0 };
         self.deadline = Instant::now() + RESPONSE_DEADLINE;
     }
 }

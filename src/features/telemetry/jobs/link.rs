@@ -13,7 +13,7 @@ use crate::features::time_slice::allocations;
 /// Counts each attempt.
 pub struct Executions(pub(crate) Arc<JobMetrics>);
 
-pub struct Timing {
+pub struct AttemptTiming {
     attempt: Attempt,
     cpu: Duration,
     gvl_wait: Option<Duration>,
@@ -21,12 +21,12 @@ pub struct Timing {
 }
 
 impl Link<Ending> for Executions {
-    type State = Timing;
+    type State = AttemptTiming;
 
-    fn before(&self, job: &Job, _: &mut Edits) -> Timing {
+    fn before(&self, job: &Job, _: &mut Edits) -> AttemptTiming {
         let now = Instant::now();
         let attempt = self.0.begin(&job.queue, &job.class, job.latency(), now);
-        Timing {
+        AttemptTiming {
             attempt,
             cpu: clock::rough_thread_cpu(now),
             gvl_wait: gvl::total_wait(),
@@ -34,7 +34,7 @@ impl Link<Ending> for Executions {
         }
     }
 
-    fn after(&self, timing: Timing, ending: &Ending) {
+    fn after(&self, timing: AttemptTiming, ending: &Ending) {
         let now = Instant::now();
         let cpu = clock::rough_thread_cpu(now).saturating_sub(timing.cpu);
         let waited = gvl::total_wait().zip(timing.gvl_wait).map(|(after, before)| after.saturating_sub(before));

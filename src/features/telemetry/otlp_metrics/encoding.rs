@@ -11,11 +11,11 @@ use opentelemetry_proto::tonic::metrics::v1::{
 use opentelemetry_proto::transform::common::tonic::Attributes;
 use opentelemetry_sdk::Resource;
 
-use super::temporality::Report;
+use super::temporality::MetricsReport;
 use crate::features::telemetry::exposition::{Family, Labels, Value};
 use crate::features::telemetry::histogram::BOUNDS;
 
-pub(super) fn request(report: &Report, resource: &Resource) -> ExportMetricsServiceRequest {
+pub(super) fn request(report: &MetricsReport, resource: &Resource) -> ExportMetricsServiceRequest {
     let (name, version) = ("sidekiq-oxide".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
     let scope = ScopeMetrics {
         scope: Some(InstrumentationScope { name, version, ..Default::default() }),
@@ -27,7 +27,7 @@ pub(super) fn request(report: &Report, resource: &Resource) -> ExportMetricsServ
 }
 
 /// It has no unit: its name has that already, and a collector that writes to Prometheus might add it again.
-fn metric(family: &Family, report: &Report) -> Metric {
+fn metric(family: &Family, report: &MetricsReport) -> Metric {
     let time_unix_nano = nanoseconds(report.until);
     let (mut numbers, mut histograms) = (Vec::new(), Vec::new());
     for (labels, value) in &family.points {

@@ -52,7 +52,7 @@ impl MetricsPush {
         let interval = variables.number("OTEL_METRIC_EXPORT_INTERVAL", 1);
         let interval = interval.map_or(DEFAULT_INTERVAL, |milliseconds| Duration::from_millis(milliseconds.into()));
         let ((flushes, flush_requests), waker) = (bounded(4), Waker::default());
-        let task = Export {
+        let task = MetricsExport {
             readings: Arc::clone(readings),
             collector: Collector::from_variables(&variables)?,
             resource: resource_of_process(&variables, hostname),
@@ -100,7 +100,7 @@ fn resource_of_process(variables: &Variables, hostname: &str) -> Resource {
     resource::merged(&given, vec![KeyValue::new(INSTANCE, format!("{host}:{pid}"))])
 }
 
-struct Export {
+struct MetricsExport {
     readings: Arc<Readings>,
     collector: Collector,
     resource: Resource,
@@ -111,7 +111,7 @@ struct Export {
     log: ExportLog,
 }
 
-impl Export {
+impl MetricsExport {
     fn export(&mut self) {
         // Or else each console and rake task of the app would leave series of its own in the backend.
         if self.readings.is_unused() {
@@ -129,7 +129,7 @@ impl Export {
     }
 }
 
-impl Task for Export {
+impl Task for MetricsExport {
     fn run_once(&mut self, _: &Waker) -> Duration {
         let (requests, now) = (Vec::from_iter(self.flush_requests.try_iter()), Instant::now());
         if requests.is_empty() && now < self.due {

@@ -9,29 +9,29 @@ use crate::features::telemetry::otel::variables::Variables;
 
 const VARIABLE: &str = "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE";
 
-type Totals = HashMap<(String, Labels), Value>;
+type ExportedTotals = HashMap<(String, Labels), Value>;
 /// The start and the latest total of each of the fleet's counters.
 type Starts = HashMap<(String, Labels), (SystemTime, f64)>;
 
 pub(super) struct Temporality {
     since: SystemTime,
     /// The totals at `since`. `None` where running totals are sent.
-    delivered: Option<Totals>,
+    delivered: Option<ExportedTotals>,
     /// As last delivered. Only running totals have them.
     fleet_starts: Starts,
 }
 
 /// The values of one export.
-pub(super) struct Report {
+pub(super) struct MetricsReport {
     pub families: Vec<Family>,
     since: SystemTime,
     pub until: SystemTime,
     pub is_delta: bool,
-    totals: Totals,
+    totals: ExportedTotals,
     fleet_starts: Starts,
 }
 
-impl Report {
+impl MetricsReport {
     /// When the span of time began that a point covers.
     pub fn start_of(&self, name: &str, labels: &Labels) -> SystemTime {
         self.fleet_starts.get(&(name.to_owned(), labels.clone())).map_or(self.since, |(start, _)| *start)
@@ -41,12 +41,12 @@ impl Report {
 impl Temporality {
     pub fn from_variables(variables: &Variables, now: SystemTime) -> Self {
         let preference = variables.choice(VARIABLE, &["cumulative", "delta", "lowmemory"]);
-        let delivered = matches!(preference, Some("delta" | "lowmemory")).then(Totals::default);
+        let delivered = matches!(preference, Some("delta" | "lowmemory")).then(ExportedTotals::default);
         Self { since: now, delivered, fleet_starts: Starts::default() }
     }
 
-    pub fn report(&self, mut own: Vec<Family>, mut of_fleet: Vec<Family>, now: SystemTime) -> Report {
-        let mut totals = Totals::default();
+    pub fn report(&self, mut own: Vec<Family>, mut of_fleet: Vec<Family>, now: SystemTime) -> MetricsReport {
+        let mut totals = ExportedTotals::default();
         if let Some(delivered) = &self.delivered {
             // The fleet's counters did not start with this process, and the last sampler has reported them so far.
             for (families, starts_at_zero) in [(&mut own, true), (&mut of_fleet, false)] {
@@ -65,10 +65,10 @@ impl Temporality {
         let is_delta = self.delivered.is_some();
         let fleet_starts = if is_delta { Starts::default() } else { self.starts_of(&of_fleet, now) };
         own.append(&mut of_fleet);
-        Report { families: own, since: self.since, until: now, is_delta, totals, fleet_starts }
+        MetricsReport { families: own, since: self.since, until: now, is_delta, totals, fleet_starts }
     }
 
-    pub fn note_delivered(&mut self, report: Report) {
+    pub fn note_delivered(&mut self, report: MetricsReport) {
         if report.is_delta {
             (self.since, self.delivered) = (report.until, Some(report.totals));
         }

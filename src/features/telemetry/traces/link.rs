@@ -79,13 +79,13 @@ pub struct Consumer {
     pub(crate) parent_window: f64,
 }
 
-pub struct OpenSpan {
+pub struct JobSpan {
     pub(crate) span: Span,
     trace_age: TraceAge,
     baggage: Option<String>,
 }
 
-impl OpenSpan {
+impl JobSpan {
     /// The context for whatever the job does inside its span.
     pub(crate) fn ambient(&self) -> Vec<(&'static str, Field<'static>)> {
         let own = self.span.span_context();
@@ -95,9 +95,9 @@ impl OpenSpan {
 }
 
 impl Link<Ending> for Consumer {
-    type State = OpenSpan;
+    type State = JobSpan;
 
-    fn before(&self, job: &Job, _: &mut Edits) -> OpenSpan {
+    fn before(&self, job: &Job, _: &mut Edits) -> JobSpan {
         let (now, producer) = (clock::now(), context::extract(&job.fields));
         let (created, began) = (job.fields.time("created_at"), job.fields.time(TRACE_BEGAN));
         let hops = job.fields.number(TRACE_HOPS).unwrap_or(0.0);
@@ -113,7 +113,7 @@ impl Link<Ending> for Consumer {
         attributes.push(KeyValue::new("messaging.sidekiq.attempt", attempt));
         attributes.extend(job.latency().map(|seconds| KeyValue::new("messaging.sidekiq.time_in_queue", seconds)));
         let name = format!("{} process", shortened(&job.class, LONGEST_NAME));
-        OpenSpan {
+        JobSpan {
             span: self.traces.start(name, SpanKind::Consumer, attributes, parent, link),
             trace_age: TraceAge {
                 began: began.or(created).filter(|_| joins).unwrap_or(now),
@@ -123,7 +123,7 @@ impl Link<Ending> for Consumer {
         }
     }
 
-    fn after(&self, mut open: OpenSpan, ending: &Ending) {
+    fn after(&self, mut open: JobSpan, ending: &Ending) {
         if let Some(exception) = &ending.exception {
             record(&mut open.span, exception);
         }
