@@ -12,7 +12,7 @@ local now = require('store/clock').ms()
 redis.call('ZADD', KEY.LEASES, integer(now + lease), owner)
 redis.call('HSET', KEY.PROCESSES, owner, args.report)
 
--- A deadline that was written while Redis's clock ran ahead would hold up recovery for as long as the clock was wrong.
+-- A deadline that was written while Redis's clock ran ahead would delay recovery for as long as the clock was wrong.
 -- So no lease may end later than its own length from now, and no grace later than the longest lease allows.
 local longest_lease = lease
 for _, other in ipairs(redis.call('ZREVRANGEBYSCORE', KEY.LEASES, '+inf', '(' .. integer(now + lease), 'LIMIT', 0, 10)) do

@@ -12,3 +12,11 @@ pub const BATCH_EXPIRIES: &str = own!("batches:expiries");
 pub const OVERDUE_BATCHES: &str = own!("batches:overdue");
 pub const BATCH_TOTALS: &str = own!("batches:totals");
 pub const BATCH_SUMMARIES: [&str; 2] = [OPEN_BATCHES, BATCH_TOTALS];
+
+// What follows the id in the other keys of a batch, and of a fill.
+pub const UNRUN_ENDING: &str = ":unrun";
+pub const FAILED_ENDING: &str = ":failed";
+pub const STEPS_ENDING: &str = ":steps";
+pub const CALLBACKS_ENDING: &str = ":callbacks";
+pub const INVALID_ENDING: &str = ":invalid";
+pub const OPENED_ENDING: &str = ":opened";

@@ -1,6 +1,6 @@
 //! `Sidekiq::Oxide.cancel`
 //!
-//! The caller records the job's id (`lua/record.lua`), and then searches Redis for the job (`lua/cancel.lua`). A job
+//! The caller records the job's id (`lua/record.lua`), and then searches Redis for the job (`lua/search.lua`). A job
 //! can move during the search, so every worker also follows the record, and drops such a job instead of starting it.
 
 pub(crate) mod keys;
@@ -79,7 +79,7 @@ fn texts_like_ids(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// The same ones as in `lua/cancel.lua`, which says why a job has several.
+/// The same ones as in `lua/search.lua`, which says why a job has several.
 fn ids(job: &Payload) -> Vec<String> {
     let wrapped = job.get::<IgnoredAny>("wrapped").and_then(|_| job.get::<(ActiveJob,)>("args"));
     let of_active_job = wrapped.into_iter().flat_map(|(job,)| [job.job_id, job.provider_job_id]);

@@ -25,22 +25,23 @@ module Sidekiq
             values, unrun, failed = Sidekiq.redis do |redis|
               redis.multi do |all|
                 all.call("HMGET", key(bid), *FIELDS)
-                all.call("SCARD", key(bid, ":unrun"))
-                all.call("ZCARD", key(bid, ":failed"))
+                all.call("SCARD", key(bid, Native::Keys::UNRUN_ENDING))
+                all.call("ZCARD", key(bid, Native::Keys::FAILED_ENDING))
               end
             end
             FIELDS.zip(values).to_h.compact.merge("pending" => unrun + failed, "failures" => failed) if values.first
           end
 
           def failed_jids(bid, only_dead:)
-            call("ZRANGEBYSCORE", key(bid, ":failed"), only_dead ? DEAD : "-inf", "+inf")
+            call("ZRANGEBYSCORE", key(bid, Native::Keys::FAILED_ENDING), only_dead ? DEAD : "-inf", "+inf")
           end
 
           def pending?(bid, jid)
-            call("SISMEMBER", key(bid, ":unrun"), jid) == 1 || !call("ZSCORE", key(bid, ":failed"), jid).nil?
+            call("SISMEMBER", key(bid, Native::Keys::UNRUN_ENDING), jid) == 1 ||
+              !call("ZSCORE", key(bid, Native::Keys::FAILED_ENDING), jid).nil?
           end
 
-          def invalid?(bid, jid) = call("SISMEMBER", key(bid, ":invalid"), jid) == 1
+          def invalid?(bid, jid) = call("SISMEMBER", key(bid, Native::Keys::INVALID_ENDING), jid) == 1
 
           def update(bid, fields) = edit(bid, fields: fields.map { |name, value| { name:, value: } })
 

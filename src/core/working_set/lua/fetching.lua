@@ -4,31 +4,32 @@
 -- take only `half` of a queue. These functions count what they use of those.
 local fetching = {}
 -- Only reading a payload tells its size. Those so far show how many fit the budget, but the next may be far larger.
-local MOST_READ_AT_ONCE = 8
+local MOST_READ_AT_ONCE, largest = 8, nil
+local any_strikes
 
 -- Reads jobs from the front of the list, up to and including the one that passes the byte budget.
 function fetching.read_front(fetch, key, count)
-  local payloads, read, budget, largest = {}, 0, fetch.budget, fetch.largest
+  local payloads, read, budget = {}, 0, fetch.budget
   while read < count and budget > 0 do
-    local step = math.min(count - read, MOST_READ_AT_ONCE, largest and math.ceil(budget / largest) or 1)
+    local step = largest and math.min(count - read, MOST_READ_AT_ONCE, math.ceil(budget / largest)) or 1
     local found = redis.call('LRANGE', key, -read - step, -read - 1)
     for i = #found, 1, -1 do
       if budget <= 0 then break end
       local size = #found[i]
       read, budget = read + 1, budget - size
       payloads[read] = found[i]
-      if not largest or size > largest then largest = math.max(size, 1) end
+      if not largest or size > largest then largest = size > 0 and size or 1 end
     end
   end
-  fetch.budget, fetch.largest = budget, largest
+  fetch.budget = budget
   return payloads
 end
 
 -- Files the payloads, adds them to `jobs`, and returns each field and its payload. A struck job is added as the number of
 -- its strikes: reading the payload may be what killed its last process, so start.lua hands it over once that would count.
 function fetching.store(fetch, payloads, queue, jobs)
-  if fetch.any_strikes == nil then fetch.any_strikes = redis.call('EXISTS', KEY.STRIKES) == 1 end
-  local strikes = fetch.any_strikes and require('working_set/strikes').take(payloads)
+  if any_strikes == nil then any_strikes = redis.call('EXISTS', KEY.STRIKES) == 1 end
+  local strikes = any_strikes and require('working_set/strikes').take(payloads)
   local fields, taken, token, format = {}, #jobs, fetch.token, string.format
   for i = 1, #payloads do
     local struck = strikes and strikes[i]
@@ -47,6 +48,7 @@ function fetching.take_from(fetch, key, quota, queue)
   if quota > 0 and (fetch.room == 0 or fetch.budget <= 0) then return {-1, jobs} end
   local length = redis.pcall('LLEN', key)
   if type(length) == 'table' then return {length.err, jobs} end
+  if length == 0 or quota == 0 then return {length, jobs} end
 
   local wanted = math.min(quota, fetch.room, fetch.half and math.ceil(length / 2) or length)
   while #jobs < wanted and fetch.budget > 0 do

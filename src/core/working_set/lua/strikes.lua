@@ -1,4 +1,4 @@
--- A queue holds only payloads, so a queued job's strikes wait in a sorted set, under the payload's digest.
+-- A queue has only payloads, so a queued job's strikes wait in a sorted set, under the payload's digest.
 -- A score is the time in seconds followed by three digits of strikes, by which `ageing.rs` trims old entries.
 local strikes = {}
 local MOST = 999

@@ -2,7 +2,7 @@
 local clock = require 'store/clock'
 
 local batches = {}
-local KEY_ENDINGS = {'', ':unrun', ':failed', ':steps', ':callbacks', ':invalid'}
+local KEY_ENDINGS = {'', KEY.UNRUN_ENDING, KEY.FAILED_ENDING, KEY.STEPS_ENDING, KEY.CALLBACKS_ENDING, KEY.INVALID_ENDING}
 local DAY = 86400
 batches.OPEN_SECONDS = 30 * DAY
 batches.DEAD_SECONDS = 180 * DAY
@@ -56,8 +56,8 @@ function batches.count_members(batch, change)
 end
 
 function batches.has_lost_members(batch)
-  local members = redis.call('SCARD', batches.key(batch.bid, ':unrun'))
-  for _, ending in ipairs({':failed', ':steps', ':callbacks'}) do
+  local members = redis.call('SCARD', batches.key(batch.bid, KEY.UNRUN_ENDING))
+  for _, ending in ipairs({KEY.FAILED_ENDING, KEY.STEPS_ENDING, KEY.CALLBACKS_ENDING}) do
     members = members + redis.call('ZCARD', batches.key(batch.bid, ending))
   end
   return members < batch.members
@@ -74,7 +74,7 @@ end
 -- Under a `volatile-*` policy, Redis evicts the keys that have a TTL. So a batch gets one only when nothing is left to
 -- happen. Until then its time is kept in an index, for `expire.lua`.
 local function save_expiry(batch)
-  local at, is_over = batches.whole(batch.expires_at), batch.success_at and redis.call('EXISTS', batches.key(batch.bid, ':callbacks')) == 0
+  local at, is_over = batches.whole(batch.expires_at), batch.success_at and redis.call('EXISTS', batches.key(batch.bid, KEY.CALLBACKS_ENDING)) == 0
   if is_over then
     for _, ending in ipairs(KEY_ENDINGS) do redis.call('EXPIREAT', batches.key(batch.bid, ending), at) end
     redis.call('ZREM', KEY.BATCH_EXPIRIES, batch.bid)

@@ -16,13 +16,13 @@ if args.callback then
   if not events.add_callback(batch, unpack(cjson.decode(args.callback))) then return 0 end
   progress.note_change(batch)
 elseif #args.invalid_jids > 0 then
-  redis.call('SADD', batches.key(batch.bid, ':invalid'), unpack(args.invalid_jids))
+  redis.call('SADD', batches.key(batch.bid, KEY.INVALID_ENDING), unpack(args.invalid_jids))
   batch.has_new_keys = true
-elseif args.deletes and batch.success_at and batch.parent and redis.call('EXISTS', batches.key(batch.bid, ':callbacks')) == 1 then
+elseif args.deletes and batch.success_at and batch.parent and redis.call('EXISTS', batches.key(batch.bid, KEY.CALLBACKS_ENDING)) == 1 then
   -- A callback is tidying up. The parent still has to wait for it, so the batch is hidden now and goes when it ends.
   redis.call('HSET', batch.key, 'deleted', 1, 'linger', 0)
 elseif args.deletes then
-  local has_callbacks = redis.call('EXISTS', batches.key(batch.bid, ':callbacks')) == 1
+  local has_callbacks = redis.call('EXISTS', batches.key(batch.bid, KEY.CALLBACKS_ENDING)) == 1
   batches.remove(batch.bid)
   if has_callbacks then
     -- Those that are queued must be able to tell this from a batch that Redis has lost.

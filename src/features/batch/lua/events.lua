@@ -23,7 +23,7 @@ local function queue_callback(batch, callback)
     redis.pcall('SADD', KEY.QUEUES, queue)
     filled_queues[#filled_queues + 1] = queue
   end
-  batches.count_members(batch, redis.call('ZADD', batches.key(batch.bid, ':callbacks'), batches.UNRUN, jid))
+  batches.count_members(batch, redis.call('ZADD', batches.key(batch.bid, KEY.CALLBACKS_ENDING), batches.UNRUN, jid))
   batch.has_new_keys = true
 end
 

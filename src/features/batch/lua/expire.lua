@@ -18,7 +18,8 @@ end
 local due = redis.call('ZRANGEBYSCORE', KEY.BATCH_EXPIRIES, '-inf', batches.exact_now(), 'LIMIT', 0, AT_ONCE)
 for _, bid in ipairs(due) do
   local batch = batches.find(bid)
-  if not batch or (batch.finish_at and batch.expires_at <= clock.seconds() and progress.lowest_state(batch, ':callbacks') >= batches.DEAD) then
+  local is_up = batch and batch.finish_at and batch.expires_at <= clock.seconds()
+  if not batch or (is_up and progress.lowest_state(batch, KEY.CALLBACKS_ENDING) >= batches.DEAD) then
     batches.remove(bid)
   elseif not was_extended(batch) then
     redis.call('ZADD', KEY.OVERDUE_BATCHES, batches.whole(batch.expires_at), bid)

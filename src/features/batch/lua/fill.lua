@@ -27,7 +27,7 @@ local function create_batch(opening)
   local bid, batch = opening.bid, batches.create(opening.bid, opening.fields)
   local parent = batches.find(batch.parent)
   if parent then
-    batches.count_members(parent, redis.call('ZADD', batches.key(parent.bid, ':steps'), batches.UNRUN, bid))
+    batches.count_members(parent, redis.call('ZADD', batches.key(parent.bid, KEY.STEPS_ENDING), batches.UNRUN, bid))
     redis.call('HINCRBY', parent.key, 'children', 1)
     parent.has_new_keys = true
   end
@@ -38,8 +38,8 @@ end
 local function open_batch(id, opening)
   local batch = batches.find(opening.bid) or (opening.fields and create_batch(opening))
   if not batch then return end
-  batches.count_members(batch, redis.call('ZADD', batches.key(batch.bid, ':steps'), batches.UNRUN, 'fill:' .. id))
-  redis.call('RPUSH', fill.key(id, ':opened'), batch.bid)
+  batches.count_members(batch, redis.call('ZADD', batches.key(batch.bid, KEY.STEPS_ENDING), batches.UNRUN, 'fill:' .. id))
+  redis.call('RPUSH', fill.key(id, KEY.OPENED_ENDING), batch.bid)
   batch.has_new_keys = true
   progress.note_change(batch)
 end
@@ -50,7 +50,7 @@ local function add_jobs(bid, due, jids, dropped)
     if not dropped[jid] then kept[#kept + 1] = jid end
   end
   if not batch or #kept == 0 then return end
-  redis.call('HINCRBY', batch.key, 'total', batches.count_members(batch, redis.call('SADD', batches.key(bid, ':unrun'), unpack(kept))))
+  redis.call('HINCRBY', batch.key, 'total', batches.count_members(batch, redis.call('SADD', batches.key(bid, KEY.UNRUN_ENDING), unpack(kept))))
   batch.has_new_keys = true
   batches.keep_until(batch, math.max(due, clock.seconds()) + batches.OPEN_SECONDS)
 end
@@ -112,10 +112,10 @@ function fill.continue(id, writer)
   end
   if applied < staged or not sealed then return applied < staged end
 
-  for _, bid in ipairs(redis.call('RPOP', fill.key(id, ':opened'), BATCHES_CLOSED_AT_ONCE) or {}) do
+  for _, bid in ipairs(redis.call('RPOP', fill.key(id, KEY.OPENED_ENDING), BATCHES_CLOSED_AT_ONCE) or {}) do
     if batches.find(bid) then close_batch(id, batches.find(bid), {abandoned = abandoned, root = root, by_member = by_member}) end
   end
-  if redis.call('EXISTS', fill.key(id, ':opened')) == 1 then return true end
+  if redis.call('EXISTS', fill.key(id, KEY.OPENED_ENDING)) == 1 then return true end
   if redis.call('ZREM', KEY.BATCH_FILLS, id) == 1 then redis.call('EXPIRE', key, ENDED_FILL_SECONDS) end
   return false
 end

@@ -12,13 +12,13 @@ function progress.lowest_state(batch, ending)
 end
 
 local function state_of_work(batch)
-  if redis.call('EXISTS', batches.key(batch.bid, ':unrun')) == 1 or batches.has_lost_members(batch) then return UNRUN end
-  return math.min(progress.lowest_state(batch, ':failed'), progress.lowest_state(batch, ':steps'))
+  if redis.call('EXISTS', batches.key(batch.bid, KEY.UNRUN_ENDING)) == 1 or batches.has_lost_members(batch) then return UNRUN end
+  return math.min(progress.lowest_state(batch, KEY.FAILED_ENDING), progress.lowest_state(batch, KEY.STEPS_ENDING))
 end
 
 -- Each event waits until the callbacks of those before it have ended, since those may add work.
 local function fire_due_events(batch, state)
-  local function callbacks_have_ended() return progress.lowest_state(batch, ':callbacks') >= DEAD end
+  local function callbacks_have_ended() return progress.lowest_state(batch, KEY.CALLBACKS_ENDING) >= DEAD end
   if state >= RETRYING and not batch.unfilled then events.fire(batch, 'complete') end
   if state == SUCCEEDED and not batch.unfilled and callbacks_have_ended() then events.fire_success(batch) end
   if state >= DEAD and callbacks_have_ended() then events.fire_finish(batch) end
@@ -31,7 +31,7 @@ end
 
 -- False if the parent had that state for it already.
 function progress.set_step(parent, step, state)
-  local steps = batches.key(parent.bid, ':steps')
+  local steps = batches.key(parent.bid, KEY.STEPS_ENDING)
   if state == SUCCEEDED then return batches.count_members(parent, -redis.call('ZREM', steps, step)) < 0 end
   return redis.call('ZADD', steps, 'XX', 'CH', state, step) == 1
 end
@@ -42,7 +42,7 @@ local function advance(batch)
     local state = state_of_work(batch)
     if state > UNRUN then
       fire_due_events(batch, state)
-      state = math.min(state, progress.lowest_state(batch, ':callbacks'))
+      state = math.min(state, progress.lowest_state(batch, KEY.CALLBACKS_ENDING))
     end
     if state == SUCCEEDED and batch.success_at then
       start_lingering(batch)
@@ -75,7 +75,7 @@ local STATES = {retrying = RETRYING, dead = DEAD, succeeded = SUCCEEDED}
 local function raise_member(batch, ending, jid, state)
   local key = batches.key(batch.bid, ending)
   local is_member = redis.call('ZSCORE', key, jid)
-    or (ending == ':failed' and redis.call('SREM', batches.key(batch.bid, ':unrun'), jid) == 1)
+    or (ending == KEY.FAILED_ENDING and redis.call('SREM', batches.key(batch.bid, KEY.UNRUN_ENDING), jid) == 1)
   if not is_member then return false end
   if state == SUCCEEDED then batches.count_members(batch, -redis.call('ZREM', key, jid)) else redis.call('ZADD', key, 'GT', state, jid) end
   batch.has_new_keys = true
@@ -89,9 +89,9 @@ function progress.note(kind, member, state_name)
   if not batch then return end
   changed_batches[batch] = true
   if kind == 'job' and state == SUCCEEDED then
-    succeeded_jobs[batch] = succeeded_jobs[batch] or {}
-    table.insert(succeeded_jobs[batch], jid)
-  elseif raise_member(batch, kind == 'job' and ':failed' or ':callbacks', jid, state) and state == DEAD then
+    local jids = succeeded_jobs[batch] or {}
+    succeeded_jobs[batch], jids[#jids + 1] = jids, jid
+  elseif raise_member(batch, kind == 'job' and KEY.FAILED_ENDING or KEY.CALLBACKS_ENDING, jid, state) and state == DEAD then
     batches.keep_until(batch, clock.seconds() + batches.DEAD_SECONDS)
     -- A callback is its parent's work, and not its own batch's.
     progress.note_death(kind == 'job' and batch or batches.find(batch.parent))
@@ -101,8 +101,8 @@ end
 -- The last step of every script that changes a batch.
 function progress.finish()
   for batch, jids in pairs(succeeded_jobs) do
-    local removed = redis.call('SREM', batches.key(batch.bid, ':unrun'), unpack(jids))
-    if removed < #jids then removed = removed + redis.call('ZREM', batches.key(batch.bid, ':failed'), unpack(jids)) end
+    local removed = redis.call('SREM', batches.key(batch.bid, KEY.UNRUN_ENDING), unpack(jids))
+    if removed < #jids then removed = removed + redis.call('ZREM', batches.key(batch.bid, KEY.FAILED_ENDING), unpack(jids)) end
     batches.count_members(batch, -removed)
   end
   -- A callback that was queued in this script must show in its parent before that parent is judged.

@@ -1,4 +1,4 @@
--- A wait list holds the jobs of one queue that have the same fair key and need the same semaphores, oldest first.
+-- A wait list has the jobs of one queue that have the same fair key and need the same semaphores, oldest first.
 -- Its name is those parts, joined by '|'. It is either ready, and in line for a thread, or blocked on one semaphore.
 -- A semaphore is a limit for one key: "name/period in ms", with "/key" if it has one. Concurrency has the period 0.
 local clock = require 'store/clock'
