@@ -134,7 +134,8 @@ fn read_record(fields: &[Field], record: &str, depth: usize) -> String {
         match kind {
             Kind::Declared => {}
             Kind::List(item) => {
-                values += &format!("{name} = {{}}, ");
+                // With room for one item, which is the usual number.
+                values += &format!("{name} = {{nil}}, ");
                 let read = read_item(item, &format!("item{depth}"), depth + 1);
                 lists += &format!(
                     "_a = _a+1 for i{depth} = 1, _argv[_a] do {read} {record}.{name}[i{depth}] = item{depth} end "
