@@ -112,8 +112,8 @@ impl Worker {
         diagnostics.heartbeats.beat(RUBY);
         let exports_metrics = settings.endpoint.is_some();
         let own_address = settings.endpoint.filter(|_| !supervisor::is_supervised());
-        let mut endpoint = own_address.map(|address| Endpoint::new(address, health.clone(), diagnostics));
-        let address = endpoint.as_mut().map_or_else(supervisor::metrics_address, Endpoint::bind);
+        let endpoint = own_address.map(|address| Endpoint::new(address, health.clone(), diagnostics));
+        let address = endpoint.as_ref().map_or_else(supervisor::metrics_address, Endpoint::address);
         let endpoint =
             endpoint.map(|endpoint| Service::start("endpoint", diagnostics, Waker::default(), endpoint)).transpose()?;
         if exports_metrics || process.pushes_metrics() {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use redis::{RedisResult, Value, from_redis_value};
 
@@ -12,6 +12,7 @@ use super::keys;
 use super::open_batches::OpenBatches;
 use super::{RubyHandoff, SchedulerSettings};
 use crate::core::runtime::diagnostics::Event;
+use crate::core::runtime::reminder::Reminder;
 use crate::core::runtime::service::Task;
 use crate::core::runtime::{Waker, clock};
 use crate::core::store::dead_set::DeadSetLimits;
@@ -43,7 +44,7 @@ struct Rounds {
     batches: OpenBatches,
     /// The last batch was full, so more is due.
     has_backlog: bool,
-    refusal_reported: Option<Instant>,
+    refusals: Reminder,
     store: Arc<Store>,
 }
 
@@ -65,7 +66,7 @@ impl Mover {
             clock_skew: ClockSkew::default(),
             batches: OpenBatches::new(handoff, lease, dead_set),
             has_backlog: false,
-            refusal_reported: None,
+            refusals: Reminder::every(REFUSAL_REMINDER),
             store: Arc::clone(store),
         };
         Self { connection: Connection::new(Some("scheduler"), store), rounds }
@@ -183,9 +184,7 @@ impl Rounds {
     }
 
     fn report(&mut self, refusal: Option<String>) {
-        if let Some(error) = refusal.filter(|_| self.refusal_reported.is_none_or(|at| at.elapsed() >= REFUSAL_REMINDER))
-        {
-            self.refusal_reported = Some(Instant::now());
+        if let Some(error) = refusal.filter(|_| self.refusals.take_if_due()) {
             let message = format!("Redis refuses to move some due jobs, which stay and are tried again: {error}");
             self.store.diagnostics.report(Event::Error(message));
         }

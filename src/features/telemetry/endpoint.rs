@@ -43,20 +43,25 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn new(address: Address, pages: Arc<dyn Pages + Send + Sync>, diagnostics: &Arc<Diagnostics>) -> Self {
-        Self { server: Server::new(address, diagnostics), pages }
+        let endpoint = Self { server: Server::new(address, diagnostics), pages };
+        endpoint.note_listener();
+        endpoint
     }
 
-    /// Returns where it listens.
-    pub fn bind(&mut self) -> Option<String> {
-        LISTENER_FD.store(self.server.listener()?.as_raw_fd(), Ordering::SeqCst);
+    /// Where it listens, once it does.
+    pub fn address(&self) -> Option<String> {
         self.server.address()
+    }
+
+    fn note_listener(&self) {
+        LISTENER_FD.store(self.server.listener().map_or(-1, AsRawFd::as_raw_fd), Ordering::SeqCst);
     }
 }
 
 impl Task for Endpoint {
     fn run_once(&mut self, _: &Waker) -> Duration {
         if self.server.bind_again().is_some() {
-            self.bind();
+            self.note_listener();
         }
         // After an interrupted poll, no socket is ready, and none of them blocks.
         let _ = poll(&mut Vec::from_iter(self.server.poll_fds()), Some(&TICK));

@@ -7,7 +7,7 @@ module Sidekiq
         usage "release", "Return the jobs that wait for a limit, a turn or a paused class to their queues"
 
         def run
-          queues = (Limits::WaitingJobs.queues | Pausing::HeldJobs.queues).sort
+          queues = QueuedJobs.all.map(&:name).sort
           puts "No job is waiting" if queues.empty?
           open = queues - Oxide.paused
           diverted = diverting.positive? ? open & Limits::WaitingJobs.queues : []

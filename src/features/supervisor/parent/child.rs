@@ -154,7 +154,8 @@ impl Child {
             }
             // A job may never end. With one in this worker too, draining it would leave nobody to take jobs.
             (Phase::Working, None, Some(bloat)) if is_needed && !is_idle && !is_quiet => {
-                if !std::mem::replace(&mut self.has_waited_for_room, true) {
+                let is_news = !std::mem::replace(&mut self.has_waited_for_room, true);
+                if is_news {
                     let wait = "It is replaced once it is idle, or an older worker has finished its jobs";
                     diagnostics.report(Event::Warn(format!("Worker {pid} goes on, though {}. {wait}", bloat.size)));
                 }

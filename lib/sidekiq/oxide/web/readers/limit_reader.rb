@@ -93,10 +93,7 @@ module Sidekiq
           end
 
           # The replies to the block's command for each item, in one round trip.
-          def pipeline(items, &)
-            commands = items.map(&)
-            Sidekiq.redis { |redis| redis.pipelined { |all| commands.each { all.call(*_1) } } }
-          end
+          def pipeline(items, &) = QueuedJobs.pipelined(items.map(&))
         end
       end
     end
