@@ -128,6 +128,14 @@ RSpec.describe "A unique job's push is dropped only for a twin that will do the 
     expect([ends, tracked, ids.sort]).to eq [{ "good success" => 1, "bad death" => 1 }, [1, 1], [1, 2]]
   end
 
+  it "Another gem's batch gets each job that it has counted" do
+    written = client(<<~RUBY)
+      Sidekiq.default_configuration.client_middleware.add(Class.new { def call(_, job, *) = (job[:bid] = "theirs") && yield })
+      Array.new(2) { Perishable.perform_async(1) }
+    RUBY
+    expect(written).to all(be_a(String))
+  end
+
   describe "Twins that exist all the same" do
     def pile_up(job_class, id, count)
       "#{count}.times { #{job_class}.perform_async(#{id}); Sidekiq.redis { |r| r.del(*r.keys('oxide:v1:unique:*')) } }\n"

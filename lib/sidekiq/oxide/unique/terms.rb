@@ -35,6 +35,9 @@ module Sidekiq
 
           # The batch and the waiters that hear how the job ends.
           def scope(job)
+            # Another gem's batch has counted this very job, and would wait for ever. sidekiq-batch's key is a Symbol.
+            return job["jid"] if (job[:bid] || job["bid"]) && !job.key?(Batch::Membership::KEY)
+
             listeners = [*job[Batch::Membership::KEY]&.to_s&.[](/\A[^:]*/), *Array(job[JobWaiter::Tracking::KEY]).drop(1)]
             ::Digest::SHA1.hexdigest(listeners.join(" "))[0, 16] if listeners.any?
           end
