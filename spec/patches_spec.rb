@@ -17,11 +17,11 @@ RSpec.describe "The patches" do
 
   it "let a later alias chain run in other gems' classes, and around class methods" do
     setup = <<~RUBY
-      %w[active_support/all active_job concurrent].each { require _1 }
+      %w[active_support/all active_job concurrent sidekiq/api].each { require _1 }
       ENV["SIDEKIQ_OXIDE_ENCRYPTION_KEYS"] = "1:#{"a" * 64}"
     RUBY
     stock, ours = on_each_side("ChainingOtherAliases", "chained", setup)
-    expect(ours).to eq(stock).and have_attributes(size: 4)
+    expect(ours).to eq(stock).and have_attributes(size: 6)
   end
 
   it "leave what perform_inline returns in a worker, whatever the middleware returns" do

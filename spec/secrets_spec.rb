@@ -17,6 +17,7 @@ RSpec.describe "A secret" do
       Canary.set(unique_for: 60).perform_async("unique", secret)
       Sidekiq::Client.push("class" => "Canary", "args" => ["by name", secret])
       Sidekiq::Client.push_bulk("class" => "Canary", "args" => [["bulk by name", secret]])
+      Sidekiq::ScheduledSet.new.schedule(1, "class" => "Canary", "queue" => "default", "args" => ["by the API", secret])
       ActiveCanary.perform_later("active", secret)
       CanaryWithKey.perform_async("key", secret)
       CanaryWithKey.perform_async("bad key", secret)
@@ -44,7 +45,8 @@ RSpec.describe "A secret" do
     secret = "CANARY=4000"
     expect([added, events("pushed")]).to eq [[true, false, ["cron", secret]], []]
 
-    ways = ["now", "later", "bulk", "bulk", "unique", "by name", "bulk by name", "active", "key", "waited", "callback", "inner callback", "cron", "not JSON"]
+    ways = ["now", "later", "bulk", "bulk", "unique", "by name", "bulk by name", "active", "key", "waited", "callback", "inner callback",
+            "cron", "not JSON", "by the API"]
     expect(await_events("done", ways.size + 1, 60).filter_map { _1.values_at("id", "secret") if _1["secret"] }).to match_array(ways.product([secret]))
     expect(await_events("state").first["id"]).to eq("continuation" => { "completed" => ["a"], "current" => ["b", secret] },
                                                     "cursor_position" => secret, "attributes" => { "token" => secret })

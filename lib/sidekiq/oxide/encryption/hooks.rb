@@ -10,17 +10,18 @@ module Sidekiq
         class << self
           # At `require`. These do nothing until they meet the option.
           def install
-            Job::Options::ClassMethods.prepend(Options)
-            Sidekiq::JobRecord.prepend(JobRecord)
-            Sidekiq::SortedEntry.prepend(SortedEntry)
+            Core::Patches.apply(Job::Options::ClassMethods, Options)
+            Core::Patches.apply(Sidekiq::JobRecord, JobRecord)
+            Core::Patches.apply(Sidekiq::SortedEntry, SortedEntry)
           end
 
-          def install_in_client = (Sidekiq::JobUtil.prepend(JobUtil) unless Sidekiq::JobUtil < JobUtil)
+          def install_in_client = Core::Patches.apply(Sidekiq::JobUtil, JobUtil)
 
           def install_in_gems
+            Core::Patches.apply(Sidekiq::JobSet, JobSet)
             ActiveJobPatch.install
-            ActiveSupport::ErrorReporter.prepend(ErrorReporter) if defined?(ActiveSupport::ErrorReporter)
-            SidekiqUniqueJobs::LockArgs.prepend(LockArgs) if defined?(SidekiqUniqueJobs::LockArgs)
+            Core::Patches.apply(ActiveSupport::ErrorReporter, ErrorReporter) if defined?(ActiveSupport::ErrorReporter)
+            Core::Patches.apply(SidekiqUniqueJobs::LockArgs, LockArgs) if defined?(SidekiqUniqueJobs::LockArgs)
           end
 
           # At the first encrypted push or job, by when the app has loaded its other gems.
@@ -29,8 +30,8 @@ module Sidekiq
 
             install_in_gems
             if Sidekiq.server?
-              Thread.prepend(NewThread)
-              Thread.singleton_class.prepend(StartedThread)
+              Core::Patches.apply(Thread, NewThread)
+              Core::Patches.apply(Thread.singleton_class, StartedThread)
             end
             @installed_for_jobs = true
           end
@@ -71,6 +72,14 @@ module Sidekiq
           def add_to_queue
             Hooks.install_in_client if item["encrypt"]
             super
+          end
+        end
+
+        # This writes a job without Sidekiq's client.
+        module JobSet
+          def schedule(time, job)
+            in_clear = Encryption.active? && job.is_a?(Hash) && job["args"].is_a?(Array) && PushStep.in_clear?(job)
+            super(time, in_clear ? PushStep.stored({ "encrypt" => true }.merge(job)) : job)
           end
         end
 

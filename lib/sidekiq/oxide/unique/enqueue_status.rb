@@ -16,7 +16,7 @@ module Sidekiq
             id = Core::ActiveJobSupport.id(job)
             return unless id && defined?(::ActiveJob::Base)
 
-            ::ActiveJob::Base.prepend(self) unless ::ActiveJob::Base.include?(self)
+            Core::Patches.apply(::ActiveJob::Base, self)
             WRITTEN[id] = is_written
           end
 
