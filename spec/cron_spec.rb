@@ -2,21 +2,8 @@
 
 RSpec.describe "Cron" do
   let(:each_second) { "tick: { cron: '* * * * * *', class: Quick, date_as_argument: true }" }
-  # Sets the time that cron sees, whenever the file changes.
-  let(:clock) { <<~RUBY }
-    Time.singleton_class.prepend(Module.new { def now(**) = caller_locations(1, 1).first.path.include?("/sidekiq/oxide/") ? Time.at(File.read("clock").to_f) : super })
-  RUBY
 
   def worker(yaml, **) = start_worker(cron_file: write("cron-#{yaml.hash}.yml", yaml), **)
-
-  def travel(time) = File.rename(write("clock.new", Time.new(time).to_f.to_s), File.join(dir, "clock"))
-
-  # Moves the clock, and waits for a tick at that time to have been pushed and run.
-  def pass(time)
-    travel(time)
-    eventually { redis.call("ZRANGE", "oxide:v1:cron:files", -1, -1, "WITHSCORES").flatten.last.to_i == Time.new(time).to_i }
-    eventually { redis.call("EXISTS", "oxide:v1:cron:pending", "queue:default").zero? && jobs_in_working_sets.zero? }
-  end
 
   it "enqueues each occurrence once across a fleet with two versions of the file" do
     tick = "tick: { cron: '* * * * * *', class: Quick, queue: ticks, include_metadata: true }"
@@ -63,18 +50,30 @@ RSpec.describe "Cron" do
 
   context "with an injected clock" do
     let(:hourly) { "hourly: { cron: '0 * * * * UTC', class: Quick }" }
+    let(:proxy) { own(FaultProxy.new(redis.port)) }
 
-    def refusing(action) = "#{clock}config.client_middleware { _1.add(Class.new { def call(*) = gate_open? ? yield : (note('pushing'); #{action}) }) }"
+    def worker(yaml, **) = super(yaml, env: { "REDIS_URL" => proxy.url }, **)
+
+    def travel(time) = proxy.clock = -> { Time.new(time).to_i }
+
+    # Moves the clock, and waits for a tick at that time to have been pushed and run.
+    def pass(time)
+      travel(time)
+      eventually { redis.call("ZRANGE", "oxide:v1:cron:files", -1, -1, "WITHSCORES").flatten.last.to_i == Time.new(time).to_i }
+      eventually { redis.call("EXISTS", "oxide:v1:cron:pending", "queue:default").zero? && jobs_in_working_sets.zero? }
+    end
+
+    def refusing(action) = "config.client_middleware { _1.add(Class.new { def call(*) = gate_open? ? yield : (note('pushing'); #{action}) }) }"
 
     it "fires a new entry for no past time, and after downtime only the latest occurrence" do
       travel("2030-01-01 10:30:00Z")
-      first = worker(hourly, setup: clock)
+      first = worker(hourly)
       pass("2030-01-01 10:31:00Z")
       first.stop
       expect(ids).to be_empty
 
       travel("2030-01-01 14:59:00Z")
-      second = worker(hourly, setup: clock, metrics_port: port)
+      second = worker(hourly, metrics_port: port)
       second.await('Cron entry "hourly" skipped 3 missed occurrences')
       pass("2030-01-01 14:59:01Z")
       expect([ids.size, metrics["oxide_cron_skipped_total"]]).to eq [1, 3]
@@ -82,7 +81,7 @@ RSpec.describe "Cron" do
 
     it "skips a missed occurrence that is older than its grace" do
       travel("2030-01-01 08:00:00Z")
-      process = worker(<<~YAML, setup: clock)
+      process = worker(<<~YAML)
         usual: { cron: "0 9 * * * UTC", class: Quick, args: [usual] }
         patient: { cron: "0 9 * * * UTC", class: Quick, args: [patient], grace_period: 7200 }
       YAML
@@ -95,15 +94,15 @@ RSpec.describe "Cron" do
       "autumn" => ["30 1", "2030-11-03", %w[05:29 05:30 06:30 07:30], [0, 1, 1, 1]] }.each do |season, (time, day, steps, runs)|
       it "runs a fixed time once on the daylight-saving day in #{season}" do
         travel("#{day} 05:00:00Z")
-        worker("nightly: { cron: '#{time} * * * America/New_York', class: Quick }", setup: clock)
+        worker("nightly: { cron: '#{time} * * * America/New_York', class: Quick }")
         expect(steps.map { |step| pass("#{day} #{step}:00Z") && ids.size }).to eq runs
       end
     end
 
     it "fires a retimed entry by the newer file alone" do
       travel("2030-01-01 02:59:58Z")
-      worker("nightly: { cron: '0 0 3 * * * UTC', class: Quick, args: [old] }", setup: clock)
-      worker("nightly: { cron: '2 0 3 * * * UTC', class: Quick, args: [new] }", setup: clock)
+      worker("nightly: { cron: '0 0 3 * * * UTC', class: Quick, args: [old] }")
+      worker("nightly: { cron: '2 0 3 * * * UTC', class: Quick, args: [new] }")
       %w[03:00:00 03:00:01 03:00:02 03:00:03].each { pass("2030-01-01 #{_1}Z") }
       expect(ids).to eq ["new"]
     end
@@ -125,10 +124,10 @@ RSpec.describe "Cron" do
 
     it "pushes an occurrence once, though its process dies just after the push" do
       travel("2030-01-01 10:59:59Z")
-      dying = worker(hourly, lease: 1, setup: "#{clock}config[:reloader] = ->(&push) { push.call; Process.kill('KILL', Process.pid) }")
+      dying = worker(hourly, lease: 1, setup: "config[:reloader] = ->(&push) { push.call; Process.kill('KILL', Process.pid) }")
       travel("2030-01-01 11:00:00Z")
       dying.wait
-      worker(hourly, setup: clock, lease: 1)
+      worker(hourly, lease: 1)
       pass("2030-01-01 11:00:01Z")
       expect(ids.size).to eq 1
     end
@@ -138,7 +137,7 @@ RSpec.describe "Cron" do
       slow = worker(hourly, setup: refusing("sleep"), lease: 2)
       travel("2030-01-01 11:00:00Z")
       await_events("pushing")
-      worker(hourly, setup: clock, lease: 2)
+      worker(hourly, lease: 2)
       travel("2030-01-01 11:10:00Z")
       await_leases(1)
       expect(ids).to be_empty

@@ -15,8 +15,6 @@ RSpec.describe "The scheduler" do
   RUBY
   let(:eager_stock_poller) { "config[:poll_interval_average] = 0.01; require 'sidekiq/scheduled'; Sidekiq::Scheduled::Poller.prepend(Module.new { def rand = 0 })" }
 
-  def faketime = Dir["/usr/lib/*/faketime/libfaketimeMT.so.1"].first || missing("libfaketime")
-
   def schedule(*entries, at: 0, set: "schedule") = entries.each_slice(1000) { |slice| redis.call("ZADD", set, *slice.flat_map { [at, _1] }) }
 
   it "starts no job early, and does not wait for Sidekiq's poll" do
@@ -167,7 +165,7 @@ RSpec.describe "The scheduler" do
   end
 
   it "is not held up by a host whose clock is slow, which says so" do
-    slow = start_worker(env: { "LD_PRELOAD" => faketime, "FAKETIME" => "-600", "FAKETIME_DONT_FAKE_MONOTONIC" => "1", "FAKETIME_FORCE_MONOTONIC_FIX" => "0" })
+    slow = start_worker(env: wrong_clock(-600))
     slow.await(/clock is \d+ s behind Redis's/)
     start_worker
     schedule(payload("Quick", "due"), at: Time.now.to_f)
@@ -180,7 +178,7 @@ RSpec.describe "The scheduler" do
       schedule(payload("Quick", "slow"))
       await_events("pushing")
       start_worker(setup: through_ruby ? middleware : "",
-                   env: { "LD_PRELOAD" => faketime, "FAKETIME" => "+600", "FAKETIME_DONT_FAKE_MONOTONIC" => "1", "FAKETIME_FORCE_MONOTONIC_FIX" => "0" })
+                   env: wrong_clock(600))
       schedule(payload("Quick", "early"), at: Time.now.to_f + 300)
       expect([await_events("done").map { _1["id"] }, entries("schedule").size]).to eq [["early"], 1]
       open_gate

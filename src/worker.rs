@@ -77,8 +77,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Registers in Redis and starts every thread. `now` is cron's time.
-    pub fn start(process: &Process, settings: WorkerSettings, now: f64) -> Result<Self> {
+    /// Registers in Redis and starts every thread.
+    pub fn start(process: &Process, settings: WorkerSettings) -> Result<Self> {
         let (identity, lease, dead_set) = (&settings.identity, settings.fetch.settings.lease.0, settings.dead_set);
         let diagnostics = &process.readings.diagnostics;
         let store = Store::new(settings.redis, diagnostics);
@@ -89,7 +89,7 @@ impl Worker {
         limits.add_rules(&fetcher, &settings.fetch.rules);
         let cron = settings
             .cron
-            .map(|schedule| Cron::start(schedule, identity, &store, &process.readings, now))
+            .map(|schedule| Cron::start(schedule, identity, &store, &process.readings))
             .transpose()?
             .map(Arc::new);
         let fetch = fetch::start(&fetcher, &store, identity, dead_set, hooks.followers, hooks.sorter)?;

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require "redis_client"
 require "socket"
 
 require_relative "ports"
@@ -8,6 +9,7 @@ require_relative "ports"
 class FaultProxy
   # Bytes, of a text to wait for.
   LONGEST_TEXT = 256
+  TIME = "*1\r\n$4\r\nTIME\r\n"
 
   attr_reader :port
   # While true, nothing gets through and nothing is closed.
@@ -16,6 +18,8 @@ class FaultProxy
   attr_accessor :swallow_pushes
   # Seconds by which the traffic is held up, each way.
   attr_accessor :latency
+  # While set, it gives the whole seconds with which a lone TIME is answered. Scripts still see Redis's true clock.
+  attr_accessor :clock
 
   def initialize(target_port)
     @port = Ports.take
@@ -64,6 +68,8 @@ class FaultProxy
 
   def last_bytes(bytes, count) = bytes.byteslice([bytes.bytesize - count, 0].max..)
 
+  def time_request = RedisClient::RESP3.dump(["EVAL", "return ARGV", "0", clock.call.to_s, "0"])
+
   def relay(direction, from, to)
     lossy = false
     earlier = "".b
@@ -75,6 +81,7 @@ class FaultProxy
       self.silent = true if direction == :reply && completes?(@stall_at, earlier, bytes)
       earlier = last_bytes(earlier + bytes, LONGEST_TEXT)
       bytes = bytes.gsub(/>2\r\n\$10\r\ninvalidate\r\n\*1\r\n\$\d+\r\n.*?\r\n/, "") if swallow_pushes
+      bytes = time_request if clock && bytes == TIME
       # A stream that has lost bytes must never carry later ones.
       to.write(bytes) unless lossy ||= silent
     end

@@ -144,6 +144,12 @@ module Sandbox
     found || missing(name)
   end
 
+  # The environment of a process whose host's clock is off by this much.
+  def wrong_clock(seconds)
+    library = Dir["/usr/lib/*/faketime/libfaketimeMT.so.1"].first || missing("libfaketime")
+    { "LD_PRELOAD" => library, "FAKETIME" => format("%+d", seconds), "FAKETIME_DONT_FAKE_MONOTONIC" => "1", "FAKETIME_FORCE_MONOTONIC_FIX" => "0" }
+  end
+
   def missing(what) = ENV["CI"] ? raise("#{what} is not installed") : skip("#{what} is not installed")
 
   def panics = Array(@resources).grep(Child).flat_map { _1.log.scan(/.*panicked at.*\n.*/) }

@@ -55,40 +55,26 @@ impl Cron {
     }
 
     /// Claims what is due, as pairs of an entry's position and its occurrence.
-    fn tick(ruby: &Ruby, this: &Self, now: f64) -> Result<Vec<(usize, i64)>, Error> {
-        let runs = this.call(ruby, |cron, _| cron.tick(now))?;
+    fn tick(ruby: &Ruby, this: &Self) -> Result<Vec<(usize, i64)>, Error> {
+        let runs = this.call(ruby, |cron, _| cron.tick())?;
         Ok(runs.iter().map(|run| (run.entry, run.occurrence)).collect())
     }
 
     /// Writes a claimed run's push and closes it. Nil is a push that the app stopped.
-    fn record(
-        ruby: &Ruby,
-        this: &Self,
-        entry: usize,
-        occurrence: i64,
-        writes: Option<RArray>,
-        now: f64,
-    ) -> Result<(), Error> {
+    fn record(ruby: &Ruby, this: &Self, entry: usize, occurrence: i64, writes: Option<RArray>) -> Result<(), Error> {
         let push = writes.map(|list| effects::writes(list)).transpose()?.map_or(Push::Stopped, Push::Made);
-        this.call(ruby, |cron, _| cron.record(ClaimedRun { entry, occurrence }, push, now))
+        this.call(ruby, |cron, _| cron.record(ClaimedRun { entry, occurrence }, push))
     }
 
     /// Keeps the error of a claimed run's push, and has the run tried again.
-    fn record_error(
-        ruby: &Ruby,
-        this: &Self,
-        entry: usize,
-        occurrence: i64,
-        error: RString,
-        now: f64,
-    ) -> Result<(), Error> {
+    fn record_error(ruby: &Ruby, this: &Self, entry: usize, occurrence: i64, error: RString) -> Result<(), Error> {
         let push = Push::Raised(text(error));
-        this.call(ruby, |cron, _| cron.record(ClaimedRun { entry, occurrence }, push, now))
+        this.call(ruby, |cron, _| cron.record(ClaimedRun { entry, occurrence }, push))
     }
 
     /// Sleeps until the next tick is due.
-    fn sleep(ruby: &Ruby, this: &Self, now: f64) -> Result<(), Error> {
-        this.call(ruby, |cron, waker| cron.sleep(now, waker))
+    fn sleep(ruby: &Ruby, this: &Self) -> Result<(), Error> {
+        this.call(ruby, |cron, waker| cron.sleep(waker))
     }
 
     fn call<R: Default + Send>(
@@ -107,8 +93,8 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("default_zone", function!(Cron::default_zone, 2))?;
     class.define_method("registered_class", method!(Cron::registered_class, 1))?;
     class.define_method("added_entry", method!(Cron::added_entry, 1))?;
-    class.define_method("tick", method!(Cron::tick, 1))?;
-    class.define_method("record", method!(Cron::record, 4))?;
-    class.define_method("record_error", method!(Cron::record_error, 4))?;
-    class.define_method("sleep", method!(Cron::sleep, 1))
+    class.define_method("tick", method!(Cron::tick, 0))?;
+    class.define_method("record", method!(Cron::record, 3))?;
+    class.define_method("record_error", method!(Cron::record_error, 3))?;
+    class.define_method("sleep", method!(Cron::sleep, 0))
 }

@@ -19,10 +19,10 @@ use crate::watchdog::Watchdog;
 struct Worker(Owned<Arc<oxide::Worker>>);
 
 impl Worker {
-    /// Registers in Redis and starts the crate's threads. `now` is cron's time.
-    fn start(ruby: &Ruby, process: &Process, settings: String, now: f64) -> Result<Self, Error> {
+    /// Registers in Redis and starts the crate's threads.
+    fn start(ruby: &Ruby, process: &Process, settings: String, _now: f64) -> Result<Self, Error> {
         let settings = from_json(ruby, &settings)?;
-        let start = |process: &_| checked(ruby, gvl::let_go(ruby, |_| oxide::Worker::start(process, settings, now))?);
+        let start = |process: &_| checked(ruby, gvl::let_go(ruby, |_| oxide::Worker::start(process, settings))?);
         process.0.derive(ruby, |process| start(process).map(Arc::new)).map(Self)
     }
 

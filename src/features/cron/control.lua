@@ -20,7 +20,7 @@ end
 
 function actions.enable()
   local was_disabled = redis.call('ZREM', KEY.CRON_DISABLED, name) == 1
-  -- A host whose clock is a little ahead may have run an occurrence that is still to come for the others.
+  -- Redis's clock can step back, as in a failover, so an occurrence that is still to come may have run.
   if was_disabled then entry.last = math.max(second, entry.ran or 0) end
   if not cjson.decode(entry.timing).enabled then return 'disabled_by_file' end
   return was_disabled and 'enabled' or 'already_enabled'

@@ -5,8 +5,8 @@ local entries = {}
 -- Stands for the version of the file in an entry that was added at run time.
 entries.ADDED_FILE = 'added'
 
--- A stored time beyond this is in the future both by Redis's clock and by `now`, the time that the caller's cron goes
--- by. So a clock that was wrong wrote it.
+-- A stored time beyond this was written while a clock was ahead. `now` is Redis's time as the caller read it, and is
+-- old if the caller has stalled since.
 function entries.horizon(now)
   return math.max(now, clock.ms() / 1000) + 60
 end
@@ -39,7 +39,7 @@ end
 -- `file` names the version of the caller's schedule. Returns whether Redis had no record of it.
 function entries.mark_file_live(file, now)
   -- The life is `FILE_LIFE` in `liveness.rs`.
-  redis.call('SET', KEY.CRON_POLLED, now - clock.ms() / 1000, 'EX', 5)
+  redis.call('SET', KEY.CRON_POLLED, 0, 'EX', 5)
   for _, version in ipairs(redis.call('ZRANGEBYSCORE', KEY.CRON_FILES, entries.horizon(now), '+inf')) do
     redis.call('ZADD', KEY.CRON_FILES, now, version)
   end

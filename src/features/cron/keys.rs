@@ -12,4 +12,3 @@ pub const CRON_POLLED: &str = own!("cron:polled");
 pub const CRON_ADDED: &str = own!("cron:added");
 pub const CRON_REVISION: &str = own!("cron:revision");
 pub const CRON_APP: &str = own!("cron:app");
-pub const CRON_CLOCK: &str = own!("cron:clock");

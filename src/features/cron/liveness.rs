@@ -1,4 +1,4 @@
-//! Whether cron is being polled, for which files and by what time, as seen from a process that does not poll.
+//! Whether cron is being polled, and for which files, as seen from a process that does not poll.
 
 use std::collections::HashMap;
 
@@ -6,14 +6,13 @@ use redis::RedisResult;
 
 use super::added::ADDED_FILE;
 use super::keys;
-use crate::core::runtime::clock;
 use crate::core::store::Socket;
 
 /// A version of the file counts as live for this many seconds after its last tick.
 pub(super) const FILE_LIFE: f64 = 5.0;
 
 pub(super) struct Liveness {
-    /// The time that the pollers go by; without one, this host's.
+    /// Redis's time, which the pollers go by.
     pub now: f64,
     any_poller: bool,
     last_ticks: HashMap<String, f64>,
@@ -23,12 +22,10 @@ pub(super) struct Liveness {
 impl Liveness {
     pub fn read(redis: &mut Socket) -> RedisResult<Self> {
         let mut pipe = redis::pipe();
-        pipe.cmd("TIME").get(keys::CRON_POLLED).zrange_withscores(keys::CRON_FILES, 0, -1);
-        let ((seconds, micros), ahead_of_redis, files): ((f64, f64), Option<f64>, Vec<(String, _)>) =
-            pipe.query(redis)?;
-        let now = ahead_of_redis.map_or_else(clock::now, |ahead| seconds + micros / 1e6 + ahead);
+        pipe.cmd("TIME").exists(keys::CRON_POLLED).zrange_withscores(keys::CRON_FILES, 0, -1);
+        let ((seconds, micros), any_poller, files): ((f64, f64), bool, Vec<(String, _)>) = pipe.query(redis)?;
         let latest_tick = files.last().map_or(0.0, |(_, ticked)| *ticked);
-        Ok(Self { now, any_poller: ahead_of_redis.is_some(), last_ticks: files.into_iter().collect(), latest_tick })
+        Ok(Self { now: seconds + micros / 1e6, any_poller, last_ticks: files.into_iter().collect(), latest_tick })
     }
 
     /// Whether the file is live; with no poller running, whether it was among the last.

@@ -1,12 +1,11 @@
 //! Cron: each occurrence is claimed in Redis, taken through the client by Ruby, and then pushed and closed in one step.
 //!
-//! A Ruby thread drives the poller, so a process whose Ruby is stalled claims nothing. That thread also
-//! supplies the host's time, in seconds since the epoch.
+//! A Ruby thread drives the poller, so a process whose Ruby is stalled claims nothing. Every poller goes by Redis's
+//! clock, so the fleet has one time whatever its hosts' clocks say.
 
 pub mod added;
 mod app;
 pub mod control;
-mod fleet_clock;
 mod interval;
 pub(crate) mod keys;
 mod line;
@@ -104,16 +103,10 @@ pub struct Cron {
 }
 
 impl Cron {
-    pub(crate) fn start(
-        schedule: Schedule,
-        owner: &str,
-        store: &Arc<Store>,
-        readings: &Arc<Readings>,
-        now: f64,
-    ) -> Result<Self> {
+    pub(crate) fn start(schedule: Schedule, owner: &str, store: &Arc<Store>, readings: &Arc<Readings>) -> Result<Self> {
         let mut poller = Poller::new(schedule, owner, readings)?;
         let mut connection = Connection::new(Some("cron"), store);
-        connection.run(|redis| poller.boot(redis, now))?;
+        connection.run(|redis| poller.boot(redis))?;
         store.diagnostics.heartbeats.beat(HEARTBEAT);
         Ok(Self {
             awaited: Mutex::new(poller.awaited()),
@@ -123,9 +116,9 @@ impl Cron {
     }
 
     /// Claims what is due. While Redis is away there is nothing, and the heartbeat climbs.
-    pub fn tick(&self, now: f64) -> Vec<ClaimedRun> {
+    pub fn tick(&self) -> Vec<ClaimedRun> {
         let (connection, poller) = &mut *self.poller.lock();
-        let runs = connection.run(|redis| poller.tick(redis, now));
+        let runs = connection.run(|redis| poller.tick(redis));
         if runs.is_ok() {
             self.store.diagnostics.heartbeats.renew(HEARTBEAT);
         }
@@ -134,11 +127,11 @@ impl Cron {
     }
 
     /// Writes a run's push and closes it, in one step.
-    pub fn record(&self, run: ClaimedRun, push: Push, now: f64) {
+    pub fn record(&self, run: ClaimedRun, push: Push) {
         let (connection, poller) = &mut *self.poller.lock();
         poller.note_push(run, push);
         // The next tick repeats this if it fails.
-        let _ = connection.run(|redis| poller.record(redis, now));
+        let _ = connection.run(|redis| poller.record(redis));
         *self.awaited.lock() = poller.awaited();
     }
 
@@ -153,10 +146,10 @@ impl Cron {
     }
 
     /// Sleeps until the next tick is due.
-    pub fn sleep(&self, now: f64, waker: &Waker) {
+    pub fn sleep(&self, waker: &Waker) {
         let sleep = {
             let (connection, poller) = &*self.poller.lock();
-            let until_due = poller.next_due().map(|due| Duration::from_secs_f64((due - now).max(0.0)));
+            let until_due = poller.next_due().map(|due| Duration::from_secs_f64((due - clock::now()).max(0.0)));
             if connection.is_open() { until_due.map_or(TICK, |until| until.min(TICK)) } else { connection.backoff() }
         };
         waker.wait_until(Instant::now() + sleep);

@@ -7,7 +7,6 @@ use redis::RedisResult;
 
 use super::added::{self, AddedEntries};
 use super::app::{App, MONITOR_FILE};
-use super::fleet_clock::{FURTHEST_AHEAD, FleetClock};
 use super::liveness::FILE_LIFE;
 use super::status::parse_run;
 use super::timer::EntryTimer;
@@ -15,6 +14,7 @@ use super::{ClaimedRun, Push, Schedule};
 use crate::core::error::Result;
 use crate::core::payload::Payload;
 use crate::core::push::{self, Write};
+use crate::core::runtime::clock;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::store::{Argument, Socket, args, scripts};
 use crate::features::telemetry::readings::Readings;
@@ -22,6 +22,8 @@ use crate::features::unique;
 
 /// A longer gap between ticks is downtime, after which only the latest occurrence runs.
 const LONGEST_HICCUP: f64 = 3.0;
+/// A time that is this far in the future was written by a clock that has since gone back. `entries.lua` has the same bound.
+const FURTHEST_AHEAD: f64 = 60.0;
 /// An entry that has left the file is forgotten after this long.
 const FORGET_SECONDS: u64 = 7 * 24 * 3600;
 const MOST_SKIPS_COUNTED: usize = 10_000;
@@ -44,7 +46,8 @@ pub(super) struct Poller {
     app: App,
     monitor: bool,
     owner: String,
-    clock: FleetClock,
+    /// By how many seconds Redis's clock was ahead of this host's at the last tick.
+    redis_lead: f64,
     ticked: Option<f64>,
     /// False when Redis lacks some of the entries, or has them in a zone that a monitor no longer follows.
     registered: bool,
@@ -74,7 +77,7 @@ impl Poller {
             app,
             monitor,
             owner: owner.to_owned(),
-            clock: FleetClock::default(),
+            redis_lead: 0.0,
             ticked: None,
             registered: false,
             pending: Vec::new(),
@@ -86,8 +89,8 @@ impl Poller {
         })
     }
 
-    pub fn boot(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
-        let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
+    pub fn boot(&mut self, redis: &mut Socket) -> RedisResult<()> {
+        let now = self.read_clock(redis)?;
         self.follow_workers(redis)?;
         let zoneless = self.timers.iter().find(|timer| !timer.line.has_own_zone());
         if let Some(timer) = zoneless.filter(|_| self.app.zone.is_none()) {
@@ -97,9 +100,9 @@ impl Poller {
         self.register(redis, now, true)
     }
 
-    pub fn tick(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<Vec<ClaimedRun>> {
-        let now = self.clock.check(redis, host_time, &self.owner, &self.diagnostics)?;
-        self.record(redis, host_time)?;
+    pub fn tick(&mut self, redis: &mut Socket) -> RedisResult<Vec<ClaimedRun>> {
+        let now = self.read_clock(redis)?;
+        self.record(redis)?;
         self.follow_workers(redis)?;
         if !self.registered {
             self.register(redis, now, false)?;
@@ -121,6 +124,13 @@ impl Poller {
         self.claim(redis, now)
     }
 
+    fn read_clock(&mut self, redis: &mut Socket) -> RedisResult<f64> {
+        let (seconds, micros): (f64, f64) = redis::cmd("TIME").query(redis)?;
+        let now = seconds + micros / 1e6;
+        self.redis_lead = now - clock::now();
+        Ok(now)
+    }
+
     fn claim(&self, redis: &mut Socket, now: f64) -> RedisResult<Vec<ClaimedRun>> {
         let runs = Argument::list(self.pending.iter().map(|run| {
             let EntryTimer { entry, added, .. } = &self.timers[run.entry];
@@ -137,8 +147,8 @@ impl Poller {
         self.unrecorded.push_back((run, push));
     }
 
-    pub fn record(&mut self, redis: &mut Socket, host_time: f64) -> RedisResult<()> {
-        let now = self.clock.corrected(host_time);
+    pub fn record(&mut self, redis: &mut Socket) -> RedisResult<()> {
+        let now = clock::now() + self.redis_lead;
         while let Some((run, push)) = self.unrecorded.front() {
             let (run, name) = (*run, &self.timers[run.entry].entry.name);
             // The longer a push has been failing, the less often it is tried.
@@ -182,7 +192,7 @@ impl Poller {
 
     /// By the host's clock.
     pub fn next_due(&self) -> Option<f64> {
-        self.timers.iter().filter_map(|timer| timer.next).min().map(|due| self.clock.on_host(due as f64))
+        self.timers.iter().filter_map(|timer| timer.next).min().map(|due| due as f64 - self.redis_lead)
     }
 
     /// By the host's clock.
@@ -192,7 +202,7 @@ impl Poller {
             first_due[run.entry] = first_due[run.entry].into_iter().chain([run.occurrence]).min();
         }
         let timers = self.timers.iter().zip(first_due).filter(|(timer, _)| !self.disabled.contains(&timer.entry.name));
-        timers.filter_map(|(timer, due)| Some((timer.entry.name.clone(), self.clock.on_host(due? as f64)))).collect()
+        timers.filter_map(|(timer, due)| Some((timer.entry.name.clone(), due? as f64 - self.redis_lead))).collect()
     }
 
     pub fn added_entry(&self, entry: usize) -> Option<(String, String)> {
@@ -237,12 +247,10 @@ impl Poller {
         Ok(())
     }
 
-    /// After the clock has gone back, nothing would be due until it had caught up. What fell due while it was wrong
-    /// counts as missed, and Redis still decides whether that has run.
+    /// After the clock has gone back, nothing would be due until it had caught up.
     fn rewind_timers(&mut self, now: f64) {
-        let restart = self.clock.before_last_doubt().map_or(now, |confirmed| confirmed.min(now));
         let in_future = self.timers.iter_mut().filter(|timer| timer.last as f64 > now + FURTHEST_AHEAD);
-        in_future.for_each(|timer| timer.advance(restart as i64));
+        in_future.for_each(|timer| timer.advance(now as i64));
     }
 
     /// Returns every pending run, whoever made it so, and the revision of the added entries.

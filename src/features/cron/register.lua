@@ -5,7 +5,6 @@
 local args = arguments [[
   now: number, file, booting: flag, forget_after: number, app, entries: [{name, timing, class, last: number}]
 ]]
-local clock = require 'store/clock'
 local entries = require 'cron/entries'
 
 local now, booting = args.now, args.booting
@@ -28,8 +27,7 @@ for field, value in pairs(cjson.decode(args.app)) do
   redis.call(booting and 'HSET' or 'HSETNX', KEY.CRON_APP, field, value)
 end
 
--- By the earlier clock, so that one that is far ahead forgets nothing.
-local forget_before = math.min(now, clock.ms() / 1000) - args.forget_after
+local forget_before = now - args.forget_after
 local classes = {}
 for _, name in ipairs(redis.call('HKEYS', KEY.CRON_ENTRIES)) do
   local entry = entries.load(name)

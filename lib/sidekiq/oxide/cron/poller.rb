@@ -35,8 +35,8 @@ module Sidekiq
           @schedule.warnings.each { |warning| Core::Report.warn(warning) }
           cron = worker.cron
           Core::Service.new(:cron) do
-            cron.tick(Time.now.to_f).each { |index, occurrence| run(index, occurrence, cron) }
-            cron.sleep(Time.now.to_f)
+            cron.tick.each { |index, occurrence| run(index, occurrence, cron) }
+            cron.sleep
           end
         end
 
@@ -63,10 +63,10 @@ module Sidekiq
           writes = push(added ? added_job(name, added) : @entries[index].job, occurrence, cron)
         rescue Exception => e # rubocop:disable Lint/RescueException -- One entry must not hold up the others.
           report(name, e)
-          cron.record_error(index, occurrence, "#{e.class}: #{e.message}", Time.now.to_f)
+          cron.record_error(index, occurrence, "#{e.class}: #{e.message}")
         else
           @failing.delete(name)
-          cron.record(index, occurrence, writes, Time.now.to_f)
+          cron.record(index, occurrence, writes)
         end
 
         def report(name, error)
