@@ -12,7 +12,8 @@ class RubyLayers
   # Apps rescue the errors by names that lie directly under the gem's.
   UNRELATED_NAMES = %w[errors native version].freeze
   # A documented name keeps each of these out of its feature's folder.
-  HOMES = { "batch_set" => "batch", "cancelled_job" => "cancellation", "cron_manager" => "cron" }.freeze
+  HOMES = { "batch_set" => "batch", "cancelled_job" => "cancellation", "cron_manager" => "cron",
+            "raw_payload" => "core" }.freeze
   # A job's options, and the fields that features add to its payload.
   FEATURE_FIELD = /\A(oxide_\w+|unique_\w+|encrypt|expires_in|rerun|max_runtime|report_after|context_fields|bid)\z/
 

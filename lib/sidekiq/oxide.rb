@@ -30,7 +30,7 @@ require_relative "oxide/metrics_app"
 require_relative "oxide/raw_payload"
 require_relative "oxide/stranded_jobs"
 require_relative "oxide/supervisor/fork_hooks"
-require_relative "oxide/supervisor/supervision"
+require_relative "oxide/boot/cli"
 
 module Sidekiq
   # Runs Sidekiq's fetch, scheduler and telemetry in Rust. Requiring this file is the whole set-up.
@@ -110,7 +110,7 @@ module Sidekiq
     end
 
     Core::Setup.apply_variables
-    Core::Patches.install_in_cli unless Core::Setup.configuration.switch(:enabled) == false
+    Boot::CLI.install unless Core::Setup.configuration.switch(:enabled) == false
     ActiveSupport.on_load(:after_initialize) { Core::Setup.apply_configuration } if defined?(ActiveSupport.on_load)
 
     Sidekiq.default_configuration.on(:startup) do

@@ -4,6 +4,10 @@ module Sidekiq
   module Oxide
     # Pushes jobs on a schedule.
     module Cron
+      def self.server_part(server)
+        require_relative "cron/polling"
+        Polling.new(server)
+      end
     end
     private_constant :Cron
   end

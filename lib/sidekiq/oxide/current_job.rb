@@ -19,7 +19,7 @@ module Sidekiq
       # job is dropped, and one that is out of time fails with {MaxRuntimeExceeded}.
       #
       # @return [Boolean] whether the job has been cancelled, or is past its `max_runtime`
-      def cancelled? = @execution ? @execution.stop_requested? : false
+      def cancelled? = Running::Stop.requested?(@execution)
 
       # @return [String]
       def inspect = "#<#{self.class} recoveries=#{recoveries}>"

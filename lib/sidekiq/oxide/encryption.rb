@@ -122,6 +122,18 @@ module Sidekiq
         # The same, but it does not change when a key is added.
         def lasting_digest(job, text) = (@oldest_key.digest(text).unpack1("H*") if applies_to?(job))
 
+        def job_fields = %w[encrypt]
+
+        def around_middleware(execution, instance, &)
+          Middleware.new.call(instance, execution.job_hash, execution.queue_name, &)
+        end
+
+        # Whatever the job's options say, since it can run once the key is there.
+        def burial_if_discarded(execution)
+          error = execution.failure
+          Core::Burial.new(execution.job, execution.queue_name).failed_with(error) if error.is_a?(DecryptionError)
+        end
+
         private
 
         # Keys apply with `enabled` false too: that switch must not store a secret or give `perform` a ciphertext.

@@ -35,6 +35,10 @@ module Sidekiq
     # Fails a job whose key is missing from `encryption_keys`, or whose ciphertext was changed.
     class DecryptionError < Error; end
 
+    # Marks a feature's error whose message quotes nothing of a job, and so may be shown for an encrypted one.
+    module OwnMessage; end
+    private_constant :OwnMessage
+
     # The errors of Ruby's Redis client. They say nothing about a job, so that trying again later may work.
     REDIS_ERRORS = [RedisClient::Error, ConnectionPool::TimeoutError].freeze
     private_constant :REDIS_ERRORS

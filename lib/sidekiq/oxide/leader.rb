@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "leader/candidacy"
+
 module Sidekiq
   module Oxide
     # The app's own elected role. A worker stands for it only once the app has asked about it, or given a hook.
@@ -9,6 +11,9 @@ module Sidekiq
       @wanted = false
 
       class << self
+        # Not for a monitor, which cannot do a leader's work.
+        def server_part(server) = (Candidacy.new(server) if server.launcher)
+
         def wanted? = @wanted
 
         def hooks(event) = @hooks.fetch(event)
@@ -28,7 +33,7 @@ module Sidekiq
 
         def stand
           @wanted = true
-          Core::Instance.current.server&.candidacy&.tap(&:stand)
+          Core::Instance.current.server&.part(Candidacy)&.tap(&:stand)
         end
       end
     end

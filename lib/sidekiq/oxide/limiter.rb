@@ -19,6 +19,8 @@ module Sidekiq
     class Limiter
       # A limiter has no room. In a job, this has the job run again when there will be.
       class OverLimit < Error
+        include OwnMessage
+
         # @return [Limiter, nil]
         attr_reader :limiter
         # @return [Float] seconds until a rate has room, or until a concurrent limiter's oldest slot times out

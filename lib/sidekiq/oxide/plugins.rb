@@ -25,7 +25,10 @@ module Sidekiq
         def on_push_scope = ConcurrentRuby.install
 
         # The reaper of sidekiq-unique-jobs makes its first pass from a startup hook, before `install` is called.
-        def install_at_startup = UniqueJobs::Reaper.install
+        def on_startup(_config)
+          UniqueJobs::Reaper.install
+          ConcurrentRuby.install
+        end
 
         # After every plugin has had its turn.
         def install(config, own_fetch:)

@@ -13,6 +13,15 @@ module Sidekiq
 
           Core::JobOptions.refuse(job, "report_after", ":retries or a number of failed attempts above 0")
         end
+
+        # Only for a job that is retried.
+        def withholds_report?(execution, error)
+          return false unless execution.outcome == :retried && error.equal?(execution.failure)
+
+          threshold, retries = execution.job_hash.values_at("report_after", "retry_count")
+          failures = retries.is_a?(Integer) ? retries + 2 : 1
+          threshold == "retries" || (threshold.is_a?(Integer) && failures < threshold)
+        end
       end
     end
     private_constant :ReportAfter

@@ -1,14 +1,50 @@
 # frozen_string_literal: true
 
+require_relative "core/part"
+
 module Sidekiq
   module Oxide
     # `sidekiq_options rerun: false`
     module Rerun
+      # Marks an attempt whose start Redis has recorded.
+      class Started < Core::Part; end
+
       class << self
         def options = %w[rerun]
 
         def check_options(job)
           Core::JobOptions.refuse(job, "rerun", "true or false") unless job["rerun"] in true | false | nil
+        end
+
+        def job_fields = options
+
+        def serves_class?(job_class) = Core::JobOptions.class_option(job_class, "rerun") == false
+
+        # Whether the job may start again after an interruption.
+        def allowed?(job, job_class) = job["rerun"].nil? ? !serves_class?(job_class) : job["rerun"] != false
+
+        # Redis is told of the start first. It refuses if another process has recovered the job, and may have run it.
+        def before_perform(execution, _instance)
+          return yield if !execution.own_fetch? || allowed?(execution.job_hash, execution.job_class)
+          return execution.give_up unless execution.server.fetcher.record_start_once(execution.token)
+
+          execution.attach(Started)
+          yield
+        end
+
+        def burial_if_interrupted(execution) = (burial(execution) if execution.part(Started))
+
+        # A crash has interrupted the job in another process.
+        def on_verdict(execution, verdict)
+          execution.bury(burial(execution)) if verdict == :interrupted
+          verdict == :interrupted
+        end
+
+        private
+
+        def burial(execution)
+          reason = "was interrupted after it had started, and is not run again because it has rerun: false"
+          Core::Burial.new(execution.job, execution.queue_name).of_job(JobInterrupted, reason)
         end
       end
     end

@@ -3,6 +3,8 @@
 require "socket"
 
 require_relative "telemetry/class_costs"
+require_relative "telemetry/export"
+require_relative "telemetry/job_logger"
 
 module Sidekiq
   module Oxide
@@ -12,6 +14,10 @@ module Sidekiq
         { sample_interval: settings.sample_interval, metrics_histograms: settings.metrics_histograms,
           push_metrics_as: (Socket.gethostname.scrub if settings.enabled) }
       end
+
+      def self.on_launch(config) = JobLogger.install(config)
+
+      def self.server_part(server) = Export.new(server)
     end
     private_constant :Telemetry
   end

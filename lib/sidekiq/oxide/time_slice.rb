@@ -1,26 +1,29 @@
 # frozen_string_literal: true
 
+require_relative "core/server_part"
+
 module Sidekiq
   module Oxide
-    # Has the core follow the GVL for as long as a Server runs, and cut time slices if the app has asked for them.
-    class TimeSlice
+    # Has the crate follow the GVL for as long as a Server runs, and cut time slices if the app has asked for them.
+    class TimeSlice < Core::ServerPart
       # On 3.2 only the thread with the GVL can safely ask for an interrupt, and 3.3.0 sends it to the wrong thread.
       FIRST_RUBY = Gem::Version.new("3.3.1")
+
+      def self.server_part(server) = new(server)
 
       def self.possible? = Gem::Version.new(RUBY_VERSION) >= FIRST_RUBY
 
       # Adding a GVL hook takes a lock, which a worker can inherit held by a thread that it does not have.
       def self.before_fork = (Native::TimeSlices.add_hooks if possible?)
 
-      def initialize(process, seconds)
-        @seconds = seconds
+      def start
+        @seconds = Core::Setup.configuration.time_slice
         return unless TimeSlice.possible?
 
-        @slices = Native::TimeSlices.start(process, seconds.to_f) if seconds
-        @native = @slices || Native::TimeSlices.start(process, nil)
+        @slices = Native::TimeSlices.start(@server.process, @seconds.to_f) if @seconds
+        @native = @slices || Native::TimeSlices.start(@server.process, nil)
       end
 
-      # Words for the boot line; nil when the setting is off.
       def summary
         return unless @seconds
         return format("time slices (%g ms)", @seconds * 1000) if @slices

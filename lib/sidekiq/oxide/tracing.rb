@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+require_relative "core/server_part"
+require_relative "tracing/job_span"
+
 module Sidekiq
   module Oxide
     # Decides who makes Sidekiq's spans, and joins ours to Ruby's OpenTelemetry where the app has it.
@@ -17,6 +20,12 @@ module Sidekiq
         def add(klass, *args) = (super unless Tracing.instrumentation?(klass))
 
         def prepend(klass, *args) = (super unless Tracing.instrumentation?(klass))
+      end
+
+      class InServer < Core::ServerPart
+        def start = (Tracing.trace_jobs if @server.process.tracing?)
+
+        def summary = Tracing.summary(@server.process)
       end
 
       class << self
@@ -42,9 +51,9 @@ module Sidekiq
         end
 
         # For the boot line.
-        def summary(process, configuration)
+        def summary(process)
           return process.tracing? ? "tracing on" : "tracing off" unless instrumented?
-          unless configuration.tracing
+          unless Core::Setup.configuration.tracing
             return "spans by opentelemetry-instrumentation-sidekiq (set tracing = true for ours)"
           end
 
@@ -62,7 +71,7 @@ module Sidekiq
 
         # The W3C context of the code that is pushing a job.
         def ambient(execution)
-          carrier = execution&.trace_context
+          carrier = JobSpan.carrier_of(execution)
           return carrier unless api?
 
           w3c_fields = RubyContext.inject(RubyContext.of_push(execution, carrier))
@@ -78,19 +87,30 @@ module Sidekiq
           sdk.sample_push(call, job, execution)
         end
 
-        # The same for a job's span.
-        def sample_job(process, call, job)
-          RubySdk.find(process)&.sample_job(call, job) if api?
+        def server_part(server) = InServer.new(server)
+
+        # From now on, every job uses this feature.
+        def trace_jobs
+          @traces_jobs = true
+          Core::Features.reconsider_classes
+        end
+
+        def serves_class?(_job_class) = @traces_jobs
+
+        def on_start(execution)
+          return unless execution.call
+
+          execution.attach(JobSpan)
+          RubySdk.find(execution.process)&.sample_job(execution.call, execution.job_hash) if api?
         end
 
         # Makes a job's span the current one in Ruby.
-        def within(execution, &)
-          return yield unless api?
-
-          OpenTelemetry::Context.with_current(RubyContext.of_job(execution, execution.trace_context), &)
+        def around_middleware(execution, _instance, &)
+          carrier = JobSpan.carrier_of(execution) if api?
+          carrier ? OpenTelemetry::Context.with_current(RubyContext.of_job(execution, carrier), &) : yield
         end
 
-        # JSON for the core, of values that the app gave to OpenTelemetry.
+        # JSON for the crate, of values that the app gave to OpenTelemetry.
         def dump(value) = JSON.generate(plain(value))
 
         # An exception's class, message and backtrace, for a span.
@@ -109,7 +129,7 @@ module Sidekiq
             OpenTelemetry::Instrumentation::Sidekiq::Instrumentation.instance.installed?
         end
 
-        # Mends what JSON cannot hold. The core leaves out an attribute that is nil.
+        # Mends what JSON cannot hold. The crate leaves out an attribute that is nil.
         def plain(value)
           case value
           when Hash then value.to_h { |key, item| [plain(key.to_s), plain(item)] }

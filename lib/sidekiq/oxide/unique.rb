@@ -5,6 +5,7 @@ require_relative "unique/fake_locks"
 require_relative "unique/lock"
 require_relative "unique/moved_entry"
 require_relative "unique/redis_locks"
+require_relative "unique/turn"
 
 module Sidekiq
   module Oxide
@@ -37,6 +38,24 @@ module Sidekiq
 
           push.listeners << method(:note_push)
           LOCKS.current.guard(push)
+        end
+
+        def boot_warnings = ("Sidekiq Enterprise is loaded, and keeps unique_for and encrypt" if Lock.displaced?)
+
+        def job_fields = [Lock::KEY]
+
+        def on_start(execution) = (execution.attach(Turn) unless execution.inline?)
+
+        def before_perform(execution, _instance) = (execution.inline? || execution.part(Turn).take) && yield
+
+        def spares_expired?(execution) = execution.process && Lock.spares?(execution.job_hash)
+
+        # A job that will run again keeps its lock for as long as a newly scheduled one would. The lock is left as it is
+        # if the job goes back to its queue, or if its retry was written apart from the ack, at a time not known here.
+        def on_end(job, outcome, next_run)
+          return if !job.key?(Lock::KEY) || (outcome in :returned | :abandoned) || (outcome == :retried && !next_run)
+
+          [[:lock, job[Lock::KEY].to_s, next_run ? Lock.life_until_start(job, next_run) : 0]]
         end
 
         private

@@ -15,10 +15,25 @@ module Sidekiq
         def self.on_push(push)
           block = JobsBlock.current
           job = push.jobs.first
-          return if !block || !push.new? || Membership.member?(job) || Core::Execution.current&.succeeded_by?(job)
+          return if !block || !push.new? || Membership.member?(job) || Core::Execution.current&.successor&.is?(job)
 
           block.accept(Additions::Jobs.new(push))
           :taken
+        end
+
+        def self.boot_warnings = JobMethods.displaced.map { "another gem defines #{_1}, and keeps it" }
+
+        def self.job_fields = [Membership::KEY]
+
+        def self.same_job?(pushed, job) = job.key?(Membership::KEY) && pushed[Membership::KEY] == job[Membership::KEY]
+
+        def self.on_end(job, outcome, next_run)
+          Membership.progress(job, outcome, !next_run.nil?) if job[Membership::KEY]
+        end
+
+        def self.apply_effects(effects)
+          progress = effects.filter_map { |kind, *details| details if kind == :progress }
+          Store.current.note_progress(progress) if progress.any?
         end
       end
     end

@@ -22,14 +22,17 @@ module Sidekiq
           def member?(job) = job[KEY].to_s.end_with?(":#{job["jid"]}")
 
           # The bid and the jid of the job that is running here, if it is a member.
-          def current = Core::Execution.current&.batch_member&.split(":", 2)
+          def current
+            execution = Core::Execution.current or return
+            execution.job_hash[KEY]&.to_s&.split(":", 2) if execution.started? || execution.buried?
+          end
 
-          # The effects that tell the batch of the job's outcome. Where a successor goes on, only a failure is news.
-          def progress(job, outcome, has_successor)
+          # The effects that tell the batch of the job's outcome. While the job goes on, only a failure is news.
+          def progress(job, outcome, goes_on)
             state = STATES[outcome]
-            return if state.nil? || (has_successor && state == :succeeded)
+            return if state.nil? || (goes_on && state == :succeeded)
 
-            [[:progress, *member(job), has_successor ? :retrying : state]]
+            [[:progress, *member(job), goes_on ? :retrying : state]]
           end
 
           private

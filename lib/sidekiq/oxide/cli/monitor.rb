@@ -2,7 +2,7 @@
 
 require "socket"
 
-require_relative "../boot/server"
+require_relative "../core/server"
 
 module Sidekiq
   module Oxide
@@ -35,7 +35,6 @@ module Sidekiq
           signals = Thread::Queue.new
           %w[INT TERM].each { |signal| trap(signal) { signals << signal } }
           server = start
-          @config.logger.info(server.summary)
           signals.pop
         ensure
           server&.stop
@@ -44,10 +43,9 @@ module Sidekiq
         private
 
         def start
-          cron = Cron::Poller.of_monitor(@config)
           scheduler = Core::Scheduler.new(@config) if @moves_due_jobs
           identity = "#{Socket.gethostname}:#{::Process.pid}:#{SecureRandom.hex(6)}:monitor"
-          Boot::Server.new(@config, identity:, fetchers: [], scheduler:, cron:)
+          Core::Server.new(@config).start(identity:, fetchers: [], scheduler:)
         end
       end
     end

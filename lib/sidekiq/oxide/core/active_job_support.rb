@@ -10,13 +10,7 @@ module Sidekiq
             return if @installed || !defined?(ActiveSupport::Notifications)
 
             @installed = true
-            if defined?(ActiveSupport.on_load)
-              ActiveSupport.on_load(:active_job) do
-                Patches.apply(self, Running::Stoppable::ActiveJobPerform)
-              end
-            end
-            Running::Resumable.install if defined?(ActiveSupport.on_load)
-            Limiter::ActiveJobRefusals.install if defined?(ActiveSupport.on_load)
+            Features.call(:on_active_job) if defined?(ActiveSupport.on_load)
             on("discard") { |execution, error| execution.expect(:discarded, error) }
             on("retry_stopped") { |execution, error| execution.expect(:discarded, error) }
             # Without an error, the job has asked to run again, as a continuation does.
@@ -25,18 +19,6 @@ module Sidekiq
 
           # The id that stays the same through `retry_on`, unlike the jid. Nil for any other kind of job.
           def id(job) = data(job)&.fetch("job_id", nil)
-
-          # Rails' continuations and the job-iteration gem keep their progress in the job.
-          def resumes_work?(job)
-            data = data(job) or return false
-            return true if data["cursor_position"] || Encryption::ActiveJobData.progress?(data)
-
-            progress = data["continuation"]
-            progress.is_a?(Hash) && (progress["current"] || Array(progress["completed"]).any?)
-          end
-
-          # Both write their key from the first push on.
-          def resumable?(job) = data(job)&.then { |data| data.key?("continuation") || data.key?("cursor_position") }
 
           # The job as Active Job has serialized it. Nil for any other kind of job.
           def data(job)

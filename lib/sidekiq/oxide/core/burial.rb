@@ -41,16 +41,19 @@ module Sidekiq
 
         def thread_killed = of_job(ThreadKilled, "was running on a thread that was killed or that exited")
 
-        def interrupted
-          of_job(JobInterrupted,
-                 "was interrupted after it had started, and is not run again because it has rerun: false")
+        # The reason goes on from the job's name. A job with `dead: false` gets no entry.
+        def of_job(error_class, reason)
+          describe(Burial.parse(@payload), error_class, reason)
+          return self if @parsed&.fetch("dead", nil) == false
+
+          keep(retryable_entry || encoded_envelope)
         end
 
-        # Whatever the job's options say, since it can run once the key is there. Sidekiq tells the handlers of this
-        # one.
-        def undecryptable(error)
-          describe(Burial.parse(@payload), DecryptionError, "cannot be decrypted")
-          @job.update("error_message" => error.message)
+        # For a job that is kept whatever its options say, with the error that it failed with.
+        def failed_with(error)
+          @error = error
+          @job = Burial.parse(@payload).merge(failure_fields)
+          @jid = job["jid"]
           keep(retryable_entry || encoded_envelope)
         end
 
@@ -86,13 +89,6 @@ module Sidekiq
 
         private
 
-        def of_job(error_class, reason)
-          describe(Burial.parse(@payload), error_class, reason)
-          return self if @parsed&.fetch("dead", nil) == false
-
-          keep(retryable_entry || encoded_envelope)
-        end
-
         def describe(parsed, error_class, reason)
           @parsed = parsed
           name = parsed ? "#{text(parsed["wrapped"] || parsed["class"])} job #{text(parsed["jid"])}" : "A payload"
@@ -108,10 +104,9 @@ module Sidekiq
 
         # The job itself, if Sidekiq's Dead page could show and retry it.
         def retryable_entry
-          if job && job["class"].is_a?(String) && job["args"].is_a?(Array)
-            Sidekiq.dump_json({ "queue" => @queue,
-                                **job })
-          end
+          return unless job && job["class"].is_a?(String) && job["args"].is_a?(Array)
+
+          Sidekiq.dump_json({ "queue" => @queue, **job })
         rescue JSON::JSONError, EncodingError
           nil
         end

@@ -57,8 +57,8 @@ module Sidekiq
 
         # A running job's end is told by its settlement, and a due job's by the script that removes it from its set.
         def note_stopped(job)
-          execution = Execution.current
-          return execution.note_dropped_successor if execution&.succeeded_by?(job)
+          successor = Execution.current&.successor
+          return successor.note_dropped if successor&.is?(job)
 
           Features.call(:on_push_stopped, job) unless Push::Recording.due?(job)
         end

@@ -1,181 +1,91 @@
 # frozen_string_literal: true
 
-require_relative "execution_lock"
-require_relative "execution_settlement"
-require_relative "execution_slots"
-require_relative "execution_start"
-require_relative "execution_stop"
+require_relative "outcome"
 require_relative "successor"
-require_relative "../reliable_push/execution_pushes"
 
 module Sidekiq
   module Oxide
     module Core
-      # One attempt at a job, and the only owner of how it ends.
+      # One attempt at a job, as the features see it. A FetchedExecution or an InlineExecution runs and ends it.
       #
-      # The middleware, the patches and the plugins tell it what they see. It reaches one outcome, which the core
-      # settles: the ack, the retry or dead entry and what waiters and batches are told are one write, and the metrics
-      # and the span follow the same word. The outcomes are those of `src/outcome.rs`. The first of these rules that
-      # applies decides:
-      #
-      #   It was cancelled, and would run again                               cancelled; see ExecutionStop
-      #   It has rerun: false, had started, and would go back to its queue    dead; but see Successor
-      #   It was interrupted for its max_runtime, yet ran until the deadline  abandoned
-      #   It was running at the shutdown deadline                             returned
-      #   It would be discarded because it cannot be decrypted                dead
-      #   Someone called `finish` or `bury`, as for a retry                   as they said
-      #   Someone called `expect`, and nothing failed afterwards              as they said; but see Successor
-      #   It was never dispatched, and the process is quiet                   returned
-      #   Its thread was killed, or it was on its last attempt                dead
-      #   Otherwise                                                           abandoned
-      #
-      # It is also the unit of work that our fetch gives Sidekiq, which calls `job`, `queue_name`, `acknowledge`
-      # and `requeue`.
+      # The middleware, the patches and the features tell it what they see. It reaches one outcome, which the ack, the
+      # features' effects, the metrics and the span all follow.
       class Execution
-        include ExecutionStart
-        include ExecutionSlots
-        include ExecutionLock
-        include ExecutionStop
-        include ReliablePush::ExecutionPushes
-        include ExecutionSettlement
-        include Successor
-
         # In this form Ruby need not copy a mask each time.
         MASKED = { Object => :never }.compare_by_identity.freeze
         UNMASKED = { Object => :immediate }.compare_by_identity.freeze
+        ATTACHING = Mutex.new
 
         # Fibers and threads that a job starts inherit it, and may outlive the job.
         def self.current = Fiber[:oxide_execution]
 
-        # The payload, under the name that Sidekiq gives it in a unit of work.
-        attr_reader :job
-        attr_reader :queue_name, :recoveries, :outcome, :failure
-        # The job's object, once `perform` has been called.
-        attr_reader :instance
-        # A Limiter::Wait that Active Job has been told is handled, and that is raised once it has returned.
-        attr_accessor :wait
-
-        def initialize(server)
-          @server = server
-          # The core sets these two: the job's name in the working set, and its place in the native middleware chain.
-          @token = @call = nil
-          @job = @queue_name = @job_hash = @outcome = @expected_outcome = @mark = @has_lock = @wait = nil
-          @recoveries = 0
-          @dispatched = false
+        # The same, but nil inside an inline job.
+        def self.fetched
+          execution = Fiber[:oxide_execution]
+          execution unless execution&.inline?
         end
 
-        # Wraps one fetch and the job that it yields. However the block ends, the job has an outcome afterwards.
-        def run(&)
-          Thread.handle_interrupt(MASKED) do
-            Fiber[:oxide_execution] = self
-            Thread.handle_interrupt(UNMASKED, &)
-          ensure
-            await_kept_pushes if @kept_pushes
-            conclude unless @outcome
-          end
-        ensure
-          # The thread's next job may push a twin of this one.
-          await_settlement if @has_lock
-          once_settled { @burial.call_handlers(@server.config) } if @burial
-          tell_other_gems if @outcome == :cancelled
-          # An execution that has waited for its job is old to the GC, and would keep a large payload until a major run.
-          @job = @job_hash = @instance = nil
+        attr_reader :queue_name, :expected, :outcome, :failure
+        # The native process, and the job's place in its middleware chain. Under Sidekiq::Testing there is neither.
+        attr_reader :process, :call
+        # Known only for a job that uses a feature. For an Active Job, it is the wrapped class.
+        attr_reader :job_class
+        # The middleware objects that the job passes through, if a feature has told ServerMiddleware.
+        attr_accessor :links
+        # What the native chain is told of the failure: its class, message and backtrace.
+        attr_writer :raised
+
+        # Runs the native chain's first half. Returns the features that the job uses, or nil.
+        def start(job_hash, job_class)
+          @job_hash = job_hash
+          # This sets `@call`. Ruby can be interrupted between a return and an assignment, which would leak it.
+          @process&.begin_job(self, job_hash, @queue_name.to_s, (job_hash["wrapped"] || job_hash["class"]).to_s)
+          @features = Features.used_by(job_hash, job_class) or return
+          @job_class = job_class
+          Features.call(:on_start, self, among: @features)
+          @features
         end
+
+        def started? = !@job_hash.nil?
+
+        def active_job?(id) = !id.nil? && !@job_hash.nil? && id == ActiveJobSupport.id(@job_hash)
 
         # How the attempt ends unless something fails after all. Of two expectations, the first counts.
         def expect(outcome, failure = nil)
           @failure = failure if failure
-          @expected_outcome = outcome if @expected_outcome.nil?
+          @expected = outcome if @expected.nil?
         end
 
         # Whatever was expected, Sidekiq's retry code now decides.
         def note_failure(error)
-          @expected_outcome = nil
+          @expected = nil
           @failure = error
         end
 
-        # A job that catches Sidekiq::Shutdown seems to return, though it was cut short. So, as on stock, whatever is
-        # running at the shutdown deadline goes back, however it then ends.
-        def past_deadline! = @past_deadline = true
+        # Nobody can cancel an inline job, which has no place in Redis.
+        def cancelled? = !inline? && Features.ask(:cancelled?, self)
 
-        # Ends the attempt now, with effects such as `[:retry, score, entry]`. Only the first outcome counts.
-        def finish(outcome, effects = nil)
-          Thread.handle_interrupt(MASKED) { settle_unless_overruled(outcome, effects) unless @outcome }
+        # This wins over what was expected before, and over any failure.
+        def expect_cancellation
+          @failure = nil
+          @expected = :cancelled
         end
 
-        # Ends the attempt in the dead set. The handlers are called last, once Redis has the entry.
-        def bury(burial)
-          Thread.handle_interrupt(MASKED) { settle_burial(burial) unless @outcome }
+        # The Part of this class, if the attempt has one.
+        def part(kind) = @parts&.find { _1.instance_of?(kind) }
+
+        # The same, but it is made if need be. Any thread may call this.
+        def attach(kind)
+          part(kind) || ATTACHING.synchronize { part(kind) || (@parts = [*@parts, kind.new(self)]).last }
         end
 
-        def buried? = !@burial.nil?
+        def successor = @successor ||= attach(Successor)
 
-        # A handler may be slow or kill the process, so each is called only after this. False if the process has stopped
-        # first: the job is then back in its queue, or will be recovered.
-        def await_settlement = fetcher.await_settlement(@mark)
+        # When the job goes on, as its successor or as the retry among these effects. Nil if it does not.
+        def next_run(effects = nil) = @successor&.at || effects&.assoc(:retry)&.at(1)
 
-        # The same, for a death handler. It is called later if Redis has refused the dead entry.
-        def once_settled(&) = (@server.refused_deaths.once_accepted(@token, &) if await_settlement)
-
-        def queue = "queue:#{queue_name}"
-
-        # Sidekiq acknowledges a job that it never dispatched only once it has buried it, for not being JSON.
-        def acknowledge = expect(@dispatched ? :succeeded : :dead)
-
-        def requeue = finish(:returned)
-
-        def batch_member = (@job_hash || @burial&.job)&.[](Batch::Membership::KEY)&.to_s
-
-        def inspect = "#<#{self.class} queue=#{queue_name.inspect} job=#{job.inspect}>"
-
-        private
-
-        def process = @server.process
-
-        def fetcher = @server.fetcher
-
-        def conclude
-          return settle_unless_overruled(outcome_beside_successor(@expected_outcome), nil) if @expected_outcome
-          return unless taken?
-          return settle_unless_overruled(:returned, nil) if @past_deadline || (!@dispatched && @server.quiet?)
-
-          burial = burial_of_unbooked if own_fetch? && @job
-          settle_burial(burial) if burial
-        ensure
-          settle_unless_overruled(:abandoned, nil) if !@outcome && taken?
-        end
-
-        def burial_of_unbooked
-          # Ruby also kills every thread as the process exits, after the main one has ended.
-          killed = @dispatched && Thread.current.status == "aborting" && Thread.main.alive?
-          return Burial.new(@job, @queue_name).thread_killed if killed
-
-          Burial.new(@job, @queue_name).abandoned(@recoveries + 1, @failure) if @last_attempt
-        end
-
-        def settle_unless_overruled(outcome, effects)
-          goes_back = @past_deadline || outcome == :returned || outcome == :abandoned
-          return settle_cancelled if cancellation_overrules?(goes_back, outcome, effects)
-          return settle_interrupted if goes_back && @started_once
-          return settle(@interruption ? :abandoned : :returned, nil) if @past_deadline
-          return settle(outcome, effects) unless outcome == :discarded && undecryptable?
-
-          settle(:dead, Burial.new(@job, @queue_name).undecryptable(@failure).effects)
-        end
-
-        # An inline job has no payload to keep, and its caller gets the error.
-        def undecryptable? = @failure.is_a?(DecryptionError) && !@job.nil?
-
-        # A successor that is already in Redis goes on with the job, so a dead entry would be a second copy.
-        def settle_interrupted
-          successor? ? settle(:continued, nil) : settle_burial(Burial.new(@job, @queue_name).interrupted)
-        end
-
-        def settle_burial(burial)
-          @burial = burial
-          @failure = burial.error
-          settle(burial.kept? ? :dead : :discarded, burial.effects)
-        end
+        # The attempt whose ack is still to come, and so can depend on what this one does.
+        def fetched_execution = outermost&.then { _1 unless _1.outcome }
       end
     end
   end

@@ -23,17 +23,87 @@ module Sidekiq
       #   on_push(push)                 Changes a Push. With the gem off, only if it has `steps_when_off?`.
       #   on_push_scope                 The app is opening a PushScope.
       #   ties                          Returns the fields that a job's successor takes over.
+      #
+      # In a worker:
+      #
+      #   on_startup(config)            Sidekiq's `:startup`, while other plugins may still be setting up.
+      #   on_active_job                 Patches Active Job, through `ActiveSupport.on_load`.
+      #   on_launch(config)             Sidekiq is about to build its processors.
+      #   server_part(server)           Returns a ServerPart, or nil.
+      #   boot_warnings                 Returns what it cannot honour in this app.
+      #
+      # A job uses a feature if it has one of its `job_fields`, or if `serves_class?(job_class)` is true. Only then:
+      #
+      #   on_start(execution)                        May attach a Part.
+      #   around_middleware(execution, instance)     Yields to the app's server middleware.
+      #   before_perform(execution, instance)        Yields to go on. Returns false if it has ended the attempt.
+      #   on_end(job, outcome, next_run)             Returns effects. `next_run` is a time, if the job goes on.
+      #
+      # Every feature is asked when an attempt leaves the plain path. The first that answers decides:
+      #
+      #   on_verdict(execution, verdict)             The crate objects to a fetched job. True if it has ended it.
+      #   on_foreign_fetch(execution)                Another gem's fetcher took the job.
+      #   same_job?(pushed, job)                     Whether a running job pushes itself again.
+      #   disguise(execution, error)                 Returns what the middleware gets for an error of `perform`.
+      #   on_error(execution, error)                 True if it has ended the attempt, which then is no failure.
+      #   withholds_report?(execution, error)        Whether the error handlers are left out.
+      #   cancelled?(execution)                      A fact for Outcome, as the next two are.
+      #   burial_if_interrupted(execution)           Returns a Burial if the job must not start again.
+      #   burial_if_discarded(execution)             Returns a Burial if the job must be kept.
+      #   apply_effects(effects)                     Applies its own, for a job that ends without an ack.
       module Features
         class << self
+          attr_reader :list
+
           def list=(features)
-            @by_step = Hash.new { |known, step| known[step] = features.select { _1.respond_to?(step) }.freeze }
+            @list = features
+            @by_step = {}.compare_by_identity
+            @interned = {}
+            @fields_of = with(:job_fields).to_h { [_1, _1.job_fields] }
+            @fields = @fields_of.values.flatten
+            reconsider_classes
           end
 
-          # The features that have this step, in the list's order.
-          def with(step) = @by_step[step]
+          # The features that have this step, in the list's order. `among` is a list that this module has returned.
+          def with(step, among = @list)
+            (@by_step[among] ||= {})[step] ||= among.select { _1.respond_to?(step) }.freeze
+          end
 
           # Returns each feature's result.
-          def call(step, *arguments) = with(step).map { _1.public_send(step, *arguments) }
+          def call(step, *arguments, among: @list) = with(step, among).map { _1.public_send(step, *arguments) }
+
+          # Returns the first result that is not nil or false.
+          def ask(step, *arguments)
+            with(step).each { |feature| (answer = feature.public_send(step, *arguments)) and return answer }
+            nil
+          end
+
+          # The features that a job uses, or nil. Every job comes here, so the loop calls no block.
+          def used_by(job, job_class)
+            of_class = @by_class[job_class] ||= intern(with(:serves_class?).select { _1.serves_class?(job_class) })
+            index = 0
+            index += 1 while (field = @fields[index]) && job[field].nil?
+            return of_class.empty? ? nil : of_class unless field
+
+            intern(@list.select { |feature| of_class.include?(feature) || @fields_of[feature]&.any? { job.key?(_1) } })
+          end
+
+          # For a feature whose `serves_class?` may now answer otherwise. Rails' reloader leaves old classes behind,
+          # which this must not keep alive.
+          def reconsider_classes = @by_class = ObjectSpace::WeakMap.new
+
+          # What the job's end means to the features. Each effect is an array that begins with its kind.
+          def effects_of(job, outcome, next_run, among: @list)
+            call(:on_end, job, outcome, next_run, among:).compact.flatten(1)
+          end
+
+          # For a job that ran inline, or that a test has removed.
+          def end_without_ack(job, outcome, next_run) = call(:apply_effects, effects_of(job, outcome, next_run))
+
+          private
+
+          # A WeakMap forgets a value that nothing else keeps, and `with` remembers a list by its identity.
+          def intern(features) = @interned[features] ||= features.freeze
         end
       end
     end

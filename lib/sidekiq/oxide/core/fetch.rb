@@ -5,7 +5,7 @@ require "sidekiq/fetch"
 module Sidekiq
   module Oxide
     module Core
-      # Sidekiq's `fetch_class`: hands one capsule's threads the jobs that the core has fetched.
+      # Sidekiq's `fetch_class`: hands one capsule's threads the jobs that the crate has fetched.
       class Fetch
         OPENING_BRACE = "{".ord
 
@@ -26,7 +26,7 @@ module Sidekiq
 
         # Returns the thread's Execution with a job in it, or nil.
         def retrieve_work
-          execution = Execution.current
+          execution = Execution.fetched
           return stock.retrieve_work unless @fetcher && execution && !execution.taken?
 
           queue, payload, strikes, verdict = @fetcher.take(@position, execution)
@@ -39,17 +39,17 @@ module Sidekiq
         # Sidekiq calls this at the shutdown deadline, before it interrupts the jobs. Each goes back only when its
         # thread has stopped, or else as the process ends, so that no peer starts a job that still runs here.
         def bulk_requeue(units)
-          executions, others = units.partition { |unit| unit.is_a?(Execution) }
+          executions, others = units.partition { |unit| unit.is_a?(FetchedExecution) }
           stock.bulk_requeue(others) if others.any?
-          executions.each(&:past_deadline!)
+          executions.each { _1.past_deadline = true }
           # Stock's words, which people search their logs for.
           @capsule.logger.info("Pushed #{executions.size} jobs back to Redis") if executions.any?
         end
 
         private
 
-        # For a plugin that has wrapped this class in its own, and so owns the slot, and for code that fetches by hand.
-        # Both get what they would have without us.
+        # For a plugin that has wrapped this class in its own, and so owns the setting, and for code that fetches by
+        # hand. Both get what they would have without us.
         def stock = @stock ||= BasicFetch.new(@capsule)
 
         # A job's forked child can fall back into the processor's loop, where it gets no work and must not spin.
@@ -58,20 +58,13 @@ module Sidekiq
           nil
         end
 
-        # The verdicts are those of `src/admission/mod.rs`.
+        # The verdicts are those of `src/core/admission/`.
         def admit(execution, verdict)
-          return drop(execution) if verdict == :cancelled
+          return if verdict && Features.ask(:on_verdict, execution, verdict)
 
-          execution.last_attempt! if verdict == :last_attempt
+          execution.last_attempt = true if verdict == :last_attempt
           burial = burial_for(execution, verdict) or return execution
           execution.bury(burial)
-          nil
-        end
-
-        def drop(execution)
-          job = execution.job_hash
-          execution.cancel_unstarted
-          Report.info("job #{job["jid"].inspect} has been cancelled, and is dropped")
           nil
         end
 
@@ -80,7 +73,6 @@ module Sidekiq
           case verdict
           when :pill then burial.pill(execution.recoveries)
           when :unreadable then burial.unreadable
-          when :interrupted then burial.interrupted
           else burial.bad_payload("it is JSON but not an object") if json_but_no_object?(execution.job)
           end
         end

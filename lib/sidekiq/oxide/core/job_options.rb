@@ -8,9 +8,6 @@ module Sidekiq
         # Beyond this, a number is more likely a timestamp than a span of time.
         LONGEST_LIFE = 1_000_000_000
         LIFE = "a number of seconds above 0, or a duration"
-        # By class. Sidekiq takes one mutex, which all threads share, for each look at a class's options.
-        CLASS_RERUNS = ObjectSpace::WeakMap.new
-        CLASS_MAX_RUNTIMES = ObjectSpace::WeakMap.new
 
         class << self
           def used_by?(job) = (@names ||= Features.call(:options).flatten).any? { job.key?(_1) }
@@ -42,39 +39,7 @@ module Sidekiq
             nil
           end
 
-          # Whether `report_after` keeps this error from the error handlers. It does so only for a job that is retried.
-          def withholds_report?(execution, error)
-            return false unless execution.outcome == :retried && error.equal?(execution.failure)
-
-            threshold, retries = execution.job_hash.values_at("report_after", "retry_count")
-            failures = retries.is_a?(Integer) ? retries + 2 : 1
-            threshold == "retries" || (threshold.is_a?(Integer) && failures < threshold)
-          end
-
-          # Whether the job may start again after an interruption. A job that was pushed by its name, or before its
-          # class had the option, does not carry it, so the class is asked too.
-          def rerun?(job_class, job)
-            rerun = job["rerun"]
-            return rerun != false unless rerun.nil?
-
-            rerun = CLASS_RERUNS[job_class]
-            rerun.nil? ? CLASS_RERUNS[job_class] = class_option(job_class, "rerun") != false : rerun
-          end
-
-          # The seconds that the job's `perform` may take, or nil. The class is asked for the same reason.
-          def max_runtime(job_class, job)
-            limit = job["max_runtime"]
-            limit = CLASS_MAX_RUNTIMES[job_class] if limit.nil?
-            limit = CLASS_MAX_RUNTIMES[job_class] = class_option(job_class, "max_runtime") || false if limit.nil?
-            return unless limit
-            return limit.to_f if life?(limit)
-
-            Report.warn("max_runtime is #{limit.inspect[0, 100]} and not #{LIFE}, so the job runs without a limit")
-            nil
-          end
-
-          private
-
+          # A job that was pushed by its name, or before its class had the option, does not carry it.
           def class_option(job_class, option)
             job_class.get_sidekiq_options[option] if job_class.respond_to?(:get_sidekiq_options)
           end

@@ -1,6 +1,5 @@
 # frozen_string_literal: true
 
-require_relative "patches/cli"
 require_relative "patches/client"
 require_relative "patches/later_changes"
 require_relative "patches/shortcuts"
@@ -14,22 +13,6 @@ module Sidekiq
         CHAIN_METHODS = %i[invoke retrieve traverse].freeze
 
         class << self
-          # The method that the worker's patches build on and this Sidekiq lacks, if there is one.
-          def missing_method
-            essential.each do |owner, _patch, names|
-              missing = names.find { |name| !Compat.defines?(owner, name) }
-              return "#{owner}##{missing}" if missing
-            end
-            nil
-          end
-
-          # At `:startup`.
-          def install_in_worker(config)
-            essential.each { |owner, patch| apply(owner, patch) }
-            config.death_handlers.extend(DeathHandlerList)
-            install_in_client
-          end
-
           # In a worker at boot, and elsewhere at the first push, so that turning the gem off leaves the client as it
           # was.
           def install_in_client
@@ -39,9 +22,6 @@ module Sidekiq
             chain = Sidekiq.default_configuration.client_middleware
             apply_to_chain(chain, Shortcuts::ClientChain)
           end
-
-          # At `require`, while the `sidekiq` command is loading the app.
-          def install_in_cli = (apply(Sidekiq::CLI, CLI) if Supervisor::Supervision.prepare)
 
           # Before Sidekiq builds its processors, each of which keeps the reloader.
           def replace_default_reloader(config)
@@ -77,16 +57,6 @@ module Sidekiq
             chain.extend(shortcut)
             LaterChanges.watch(chain.class, shortcut, CHAIN_METHODS)
             true
-          end
-
-          # Each class, its patch, and the methods of Sidekiq's without which the patch would not work.
-          def essential
-            [[Sidekiq::Launcher, Launcher, %i[run quiet stop managers]],
-             [Sidekiq::Manager, Manager, %i[workers processor_result]],
-             [Sidekiq::Processor, Processor, %i[process_one execute_job handle_exception thread]],
-             [Sidekiq::JobRetry, JobRetry, %i[global redis]],
-             [Sidekiq::Job::Iterable, Iterable, []],
-             [Scheduled::Poller, Poller, []]]
           end
 
           # Each class, its shortcut, and the methods that the shortcut stands in for.

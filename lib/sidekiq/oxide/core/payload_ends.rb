@@ -6,23 +6,22 @@ module Sidekiq
       # Finds what names a job in the first and last bytes of a payload that is too dangerous to parse.
       # Sidekiq writes the class before the arguments and the other keys after them, so the ends usually have them all.
       module PayloadEnds
+        TEXT = /"[\w:;=-]{1,300}"/
+        VALUE = /#{TEXT}|\[#{TEXT}(?:,#{TEXT})*\]|true/
+
         class << self
-          # A hash like a job's, without its arguments.
+          # A hash like a job's, without its arguments, but with what the features need to end it.
           def fields(ends)
             text = ends.dup.force_encoding("UTF-8").scrub
-            found = { "class" => strings(text, "class").first, "wrapped" => strings(text, "wrapped").first,
-                      "jid" => strings(text, "jid").last, JobWaiter::Tracking::KEY => waiters(text),
-                      Unique::Lock::KEY => strings(text, Unique::Lock::KEY).last,
-                      Batch::Membership::KEY => strings(text, Batch::Membership::KEY).last,
-                      Batch::Membership::CALLBACK => text[/"#{Batch::Membership::CALLBACK}":true/o] }
-            found.compact.merge("args" => [])
+            before = %w[class wrapped].to_h { [_1, values(text, _1, TEXT).first] }
+            ties = Features.call(:job_fields, among: Features.with(:on_end)).flatten
+            after = ["jid", *ties].to_h { [_1, values(text, _1, _1 == "jid" ? TEXT : VALUE).last] }
+            before.merge(after).compact.merge("args" => [])
           end
 
           private
 
-          def strings(text, key) = text.scan(/"#{key}":"([\w:-]{1,200})"/).flatten
-
-          def waiters(text) = text[/"#{JobWaiter::Tracking::KEY}":\[([^\]]*)\]/o, 1]&.scan(/"([^"]*)"/)&.flatten
+          def values(text, key, pattern) = text.scan(/"#{key}":(#{pattern})/).map { |(json)| JSON.parse(json) }
         end
       end
     end

@@ -2,14 +2,15 @@
 
 require "sidekiq/job_retry"
 
-require_relative "../expiry"
+require_relative "backend"
+require_relative "fetched_execution"
 require_relative "inline_execution"
 
 module Sidekiq
   module Oxide
     module Core
       # The outermost of the app's server middleware. It is the first place that has both the job's hash and its
-      # instance, so the execution starts here: the native links run, and the job's options take effect.
+      # instance, so the execution starts here: the native links run, and then the steps of the job's features.
       class ServerMiddleware
         SIDEKIQS_OWN = %w[Sidekiq::Metrics::Middleware Sidekiq::Job::InterruptHandler].freeze
 
@@ -27,14 +28,14 @@ module Sidekiq
           end
         end
 
-        # See Limits::Probe.
+        # See Execution#links.
         attr_writer :links
 
         def call(instance, job, queue, &)
-          execution = Execution.current
+          execution = Execution.fetched
           return run(execution, instance, job, &) if execution&.awaits_start? && !inline?(instance)
 
-          execution = InlineExecution.new((Instance.current.process unless Setup.testing?), queue)
+          execution = InlineExecution.new(Backend.process, job, queue)
           execution.run { run(execution, instance, job, &) }
         end
 
@@ -43,60 +44,29 @@ module Sidekiq
         # The reloader, or a job's `initialize`, may run another job inline. Only a processor gives its job a context.
         def inline?(instance) = instance.is_a?(Job) && instance._context.nil?
 
-        # An attempt that only waited, or was cancelled, returns. Sidekiq counts and logs any exception as a failure,
-        # even its own JobRetry::Skip, and Rails reports it.
-        def run(execution, instance, job, &rest)
-          return proceed(execution, instance, job, &rest) unless job["encrypt"]
+        def run(execution, instance, job)
+          features = execution.start(job, job["wrapped"] ? JobOptions.class_named(job["wrapped"]) : instance.class)
+          return yield unless features
 
-          Encryption::Middleware.new.call(instance, job, execution.queue_name) { proceed(execution, instance, job, &rest) }
+          execution.links = @links
+          through(:around_middleware, features, 0, execution, instance) do
+            yield if through(:before_perform, features, 0, execution, instance) { true }
+          end
         rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
-          return execution.note_cancellation(e) if execution.cancelled? && !e.is_a?(Sidekiq::Shutdown)
+          # Sidekiq counts and logs any exception as a failure, even its own JobRetry::Skip, and Rails reports it. So an
+          # attempt that a feature has ended in another way returns.
+          return if Features.ask(:on_error, execution, e)
 
-          rescheduling = Limiter::Rescheduling.new(execution, e)
-          return rescheduling.call if rescheduling.allowed?
-
-          note_error(execution, job, e)
+          execution.note_failure(e) unless e in Job::Interrupted | JobRetry::Handled
           raise
         end
 
-        def proceed(execution, instance, job, &)
-          return unless admit(execution, instance, job)
-
-          execution.tracing? ? Tracing.within(execution, &) : yield
-        end
-
-        def note_error(execution, job, error)
-          if error.is_a?(Job::Interrupted)
-            # Sidekiq pushes this very hash again, and work that has started does not expire.
-            Expiry.remove(job)
-          elsif !error.is_a?(JobRetry::Handled)
-            execution.note_failure(error)
+        # Each feature's step gets the later ones as its block.
+        def through(step, features, index, execution, instance, &last)
+          feature = Features.with(step, features)[index] or return yield
+          feature.public_send(step, execution, instance) do
+            through(step, features, index + 1, execution, instance, &last)
           end
-        end
-
-        # False if the attempt has ended, as it has for a job that went back to wait.
-        def admit(execution, instance, job)
-          if execution.start(job) && !Expiry.resumes_work?(instance, job) && !Unique::Lock.spares?(job)
-            execution.expect(:skipped)
-            Expiry.skip_perform(instance, job)
-            true
-          else
-            may_start?(execution, instance, job)
-          end
-        end
-
-        def may_start?(execution, instance, job)
-          job_class = JobOptions.class_of(instance, job)
-          execution.max_runtime = JobOptions.max_runtime(job_class, job)
-          return may_run_now?(execution, job_class, job) unless Limits::RuleRegistry.any?
-
-          execution.with_slots(instance, job_class, @links) { may_run_now?(execution, job_class, job) }
-        end
-
-        def may_run_now?(execution, job_class, job)
-          return false if job.key?(Unique::Lock::KEY) && !execution.take_turn
-
-          JobOptions.rerun?(job_class, job) || execution.start_once
         end
       end
     end

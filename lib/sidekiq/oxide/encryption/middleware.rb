@@ -7,7 +7,7 @@ module Sidekiq
   module Oxide
     module Encryption
       # Has `perform` decrypt its own arguments and seal its own error, so that middleware, error handlers and retries
-      # never see the plain text. ServerMiddleware calls it. It is in the chain itself only while the gem is off.
+      # never see the plain text. It is a step of the feature, and in the chain itself only while the gem is off.
       class Middleware
         # These call `ActiveJob::Base.execute`, which decrypts later still.
         ACTIVE_JOB_WRAPPERS = %w[Sidekiq::ActiveJob::Wrapper ActiveJob::QueueAdapters::SidekiqAdapter::JobWrapper].freeze
@@ -47,7 +47,7 @@ module Sidekiq
         # Sidekiq would drop a job with `retry: false`. One that our fetch took is buried with its ack instead.
         def keeping_undecryptable(instance, job, queue)
           retries = job["retry"].nil? ? instance.class.get_sidekiq_options["retry"] : job["retry"]
-          payload = Sidekiq.dump_json(job) unless retries || Core::Execution.current&.own_fetch?
+          payload = Sidekiq.dump_json(job) unless retries || Core::Execution.fetched&.own_fetch?
           yield
         rescue DecryptionError => e
           bury(payload, queue, e) if payload
@@ -56,7 +56,7 @@ module Sidekiq
 
         # This thread may have the only copy. So it keeps the job until Redis takes it, or the shutdown puts it back.
         def bury(payload, queue, error)
-          _, at, entry = Core::Burial.new(payload, queue).undecryptable(error).effects.first
+          _, at, entry = Core::Burial.new(payload, queue).failed_with(error).effects.first
           (1..).each do |attempt|
             break Sidekiq.redis { _1.call("ZADD", "dead", at, entry) }
           rescue *REDIS_ERRORS => e
@@ -65,8 +65,8 @@ module Sidekiq
             end
             sleep 1
           end
-          Core::Execution.current&.note_failure(error)
-          Core::Execution.current&.finish(:dead)
+          Core::Execution.fetched&.note_failure(error)
+          Core::Execution.fetched&.finish(:dead)
         end
       end
     end

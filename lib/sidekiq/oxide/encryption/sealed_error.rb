@@ -47,7 +47,7 @@ module Sidekiq
 
           def readable?(error, text)
             text == error.class.name ||
-              (error in DecryptionError | MaxRuntimeExceeded | Interruption | Limiter::OverLimit)
+              (error in DecryptionError | MaxRuntimeExceeded | Interruption | OwnMessage)
           end
 
           def text_of(error)

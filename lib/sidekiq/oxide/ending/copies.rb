@@ -19,7 +19,7 @@ module Sidekiq
         class << self
           # A new job gets its ties only in the course of its push, and a due job or a successor replaces its original.
           def copy?(job, fields, sink)
-            fields.intersect?(TIES) && sink.redis? && !Core::Execution.current&.succeeded_by?(job)
+            fields.intersect?(TIES) && sink.redis? && !Core::Execution.current&.successor&.is?(job)
           end
 
           def mark(jobs) = jobs.each { |job| job[KEY] = SecureRandom.hex(8) }

@@ -8,10 +8,7 @@ module Sidekiq
       module InTests
         def self.remove(job)
           Sidekiq::Queues.delete_for(*job.values_at("jid", "queue", "class"))
-          JobWaiter::Tracking.notices(job, :cancelled).each { |_kind, key, entry| JobWaiter.notify(key, entry) }
-          return unless job.key?(Batch::Membership::KEY)
-
-          Batch::MemoryStore.note_progress(Batch::Membership.progress(job, :cancelled, false).map { _1.drop(1) })
+          Core::Features.end_without_ack(job, :cancelled, nil)
         end
       end
     end

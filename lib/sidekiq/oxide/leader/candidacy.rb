@@ -1,22 +1,18 @@
 # frozen_string_literal: true
 
-require_relative "../leader"
+require_relative "../core/server_part"
 
 module Sidekiq
   module Oxide
     module Leader
-      # One worker's part in the election. The core keeps the role, and a Ruby thread runs the app's hooks.
-      class Candidacy
-        def initialize(worker, identity)
-          @worker = worker
-          @identity = identity
+      # One worker's part in the election. The crate keeps the role, and a Ruby thread runs the app's hooks.
+      class Candidacy < Core::ServerPart
+        def initialize(server)
+          super
           @lock = Mutex.new
         end
 
-        def start
-          stand if Leader.wanted?
-          self
-        end
+        def start = (stand if Leader.wanted?)
 
         def stand
           return if @candidate
@@ -24,7 +20,7 @@ module Sidekiq
           @lock.synchronize do
             next if @candidate || @stopped
 
-            @candidate = @worker.candidate(@identity, Core::Setup.configuration.lease.to_f)
+            @candidate = @server.worker.candidate(@server.identity, Core::Setup.configuration.lease.to_f)
             @service = Core::Service.new(:leader) { follow_role }
           end
         end
@@ -37,14 +33,14 @@ module Sidekiq
           !@candidate.tenure.nil?
         end
 
-        def stop
+        def quiet
           @lock.synchronize { @stopped = true }
           @candidate&.resign
         end
 
         # A hook that has not ended by now holds the role no longer.
         def join
-          @service&.join
+          super
           @candidate&.leave
         end
 

@@ -25,7 +25,7 @@ module Sidekiq
           end
 
           # Whether this is the job that a worker has fetched, and not one that it runs with `perform_now`.
-          def fetched?(job) = Core::Execution.current&.then { _1.job && _1.active_job?(job.job_id) }
+          def fetched?(job) = Core::Execution.fetched&.active_job?(job.job_id)
 
           # An OverLimit that ends the job's waiting is hidden too, so that Sidekiq keeps the job.
           # Under Sidekiq::Testing no job is rescheduled, so the test gets the error.
@@ -74,7 +74,7 @@ module Sidekiq
           return unless rescheduling.allowed?
 
           ActiveJobRefusals.pass_on(self, error) do
-            advanced ? rescheduling.call { oxide_resume(_1) } : execution.wait = Wait.new(error)
+            advanced ? rescheduling.call { oxide_resume(_1) } : execution.late_error = Wait.new(error)
             error
           end
         end

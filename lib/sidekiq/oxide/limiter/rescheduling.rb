@@ -14,11 +14,6 @@ module Sidekiq
           def refusals = [Limiter::OverLimit, *Limiter.settings.errors]
 
           def refusal?(error) = refusals.any? { error.is_a?(_1) }
-
-          # What the app's middleware gets for an error from `perform`.
-          def disguise(execution, error)
-            !error.is_a?(Limiter::Wait) && new(execution, error).allowed? ? Limiter::Wait.new(error) : error
-          end
         end
 
         # A job that has `advanced` since its last refusal is not stuck, so its count begins anew.
@@ -56,7 +51,7 @@ module Sidekiq
 
         def may_start_again?
           job = @execution.job_hash
-          @instance.nil? || Core::JobOptions.rerun?(Core::JobOptions.class_of(@instance, job), job)
+          @instance.nil? || Rerun.allowed?(job, Core::JobOptions.class_of(@instance, job))
         end
 
         def options = @limiter ? @limiter.options : Options::DEFAULTS
@@ -64,11 +59,12 @@ module Sidekiq
         def count = @advanced ? 1 : @execution.job_hash[COUNT].to_i + 1
 
         def schedule(at, entry)
-          return @execution.reschedule(at, [[:schedule, at, entry]]) if @execution.own_fetch?
-
+          effects = @execution.own_fetch? ? [[:schedule, at, entry]] : []
           # A plugin's fetcher acknowledges the job apart from this write, so the write must raise if it fails.
-          Sidekiq.redis { _1.zadd("schedule", at, entry) } unless @execution.cancelled?
-          @execution.reschedule(at, [])
+          Sidekiq.redis { _1.zadd("schedule", at, entry) } if effects.empty? && !@execution.cancelled?
+          # Past the shutdown deadline it goes back to its queue instead.
+          @execution.successor.note(at) unless @execution.past_deadline
+          @execution.finish(:continued, effects)
         end
 
         # Nil for a result that is no span of time.

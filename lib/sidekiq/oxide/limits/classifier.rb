@@ -5,13 +5,14 @@ require "timeout"
 require_relative "key_finder"
 require_relative "slot_check"
 require_relative "wait_list_review"
+require_relative "../core/server_part"
 
 module Sidekiq
   module Oxide
     module Limits
       # Runs the key blocks of jobs before they have a thread, so that each can wait in Redis with those of its key.
-      class Classifier
-        # A key block may be slow, and the core's claim on a batch lasts a second.
+      class Classifier < Core::ServerPart
+        # A key block may be slow, and the crate's claim on a batch lasts a second.
         LONGEST_BATCH = 0.05
         # Every job with a limit waits behind a key block that hangs.
         LONGEST_KEY_BLOCK = 5
@@ -19,26 +20,30 @@ module Sidekiq
         # Not a StandardError, which the key block might rescue.
         class Overdue < Exception; end # rubocop:disable Lint/InheritException
 
-        def initialize(config, fetcher)
-          @config = config
-          @fetcher = fetcher
+        def initialize(server)
+          super
+          @config = server.config
           @finders = {}
           @lock = Mutex.new
-          RuleRegistry.listener = method(:publish)
-          publish(RuleRegistry.classes) if RuleRegistry.any?
         end
 
-        def start(worker)
-          core = worker.classifier
+        def add_settings(settings) = settings[:fetch][:rules] = RuleRegistry.settings
+
+        def start
+          return unless @server.fetches?
+
+          RuleRegistry.listener = method(:publish)
+          publish(RuleRegistry.classes) if RuleRegistry.any?
+          native = @server.worker.classifier
           review = WaitListReview.new(@config)
-          Core::Service.new(:classifier) do
+          @service = Core::Service.new(:classifier) do
             review.call
-            batch = core.next_batch
-            core.commit(wait_lists(batch)) if batch.any?
+            batch = native.next_batch
+            native.commit(wait_lists(batch)) if batch.any?
           end
         end
 
-        # Nil for a class without rules. The core is told of one that has been loaded since boot, or reloaded.
+        # Nil for a class without rules. The crate is told of one that has been loaded since boot, or reloaded.
         def finder_for(job_class)
           rules = Rules.of(job_class)
           return if rules.none?
@@ -60,7 +65,7 @@ module Sidekiq
         def publish(classes)
           [@config, *@config.capsules.values].each { _1.server_middleware.extend(Limits::Probe::Chain) }
           Limits::SecretKeys.note(classes)
-          @fetcher.add_rules(JSON.generate(RuleRegistry.settings(classes)))
+          @server.fetcher.add_rules(JSON.generate(RuleRegistry.settings(classes)))
         end
 
         # A key block may load classes or use the database, as a job does.

@@ -18,6 +18,7 @@ module Sidekiq
 
           def add(job_class)
             CLASSES[job_class] = @any = true
+            Core::Features.reconsider_classes
             Core::ServerMiddleware.install_for_testing if defined?(Sidekiq::Testing)
             @listener&.call(with_descendants(job_class))
           end

@@ -14,14 +14,14 @@ module Sidekiq
       class SlotCheck
         LONGEST_KEY_BLOCK = 10
 
-        def initialize(execution, fetcher, finder)
+        def initialize(execution, finder)
           @execution = execution
           @job = execution.job_hash
-          @token = execution.watched_token
-          @fetcher = fetcher
+          @token = execution.token
+          @fetcher = execution.server.fetcher
           @finder = finder
           @rules = finder.rules
-          @held = fetcher.wait_list(@token)
+          @held = @fetcher.wait_list(@token)
         end
 
         # False if the attempt has ended. The block is the rest of the job's start, and says the same of itself. For a
@@ -68,8 +68,7 @@ module Sidekiq
         def hold(list, may_overtake: !(@held && @finder.learned?))
           return @held = list if list == @held || (may_overtake && @fetcher.take_slots(@token, list))
 
-          @execution.finish(:returned, [[:wait_list, list]])
-          false
+          @execution.give_up([[:wait_list, list]])
         end
 
         def probe(links, list)

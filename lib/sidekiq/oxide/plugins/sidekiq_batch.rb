@@ -54,7 +54,7 @@ module Sidekiq
 
         def process_successful_job(bid, jid)
           # Its middleware returns for an expired job too, whose work was never done.
-          return process_failed_job(bid, jid) if Core::Execution.current&.expired?
+          return process_failed_job(bid, jid) if Core::Execution.current&.expected == :skipped
 
           already_counted = SidekiqBatch.run(:begin, bid, jid)
           return if already_counted

@@ -28,10 +28,10 @@ module Sidekiq
         protected
 
         def store_status(jid, status, *)
-          execution = Core::Execution.current
           has_raised = %i[failed retrying].include?(status)
           status = :queued if has_raised && $!.is_a?(Limiter::Wait) # rubocop:disable Style/SpecialGlobalVars
-          status = :stopped if has_raised ? execution&.cancelled? : execution&.expired?
+          execution = Core::Execution.current
+          status = :stopped if has_raised ? execution&.cancelled? : execution&.expected == :skipped
           super
         end
       end

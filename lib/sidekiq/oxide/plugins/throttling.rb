@@ -29,10 +29,8 @@ module Sidekiq
 
             job = job.merge("queue" => target_queue.delete_prefix("queue:"))
             at = Time.now.to_f + retry_in(work)
-            if job.key?(Unique::Lock::KEY)
-              lock = [[:lock, job[Unique::Lock::KEY].to_s, Unique::Lock.life_until_start(job, at)]]
-            end
-            work.finish(:continued, [[:schedule, at, Sidekiq.dump_json(job)], *lock])
+            effects = Core::Features.effects_of(job, :continued, at)
+            work.finish(:continued, [[:schedule, at, Sidekiq.dump_json(job)], *effects])
           end
         end
 

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "kept_pushes"
 require_relative "outage"
 
 module Sidekiq
@@ -43,7 +44,7 @@ module Sidekiq
           return false unless catch(:needs_redis) { recording.tap { _1.take(push) } }
 
           mark = ReliablePush.buffers.keep(@buffer, recording.writes) or return false
-          execution&.note_kept_push(@buffer, mark)
+          execution&.attach(KeptPushes)&.note(@buffer, mark)
           true
         end
       end

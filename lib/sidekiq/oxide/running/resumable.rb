@@ -32,8 +32,8 @@ module Sidekiq
           end
 
           def checkpoint(job)
-            execution = Core::Execution.current
-            execution.checkpoint if execution&.performs_active_job?(job.job_id)
+            execution = Core::Execution.fetched
+            execution.attach(Stop).checkpoint if execution&.performs_active_job?(job.job_id)
           end
 
           # Has the job go on from its progress. False if this attempt has made none, so that a job which cannot get

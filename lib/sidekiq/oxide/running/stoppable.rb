@@ -9,7 +9,7 @@ module Sidekiq
       module Stoppable
         # For one iterable job that must stop. Sidekiq asks this before each iteration, and then saves the cursor.
         module Iteration
-          def interrupted? = Core::Execution.current&.stop_requested? || super
+          def interrupted? = Stop.requested?(Core::Execution.current) || super
         end
 
         # Active Job's `retry_on` and `discard_on` are inside the `perform` that Sidekiq calls. This is just inside
@@ -18,7 +18,7 @@ module Sidekiq
           private
 
           def _perform_job
-            execution = Core::Execution.current
+            execution = Core::Execution.fetched
             return super unless execution&.performs_active_job?(job_id)
 
             has_returned = false
@@ -26,7 +26,7 @@ module Sidekiq
               execution.stoppable { super.tap { has_returned = true } }
             rescue MaxRuntimeExceeded => e
               # A step that the job has left by itself counts as done in its progress, though it is not.
-              raise if has_returned || execution.cut_short_by_choice? || !Resumable.resume(self, e)
+              raise if has_returned || execution.stop&.cut_short_by_choice? || !Resumable.resume(self, e)
             end
           end
         end

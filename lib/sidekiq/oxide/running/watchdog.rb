@@ -1,25 +1,29 @@
 # frozen_string_literal: true
 
 require_relative "backtrace"
-require_relative "../core/service"
+require_relative "stop"
+require_relative "../core/server_part"
 
 module Sidekiq
   module Oxide
     module Running
-      # Ruby's half of the watchdog. The core keeps the time and decides (`src/running/`); this thread does what needs
-      # Ruby. It finds the running executions through Sidekiq's processors, so that a job need not register itself.
-      class Watchdog
+      # Ruby's half of the watchdog. The crate keeps the time and decides (`src/features/running/`); this thread does
+      # what needs Ruby. It finds the executions through Sidekiq's processors, so that a job need not register itself.
+      class Watchdog < Core::ServerPart
         # What a job's own thread calls.
         attr_reader :native
 
-        # The block returns Sidekiq's managers.
-        def initialize(native, &managers)
-          @native = native
-          @managers = managers
-          @service = Core::Service.new(:watchdog) { JSON.parse(native.next_orders, symbolize_names: true).each { follow(_1) } }
+        def add_settings(settings) = settings[:stuck_after] = Core::Setup.configuration.stuck_after || nil
+
+        # Jobs go on after quiet, so its thread is not `@service`, which would stop then.
+        def start
+          @native = @server.worker.watchdog
+          @follower = Core::Service.new(:watchdog) do
+            JSON.parse(native.next_orders, symbolize_names: true).each { follow(_1) }
+          end
         end
 
-        def stop = @service.tap(&:stop).join
+        def stop = @follower.tap(&:stop).join
 
         private
 
@@ -33,32 +37,36 @@ module Sidekiq
 
         # Each running execution and its processor, by token.
         def running
-          processors = @managers.call.flat_map { |manager| manager.workers.to_a }
+          processors = @server.managers.flat_map { |manager| manager.workers.to_a }
           processors.each_with_object({}) do |processor, found|
-            execution = processor.oxide_execution
-            found[execution.watched_token] = [execution, processor] if execution&.watched_token && !execution.outcome
+            execution = processor.oxide_execution or next
+            token = execution.token || execution.stop&.token
+            found[token] = [execution, processor] if token && !execution.outcome
           end
         end
 
-        def backtraces = running.transform_values { |execution, processor| execution.backtrace(processor.thread) }
+        def backtraces = running.transform_values { backtrace(*_1) }
 
-        # A job that is not found has ended, or its thread has yet to get the GVL. The core then orders this again.
+        # Middleware may have moved `perform` away from the processor's thread.
+        def backtrace(execution, processor) = Backtrace.of(execution.performing_thread || processor.thread)
+
+        # A job that is not found has ended, or its thread has yet to get the GVL. The crate then orders this again.
         def stop_job(token, reason, step)
           execution, processor = running[token]
           return unless execution
 
-          execution.ask_to_stop(reason)
-          return native.confirm_flag(token, execution.cooperates?) if step == "flag"
+          stop = execution.attach(Stop)
+          stop.ask(reason)
+          return native.confirm_flag(token, stop.cooperates?) if step == "flag"
 
           # An exception at an arbitrary line can leave a thread with a connection or a thread-local that it should have
           # given up. So it runs no further job, and Sidekiq starts another in its place.
-          execution.interrupt { processor.terminate }
+          stop.interrupt { processor.terminate }
           native.confirm_raise(token)
         end
 
         def report(token, level, message)
-          execution, processor = running[token]
-          lines = ["sidekiq-oxide: #{message}", *execution&.backtrace(processor.thread)]
+          lines = ["sidekiq-oxide: #{message}", *running[token]&.then { backtrace(*_1) }]
           Sidekiq.logger.public_send(level, lines.join("\n  "))
         end
       end

@@ -18,14 +18,10 @@ module Sidekiq
           # At `:startup`, which a supervisor never reaches.
           def allow_threads = Native::Supervisor.allow_threads
 
-          # Returns only in a process that is to run jobs.
-          def fork_workers(config)
-            return if !wanted? || Native::Supervisor.supervised?
+          # Whether this process is to become a supervisor.
+          def forks? = wanted? && !Native::Supervisor.supervised?
 
-            require_relative "../boot"
-            require_relative "../supervisor"
-            Supervisor.new(config, processes).run unless Core::Patches.missing_method
-          end
+          def processes = settings.processes == :auto ? Native::Supervisor.available_cores : settings.processes
 
           # Before a worker takes its first job.
           def register(config, identity)
@@ -44,8 +40,6 @@ module Sidekiq
           def settings = Core::Setup.configuration
 
           def wanted? = settings.enabled && (processes > 1 || !settings.max_memory.nil?)
-
-          def processes = settings.processes == :auto ? Native::Supervisor.available_cores : settings.processes
 
           def send_registration(identity)
             Native::Supervisor.register(identity, Core::Instance.current.redis_settings.dump)

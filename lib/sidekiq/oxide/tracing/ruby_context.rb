@@ -11,7 +11,7 @@ module Sidekiq
           # The context inside a running job, whose span is the current one.
           def of_job(execution, carrier, outer = OpenTelemetry::Context::ROOT)
             context = extract(carrier, outer)
-            span = Span.new(OpenTelemetry::Trace.current_span(context).context, execution)
+            span = Span.new(OpenTelemetry::Trace.current_span(context).context, execution.part(JobSpan))
             OpenTelemetry::Trace.context_with_span(span, parent_context: context)
           end
 

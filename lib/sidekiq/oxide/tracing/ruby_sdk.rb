@@ -26,7 +26,7 @@ module Sidekiq
 
         def sample_push(call, job, execution)
           sample(:producer, call) do |parameters|
-            context = RubyContext.of_push(execution, execution&.trace_context)
+            context = RubyContext.of_push(execution, JobSpan.carrier_of(execution))
             result = OpenTelemetry::Common::Utilities.untraced?(context) ? DROP : ask(:producer, parameters, context)
             rewrite_carrier(job, result) if job["traceparent"] == parameters["traceparent"]
             result

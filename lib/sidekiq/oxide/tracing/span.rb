@@ -8,15 +8,15 @@ module Sidekiq
         # Ruby's SDK reads these from any parent that is recording.
         attr_reader :realtime_start_timestamp, :monotonic_start_timestamp
 
-        def initialize(extracted, execution)
+        def initialize(extracted, job_span)
           parts = %i[trace_id span_id trace_flags tracestate].to_h { |part| [part, extracted.public_send(part)] }
           super(span_context: OpenTelemetry::Trace::SpanContext.new(**parts))
-          @execution = execution
+          @job_span = job_span
           @realtime_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :nanosecond)
           @monotonic_start_timestamp = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC, :nanosecond)
         end
 
-        def recording? = context.trace_flags.sampled? && @execution.open?
+        def recording? = context.trace_flags.sampled? && @job_span.open?
 
         def set_attribute(key, value) = add_attributes(key => value)
         alias []= set_attribute
@@ -53,7 +53,7 @@ module Sidekiq
         private
 
         def annotate(change)
-          @execution.annotate(Tracing.dump(change)) if recording?
+          @job_span.annotate(Tracing.dump(change)) if recording?
           self
         rescue StandardError => e
           OpenTelemetry.handle_error(exception: e, message: "A change to the job's span was left out")

@@ -38,12 +38,16 @@ module Sidekiq
           end
 
           def owners(digest)
-            execution = Core::Execution.current
-            running = execution.is_a?(Core::InlineExecution) ? execution.jobs_with_locks : []
             # Of twins that run inside one another, the innermost has taken the lock over.
-            [running.uniq { Lock.digest_in(_1) }, *(queues if @pushed.key?(digest))].flat_map do |jobs|
+            [running_jobs.uniq { Lock.digest_in(_1) }, *(queues if @pushed.key?(digest))].flat_map do |jobs|
               jobs.select { |job| job[Lock::KEY]&.start_with?(digest) && !lapsed?(job) }
             end
+          end
+
+          # The job that is running here and those that it runs inside, where they still have their locks.
+          def running_jobs
+            inline = Enumerator.produce(Core::Execution.current, &:outer).take_while { _1&.inline? }
+            inline.reject(&:outcome).map(&:job_hash).reject { Lock.until_start?(_1) }
           end
 
           def queues = Sidekiq::Queues.jobs_by_queue.values

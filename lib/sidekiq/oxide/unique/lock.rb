@@ -23,14 +23,14 @@ module Sidekiq
           # A plugin may push a copy of the running job's hash, under a new jid. That is a new job, whatever it carries.
           def needed_by?(job)
             execution = Core::Execution.current
-            return false if !wanted_by?(job) || execution&.succeeded_by?(job)
+            return false if !wanted_by?(job) || execution&.successor&.is?(job)
 
             job.key?(KEY) ? copy_of_running?(job, execution) : Core::Push.new_job?(job)
           end
 
           def name_for(job)
             digest = Unique::Fingerprint.of(job)
-            pusher = Core::Execution.current&.carried_lock
+            pusher = Turn.carried_lock
             "#{digest}:#{job["jid"]}#{Unique::Terms.for_push(job, (pusher if pusher&.start_with?("#{digest}:")))}"
           end
 
@@ -76,7 +76,7 @@ module Sidekiq
           def edit(job, life, **) = EDIT.call(lock: job[KEY].to_s, life: (life * 1000).ceil, **)
 
           def copy_of_running?(job, execution)
-            job[KEY] == execution&.carried_lock && job["jid"] != execution.job_hash["jid"]
+            job[KEY] == Turn.carried_lock && job["jid"] != execution.job_hash["jid"]
           end
         end
       end

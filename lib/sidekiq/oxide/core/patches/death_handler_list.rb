@@ -13,7 +13,7 @@ module Sidekiq
 
           # Sidekiq's API calls the handlers too, as when one job kills another. That says nothing of the running job.
           def each(&block)
-            execution = Execution.current
+            execution = Execution.fetched
             return super unless execution&.failure && block&.source_location&.first == RETRY_CODE
 
             super { |handler| yield ->(job, error) { call_once_settled(execution, handler, job, error) } }

@@ -4,7 +4,8 @@ require "sidekiq/iterable_job"
 
 module Sidekiq
   module Oxide
-    module Core
+    class Limiter
+      # What a worker changes in Sidekiq for the jobs that a limiter refuses.
       module Patches
         # Keeps the progress of an iterable job that a Limiter refuses.
         module Iterable
@@ -16,11 +17,20 @@ module Sidekiq
           def iterate_with_enumerator(*)
             first = Sidekiq.dump_json(@_cursor)
             super
-          rescue *Limiter::Rescheduling.refusals
+          rescue *Rescheduling.refusals
             @oxide_advanced = Sidekiq.dump_json(@_cursor) != first
             # Sidekiq 7 saves the cursor only every 5 s.
             flush_state if @oxide_advanced
             raise
+          end
+        end
+
+        module JobRetry
+          private
+
+          # Sidekiq's choice between a retry and the dead set.
+          def delay_for(_instance, _count, error, _job)
+            oxide_execution && Rescheduling.new(oxide_execution, error).final? ? [:kill, nil] : super
           end
         end
       end
