@@ -13,11 +13,9 @@ module Sidekiq
       class << self
         def options = %w[expires_in]
 
-        # The crate is about to give a deadline to a job that has none, and a successor must keep its job's.
-        def check_options(job)
-          Core::JobOptions.check_life(job, "expires_in")
-          Core::Execution.current&.successor&.pass_on(job, DEADLINE)
-        end
+        def check_options(job) = Core::JobOptions.check_life(job, "expires_in")
+
+        def ties = [DEADLINE]
 
         def acts_in_tests?(job) = job["expires_in"]
 
