@@ -33,22 +33,22 @@ module Sidekiq
           end
 
           # Its children that have not succeeded, and its `jobs` blocks that are still open.
-          def step_count = call("ZCARD", key("steps"))
+          def step_count = call("ZCARD", key(Native::Keys::STEPS_ENDING))
 
           # The dead ones first. An open block's name is no batch's, so it is left out.
           def children(offset, count)
-            worst_first("steps", offset, count).filter_map { |bid, _| BatchReader.find(bid) }
+            worst_first(Native::Keys::STEPS_ENDING, offset, count).filter_map { |bid, _| BatchReader.find(bid) }
           end
 
-          def failed_jobs(offset, count) = with_entries(worst_first("failed", offset, count))
+          def failed_jobs(offset, count) = with_entries(worst_first(Native::Keys::FAILED_ENDING, offset, count))
 
           def failed_callbacks(count)
-            with_entries(worst_first("callbacks", 0, count).select { |_, state| state.positive? })
+            with_entries(worst_first(Native::Keys::CALLBACKS_ENDING, 0, count).select { |_, state| state.positive? })
           end
 
           private
 
-          def key(part) = "#{Native::Keys::BATCH_PREFIX}#{@bid}:#{part}"
+          def key(part) = "#{Native::Keys::BATCH_PREFIX}#{@bid}#{part}"
 
           def call(*command) = Sidekiq.redis { _1.call(*command) }
 
