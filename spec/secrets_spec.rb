@@ -75,4 +75,21 @@ RSpec.describe "A secret" do
     leaks = @resources.grep(Child).flat_map { _1.log.scrub.scan(/.{0,200}CANARY.{0,30}/) }
     expect(leaks).to be_empty
   end
+
+  it "leaves middleware its own timeout, and the modules that tag an error" do
+    start_worker(env:, setup: <<~RUBY)
+      module Passing; end
+      class Slow < Quick; sidekiq_options encrypt: true; def perform(id) = id == 1 ? sleep : raise(IOError.new("no").extend(Passing)); end
+      config.server_middleware.add(Class.new do
+        def call(_, job, _)
+          job["slow"] ? Timeout.timeout(0.5) { yield } : yield
+        rescue Timeout::Error, Passing => e
+          note("rescued", e.class.name)
+        end
+      end)
+    RUBY
+    push("Slow", 1, encrypt: true, slow: true)
+    push("Slow", 2, encrypt: true)
+    expect(await_events("rescued", 2).map { _1["id"] }).to match_array %w[Timeout::Error IOError]
+  end
 end

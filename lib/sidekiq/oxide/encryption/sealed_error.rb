@@ -46,6 +46,9 @@ module Sidekiq
           def raise_alone(sealed) = raise(sealed, cause: nil)
 
           def readable?(error, text)
+            # `Timeout.timeout` in a middleware knows its own interruption only as the very same object.
+            return true if defined?(::Timeout::ExitException) && error.is_a?(::Timeout::ExitException)
+
             text == error.class.name ||
               (error in DecryptionError | MaxRuntimeExceeded | Interruption | OwnMessage)
           end
@@ -62,7 +65,7 @@ module Sidekiq
           end
 
           def stand_in(error, message, cause)
-            sealed = error.class.allocate.extend(self)
+            sealed = error.class.allocate.extend(self, *error.singleton_class.ancestors.drop(1) - error.class.ancestors)
             { :@oxide_message => message, :@oxide_cause => cause, :@oxide_real => -> { error } }
               .each { |name, value| sealed.instance_variable_set(name, value) }
             Exception.instance_method(:set_backtrace).bind_call(sealed, error.backtrace)
