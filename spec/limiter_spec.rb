@@ -131,10 +131,16 @@ RSpec.describe "Sidekiq::Oxide::Limiter" do
       expect([ids.size, events("error")]).to eq [8, []]
     end
 
-    it "fails a job in the usual way past `reschedule`" do
+    it "fails a job in the usual way past `reschedule`, and lets its retry wait as often again" do
       (1..3).each { push("Calling", _1, 3600, { reschedule: 2 }, overrated: 2) }
       start_worker(setup: jobs)
       expect(eventually { entries("retry").first }).to include("error_class" => "Sidekiq::Oxide::Limiter::OverLimit")
+      { "retry" => 1, "schedule" => 2 }.each do |set, count|
+        make_due(set)
+        eventually { entries("schedule").map { _1.values_at("overrated", "retry_count") } == [[count, 0]] }
+      end
+      make_due("schedule")
+      eventually { entries("retry").map { _1["retry_count"] } == [1] }
     end
 
     it "shows a refusal only to handlers that name it, and counts it as no failure" do

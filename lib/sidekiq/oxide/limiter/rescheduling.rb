@@ -7,6 +7,8 @@ module Sidekiq
       class Rescheduling
         # Sidekiq Enterprise's name for the count of refusals.
         COUNT = "overrated"
+        # When the job had last failed as that was counted. Sidekiq's retry keeps both, and a failure ends the row.
+        COUNTED_SINCE = "oxide_overrated_since"
         LONGEST_BACKOFF = 300
 
         class << self
@@ -38,7 +40,7 @@ module Sidekiq
         # Ends the attempt, and schedules the job under its jid. With a block, that pushes the job for the given time.
         def call
           # `perform` may have changed its arguments.
-          job = Sidekiq.load_json(@execution.job).update(COUNT => count)
+          job = Sidekiq.load_json(@execution.job).update({ COUNT => count, COUNTED_SINCE => last_failure }.compact)
           backoff = options[:backoff] || Limiter.settings.backoff
           wait = (seconds(backoff.call(@limiter, job, Encryption::SealedError.real(@error))) if backoff) || default_wait
           Core::Report.info("the job runs again in #{wait.round(3)} s: #{@limiter ? @error.message : @error.class}")
@@ -56,7 +58,12 @@ module Sidekiq
 
         def options = @limiter ? @limiter.options : Options::DEFAULTS
 
-        def count = @advanced ? 1 : @execution.job_hash[COUNT].to_i + 1
+        def count
+          job = @execution.job_hash
+          @advanced || job[COUNTED_SINCE] != last_failure ? 1 : job[COUNT].to_i + 1
+        end
+
+        def last_failure = @execution.job_hash.values_at("retried_at", "failed_at").compact.first
 
         def schedule(at, entry)
           effects = @execution.own_fetch? ? [[:schedule, at, entry]] : []
