@@ -20,7 +20,7 @@ struct Worker(Owned<Arc<oxide::Worker>>);
 
 impl Worker {
     /// Registers in Redis and starts the crate's threads.
-    fn start(ruby: &Ruby, process: &Process, settings: String, _now: f64) -> Result<Self, Error> {
+    fn start(ruby: &Ruby, process: &Process, settings: String) -> Result<Self, Error> {
         let settings = from_json(ruby, &settings)?;
         let start = |process: &_| checked(ruby, gvl::let_go(ruby, |_| oxide::Worker::start(process, settings))?);
         process.0.derive(ruby, |process| start(process).map(Arc::new)).map(Self)
@@ -99,7 +99,7 @@ impl Worker {
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Worker", ruby.class_object())?;
-    class.define_singleton_method("start", function!(Worker::start, 3))?;
+    class.define_singleton_method("start", function!(Worker::start, 2))?;
     class.define_method("fetcher", method!(Worker::fetcher, 0))?;
     class.define_method("watchdog", method!(Worker::watchdog, 0))?;
     class.define_method("scheduler", method!(Worker::scheduler, 0))?;

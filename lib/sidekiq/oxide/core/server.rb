@@ -84,7 +84,7 @@ module Sidekiq
           dead_set = { timeout: config[:dead_timeout_in_seconds].to_f, max_jobs: config[:dead_max_jobs].to_i }
           native = { identity:, redis: @redis, fetch: fetch_settings, scheduler: @scheduler&.settings, dead_set: }
           @parts.each_value { _1.add_settings(native) }
-          Native::Worker.start(@process, JSON.generate(native), Time.now.to_f)
+          Native::Worker.start(@process, JSON.generate(native))
         rescue RedisError => e
           raise RedisError, "sidekiq-oxide cannot use Redis: #{e.message}", cause: nil
         end
