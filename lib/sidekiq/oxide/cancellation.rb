@@ -8,6 +8,9 @@ module Sidekiq
   module Oxide
     # The method of {Oxide} that cancels a job.
     module Cancellation
+      CANCELS = Core::Backend.new(live: RedisCancel, test: FakeCancel)
+      private_constant :CANCELS
+
       # Ends a job, wherever it is. It is not retried, its locks and slots are freed, and its batch and waiters count
       # it as failed. Workers also drop any job with this id that they fetch within a day.
       #
@@ -19,7 +22,7 @@ module Sidekiq
           raise ArgumentError, "#{jid.inspect[0, 300]} is not a job's id, which is text without spaces or quotes"
         end
 
-        Core::Setup.testing? ? FakeCancel.call(jid) : RedisCancel.call(jid)
+        CANCELS.current.call(jid)
       end
     end
   end

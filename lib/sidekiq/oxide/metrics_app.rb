@@ -16,10 +16,8 @@ module Sidekiq
         return [404, headers, ["sidekiq-oxide is not enabled\n"]] unless Core::Setup.configuration.enabled
 
         process = Core::Instance.current.process
-        unless Core::Setup.testing?
-          owner = "#{Socket.gethostname}:#{::Process.pid}"
-          process.join_sampler_election(owner, Core::Instance.current.redis_settings.dump)
-        end
+        owner = "#{Socket.gethostname}:#{::Process.pid}"
+        Core::Backend.process&.join_sampler_election(owner, Core::Instance.current.redis_settings.dump)
         Core::Instance.current.report_events
         [200, headers, env["REQUEST_METHOD"] == "HEAD" ? [] : [process.scrape]]
       end

@@ -1,16 +1,21 @@
 # frozen_string_literal: true
 
 require_relative "pausing/held_jobs"
+require_relative "pausing/memory_store"
 require_relative "pausing/pause_warnings"
 require_relative "pausing/paused_classes"
 require_relative "pausing/paused_queues"
 require_relative "pausing/queue_patch"
+require_relative "pausing/redis_store"
 require_relative "pausing/worker_fetches"
 
 module Sidekiq
   module Oxide
     # The methods of {Oxide} that pause queues and classes.
     module Pausing
+      STORE = Core::Backend.new(live: RedisStore, test: MemoryStore)
+      private_constant :STORE, :RedisStore, :MemoryStore
+
       # @api private
       def self.install_in_api = Core::Patches.apply(Sidekiq::Queue, QueuePatch)
 

@@ -81,6 +81,9 @@ module Sidekiq
             end
           end
 
+          # No job runs while a test waits.
+          def over?(_deadline) = true
+
           def count(index) = enum_for(:each_bid, index).count
 
           def each_bid(index)

@@ -58,6 +58,8 @@ module Sidekiq
             members.each_slice(PROGRESS_PAGE) { |page| REPORT.call(members: page) }
           end
 
+          def over?(deadline) = Core::Clock.monotonic >= deadline
+
           def count(index) = call("ZCARD", INDEXES[index])
 
           # Newest first. It goes by score, so that batches which finish meanwhile make it skip no other.

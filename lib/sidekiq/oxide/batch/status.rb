@@ -86,8 +86,8 @@ module Sidekiq
         # @param timeout [Numeric, nil] seconds
         # @return [Boolean] whether it is complete
         def join(timeout = nil)
-          deadline = Core::Clock.monotonic + (Core::Setup.testing? ? 0 : timeout || Float::INFINITY)
-          sleep POLL_SECONDS until complete? || finished? || Core::Clock.monotonic >= deadline
+          deadline = Core::Clock.monotonic + (timeout || Float::INFINITY)
+          sleep POLL_SECONDS until complete? || finished? || Store.current.over?(deadline)
           !complete_at.nil?
         end
 

@@ -6,12 +6,13 @@ require_relative "redis_store"
 module Sidekiq
   module Oxide
     class Batch
-      # Chooses where batches are kept. Both stores answer the same calls.
+      # Where batches are kept. Both stores answer the same calls.
       module Store
         BID = /\A[\w-]{1,64}\z/
+        STORES = Core::Backend.new(live: RedisStore, test: MemoryStore)
 
         class << self
-          def current = Core::Setup.testing? ? MemoryStore : RedisStore
+          def current = STORES.current
 
           # The batch's fields as text, and its counts.
           def read(bid)

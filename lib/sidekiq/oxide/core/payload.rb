@@ -9,6 +9,14 @@ module Sidekiq
         def self.class_of(job) = job["wrapped"] || job["class"]
 
         def self.class_name(job) = class_of(job).to_s
+
+        # Whether the job has one of these fields, set to other than false. Each job of a plain push is asked this
+        # twice, and a block for each field would add a tenth to the cost of `perform_bulk`.
+        def self.any?(job, fields)
+          index = fields.size
+          nil while (index -= 1) >= 0 && !job[fields[index]]
+          index >= 0
+        end
       end
     end
   end

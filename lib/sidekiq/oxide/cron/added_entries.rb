@@ -3,48 +3,62 @@
 module Sidekiq
   module Oxide
     module Cron
-      # The entries that the app adds at run time. Redis holds them, or under Sidekiq::Testing this process does.
+      # The entries that the app adds at run time.
       module AddedEntries
         NAMING_KEYS = %w[name namespace].freeze
 
-        @in_tests = {}
+        module RedisStore
+          class << self
+            def add(entry, fields)
+              stored = Encryption::CronEntry.stored(fields) { all.to_h[entry.name]&.then { JSON.parse(_1) } }
+              store(entry, JSON.generate(stored), names_queue: fields.key?("queue"))
+            end
+
+            def remove(name) = Core::Instance.current.with_pool { |pool| pool.remove_cron_entry(name) }
+
+            def all = Core::Instance.current.with_pool(&:added_cron_entries)
+
+            private
+
+            def store(entry, fields, names_queue:)
+              # Within a request, Time.zone may be the user's own.
+              zone, = Line.default_zone((Time.zone_default if Time.respond_to?(:zone_default)))
+              definition = JSON.generate(entry: entry.settings, zone:, names_queue:, fields:)
+              registration = entry.job.registration&.then { JSON.generate(_1) }
+              Core::Instance.current.with_pool { |pool| pool.add_cron_entry(definition, registration) }
+            end
+          end
+        end
+
+        # Under Sidekiq::Testing this process keeps them.
+        module MemoryStore
+          @entries = {}
+
+          def self.add(entry, fields)
+            json = JSON.generate(fields)
+            (@entries[entry.name] != json).tap { @entries[entry.name] = json }
+          end
+
+          def self.remove(name) = !@entries.delete(name).nil?
+
+          def self.all = @entries
+        end
+
+        STORE = Core::Backend.new(live: RedisStore, test: MemoryStore)
 
         class << self
           def add(name, fields)
             raise ConfigurationError, "it takes no name or namespace option" if fields.keys.intersect?(NAMING_KEYS)
 
             entry = Entry.new(fields, name, sees_classes: true).tap(&:check)
-            json = JSON.generate(fields)
-            return (@in_tests[entry.name] != json).tap { @in_tests[entry.name] = json } if Core::Setup.testing?
-
-            stored = Encryption::CronEntry.stored(JSON.parse(json)) { as_stored[entry.name] }
-            store(entry, JSON.generate(stored), names_queue: fields.key?("queue"))
+            STORE.current.add(entry, JSON.parse(JSON.generate(fields)))
           rescue ConfigurationError, JSON::JSONError, EncodingError => e
             raise ConfigurationError, "cannot add cron entry #{name[0, Entry::LONGEST_NAME].inspect}: #{e.message}"
           end
 
-          def remove(name)
-            return !@in_tests.delete(name).nil? if Core::Setup.testing?
+          def remove(name) = STORE.current.remove(name)
 
-            Core::Instance.current.with_pool { |pool| pool.remove_cron_entry(name) }
-          end
-
-          def all = as_stored.to_h { |name, fields| [name, Encryption::CronEntry.listed(fields, name)] }
-
-          private
-
-          def as_stored
-            listed = Core::Setup.testing? ? @in_tests : Core::Instance.current.with_pool(&:added_cron_entries)
-            listed.to_h.transform_values { |json| JSON.parse(json) }
-          end
-
-          def store(entry, fields, names_queue:)
-            # Within a request, Time.zone may be the user's own.
-            zone, = Line.default_zone((Time.zone_default if Time.respond_to?(:zone_default)))
-            definition = JSON.generate(entry: entry.settings, zone:, names_queue:, fields:)
-            registration = entry.job.registration&.then { JSON.generate(_1) }
-            Core::Instance.current.with_pool { |pool| pool.add_cron_entry(definition, registration) }
-          end
+          def all = STORE.current.all.to_h { |name, json| [name, Encryption::CronEntry.listed(JSON.parse(json), name)] }
         end
       end
     end

@@ -11,7 +11,7 @@ module Sidekiq
         class << self
           # Sidekiq gives a job that is pushed by its class's name none of that class's options.
           def wanted_by_name?(item)
-            name = item["wrapped"] || item["class"]
+            name = Core::Payload.class_of(item)
             name.is_a?(String) && !item.key?("encrypt") && Core::Push.new_job?(item) && Encryption.wanted_by_name?(name)
           end
 
@@ -19,7 +19,7 @@ module Sidekiq
           def in_clear?(item)
             return false unless item.is_a?(Hash) && !Arguments.ciphertext(item)
 
-            item["encrypt"] || Encryption.wanted_by_class?(item["wrapped"] || item["class"]) || wanted_by_name?(item)
+            item["encrypt"] || Encryption.wanted_by_class?(Core::Payload.class_of(item)) || wanted_by_name?(item)
           end
 
           # Before any middleware has seen the job. The item is what the client was given, and the job its normal form.
@@ -86,7 +86,7 @@ module Sidekiq
             return job.except(POSITION) if ciphertext?(job) || !(Encryption.active? || Core::Push.new_job?(job))
 
             # Middleware may have added the option.
-            Encryption.require_keys(job["wrapped"] || job["class"])
+            Encryption.require_keys(Core::Payload.class_of(job))
             arguments = Arguments.encrypted(job)
             secret = Arguments.secret(job)
             job.except(POSITION).to_h do |key, value|

@@ -59,7 +59,7 @@ module Sidekiq
 
         def mention(job, names)
           news = @lock.synchronize { names.select { |name| @mentioned.size < MOST_FIELDS && @mentioned.add?(name) } }
-          Core::Report.warn(yield(job["wrapped"] || job["class"], news.join(" and "))) if news.any?
+          Core::Report.warn(yield(Core::Payload.class_of(job), news.join(" and "))) if news.any?
         end
       end
     end

@@ -51,7 +51,7 @@ module Sidekiq
         def size_of(limit, payload)
           job = Sidekiq.load_json(payload)
           job_class = nil
-          @config[:reloader].call { job_class = Core::JobOptions.class_named(job["wrapped"] || job["class"]) }
+          @config[:reloader].call { job_class = Core::JobOptions.class_named(Core::Payload.class_of(job)) }
           return unless job_class
 
           Rules.of(job_class).limits.find { _1.id == limit }&.size || (NO_LIMIT unless limit.split("/")[1] == "0")

@@ -7,14 +7,12 @@ module Sidekiq
       module PauseWarnings
         class << self
           def for_queue(name)
-            return [] if Core::Setup.testing?
-
             workers = WorkerFetches.new
             ignoring = workers.ignoring_queue(name)
             if ignoring.any?
               ["#{name.inspect} is paused, but not for workers without this gem's fetch: " \
                "#{WorkerFetches.list(ignoring)}"]
-            elsif workers.serve?(name) || Sidekiq.redis { _1.call("SISMEMBER", "queues", name) } == 1
+            elsif workers.serve?(name) || STORE.current.queue?(name)
               []
             else
               ["there is no queue #{name.inspect}, and no worker serves one. It is paused in case it comes"]

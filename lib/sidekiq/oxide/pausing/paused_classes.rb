@@ -3,14 +3,12 @@
 module Sidekiq
   module Oxide
     module Pausing
-      # The set of paused classes: in Redis, or in memory under Sidekiq::Testing.
+      # The set of paused classes.
       module PausedClasses
         KEY = Native::Keys::PAUSED_CLASSES
         NAME = /\A(?=.{1,255}\z)[[:upper:]][[:word:]]*(::[[:upper:]][[:word:]]*)*\z/
         # Each fetch reads them all, and each is a label of a metric.
         MOST = 100
-
-        @in_memory = Set.new
 
         class << self
           def name_of(job_class)
@@ -24,19 +22,15 @@ module Sidekiq
           def add(name)
             raise Error, "#{MOST} classes are paused, which is the most; pause a queue" if (names - [name]).size >= MOST
 
-            Core::Setup.testing? ? !@in_memory.add?(name).nil? : Sidekiq.redis { _1.call("SADD", KEY, name) }.positive?
+            STORE.current.add(KEY, name)
           end
 
-          def remove(name)
-            return !@in_memory.delete?(name).nil? if Core::Setup.testing?
+          def remove(name) = STORE.current.remove(KEY, name).tap { STORE.current.return_held_jobs(name) }
 
-            Sidekiq.redis { _1.call("SREM", KEY, name) }.positive?.tap { HeldJobs.return_to_queues(name) }
-          end
-
-          def names = Core::Setup.testing? ? @in_memory.to_a : Sidekiq.redis { _1.call("SMEMBERS", KEY) }
+          def names = STORE.current.names(KEY)
 
           def held_counts
-            counts = Core::Setup.testing? ? {} : HeldJobs.counts
+            counts = STORE.current.held_counts
             names.sort.to_h { |name| [name, counts.fetch(name, 0)] }
           end
         end

@@ -3,12 +3,10 @@
 module Sidekiq
   module Oxide
     module Pausing
-      # The set of paused queues: in Redis, or in memory under Sidekiq::Testing.
+      # The set of paused queues.
       module PausedQueues
         # Sidekiq Pro's name for it.
         KEY = "paused"
-
-        @in_memory = Set.new
 
         class << self
           def name_of(queue)
@@ -17,22 +15,13 @@ module Sidekiq
             raise ArgumentError, "a queue's name must be a String or Symbol that is not empty, not #{queue.inspect}"
           end
 
-          def add(name)
-            Core::Setup.testing? ? !@in_memory.add?(name).nil? : Sidekiq.redis { _1.sadd(KEY, name) }.positive?
-          end
+          def add(name) = STORE.current.add(KEY, name)
 
-          def remove(name)
-            Core::Setup.testing? ? !@in_memory.delete?(name).nil? : Sidekiq.redis { _1.srem(KEY, name) }.positive?
-          end
+          def remove(name) = STORE.current.remove(KEY, name)
 
-          # An app may use the key for something else, and then no queue is paused.
-          def include?(name)
-            Core::Setup.testing? ? @in_memory.include?(name) : Sidekiq.redis { _1.call("SISMEMBER", KEY, name) } == 1
-          rescue RedisClient::CommandError => e
-            e.message.start_with?("WRONGTYPE") ? false : raise
-          end
+          def include?(name) = STORE.current.include?(KEY, name)
 
-          def names = Core::Setup.testing? ? @in_memory.to_a : Sidekiq.redis { _1.smembers(KEY) }
+          def names = STORE.current.names(KEY)
         end
       end
     end

@@ -10,14 +10,54 @@ module Sidekiq
         # `process` is Sidekiq's record of it. Only a worker that runs the gem has a lease.
         Worker = Struct.new(:process, :has_lease, :own_fetch)
 
-        # The identities, for a message.
-        def self.list(identities)
-          more = " and #{identities.size - MOST_NAMED} more" if identities.size > MOST_NAMED
-          "#{identities.first(MOST_NAMED).map(&:inspect).join(", ")}#{more}"
+        class << self
+          # The identities, for a message.
+          def list(identities)
+            more = " and #{identities.size - MOST_NAMED} more" if identities.size > MOST_NAMED
+            "#{identities.first(MOST_NAMED).map(&:inspect).join(", ")}#{more}"
+          end
+
+          def read
+            leases, reports, recovered = read_own_records
+            listed_processes.filter_map do |process|
+              has_lease = leases.include?(process.identity)
+              # Sidekiq lists a process for a minute after it has crashed.
+              next if !has_lease && recovered.include?(process.identity)
+
+              Worker.new(process, has_lease, has_lease && own_fetch?(reports[process.identity]))
+            end
+          end
+
+          private
+
+          # An operator needs the status and pauses most when Sidekiq's own records are damaged.
+          def listed_processes
+            Sidekiq::ProcessSet.new(false).to_a
+          rescue RedisClient::CommandError, JSON::ParserError
+            []
+          end
+
+          def read_own_records
+            leases, reports, recovered = Sidekiq.redis do |redis|
+              redis.pipelined do |all|
+                all.call("ZRANGE", Native::Keys::LEASES, 0, -1)
+                all.call("HGETALL", Native::Keys::PROCESSES)
+                all.call("ZRANGEBYSCORE", Native::Keys::RECOVERED, (Time.now.to_i - 600) * 1000, "+inf")
+              end
+            end
+            [leases.to_set { identity_of(_1) }, reports.transform_keys { identity_of(_1) },
+             recovered.to_set { identity_of(_1) }]
+          end
+
+          # Sidekiq's name for the owner of a lease, to which Boot.unique may have added a suffix.
+          def identity_of(owner) = owner.sub(/:\h{8}\z/, "")
+
+          # A process has no report in the moment between taking its lease and first renewing it.
+          def own_fetch?(report) = report.nil? || JSON.parse(report)["own_fetch"] == true
         end
 
         def initialize
-          @workers = Core::Setup.testing? ? [] : read
+          @workers = STORE.current.workers
         end
 
         def serve?(queue) = taking_jobs(queue).any?
@@ -43,42 +83,6 @@ module Sidekiq
         end
 
         def identities(workers) = workers.map { _1.process.identity }
-
-        def read
-          leases, reports, recovered = read_own_records
-          listed_processes.filter_map do |process|
-            has_lease = leases.include?(process.identity)
-            # Sidekiq lists a process for a minute after it has crashed.
-            next if !has_lease && recovered.include?(process.identity)
-
-            Worker.new(process, has_lease, has_lease && own_fetch?(reports[process.identity]))
-          end
-        end
-
-        # An operator needs the status and pauses most when Sidekiq's own records are damaged.
-        def listed_processes
-          Sidekiq::ProcessSet.new(false).to_a
-        rescue RedisClient::CommandError, JSON::ParserError
-          []
-        end
-
-        def read_own_records
-          leases, reports, recovered = Sidekiq.redis do |redis|
-            redis.pipelined do |all|
-              all.call("ZRANGE", Native::Keys::LEASES, 0, -1)
-              all.call("HGETALL", Native::Keys::PROCESSES)
-              all.call("ZRANGEBYSCORE", Native::Keys::RECOVERED, (Time.now.to_i - 600) * 1000, "+inf")
-            end
-          end
-          [leases.to_set { identity_of(_1) }, reports.transform_keys { identity_of(_1) },
-           recovered.to_set { identity_of(_1) }]
-        end
-
-        # Sidekiq's name for the owner of a lease, to which Boot.unique may have added a suffix.
-        def identity_of(owner) = owner.sub(/:\h{8}\z/, "")
-
-        # A process has no report in the moment between taking its lease and first renewing it.
-        def own_fetch?(report) = report.nil? || JSON.parse(report)["own_fetch"] == true
       end
     end
   end

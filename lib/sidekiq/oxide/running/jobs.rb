@@ -20,9 +20,7 @@ module Sidekiq
           end
 
           # Whether a running job was found. It ends a little later; see `src/running/escalation.rs`.
-          def cancel(jid)
-            !Core::Setup.testing? && Core::Instance.current.with_pool_via { |pool| pool.cancel_running_job(jid) }
-          end
+          def cancel(jid) = Core::Instance.current.with_pool_via { |pool| pool.cancel_running_job(jid) }
         end
       end
     end

@@ -16,7 +16,7 @@ module Sidekiq
         class << self
           # A job with no context has the digest of its work alone, as it does in locks that are stored already.
           def of(job)
-            job_class = Core::JobOptions.class_named(job["wrapped"] || job["class"])
+            job_class = Core::JobOptions.class_named(Core::Payload.class_of(job))
             text = JSON.generate(sorted(work(job_class, job)))
             text += context_text(job_class, job, text)
             (Encryption.keyed_digest(job, text) || ::Digest::SHA256.hexdigest(text))[0, 32]
@@ -28,7 +28,7 @@ module Sidekiq
             return own_work(job_class, job) if job_class.respond_to?(:sidekiq_unique_context)
 
             arguments = Core::ActiveJobSupport.data(job)&.[]("arguments") || job["args"]
-            [(job["wrapped"] || job["class"]).to_s, job["queue"], arguments]
+            [Core::Payload.class_name(job), job["queue"], arguments]
           end
 
           def context_text(job_class, job, work_text)
