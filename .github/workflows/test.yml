@@ -31,9 +31,9 @@ jobs:
           ruby-version: ${{ matrix.ruby }}
       - uses: Swatinem/rust-cache@v2
       - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y redis-server libclang-dev faketime
+        run: sudo apt-get update && sudo apt-get install -y redis-server libclang-dev faketime lua-check
       - if: runner.os == 'macOS'
-        run: brew install redis
+        run: brew install redis luacheck
       # The specs that need Valkey or Prometheus run in the job below.
       - run: env -u CI bin/test
 
