@@ -8,7 +8,7 @@ require_relative "time_slice"
 
 module Sidekiq
   module Oxide
-    # The parent of the workers. The core decides, and this does what only Ruby can: fork, trap, log and exit.
+    # The parent of the workers. The crate decides, and this does what only Ruby can: fork, trap, log and exit.
     class Supervisor
       def initialize(config, processes)
         @config = config

@@ -87,7 +87,7 @@ module Sidekiq
 
         def status = JSON.parse(with_pool(&:status))
 
-        # Logs what the core has to say. A worker has a thread for that; any other process does it in passing.
+        # Logs what the crate has to say. A worker has a thread for that; any other process does it in passing.
         def report_events
           Report.events(@process) if !server && @process&.events?
         end

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Core
-      # A job whose dead entry Redis refuses stays in the working set, and the core tries again. If the process ends
+      # A job whose dead entry Redis refuses stays in the working set, and the crate tries again. If the process ends
       # first, the job runs once more. So its death handlers wait here until Redis has the entry.
       class RefusedDeaths
         def initialize(fetcher)

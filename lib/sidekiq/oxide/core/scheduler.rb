@@ -4,7 +4,7 @@ module Sidekiq
   module Oxide
     module Core
       # Takes the due jobs that need Ruby through Sidekiq's client: all of them where the app has client middleware, and
-      # else the odd ones. The core commits what the client would have written.
+      # else the odd ones. The crate commits what the client would have written.
       class Scheduler
         # These add to a job only at its first push.
         HARMLESS = %w[Sidekiq::CurrentAttributes::Save Sidekiq::CurrentAttributes::Load Sidekiq::Middleware::I18n::Client].freeze

@@ -3,9 +3,9 @@
 module Sidekiq
   module Oxide
     module Cron
-      # An entry's `cron`, as a line that the core reads. Natural language is left to the app's own Fugit.
+      # An entry's `cron`, as a line that the crate reads. Natural language is left to the app's own Fugit.
       class Line
-        # The Monday from which the core counts the weeks of `mon%2`, as Fugit does unless the app says otherwise.
+        # The Monday from which the crate counts the weeks of `mon%2`, as Fugit does unless the app says otherwise.
         FIRST_WEEK = "2018-12-31"
         WORDS = /\A[a-z]/i
 

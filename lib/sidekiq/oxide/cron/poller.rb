@@ -7,7 +7,7 @@ require_relative "schedule"
 module Sidekiq
   module Oxide
     module Cron
-      # Pushes the occurrences that the core claims for this process.
+      # Pushes the occurrences that the crate claims for this process.
       class Poller
         # Each of these is nil if there is nothing to poll.
         def self.of_worker(config) = Schedule.of_worker(config).then { new(config, _1) if _1.poll? }
@@ -84,7 +84,7 @@ module Sidekiq
           job.tap { @config[:reloader].call { job.check } }
         end
 
-        # Returns what the core is to write, or nil if the app stopped the job. One for another Redis has an id, and
+        # Returns what the crate is to write, or nil if the app stopped the job. One for another Redis has an id, and
         # leaves nothing to write.
         def push(job, occurrence, cron)
           registered = registration(job.class_name, cron) if @monitor

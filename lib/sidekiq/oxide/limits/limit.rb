@@ -28,7 +28,7 @@ module Sidekiq
         # A class that `Class.new` makes gets its name only after its body has run.
         def name = @name || owner.name || "anonymous"
 
-        # Limits with one id share their slots. `src/limits/lua/wait_lists.lua` reads it.
+        # Limits with one id share their slots. `src/features/limits/lua/wait_lists.lua` reads it.
         def id = "#{name}/#{@period}#{"/" if key}"
 
         # Equal for two limits whose keys are the same code, as when a file is loaded twice. Lambdas from one helper or

@@ -7,7 +7,8 @@ require_relative "secret_keys"
 module Sidekiq
   module Oxide
     module Limits
-      # A class's limits and fair key. It names the wait list of each job, as `src/limits/lua/wait_lists.lua` reads it.
+      # A class's limits and fair key. It names the wait list of each job,
+      # as `src/features/limits/lua/wait_lists.lua` reads it.
       class Rules
         # Stands for the keys of a job that the classifier could not find. The thread that takes it tries again.
         UNCLASSIFIED = "?"

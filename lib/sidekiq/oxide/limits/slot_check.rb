@@ -21,7 +21,7 @@ module Sidekiq
           @fetcher = execution.server.fetcher
           @finder = finder
           @rules = finder.rules
-          @held = @fetcher.wait_list(@token)
+          @grant = @fetcher.wait_list(@token)
         end
 
         # False if the attempt has ended. The block is the rest of the job's start, and says the same of itself. For a
@@ -44,17 +44,17 @@ module Sidekiq
         def may_probe?(links) = @rules.keyed? && !links.nil? && (@finder.learned? || links.unknown?(@finder))
 
         def wait_list
-          return bounded { @finder.wait_list(@job) } unless @rules.met_by?(@held) && !KeyText.lacks_record?(@held)
+          return bounded { @finder.wait_list(@job) } unless @rules.met_by?(@grant) && !KeyText.lacks_record?(@grant)
 
-          @finder.learned? ? bounded { corrected_list } : @held
+          @finder.learned? ? bounded { corrected_list } : @grant
         end
 
         # A job keeps the key that it has waited under, unless that was found without its context.
         def corrected_list
           list = @finder.wait_list(@job)
-          list == @held || @rules.lacks_key?(@held) || @finder.blind_wait_list(@job) == @held ? list : @held
+          list == @grant || @rules.lacks_key?(@grant) || @finder.blind_wait_list(@job) == @grant ? list : @grant
         rescue StandardError
-          @held
+          @grant
         end
 
         # The error may be for want of a context, or of a Rehearsal. If not, the probe meets it again.
@@ -65,8 +65,8 @@ module Sidekiq
         end
 
         # A backlog that was sorted without its tenants is sorted again, so that they take turns.
-        def hold(list, may_overtake: !(@held && @finder.learned?))
-          return @held = list if list == @held || (may_overtake && @fetcher.take_slots(@token, list))
+        def hold(list, may_overtake: !(@grant && @finder.learned?))
+          return @grant = list if list == @grant || (may_overtake && @fetcher.take_slots(@token, list))
 
           @execution.give_up([[:wait_list, list]])
         end
@@ -81,7 +81,7 @@ module Sidekiq
         def start
           return false unless @rest.call
 
-          @finder.warn_of_makeshift_key(@job, @held)
+          @finder.warn_of_makeshift_key(@job, @grant)
           @fetcher.note_rate_start(@token) if @rules.rate?
           true
         end

@@ -12,7 +12,7 @@ module Sidekiq
         LISTS_SAMPLED = 500
         # More than any limit can have.
         NO_LIMIT = 1_000_000_000
-        # A semaphore, and its limit, in the name of a list. `src/limits/lua/wait_lists.lua` has the format.
+        # A semaphore, and its limit, in the name of a list. `src/features/limits/lua/wait_lists.lua` has the format.
         SEMAPHORE = %r{\|(([^/|(]+/\d+/?)[^|]*)}
         RESIZE = Core::RedisScript.new("limits/resize")
 
@@ -29,7 +29,7 @@ module Sidekiq
           own_queues = @config.capsules.values.flat_map(&:queues).map(&:to_s)
           (redis("SMEMBERS", Native::Keys::WAITING_QUEUES) & own_queues).each { review(_1) }
         rescue *REDIS_ERRORS
-          # The core reports an outage, and the next look makes up for this one.
+          # The crate reports an outage, and the next look makes up for this one.
         end
 
         private

@@ -5,8 +5,8 @@ require_relative "../queued_jobs"
 module Sidekiq
   module Oxide
     module Plugins
-      # sidekiq-unique-jobs drops an `until_and_while_executing` job whose queue lock it cannot release.
-      # A recovered job released that lock in its first run, and still holds the run lock.
+      # sidekiq-unique-jobs drops an `until_and_while_executing` job whose queue lock it cannot free.
+      # A recovered job freed that lock in its first run, and still owns the run lock.
       module UniqueJobs
         # The reaper frees each lock whose job is in no queue, in no sorted set and on no Busy page. A job that is
         # buffered, awaits recovery or is set aside is only in our keys. A twin would get in, and the job be dropped.
@@ -91,7 +91,7 @@ module Sidekiq
 
         def self.loaded? = defined?(SidekiqUniqueJobs::Locksmith)
 
-        # The gem unlocks only for the jid that holds the lock, so a twin's stays.
+        # The gem unlocks only for the jid that owns the lock, so a twin's stays.
         def self.free_lock(job)
           SidekiqUniqueJobs::Locksmith.new(job).unlock if job["lock_digest"] && job["lock"] != "until_expired"
         end

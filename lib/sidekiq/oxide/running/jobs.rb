@@ -19,7 +19,7 @@ module Sidekiq
             Listing.new(jobs:, unanswered: listing[:unanswered])
           end
 
-          # Whether a running job was found. It ends a little later; see `src/running/escalation.rs`.
+          # Whether a running job was found. It ends a little later; see `src/features/running/escalation.rs`.
           def cancel(jid) = Core::Instance.current.with_pool_via { |pool| pool.cancel_running_job(jid) }
         end
       end

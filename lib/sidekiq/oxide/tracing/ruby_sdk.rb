@@ -3,13 +3,13 @@
 module Sidekiq
   module Oxide
     module Tracing
-      # Gives a span that the core has just started the resource and the sampling decision that Ruby's SDK would give
+      # Gives a span that the crate has just started the resource and the sampling decision that Ruby's SDK would give
       # it. An app may configure its SDK, or swap the sampler, at any time, so every span looks at the provider afresh.
       class RubySdk
         DROP = { sampled: false, tracestate: "", attributes: {} }.freeze
 
         class << self
-          # The last resource that the core was given, with the process that took it: a fork has a new one.
+          # The last resource that the crate was given, with the process that took it: a fork has a new one.
           attr_accessor :applied
 
           # Nil until the app has configured an SDK. The API's own provider has no sampler.
@@ -77,7 +77,7 @@ module Sidekiq
           OpenTelemetry::Trace::Link.new(OpenTelemetry::Trace.current_span(context).context)
         end
 
-        # The core wrote the span's context into the job before the sampler had spoken.
+        # The crate wrote the span's context into the job before the sampler had spoken.
         def rewrite_carrier(job, result)
           job["traceparent"] = job["traceparent"].sub(/\h\h\z/, result[:sampled] ? "01" : "00")
           result[:tracestate].empty? ? job.delete("tracestate") : job["tracestate"] = result[:tracestate]
