@@ -61,7 +61,7 @@ module Sidekiq
         execution = Core::Execution.current
         return CurrentJob.new(execution) if execution && !execution.outcome
 
-        CurrentJob.new(nil) if defined?(Sidekiq::Testing) || !Core::Setup.configuration.enabled
+        CurrentJob.new(nil) if Core::Backend.tests_possible? || !Core::Setup.configuration.enabled
       end
 
       # A stored job's `args` with their plain text, as for `sidekiq_retries_exhausted`. The hash is left unchanged.

@@ -87,7 +87,7 @@ module Sidekiq
           raise DecryptionError, "#{subject} cannot be decrypted, because #{e.message}", cause: nil
         end
 
-        def name_of(job) = "#{job["wrapped"] || job["class"]} job #{job["jid"]}"
+        def name_of(job) = "#{Core::Payload.class_of(job)} job #{job["jid"]}"
 
         def ciphertext(job) = (Arguments.ciphertext(job) if wanted_by?(job))
 

@@ -3,6 +3,8 @@
 require "securerandom"
 
 require_relative "limiter/active_job_refusals"
+require_relative "limiter/redis_slots"
+require_relative "limiter/test_slots"
 require_relative "limiter/wait"
 require_relative "limiter/options"
 require_relative "limiter/rescheduling"
@@ -17,6 +19,9 @@ module Sidekiq
     #   PARTNER = Sidekiq::Oxide::Limiter.window("partner", 10, :second)
     #   PARTNER.within_limit { call }
     class Limiter
+      SLOTS = Core::Backend.new(live: RedisSlots, test: TestSlots)
+      private_constant :SLOTS
+
       # A limiter has no room. In a job, this has the job run again when there will be.
       class OverLimit < Error
         include OwnMessage
@@ -102,14 +107,13 @@ module Sidekiq
         return yield if type == :unlimited
 
         Options.check_used(self, used)
-        return yield if Core::Setup.testing?
-
+        slots = SLOTS.current
         token = SecureRandom.hex(12)
-        retry_in = acquire(token, used) or return yield
+        retry_in = slots.acquire(@settings, token, used, options[:wait_timeout].to_f) or return yield
         token = nil
         raise OverLimit.new(self, retry_in:, used:) if options[:policy] == :raise
       ensure
-        release(token) if token && type == :concurrent
+        slots.free(@settings, token, name) if token && type == :concurrent
       end
 
       # Books a time at which a refused job will find room, and returns the seconds until then, and the booking.
@@ -124,27 +128,6 @@ module Sidekiq
 
       # @return [String]
       def inspect = "#<#{self.class} #{type} #{name} #{size}>"
-
-      private
-
-      def acquire(token, used)
-        deadline = Core::Clock.monotonic + options[:wait_timeout].to_f
-        loop do
-          retry_in = Core::Instance.current.with_pool { _1.acquire(@settings, token, used, deadline - Core::Clock.monotonic) }
-          # Zero says that a signal has cut the wait short.
-          return retry_in unless retry_in&.zero?
-        end
-      end
-
-      # The block's result or error matters more, and the slot times out by itself.
-      def release(token)
-        # For a native call on a lone main thread, Ruby 3.2 starts a thread that inherits this mask, and then kills and
-        # joins it. So there the mask must let a kill through.
-        masked = Thread.current == Thread.main ? Exception : Object
-        Thread.handle_interrupt(masked => :never) { Core::Instance.current.with_pool { _1.release(@settings, token) } }
-      rescue RedisError => e
-        Core::Report.warn("a slot of the limiter #{name} stays taken until its lock_timeout: #{e.message}")
-      end
     end
   end
 end

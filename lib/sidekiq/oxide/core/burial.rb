@@ -81,7 +81,7 @@ module Sidekiq
         protected
 
         def as_pill
-          incident = { kind: "pill", at: @at, class: text(job["wrapped"] || job["class"]), jid: text(@jid),
+          incident = { kind: "pill", at: @at, class: text(Payload.class_of(job)), jid: text(@jid),
                        kept: kept? }
           @effects << [:pill, JSON.generate(incident)]
           self
@@ -91,7 +91,7 @@ module Sidekiq
 
         def describe(parsed, error_class, reason)
           @parsed = parsed
-          name = parsed ? "#{text(parsed["wrapped"] || parsed["class"])} job #{text(parsed["jid"])}" : "A payload"
+          name = parsed ? "#{text(Payload.class_of(parsed))} job #{text(parsed["jid"])}" : "A payload"
           @error = error_class.new("#{name} #{reason}").tap { |error| error.set_backtrace(caller) }
           @job = parsed&.merge(failure_fields)
           @jid = parsed&.fetch("jid", nil)

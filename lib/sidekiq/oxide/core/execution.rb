@@ -39,7 +39,7 @@ module Sidekiq
         def start(job_hash, job_class)
           @job_hash = job_hash
           # This sets `@call`. Ruby can be interrupted between a return and an assignment, which would leak it.
-          @process&.begin_job(self, job_hash, @queue_name.to_s, (job_hash["wrapped"] || job_hash["class"]).to_s)
+          @process&.begin_job(self, job_hash, @queue_name.to_s, Payload.class_name(job_hash))
           @features = Features.used_by(job_hash, job_class) or return
           @job_class = job_class
           Features.call(:on_start, self, among: @features)

@@ -55,7 +55,7 @@ module Sidekiq
             execution = Execution.current
             fields = @fields ||= Features.call(:push_fields).flatten
             is_watched = PushScope.any_open?
-            jobs.none? { |job| is_watched || fields.any? { job[_1] } || execution&.successor&.same_job?(job) }
+            jobs.none? { |job| is_watched || Payload.any?(job, fields) || execution&.successor&.same_job?(job) }
           end
         end
 

@@ -26,8 +26,6 @@ module Sidekiq
           # Whether the gem is on, by the settings that were last put into effect.
           def active? = @active
 
-          def testing? = defined?(Sidekiq::Testing) && (Testing.fake? || Testing.inline?)
-
           private
 
           def activate(active)

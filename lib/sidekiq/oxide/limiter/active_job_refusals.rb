@@ -32,7 +32,7 @@ module Sidekiq
           def hidden?(error)
             execution = (Core::Execution.current if Rescheduling.refusal?(error)) or return false
             fetched = execution.fetched_execution
-            return Core::Setup.testing? unless fetched
+            return SLOTS.current.passes_refusals_on? unless fetched
 
             error.is_a?(OverLimit) || Rescheduling.new(fetched, error).allowed?
           end

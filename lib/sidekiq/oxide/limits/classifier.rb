@@ -93,7 +93,7 @@ module Sidekiq
 
         def read(payload)
           job = Sidekiq.load_json(payload)
-          finder = finder_for(Object.const_get(job["wrapped"] || job["class"]))
+          finder = finder_for(Object.const_get(Core::Payload.class_of(job)))
           [job, finder, finder&.restores_context?(job)]
         rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
           nil
@@ -102,7 +102,7 @@ module Sidekiq
         def wait_list(job, finder)
           finder ? finder.wait_list(job, disposable: true) : KeyText::NONE
         rescue Overdue
-          Core::Report.warn("a key block of #{job["wrapped"] || job["class"]} has not returned in " \
+          Core::Report.warn("a key block of #{Core::Payload.class_of(job)} has not returned in " \
                             "#{LONGEST_KEY_BLOCK} s, so it runs again on the job's own thread. Keep key blocks quick")
           Rules::UNCLASSIFIED
         rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.

@@ -40,11 +40,11 @@ module Sidekiq
           wait_list_through(@entries, job, disposable:)
         end
 
-        def wait_list_through(entries, job, disposable: false, live: false)
+        def wait_list_through(entries, job, disposable: false, live: false, borrowed: false)
           return rules.wait_list(job) unless rules.keyed?
 
           Encryption.sealing(job) do
-            KeyScope.new(@job_class, job, entries, live:).call { rules.wait_list(job, disposable:) }
+            KeyScope.new(@job_class, job, entries, live:, borrowed:).call { rules.wait_list(job, disposable:) }
           end
         end
 

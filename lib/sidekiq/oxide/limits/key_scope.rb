@@ -17,16 +17,18 @@ module Sidekiq
         def self.known?(entry) = KNOWN.key?(entry.klass.name)
 
         # `entries` are the middleware to run. A `live` scope adds to the thread's own context, and any other hides it.
-        def initialize(job_class, job, entries, live:)
+        # On a `borrowed` thread, as a test's is, a hidden context is still in use.
+        def initialize(job_class, job, entries, live:, borrowed:)
           @job_class = job_class
           @job = job
           @entries = entries.select { |entry| !KeyScope.known?(entry) || job.keys.any?(KNOWN[entry.klass.name]) }
           @context = JobContext.new(job)
           @live = live
+          @borrowed = borrowed
         end
 
         def call(&block)
-          return around_key(&block) if @entries.empty? && @context.empty? && !Core::Setup.testing?
+          return around_key(&block) if @entries.empty? && @context.empty? && !@borrowed
 
           # Middleware and `deserialize` may take their fields out.
           @job = Marshal.load(Marshal.dump(@job))
@@ -104,7 +106,7 @@ module Sidekiq
           yield
         ensure
           # An app's `resets` undo what its setters did, as to a connection. That must not reach a context still in use.
-          instances.dup&.each_value(&:reset) unless @live || Core::Setup.testing?
+          instances.dup&.each_value(&:reset) unless @live || @borrowed
           instances&.replace(outer)
         end
       end

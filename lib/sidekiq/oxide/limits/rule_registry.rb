@@ -19,7 +19,7 @@ module Sidekiq
           def add(job_class)
             CLASSES[job_class] = @any = true
             Core::Features.reconsider_classes
-            Core::ServerMiddleware.install_for_testing if defined?(Sidekiq::Testing)
+            Core::ServerMiddleware.install_for_testing if Core::Backend.tests_possible?
             @listener&.call(with_descendants(job_class))
           end
 

@@ -19,7 +19,7 @@ module Sidekiq
             live = needs_callers_context?(job)
             instance.singleton_class.prepend(Module.new do
               define_method(:perform) do |*arguments|
-                finder.wait_list_through(finder.entries, job, live:)
+                finder.wait_list_through(finder.entries, job, live:, borrowed: true)
                 super(*arguments)
               end
             end)

@@ -13,15 +13,15 @@ module Sidekiq
           # The block takes the place of our `atomic_push`: it gets the pipeline, the jobs, and Sidekiq's own as its
           # block. Threads may share a client, so a copy of it carries the block there.
           def self.write(client, jobs, pipeline, &writer)
-            client = client.clone(freeze: false).tap { _1.instance_variable_set(:@oxide_writer, writer) } if writer
-            return client.send(:atomic_push, pipeline, jobs) if pipeline
-
-            instance_method(:raw_push).bind(client).super_method.call(jobs)
+            copy = client.clone(freeze: false)
+            copy.instance_variable_set(:@oxide_jobs, jobs)
+            copy.instance_variable_set(:@oxide_writer, writer)
+            pipeline ? copy.send(:atomic_push, pipeline, jobs) : instance_method(:raw_push).bind_call(copy, jobs)
           end
 
           private
 
-          def raw_push(jobs) = Push.call(self, jobs) { super }
+          def raw_push(jobs) = jobs.equal?(@oxide_jobs) ? super : Push.call(self, jobs) { super }
 
           def atomic_push(pipeline, jobs)
             return super unless @oxide_writer
