@@ -32,7 +32,6 @@ module Sidekiq
           def install_shortcuts(server_chains)
             return unless Compat.known_version?
 
-            require_relative "patches/shortcuts/execution_tracker"
             shortcuts.each { |owner, patch, names| apply(owner, patch, names) if shortcut?(owner, *names) }
             Shortcuts::InterruptMasks.replace_in(Sidekiq::Processor)
             server_chains.each do |chain|

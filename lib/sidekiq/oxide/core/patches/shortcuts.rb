@@ -31,6 +31,62 @@ module Sidekiq
             end
           end
 
+          # Feeds the Web UI's Metrics page. A job only adds to its class's tally, which Sidekiq gets at each flush.
+          module ExecutionTracker
+            Tally = Struct.new(:processed, :failed, :milliseconds, :buckets)
+
+            # Like Sidekiq's, it returns a number whatever the chain did, which `perform_inline` takes for success.
+            def track(_queue, job_class)
+              began = milliseconds
+              yield
+              time = milliseconds - began
+            rescue Sidekiq::JobRetry::Skip
+              time = milliseconds - began
+              raise
+            ensure
+              tally(job_class, time) if began
+            end
+
+            def flush(...)
+              @lock.synchronize do
+                @tallies&.each { |job_class, tally| add_to_sidekiq(job_class, tally) }
+                @tallies = nil
+              end
+              super
+            end
+
+            private
+
+            def milliseconds = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC, :millisecond)
+
+            # Sidekiq counts a failure, but does not time it.
+            def tally(job_class, time)
+              bounds = Metrics::Histogram::BUCKET_INTERVALS
+              @lock.synchronize do
+                tally = (@tallies ||= {})[job_class] ||= Tally.new(0, 0, 0, Array.new(bounds.size, 0))
+                tally.processed += 1
+                next tally.failed += 1 unless time
+
+                tally.milliseconds += time
+                tally.buckets[time < bounds[0] ? 0 : bounds.index { |bound| time < bound }] += 1
+              end
+            end
+
+            def add_to_sidekiq(job_class, tally)
+              timed = tally.processed > tally.failed
+              amounts = { "p" => tally.processed, "f" => tally.failed.nonzero?, "ms" => (tally.milliseconds if timed) }
+              amounts.compact.each do |key, amount|
+                @jobs["#{job_class}|#{key}"] += amount
+                @totals[key] += amount
+              end
+              return unless timed
+
+              @grams[job_class].buckets.zip(tally.buckets) do |counter, count|
+                counter.instance_variable_set(:@value, counter.value + count)
+              end
+            end
+          end
+
           # Sidekiq skips an empty chain, so an app without client middleware must not pay for ours being there.
           module ClientChain
             def invoke(_job_class, job, _queue, _pool)
