@@ -38,8 +38,10 @@ module Sidekiq
         # Runs the native chain's first half. Returns the features that the job uses, or nil.
         def start(job_hash, job_class)
           @job_hash = job_hash
+          # As Payload.class_name, without the calls that every job would pay for.
+          name = job_hash["wrapped"] || job_hash["class"]
           # This sets `@call`. Ruby can be interrupted between a return and an assignment, which would leak it.
-          @process&.begin_job(self, job_hash, @queue_name.to_s, Payload.class_name(job_hash))
+          @process&.begin_job(self, job_hash, @queue_name.to_s, name.to_s)
           @features = Features.used_by(job_hash, job_class) or return
           @job_class = job_class
           Features.call(:on_start, self, among: @features)
