@@ -27,7 +27,7 @@ use crate::features::telemetry::traces::link as tracing;
 use crate::features::telemetry::traces::{Annotation, OpenSpan, SamplingParameters, SamplingResult, Span, Traces};
 
 /// The links around each job, outermost first.
-pub type ServerChain = Chain<Ending, (Option<tracing::Consumer>, (expiry::SkipExpired, metrics::Executions))>;
+pub type ServerChain = Chain<Ending, (Option<tracing::Consumer>, metrics::Executions)>;
 /// The links around each push, outermost first.
 pub type ClientChain = Chain<PushResult, (Option<tracing::Producer>, (expiry::StampDeadline, metrics::Reroutes))>;
 
@@ -76,7 +76,7 @@ impl Process {
             push.inspect_err(|error| diagnostics.report(Event::Error(format!("Metrics are not pushed: {error}"))));
         Self {
             metrics_push: push.ok().flatten(),
-            server: Arc::new(Chain::new((consumer, (expiry::SkipExpired, metrics::Executions(Arc::clone(jobs)))))),
+            server: Arc::new(Chain::new((consumer, metrics::Executions(Arc::clone(jobs))))),
             client: Chain::new((producer, (expiry::StampDeadline, metrics::Reroutes(Arc::clone(jobs))))),
             readings,
             traces,

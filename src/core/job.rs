@@ -73,6 +73,4 @@ impl Job<'_> {
 pub struct Edits {
     /// Entries to set in the job hash.
     pub set: Vec<(&'static str, Field<'static>)>,
-    /// Run the app's middleware, but not `perform`.
-    pub skips: bool,
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use magnus::{Error, Module, Object, RArray, RModule, RString, Ruby, function, method};
 use oxide::core::runtime::Waker;
 use oxide::features::cron;
-use oxide::features::cron::{ClaimedRun, Push};
+use oxide::features::cron::{ClaimedRun, Push, added, control};
 
-use crate::convert::{checked, text};
+use crate::convert::{checked, from_json, text, to_json};
 use crate::fork::{Owned, guarded};
+use crate::pool::Pool;
 use crate::{effects, gvl};
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Cron")]
@@ -62,7 +63,7 @@ impl Cron {
 
     /// Writes a claimed run's push and closes it. Nil is a push that the app stopped.
     fn record(ruby: &Ruby, this: &Self, entry: usize, occurrence: i64, writes: Option<RArray>) -> Result<(), Error> {
-        let push = writes.map(|list| effects::writes(list)).transpose()?.map_or(Push::Stopped, Push::Made);
+        let push = writes.map(effects::writes).transpose()?.map_or(Push::Stopped, Push::Made);
         this.call(ruby, |cron, _| cron.record(ClaimedRun { entry, occurrence }, push))
     }
 
@@ -86,8 +87,31 @@ impl Cron {
     }
 }
 
+fn control_entry(ruby: &Ruby, pool: &Pool, name: RString, action: String) -> Result<String, Error> {
+    let (name, action) = (text(name), from_json(ruby, &action)?);
+    to_json(ruby, &pool.call(ruby, |pool, _| control::apply(pool, &name, action))?)
+}
+
+fn add_entry(ruby: &Ruby, pool: &Pool, definition: String, class: Option<String>) -> Result<bool, Error> {
+    let definition = from_json(ruby, &definition)?;
+    pool.call(ruby, |pool, _| added::add(pool, definition, class.as_deref()))
+}
+
+fn remove_entry(ruby: &Ruby, pool: &Pool, name: RString) -> Result<bool, Error> {
+    let name = text(name);
+    pool.call(ruby, |pool, _| added::remove(pool, &name))
+}
+
+fn added_entries(ruby: &Ruby, pool: &Pool) -> Result<Vec<(String, String)>, Error> {
+    pool.call(ruby, |pool, _| added::list(pool))
+}
+
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Cron", ruby.class_object())?;
+    class.define_singleton_method("control_entry", function!(control_entry, 3))?;
+    class.define_singleton_method("add_entry", function!(add_entry, 3))?;
+    class.define_singleton_method("remove_entry", function!(remove_entry, 2))?;
+    class.define_singleton_method("added_entries", function!(added_entries, 1))?;
     class.define_singleton_method("check_line", function!(Cron::check_line, 2))?;
     class.define_singleton_method("preview", function!(Cron::preview, 4))?;
     class.define_singleton_method("default_zone", function!(Cron::default_zone, 2))?;

@@ -1,8 +1,8 @@
-//! `Native::Selection`, and the method of `Native::Pool` that groups failures.
+//! `Native::Selection`
 
 use std::sync::{Mutex, PoisonError};
 
-use magnus::{Error, Module, Object, RArray, RClass, RModule, Ruby, function, method};
+use magnus::{Error, Module, Object, RArray, RModule, Ruby, function, method};
 use oxide::core::runtime::Waker;
 use oxide::features::failures;
 use oxide::features::schedule::SchedulerSettings;
@@ -71,8 +71,8 @@ fn summarize(ruby: &Ruby, pool: &Pool) -> Result<String, Error> {
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
-    native.const_get::<_, RClass>("Pool")?.define_method("failures", method!(summarize, 0))?;
     let class = native.define_class("Selection", ruby.class_object())?;
+    class.define_singleton_method("summarize", function!(summarize, 1))?;
     class.define_singleton_method("find", function!(Selection::find, 2))?;
     class.define_method("tally", method!(Selection::tally, 0))?;
     class.define_method("discard_next", method!(Selection::discard_next, 1))?;

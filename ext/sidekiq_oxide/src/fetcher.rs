@@ -5,8 +5,7 @@ use std::sync::Arc;
 use magnus::value::{LazyId, ReprValue};
 use magnus::{Error, Module, Object, RArray, RModule, RObject, RString, Ruby, StaticSymbol, Value, method};
 use oxide::Worker;
-use oxide::core::fetch::{Delivery, Next, StartStep, WaitListAccess};
-use oxide::features::{limits, rerun, unique};
+use oxide::core::fetch::{Delivery, Next, StartStep};
 
 use crate::convert::{self, Raised};
 use crate::fork::Owned;
@@ -16,7 +15,7 @@ use crate::{effects, gvl};
 type Taken = (usize, RString, u32, Option<StaticSymbol>);
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Fetcher")]
-pub struct Fetcher(Owned<Arc<Worker>>);
+pub struct Fetcher(pub Owned<Arc<Worker>>);
 
 impl Fetcher {
     pub fn new(worker: Arc<Worker>) -> Self {
@@ -71,43 +70,8 @@ impl Fetcher {
         this.record(ruby, token, |_| StartStep::parsed())
     }
 
-    /// Tells Redis that a job with `rerun: false` is starting.
-    fn record_start_once(ruby: &Ruby, this: &Self, token: u64) -> Result<bool, Error> {
-        this.record(ruby, token, |_| rerun::start_once())
-    }
-
-    /// Asks Redis for the slots of a wait list that the job did not come through.
-    fn take_slots(ruby: &Ruby, this: &Self, token: u64, list: String) -> Result<bool, Error> {
-        this.record(ruby, token, |_| WaitListAccess::step_for_slots(list))
-    }
-
-    fn wait_list(ruby: &Ruby, this: &Self, token: u64) -> Result<Option<String>, Error> {
-        this.0.run(ruby, |worker| WaitListAccess(worker.fetcher()).list_of(token))
-    }
-
-    fn note_rate_start(ruby: &Ruby, this: &Self, token: u64) -> Result<(), Error> {
-        this.0.run(ruby, |worker| limits::note_rate_start(worker.fetcher(), token))
-    }
-
-    /// Asks Redis whether a unique job may run. It may not while a twin does.
-    fn take_turn(
-        ruby: &Ruby,
-        this: &Self,
-        token: u64,
-        name: RString,
-        life: f64,
-        ends_lock: bool,
-    ) -> Result<bool, Error> {
-        this.record(ruby, token, |worker| unique::turn(worker.fetcher(), &convert::bytes(name), life, ends_lock))
-    }
-
-    fn add_rules(ruby: &Ruby, this: &Self, rules: String) -> Result<(), Error> {
-        let rules = convert::from_json(ruby, &rules)?;
-        this.0.run(ruby, |worker| worker.limits.add_rules(worker.fetcher(), &rules))
-    }
-
     /// False if the job must not go on.
-    fn record(&self, ruby: &Ruby, token: u64, step: impl FnOnce(&Worker) -> StartStep) -> Result<bool, Error> {
+    pub fn record(&self, ruby: &Ruby, token: u64, step: impl FnOnce(&Worker) -> StartStep) -> Result<bool, Error> {
         self.0.with(ruby, |worker| {
             let step = step(worker);
             worker.fetcher().record_step(token, &step);
@@ -140,11 +104,5 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("unsettled?", method!(Fetcher::is_unsettled, 1))?;
     class.define_method("await_settlement", method!(Fetcher::await_settlement, 1))?;
     class.define_method("record_parse", method!(Fetcher::record_parse, 1))?;
-    class.define_method("record_start_once", method!(Fetcher::record_start_once, 1))?;
-    class.define_method("take_slots", method!(Fetcher::take_slots, 2))?;
-    class.define_method("wait_list", method!(Fetcher::wait_list, 1))?;
-    class.define_method("note_rate_start", method!(Fetcher::note_rate_start, 1))?;
-    class.define_method("take_turn", method!(Fetcher::take_turn, 4))?;
-    class.define_method("add_rules", method!(Fetcher::add_rules, 1))?;
     class.define_method("avoid", method!(Fetcher::avoid, 2))
 }

@@ -8,6 +8,7 @@ mod cron;
 mod effects;
 mod failures;
 mod fetcher;
+mod fleet;
 mod fork;
 mod gvl;
 #[cfg(ruby_gte_3_3)]
@@ -15,16 +16,21 @@ mod gvl_hooks;
 mod host_counters;
 mod keyring;
 mod leader;
+mod limiter;
+mod limits;
 mod log;
 mod pool;
 mod process;
 mod reliable_push;
+mod rerun;
 mod scheduler;
 mod scripts;
 mod supervisor;
 #[cfg(ruby_gte_3_3)]
 mod time_slice;
 mod tracing;
+mod unique;
+mod waiter;
 mod watchdog;
 mod worker;
 
@@ -47,6 +53,12 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     keyring::define(ruby, native)?;
     leader::define(ruby, native)?;
     pool::define(ruby, native)?;
+    waiter::define(native)?;
+    limiter::define(native)?;
+    fleet::define(native)?;
+    limits::define(native)?;
+    unique::define(native)?;
+    rerun::define(native)?;
     reliable_push::define(ruby, native)?;
     failures::define(ruby, native)?;
     native.define_module_function("readable_duration", function!(oxide::core::runtime::readable::duration, 1))?;

@@ -25,8 +25,8 @@ impl Process {
         this.0.run(ruby, oxide::Process::pushes_metrics)
     }
 
-    /// Opens the server chain for a job, and says whether the job has expired. The call's number goes straight into
-    /// the execution's `@call`: Ruby can be interrupted between a return and an assignment, which would leak it.
+    /// Opens the server chain for a job. The call's number goes straight into the execution's `@call`: Ruby can be
+    /// interrupted between a return and an assignment, which would leak it.
     fn begin_job(
         ruby: &Ruby,
         this: &Self,
@@ -34,12 +34,12 @@ impl Process {
         job: RHash,
         queue: RString,
         class: RString,
-    ) -> Result<bool, Error> {
+    ) -> Result<(), Error> {
         static CALL: LazyId = LazyId::new("@call");
         this.0.with(ruby, |process| {
             let (call, edits) = convert::with_job(job, queue, class, None, |job| process.server.before(job))?;
             execution.ivar_set(*CALL, call)?;
-            convert::assign(ruby, job, edits.set).map(|()| edits.skips)
+            convert::assign(ruby, job, edits.set)
         })
     }
 
@@ -128,9 +128,9 @@ impl Process {
     }
 }
 
-/// For Sidekiq::Testing, which makes no native process and may set Ruby's clock.
+/// Ruby gives the time, since a test may have set its clock.
 fn is_expired(ruby: &Ruby, job: RHash, now: f64) -> Result<bool, Error> {
-    guarded(ruby, || convert::with_fields(job, |job| expiry::is_expired(job, || now)))
+    guarded(ruby, || convert::with_fields(job, |job| expiry::is_expired(job, now)))
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use magnus::{Error, Module, RModule, RString, Ruby, method};
+use crate::pool::Pool;
+use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
 use oxide::features::running::StopStep;
+use oxide::features::running::fleet;
 
 use crate::convert::{bytes, duration, from_json, text, to_json};
 use crate::fork::Owned;
@@ -57,8 +59,20 @@ impl Watchdog {
     }
 }
 
+fn running_jobs(ruby: &Ruby, pool: &Pool, jid: Option<RString>, backtrace: bool) -> Result<String, Error> {
+    let jid = jid.map(text);
+    to_json(ruby, &pool.call(ruby, |pool, waker| fleet::list(pool, jid, backtrace, waker))?)
+}
+
+fn cancel_running_job(ruby: &Ruby, pool: &Pool, jid: RString) -> Result<bool, Error> {
+    let jid = text(jid);
+    pool.call(ruby, |pool, waker| fleet::cancel(pool, jid, waker))
+}
+
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Watchdog", ruby.class_object())?;
+    class.define_singleton_method("running_jobs", function!(running_jobs, 3))?;
+    class.define_singleton_method("cancel_running_job", function!(cancel_running_job, 2))?;
     class.define_method("adopt", method!(Watchdog::adopt, 2))?;
     class.define_method("forget", method!(Watchdog::forget, 1))?;
     class.define_method("start_clock", method!(Watchdog::start_clock, 2))?;

@@ -8,7 +8,7 @@ require_relative "ending/visit"
 module Sidekiq
   module Oxide
     # Removes jobs that no worker has, in the Redis that Sidekiq's API would use. The script that removes a job also
-    # ends its ties: its lock, its place in a batch, and its waiters. See `src/ending/`.
+    # ends its ties: its lock, its place in a batch, and its waiters. See `src/features/ending/`.
     module Ending
       API = Core::RedisScript.new("ending/api")
       # Of those pushed during a `clear`, which a fast producer would otherwise keep going for ever.

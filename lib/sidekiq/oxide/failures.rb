@@ -13,7 +13,7 @@ module Sidekiq
         # "count", "retry", "dead", "first_at", "last_at", and an "example" with "set", "score", "jid", "queue" and
         # "message".
         def summary
-          until_answered { |pool| JSON.parse(pool.failures) }.tap do |summary|
+          until_answered { |pool| JSON.parse(Native::Selection.summarize(pool)) }.tap do |summary|
             summary["groups"].each { _1["example"]["message"] = Encryption.shown_message(_1["example"]["message"]) }
           end
         end

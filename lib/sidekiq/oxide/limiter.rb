@@ -119,12 +119,16 @@ module Sidekiq
       # Books a time at which a refused job will find room, and returns the seconds until then, and the booking.
       #
       # @api private
-      def book(error) = Core::Instance.current.with_pool { _1.book(@settings, error.used, error.retry_in) }
+      def book(error)
+        Core::Instance.current.with_pool { Native::Limiter.book(_1, @settings, error.used, error.retry_in) }
+      end
 
       # Ties a booking to the job that is scheduled for this time, so that it ends if the job is deleted.
       #
       # @api private
-      def confirm(booking, at) = Core::Instance.current.with_pool { _1.confirm_booking(@settings, booking, at) }
+      def confirm(booking, at)
+        Core::Instance.current.with_pool { Native::Limiter.confirm_booking(_1, @settings, booking, at) }
+      end
 
       # @return [String]
       def inspect = "#<#{self.class} #{type} #{name} #{size}>"

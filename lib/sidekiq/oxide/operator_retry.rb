@@ -6,7 +6,7 @@ module Sidekiq
   module Oxide
     # Someone who retries a failed job by hand wants it run. That overrules its deadline, and any earlier cancellation.
     class OperatorRetry
-      # The time of the latest cancellation that does not apply to the job; see `src/admission/cancellation.rs`.
+      # The time of the latest cancellation that does not apply to the job; see `src/features/cancel/mod.rs`.
       KEY = "oxide_uncancelled"
       RECORD = Native::Keys::CANCELLED
 

@@ -26,7 +26,7 @@ module Sidekiq
         # Redis is told of the start first. It refuses if another process has recovered the job, and may have run it.
         def before_perform(execution, _instance)
           return yield if !execution.own_fetch? || allowed?(execution.job_hash, execution.job_class)
-          return execution.give_up unless execution.server.fetcher.record_start_once(execution.token)
+          return execution.give_up unless Native::Rerun.record_start(execution.server.fetcher, execution.token)
 
           execution.attach(Started)
           yield

@@ -38,6 +38,8 @@ impl Gate for Record {
     }
 }
 
+type Scored = Vec<(Vec<u8>, f64)>;
+
 struct Reader {
     record: Arc<Record>,
     /// That of the newest cancellation that has been read, or zero.
@@ -63,7 +65,7 @@ impl Follower for Reader {
             (*cancellations, self.last_score) = (Cancellations::default(), 0);
             return Ok(());
         };
-        let (new, (seconds, micros)): (Vec<(Vec<u8>, f64)>, (u64, u64)) = from_redis_value(replies.extract_error()?)?;
+        let (new, (seconds, micros)): (Scored, (u64, u64)) = from_redis_value(replies.extract_error()?)?;
         for (id, score) in new {
             self.last_score = score as u64;
             cancellations.add(id, self.last_score);

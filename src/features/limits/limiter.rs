@@ -67,7 +67,7 @@ impl Limiter {
     }
 
     /// Frees a concurrent limiter's slot. One that has lapsed, or was never taken, is left alone.
-    pub fn release(&self, pool: &Pool, token: &str) -> Result<()> {
+    pub fn free(&self, pool: &Pool, token: &str) -> Result<()> {
         let arguments = args! { slots: self.key("slots"), freed: self.key("freed"), token };
         pool.run(|redis| scripts::limits::LIMITER_FREE.invoke(redis, &arguments))
     }

@@ -16,7 +16,7 @@ module Sidekiq
 
         # A callback whose queue may not be known yet.
         Description = Data.define(:event, :target, :options, :secret) do
-          # As `add_callback` in `src/batch/lua/events.lua` takes it. Nil if client middleware drops the job.
+          # As `add_callback` in `src/features/batch/lua/events.lua` takes it. Nil if client middleware drops the job.
           def entry(bid, queue)
             client = Sidekiq::Client.new
             job = client.normalize_item(item(bid, queue)).except(*UNWANTED_OPTIONS)

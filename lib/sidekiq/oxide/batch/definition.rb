@@ -73,7 +73,7 @@ module Sidekiq
 
         def make_callback_jobs = callbacks.make_jobs(queue_for_callbacks)
 
-        # As `open_batch` in `src/batch/lua/fill.lua` reads it.
+        # As `open_batch` in `src/features/batch/lua/fill.lua` reads it.
         def opening
           return { bid: } if stored?
 

@@ -3,7 +3,8 @@
 module Sidekiq
   module Oxide
     class Batch
-      # A batch under Sidekiq::Testing. It follows `src/batch/lua/progress.lua`, and the specs hold the two together.
+      # A batch under Sidekiq::Testing. It follows `src/features/batch/lua/progress.lua`,
+      # and the specs hold the two together.
       class MemoryBatch
         UNRUN = 0
         RETRYING = 1

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     class Batch
-      # Takes the parts of an outermost `jobs` block to Redis. `src/batch/lua/fill.lua` is the other side.
+      # Takes the parts of an outermost `jobs` block to Redis. `src/features/batch/lua/fill.lua` is the other side.
       class RedisFill
         SCRIPT = Core::RedisScript.new("batch/send_fill")
         RENEWALS_PER_LEASE = 4

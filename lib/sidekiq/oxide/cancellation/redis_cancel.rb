@@ -5,7 +5,7 @@ require_relative "../plugins/removed_jobs"
 module Sidekiq
   module Oxide
     module Cancellation
-      # Cancels a job in Redis. `src/admission/cancellation.rs` says why none escapes.
+      # Cancels a job in Redis. `src/features/cancel/mod.rs` says why none escapes.
       module RedisCancel
         # A worker soon starts, drops or returns a job that it has fetched. This is how long each search waits for that.
         PAUSES = [0, 0.05, 0.2].freeze

@@ -7,7 +7,7 @@ module Sidekiq
         usage "recover", "Return every dead process's jobs, and remove its keys"
 
         def run
-          recovered = JSON.parse(Core::Instance.current.with_pool(&:recover))
+          recovered = JSON.parse(Core::Instance.current.with_pool { Native::Fleet.recover(_1) })
           recovered.each { |owner, jobs| puts recovery(owner, jobs) }
           puts "No process has a lapsed lease" if recovered.empty?
           alive = Core::Instance.current.status["processes"].count { |process| process["alive"] }

@@ -85,7 +85,7 @@ module Sidekiq
           Offload.call { yield pool }
         end
 
-        def status = JSON.parse(with_pool(&:status))
+        def status = JSON.parse(with_pool { Native::Fleet.status(_1) })
 
         # Logs what the crate has to say. A worker has a thread for that; any other process does it in passing.
         def report_events

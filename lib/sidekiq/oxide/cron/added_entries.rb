@@ -14,9 +14,9 @@ module Sidekiq
               store(entry, JSON.generate(stored), names_queue: fields.key?("queue"))
             end
 
-            def remove(name) = Core::Instance.current.with_pool { |pool| pool.remove_cron_entry(name) }
+            def remove(name) = Core::Instance.current.with_pool { Native::Cron.remove_entry(_1, name) }
 
-            def all = Core::Instance.current.with_pool(&:added_cron_entries)
+            def all = Core::Instance.current.with_pool { Native::Cron.added_entries(_1) }
 
             private
 
@@ -25,7 +25,7 @@ module Sidekiq
               zone, = Line.default_zone((Time.zone_default if Time.respond_to?(:zone_default)))
               definition = JSON.generate(entry: entry.settings, zone:, names_queue:, fields:)
               registration = entry.job.registration&.then { JSON.generate(_1) }
-              Core::Instance.current.with_pool { |pool| pool.add_cron_entry(definition, registration) }
+              Core::Instance.current.with_pool { Native::Cron.add_entry(_1, definition, registration) }
             end
           end
         end

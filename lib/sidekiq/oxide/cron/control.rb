@@ -27,7 +27,7 @@ module Sidekiq
           private
 
           def apply(name, **action)
-            json = Core::Instance.current.with_pool { |pool| pool.control_cron_entry(name, JSON.generate(action)) }
+            json = Core::Instance.current.with_pool { Native::Cron.control_entry(_1, name, JSON.generate(action)) }
             reply = JSON.parse(json, symbolize_names: true)
             Reply.new(**reply, outcome: reply[:outcome].to_sym) if reply
           end

@@ -9,13 +9,13 @@ module Sidekiq
         TRACKED_SECONDS = 7 * 86_400
 
         class << self
-          def notify(key, entry, ttl) = Core::Instance.current.with_pool { _1.notify(key, entry, ttl) }
+          def notify(key, entry, ttl) = Core::Instance.current.with_pool { Native::Waiter.notify(_1, key, entry, ttl) }
 
           def collect(key, cursor, wanted, deadline)
-            Core::Instance.current.with_pool { _1.collect(key, cursor, wanted, deadline - Core::Clock.monotonic) }
+            Core::Instance.current.with_pool { Native::Waiter.collect(_1, key, cursor, wanted, deadline - Core::Clock.monotonic) }
           end
 
-          def delete_waiter(key) = Core::Instance.current.with_pool { _1.delete_waiter(key) }
+          def delete_waiter(key) = Core::Instance.current.with_pool { Native::Waiter.delete(_1, key) }
 
           def over?(deadline) = Core::Clock.monotonic >= deadline
 

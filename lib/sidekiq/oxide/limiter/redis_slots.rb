@@ -13,7 +13,7 @@ module Sidekiq
             deadline = Core::Clock.monotonic + timeout
             loop do
               retry_in = Core::Instance.current.with_pool do |pool|
-                pool.acquire(settings, token, used, deadline - Core::Clock.monotonic)
+                Native::Limiter.acquire(pool, settings, token, used, deadline - Core::Clock.monotonic)
               end
               # Zero says that a signal has cut the wait short.
               return retry_in unless retry_in&.zero?
@@ -25,7 +25,7 @@ module Sidekiq
             # For a native call on a lone main thread, Ruby 3.2 starts a thread that inherits this mask, and then
             # kills and joins it. So there the mask must let a kill through.
             masked = Thread.current == Thread.main ? Exception : Object
-            Thread.handle_interrupt(masked => :never) { Core::Instance.current.with_pool { _1.release(settings, token) } }
+            Thread.handle_interrupt(masked => :never) { Core::Instance.current.with_pool { Native::Limiter.free(_1, settings, token) } }
           rescue RedisError => e
             Core::Report.warn("a slot of the limiter #{name} stays taken until its lock_timeout: #{e.message}")
           end

@@ -65,7 +65,7 @@ module Sidekiq
         def publish(classes)
           [@config, *@config.capsules.values].each { _1.server_middleware.extend(Limits::Probe::Chain) }
           Limits::SecretKeys.note(classes)
-          @server.fetcher.add_rules(JSON.generate(RuleRegistry.settings(classes)))
+          Native::Limits.add_rules(@server.fetcher, JSON.generate(RuleRegistry.settings(classes)))
         end
 
         # A key block may load classes or use the database, as a job does.

@@ -21,7 +21,7 @@ module Sidekiq
           @fetcher = execution.server.fetcher
           @finder = finder
           @rules = finder.rules
-          @grant = @fetcher.wait_list(@token)
+          @grant = Native::Limits.wait_list(@fetcher, @token)
         end
 
         # False if the attempt has ended. The block is the rest of the job's start, and says the same of itself. For a
@@ -66,7 +66,7 @@ module Sidekiq
 
         # A backlog that was sorted without its tenants is sorted again, so that they take turns.
         def hold(list, may_overtake: !(@grant && @finder.learned?))
-          return @grant = list if list == @grant || (may_overtake && @fetcher.take_slots(@token, list))
+          return @grant = list if list == @grant || (may_overtake && Native::Limits.take_slots(@fetcher, @token, list))
 
           @execution.give_up([[:wait_list, list]])
         end
@@ -82,7 +82,7 @@ module Sidekiq
           return false unless @rest.call
 
           @finder.warn_of_makeshift_key(@job, @grant)
-          @fetcher.note_rate_start(@token) if @rules.rate?
+          Native::Limits.note_rate_start(@fetcher, @token) if @rules.rate?
           true
         end
 

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Pausing
-      # The jobs that fetches have set aside for paused classes, as `src/limits/lua/held.lua` keeps them.
+      # The jobs that fetches have set aside for paused classes, as `src/features/limits/lua/held.lua` keeps them.
       module HeldJobs
         INDEX = Native::Keys::HELD_LISTS
         LIST_PREFIXES = [Native::Keys::HELD_FIRST_PREFIX, Native::Keys::HELD_PREFIX].freeze

@@ -13,14 +13,14 @@ module Sidekiq
 
         class << self
           def list(backtrace: false, jid: nil)
-            json = Core::Instance.current.with_pool { |pool| pool.running_jobs(jid, backtrace) }
+            json = Core::Instance.current.with_pool { Native::Watchdog.running_jobs(_1, jid, backtrace) }
             listing = JSON.parse(json, symbolize_names: true)
             jobs = listing[:jobs].map { |job| Entry.new(**job.transform_keys(class: :class_name)) }
             Listing.new(jobs:, unanswered: listing[:unanswered])
           end
 
           # Whether a running job was found. It ends a little later; see `src/features/running/escalation.rs`.
-          def cancel(jid) = Core::Instance.current.with_pool_via { |pool| pool.cancel_running_job(jid) }
+          def cancel(jid) = Core::Instance.current.with_pool_via { Native::Watchdog.cancel_running_job(_1, jid) }
         end
       end
     end

@@ -24,7 +24,8 @@ module Sidekiq
 
           lock = job[Lock::KEY].to_s
           fetcher = @execution.server.fetcher
-          return true if fetcher.take_turn(@execution.token, lock, Lock.life(job), Lock.until_start?(job))
+          token = @execution.token
+          return true if Native::Unique.take_turn(fetcher, token, lock, Lock.life(job), Lock.until_start?(job))
 
           # The twin's end brings it back at once. This time is for a twin that crashes.
           @execution.give_up([[:behind_twin, Time.now.to_f + Core::Setup.configuration.lease, lock]])
