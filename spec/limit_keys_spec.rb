@@ -88,7 +88,8 @@ RSpec.describe "A key block" do
 
     it "gives the tenants of a backlog their turns" do
       push_for_shops("ShopsInTurn", (%w[flood] * 60) + %w[quiet])
-      worker("-c", 1, setup: app)
+      # Turns go by thread time, so a job must cost far more than sorting one again does.
+      worker("-c", 1, setup: "#{app}class ShopsInTurn; def perform(id) = sleep(0.04) && super; end")
       expect(await_events("done", 61).map { _1["id"] }.index(61)).to be < 30
     end
 
