@@ -10,9 +10,9 @@ module Sidekiq
         LIFE = "a number of seconds above 0, or a duration"
 
         class << self
-          def used_by?(job) = Payload.any?(job, names)
+          def used_by?(job) = option_test.call(job)
 
-          def names = @names ||= Features.call(:options).flatten
+          def option_test = @option_test ||= Payload.test_for_any(Features.call(:options).flatten)
 
           # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
           def check(job) = (Features.call(:check_options, job) unless job.key?("enqueued_at") || job.key?("failed_at"))

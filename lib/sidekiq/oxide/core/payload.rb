@@ -10,12 +10,11 @@ module Sidekiq
 
         def self.class_name(job) = class_of(job).to_s
 
-        # Whether the job has one of these fields, set to other than false. Each job of a plain push is asked this
-        # twice, and a block for each field would add a tenth to the cost of `perform_bulk`.
-        def self.any?(job, fields)
-          index = fields.size
-          nil while (index -= 1) >= 0 && !job[fields[index]]
-          index >= 0
+        # Returns a lambda that says whether a job has one of these fields, set to other than false. Each job of a plain
+        # push meets two of those. They are written out, since a loop would add a tenth to the cost of `perform_bulk`.
+        def self.test_for_any(fields)
+          test = [*fields.map { "job[#{_1.dump}.freeze]" }, "false"].join(" || ")
+          module_eval("->(job) { #{test} } # ->(job) { job['a'.freeze] || false }", __FILE__, __LINE__)
         end
       end
     end

@@ -43,7 +43,7 @@ module Sidekiq
             listeners.each { _1.call(written, pairs) }
           end
 
-          def follow_settings = @fields = @steps = nil
+          def follow_settings = @has_field = @steps = nil
 
           def steps
             @steps ||= Setup.active? ? [Succession, *Features.with(:on_push), Count] : Features.with(:steps_when_off?)
@@ -53,9 +53,9 @@ module Sidekiq
 
           def plain?(jobs)
             execution = Execution.current
-            fields = @fields ||= Features.call(:push_fields).flatten
+            has_field = @has_field ||= Payload.test_for_any(Features.call(:push_fields).flatten)
             is_watched = PushScope.any_open?
-            jobs.none? { |job| is_watched || Payload.any?(job, fields) || execution&.successor&.same_job?(job) }
+            jobs.none? { |job| is_watched || has_field.call(job) || execution&.successor&.same_job?(job) }
           end
         end
 

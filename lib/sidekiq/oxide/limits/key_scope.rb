@@ -18,7 +18,7 @@ module Sidekiq
 
         # `entries` are the middleware to run. A `live` scope adds to the thread's own context, and any other hides it.
         # On a `borrowed` thread, as a test's is, a hidden context is still in use.
-        def initialize(job_class, job, entries, live:, borrowed:)
+        def initialize(job_class, job, entries, live:, borrowed: false)
           @job_class = job_class
           @job = job
           @entries = entries.select { |entry| !KeyScope.known?(entry) || job.keys.any?(KNOWN[entry.klass.name]) }
