@@ -75,7 +75,7 @@ module Sidekiq
           return yield if fields.empty?
 
           entries = Sidekiq.default_configuration.server_middleware.select { Limits::KeyScope.known?(_1) }
-          Limits::KeyScope.new(job_class, add_to(payload), entries, live: false).call { [yield] }.first
+          Limits::KeyScope.new(job_class, add_to(payload), entries, live: false, borrowed: false).call { [yield] }.first
         end
 
         # Has this one Active Job carry the fields when it is enqueued.
