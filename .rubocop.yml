@@ -10,6 +10,10 @@ Style/StringLiterals:
 Style/StringLiteralsInInterpolation:
   EnforcedStyle: double_quotes
 
+Layout/LineLength:
+  AllowURI: false
+  AllowQualifiedName: false
+
 Metrics/AbcSize:
   Max: 30
 

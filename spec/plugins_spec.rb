@@ -9,18 +9,18 @@ RSpec.describe "Plugins" do
   { "before" => true, "after" => false }.each do |order, first|
     context "when loaded #{order} the gem" do
       %w[fetch_class fetch_class_at_startup fetch_class_in_the_manager wrapping_the_last_owner patch_of_basic_fetch].each do |way|
-        it "keep the fetch slot that they take by #{way.tr("_", " ")}, and boot says so once" do
+        it "keep the fetch_class that they take by #{way.tr("_", " ")}, and boot says so once" do
           push("Quick")
           worker = worker_with("StandIns.#{way}", first:)
           eventually { job_metric("jobs_success_total", "Quick") == 1 }
-          expect(worker.log.lines.grep(/WARN/)).to match [/StandIns::\w+ .*owns the fetch slot and keeps it. Crash recovery/]
+          expect(worker.log.lines.grep(/WARN/)).to match [/StandIns::\w+ .*owns the fetch_class setting and keeps it. Crash recovery/]
           expect([events("their_fetch").size, metrics["oxide_fetch_active"]]).to eq [1, 0]
         end
       end
 
-      it "keep the scheduled_enq slot" do
+      it "keep scheduled_enq" do
         worker = worker_with("config.on(:startup) { config[:scheduled_enq] = StandIns::Enq }", first:)
-        expect(worker.log.lines.grep(/WARN/)).to match [/StandIns::Enq owns the scheduled_enq slot/]
+        expect(worker.log.lines.grep(/WARN/)).to match [/StandIns::Enq owns the scheduled_enq setting/]
         expect(metrics).to include("oxide_fetch_active" => 1).and(satisfy { !_1.key?("scheduler_poll_age_seconds") })
       end
 

@@ -41,11 +41,11 @@ RSpec.describe "The real" do
         end
       end
 
-      it "sidekiq-limit_fetch keeps the fetch slot" do
+      it "sidekiq-limit_fetch keeps its fetcher" do
         worker = start_worker(**beside("sidekiq-limit_fetch"))
         push("Quick", 1)
         await_events("done")
-        expect(worker.log.lines.grep(/WARN/)).to match [/LimitFetch.* owns the fetch slot/]
+        expect(worker.log.lines.grep(/WARN/)).to match [/LimitFetch.* owns the fetch_class setting/]
         expect(script("Sidekiq::Queue.new.then { [_1.size, _1.to_a] }", **beside("sidekiq-limit_fetch"))).to eq [0, []]
       end
 

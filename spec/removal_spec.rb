@@ -76,7 +76,7 @@ RSpec.describe "A job that is removed before it runs" do
       Sidekiq::Queue.new.each { |job| job.delete && note("pushed", Unique.perform_in(600, 1)) && Process.kill("KILL", Process.pid) }
     RUBY
     make_due("oxide:v1:undecided")
-    worker(lease: 2)
+    worker("-c", 1, lease: 2)
     expect([ids("pushed"), callbacks_until("b finish")]).to match [[String], ["b death", "b complete", "b finish"]]
   end
 

@@ -13,7 +13,9 @@ RSpec.describe "The scheduler" do
     end
     config.client_middleware { _1.add(Seeing) }
   RUBY
-  let(:eager_stock_poller) { "config[:poll_interval_average] = 0.01; require 'sidekiq/scheduled'; Sidekiq::Scheduled::Poller.prepend(Module.new { def rand = 0 })" }
+  let(:eager_stock_poller) do
+    "config[:poll_interval_average] = 0.01; require 'sidekiq/scheduled'; Sidekiq::Scheduled::Poller.prepend(Module.new { def rand = 0 })"
+  end
 
   def schedule(*entries, at: 0, set: "schedule") = entries.each_slice(1000) { |slice| redis.call("ZADD", set, *slice.flat_map { [at, _1] }) }
 

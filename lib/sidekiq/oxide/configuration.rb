@@ -104,7 +104,7 @@ module Sidekiq
         @env = @env.to_h.merge(values.compact.to_h { |name, value| [variable_name(name), value.to_s] })
       end
 
-      # Where the metrics are served, as the core reads it.
+      # Where the metrics are served, as the crate reads it.
       # @api private
       def endpoint
         first_port, last_port = Array(metrics_port).minmax

@@ -20,7 +20,9 @@ module Sidekiq
           def entry(bid, queue)
             client = Sidekiq::Client.new
             job = client.normalize_item(item(bid, queue)).except(*UNWANTED_OPTIONS)
-            job = Plugins::SidekiqBatch.outside { client.middleware.invoke(Callback, job, queue, client.redis_pool) { job } }
+            job = Plugins::SidekiqBatch.outside do
+              client.middleware.invoke(Callback, job, queue, client.redis_pool) { job }
+            end
             return unless job
 
             job[Membership::KEY] = "#{bid}:#{job["jid"]}"

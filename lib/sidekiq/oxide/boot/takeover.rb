@@ -32,8 +32,9 @@ module Sidekiq
           @config[:fetch_class] = BasicFetch if patch
           ours, others = @config.capsules.values.map { fetcher_of(_1) }.partition { _1.is_a?(Core::Fetch) }
           if others.any?
-            Core::Report.warn("#{patch || name_of(others.first)} owns the fetch slot and keeps it. Crash recovery, " \
-                              "batched fetch, pausing, limits, fair shares and rerun: false are off for its jobs; " \
+            Core::Report.warn("#{patch || name_of(others.first)} owns the fetch_class setting and keeps it. " \
+                              "Crash recovery, batched fetch, pausing, limits, fair shares and rerun: false are " \
+                              "off for its jobs; " \
                               "middleware and telemetry still work")
           end
           Plugins.install(@config, own_fetch: ours.any?)
@@ -46,8 +47,8 @@ module Sidekiq
           @config[:scheduled_enq] = Scheduled::Enq if patch
           return true if @config[:scheduled_enq] == IdleEnq
 
-          Core::Report.warn("#{patch || @config[:scheduled_enq] || Scheduled::Enq} owns the scheduled_enq slot and " \
-                            "keeps it. The atomic, on-time scheduler of sidekiq-oxide and its heartbeat are off")
+          Core::Report.warn("#{patch || @config[:scheduled_enq] || Scheduled::Enq} owns the scheduled_enq setting " \
+                            "and keeps it. The atomic, on-time scheduler of sidekiq-oxide and its heartbeat are off")
           false
         end
 

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Core
-      # Keeps a worker's Ruby pools on the Redis that the core uses. Otherwise a job is acked on one server, while what
+      # Keeps a worker's Ruby pools on the Redis that the crate uses. Otherwise a job is acked on one server, while what
       # it pushed lies on another, where nothing fetches it.
       class RedisPools
         # The settings of the Redis that stock Sidekiq would fetch from.

@@ -7,7 +7,8 @@ module Sidekiq
       # else the odd ones. The crate commits what the client would have written.
       class Scheduler
         # These add to a job only at its first push.
-        HARMLESS = %w[Sidekiq::CurrentAttributes::Save Sidekiq::CurrentAttributes::Load Sidekiq::Middleware::I18n::Client].freeze
+        HARMLESS = %w[Sidekiq::CurrentAttributes::Save Sidekiq::CurrentAttributes::Load
+                      Sidekiq::Middleware::I18n::Client].freeze
 
         def initialize(config)
           @config = config

@@ -35,7 +35,8 @@ module Sidekiq
           file = convert(:ca_file) { |path| OpenSSL::X509::Certificate.load_file(path.to_s) }
           # OpenSSL reads only the files that are named by their subject's hash.
           folder = convert(:ca_path) do |path|
-            Dir.children(path).grep(/\A\h{8}\.\d+\z/).flat_map { OpenSSL::X509::Certificate.load_file(File.join(path, _1)) }
+            names = Dir.children(path).grep(/\A\h{8}\.\d+\z/)
+            names.flat_map { OpenSSL::X509::Certificate.load_file(File.join(path, _1)) }
           end
           [*file, *folder].map(&:to_pem).join if file || folder
         end

@@ -10,7 +10,8 @@ module Sidekiq
       # never see the plain text. It is a step of the feature, and in the chain itself only while the gem is off.
       class Middleware
         # These call `ActiveJob::Base.execute`, which decrypts later still.
-        ACTIVE_JOB_WRAPPERS = %w[Sidekiq::ActiveJob::Wrapper ActiveJob::QueueAdapters::SidekiqAdapter::JobWrapper].freeze
+        ACTIVE_JOB_WRAPPERS = %w[Sidekiq::ActiveJob::Wrapper
+                                 ActiveJob::QueueAdapters::SidekiqAdapter::JobWrapper].freeze
 
         def call(instance, job, queue, &block)
           return yield unless Encryption.wanted_by?(job)

@@ -9,7 +9,8 @@ module Sidekiq
 
         def self.wanted?
           patches = [RetrySet, DeadSet].flat_map { Core::Compat.patches(_1, :delete_by_value) }
-          (patches + Core::Compat.patches(SortedEntry, :delete)).any? { !_1.source_location&.first&.start_with?("#{OURS}/") }
+          patches += Core::Compat.patches(SortedEntry, :delete)
+          patches.any? { !_1.source_location&.first&.start_with?("#{OURS}/") }
         end
 
         # How many went, how many stayed, and why the first of those did.

@@ -8,9 +8,9 @@ module Sidekiq
   module Oxide
     module Failures
       # Takes a failed job through Sidekiq's client and this process's client middleware, as Sidekiq's own retry does.
-      # The core commits what the client would have written, and needs no Ruby for a job that nothing would change.
+      # The crate commits what the client would have written, and needs no Ruby for a job that nothing would change.
       class Client
-        # For the core, and why the first job that could not be pushed was not.
+        # For the crate, and why the first job that could not be pushed was not.
         attr_reader :settings, :problem
 
         def initialize(config)

@@ -42,7 +42,9 @@ module Sidekiq
         def discard(&progress)
           return discard_through_api(&progress) if ApiDiscard.wanted?
 
-          in_steps(progress) { Plugins::RemovedJobs.settle_payloads(Core::Instance.current.with_pool { @native.discard_next(_1) }) }
+          in_steps(progress) do
+            Plugins::RemovedJobs.settle_payloads(Core::Instance.current.with_pool { @native.discard_next(_1) })
+          end
         end
 
         private

@@ -12,7 +12,9 @@ module Sidekiq
           def notify(key, entry, ttl) = Core::Instance.current.with_pool { Native::Waiter.notify(_1, key, entry, ttl) }
 
           def collect(key, cursor, wanted, deadline)
-            Core::Instance.current.with_pool { Native::Waiter.collect(_1, key, cursor, wanted, deadline - Core::Clock.monotonic) }
+            Core::Instance.current.with_pool do |pool|
+              Native::Waiter.collect(pool, key, cursor, wanted, deadline - Core::Clock.monotonic)
+            end
           end
 
           def delete_waiter(key) = Core::Instance.current.with_pool { Native::Waiter.delete(_1, key) }

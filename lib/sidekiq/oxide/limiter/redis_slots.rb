@@ -25,7 +25,9 @@ module Sidekiq
             # For a native call on a lone main thread, Ruby 3.2 starts a thread that inherits this mask, and then
             # kills and joins it. So there the mask must let a kill through.
             masked = Thread.current == Thread.main ? Exception : Object
-            Thread.handle_interrupt(masked => :never) { Core::Instance.current.with_pool { Native::Limiter.free(_1, settings, token) } }
+            Thread.handle_interrupt(masked => :never) do
+              Core::Instance.current.with_pool { Native::Limiter.free(_1, settings, token) }
+            end
           rescue RedisError => e
             Core::Report.warn("a slot of the limiter #{name} stays taken until its lock_timeout: #{e.message}")
           end

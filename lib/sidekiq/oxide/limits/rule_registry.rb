@@ -36,7 +36,7 @@ module Sidekiq
 
           def classes = CLASSES.keys.select { current?(_1) }.flat_map { with_descendants(_1) }.uniq
 
-          # As the core reads them. A class that `Class.new` makes has no name until its body has run.
+          # As the crate reads them. A class that `Class.new` makes has no name until its body has run.
           def settings(job_classes = classes)
             named = job_classes.select(&:name)
             sizes = named.flat_map { Rules.of(_1).limits }.to_h { |limit| [limit.id, limit.size] }

@@ -28,11 +28,11 @@ module Sidekiq
         # job that is probed, it is called later, inside the middleware.
         def call(links, &rest)
           @rest = rest
-          return hold(wait_list) && start unless may_probe?(links)
+          return occupy(wait_list) && start unless may_probe?(links)
 
           wanted = links.unknown?(@finder) && @finder.begin_probe?(@job)
           list = wait_list_if_any
-          return false if list && !hold(list)
+          return false if list && !occupy(list)
 
           wanted || list.nil? || KeyText.lacks_record?(list) ? probe(links, list) : start
         ensure
@@ -65,7 +65,7 @@ module Sidekiq
         end
 
         # A backlog that was sorted without its tenants is sorted again, so that they take turns.
-        def hold(list, may_overtake: !(@grant && @finder.learned?))
+        def occupy(list, may_overtake: !(@grant && @finder.learned?))
           return @grant = list if list == @grant || (may_overtake && Native::Limits.take_slots(@fetcher, @token, list))
 
           @execution.give_up([[:wait_list, list]])
@@ -73,7 +73,7 @@ module Sidekiq
 
         def probe(links, list)
           Probe.new(@finder, @job, links, method(:bounded)).install do |live_list, is_news|
-            ((list && !is_news) || hold(live_list, may_overtake: true)) && start
+            ((list && !is_news) || occupy(live_list, may_overtake: true)) && start
           end
           @probing = true
         end

@@ -39,7 +39,7 @@ module Sidekiq
           def needs_callers_context?(job)
             fields = JobContext.new(job).fields.keys.map { _1[/[^.]*/] } & job.keys
             fields.any? { |field| KeyScope::KNOWN.values.none? { _1.match?(field) } } ||
-              Testing.server_middleware.any? { |entry| entry.klass != Core::ServerMiddleware && !KeyScope.known?(entry) }
+              Testing.server_middleware.any? { _1.klass != Core::ServerMiddleware && !KeyScope.known?(_1) }
           end
         end
       end

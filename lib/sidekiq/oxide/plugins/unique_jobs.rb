@@ -41,7 +41,9 @@ module Sidekiq
 
             def each_working(&block)
               owners = Sidekiq.redis { _1.call("ZRANGE", Native::Keys::LEASES, 0, -1) }
-              owners.each { |owner| Sidekiq.redis { _1.call("HVALS", "#{Native::Keys::WORKING_PREFIX}#{owner}") }.each(&block) }
+              owners.each do |owner|
+                Sidekiq.redis { _1.call("HVALS", "#{Native::Keys::WORKING_PREFIX}#{owner}") }.each(&block)
+              end
             end
           end
 

@@ -38,7 +38,7 @@ module Sidekiq
 
         def refusal = @native.refusal
 
-        # The core cannot ask a callable password again, or reread a certificate.
+        # The crate cannot ask a callable password again, or reread a certificate.
         def renew_login = @native.update(@destination.settings.dump)
 
         # Takes later settings for the same Redis.

@@ -26,7 +26,7 @@ module Sidekiq
 
         def show_in(process) = @native.show_in(process)
 
-        # False for a pool whose Redis the core cannot use. A pool is read at its first push, and not at its first
+        # False for a pool whose Redis the crate cannot use. A pool is read at its first push, and not at its first
         # failure, since by then it may have no connection to spare.
         def for_pool(pool)
           buffer = @by_pool[pool]
@@ -69,7 +69,7 @@ module Sidekiq
         private
 
         def buffer_for(destination)
-          # Settings that the core cannot honour are named now, and not in the middle of an outage.
+          # Settings that the crate cannot honour are named now, and not in the middle of an outage.
           destination.settings.dump
           buffer = @lock.synchronize do
             @buffers.each { _1.follow(destination) }

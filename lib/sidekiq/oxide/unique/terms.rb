@@ -38,7 +38,8 @@ module Sidekiq
             # Another gem's batch has counted this very job, and would wait for ever. sidekiq-batch's key is a Symbol.
             return job["jid"] if (job[:bid] || job["bid"]) && !job.key?(Batch::Membership::KEY)
 
-            listeners = [*job[Batch::Membership::KEY]&.to_s&.[](/\A[^:]*/), *Array(job[JobWaiter::Tracking::KEY]).drop(1)]
+            bid = job[Batch::Membership::KEY]&.to_s&.[](/\A[^:]*/)
+            listeners = [*bid, *Array(job[JobWaiter::Tracking::KEY]).drop(1)]
             ::Digest::SHA1.hexdigest(listeners.join(" "))[0, 16] if listeners.any?
           end
         end

@@ -52,7 +52,9 @@ module Sidekiq
           def uses(semaphores)
             now = redis_milliseconds
             taken = pipeline(semaphores) { ["ZCOUNT", "#{Native::Keys::SLOTS_PREFIX}#{_1.id}", "(#{now}", "+inf"] }
-            sizes = pipeline(semaphores) { ["HGET", "#{Native::Keys::WAIT_STATE_PREFIX}#{_1.queue}", "size:#{_1.limit_id}"] }
+            sizes = pipeline(semaphores) do |semaphore|
+              ["HGET", "#{Native::Keys::WAIT_STATE_PREFIX}#{semaphore.queue}", "size:#{semaphore.limit_id}"]
+            end
             semaphores.zip(taken, sizes).to_h { |semaphore, count, size| [semaphore, Use.new(count, size&.to_i)] }
           end
 
