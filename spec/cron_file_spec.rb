@@ -10,7 +10,7 @@ RSpec.describe "A cron file" do
       require "sidekiq/oxide/cron/poller"
       #{paths}.map do |path|
         Sidekiq::Oxide.const_get(:Cron)::ScheduleFile.new(path, sees_classes: true).entries.map do |entry|
-          [*entry.settings.values_at(:name, :cron, :class), entry.job.send(:arguments)]
+          [*entry.settings.values_at(:name, :cron, :class), entry.job.instance_variable_get(:@arguments).plain]
         end
       rescue Sidekiq::Oxide::ConfigurationError => e
         e.message

@@ -14,7 +14,7 @@ RSpec.describe "A cron file in sidekiq-scheduler's format" do
         file = Sidekiq::Oxide.const_get(:Cron)::ScheduleFile.new(path, sees_classes: true, queues: #{queues.inspect})
         next "left to others" unless file.for_this_process?
 
-        file.entries.map { [*_1.settings.values_at(:name, :cron, :class, :enabled), *_1.job.send(:arguments)] } + file.warnings
+        file.entries.map { [*_1.settings.values_at(:name, :cron, :class, :enabled), *_1.job.instance_variable_get(:@arguments).plain] } + file.warnings
       rescue Sidekiq::Oxide::ConfigurationError => e
         e.message
       end

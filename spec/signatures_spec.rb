@@ -82,6 +82,21 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(worker.stop).to be_success
     end
 
+    it "where features meet" do
+      setup = fixture("signatures/meetings")
+      script("Sidekiq.testing!(:fake); [use_twins, use_secrets] && nil", setup: "#{fixture("signatures/settings")}#{setup}")
+      worker = start_worker(setup:)
+      script(<<~RUBY, setup:)
+        [use_threads, use_twins, use_secrets, SecretCounting.perform_async("secret"), ActiveRefused.perform_later]
+        [Oxide.pause_class(Inspecting), Inspecting.perform_async]
+        await { Oxide.paused_classes["Inspecting"] == 1 }
+        use_api && nil
+      RUBY
+      %w[waited sealed].each { await_events(_1) }
+      worker.stop
+      launch(enabled: false).await(/set aside/)
+    end
+
     it "for jobs that are removed, moved and retried by hand" do
       script(<<~RUBY, setup: fixture("batches") + fixture("removal") + fixture("stand_ins/api_patches"))
         WAYS.merge(MOVES).each { |name, (delay, way)| way.call(tied_job("\#{name} \#{delay}", delay)) }
@@ -120,6 +135,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       start_worker("-c", 10, setup: app, metrics_port: Ports.take, sample_interval: 0.1, cron_file:)
       eventually { entries("dead").size == 2 && entries("retry").size == 2 && events("start").any? { _1["thread"] } }
 
+      await_rows("oxide/costs", "costs", &:any?)
       tabs = %w[running failures queues batches limits costs cron].map { "oxide/#{_1}" }
       pages = ["oxide", *tabs, "oxide/batches/#{bid}", "oxide/batches/none", "oxide/running/job?jid=none"].map { visit(_1) }
       pages.flat_map { _1.css(".oxide a") }.map { _1["href"] }.grep(%r{/oxide/(recovery|running/|failures/|cron/)}).uniq { _1[/[^?]*/] }.each { visit(_1) }
@@ -180,11 +196,13 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       RUBY
       supervisor = launch("-c", 1, "-t", 1, setup:, processes: 2, max_memory: 4096, lease: 1, max_recoveries: 1)
       [push_raw("null"), push("Exiting"), push("Killer", 1), push("Killer", 2, rerun: false)]
-      struck = payload("Quick", "struck")
-      redis.call("ZADD", "oxide:v1:strikes", (Time.now.to_i * 1000) + 2, Digest::SHA1.hexdigest(struck))
-      push_raw(struck)
+      [2, 3].each do |strikes|
+        struck = payload("Quick", "struck")
+        redis.call("ZADD", "oxide:v1:strikes", (Time.now.to_i * 1000) + strikes, Digest::SHA1.hexdigest(struck))
+        push_raw(struck)
+      end
       redis.call("ZADD", "schedule", 0, "not JSON", 0, payload("Quick", "due"), 0, payload("Quick", "drop"))
-      eventually(60) { entries("dead").size >= 6 && ids.include?("due") }
+      eventually(60) { entries("dead").size >= 7 && ids.include?("due") }
       push("Sidekiq::Oxide::RawPayload", payload("Gated", "late"), "default", "", "text")
       eventually { ids("start").include?("late") }
       expect(supervisor.signal("TTIN").signal("TSTP").stop).to be_success
