@@ -44,7 +44,7 @@ module Sidekiq
           @process&.begin_job(self, job_hash, @queue_name.to_s, name.to_s)
           @features = Features.used_by(job_hash, job_class) or return
           @job_class = job_class
-          Features.call(:on_start, self, among: @features)
+          @features.on_start(self)
           @features
         end
 

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "features/in_use"
+
 module Sidekiq
   module Oxide
     module Core
@@ -53,24 +55,24 @@ module Sidekiq
       #   apply_effects(effects)                     Applies its own, for a job that ends without an ack.
       module Features
         class << self
-          attr_reader :list
+          # Every feature, for a job of which it is not known which it uses.
+          attr_reader :all
 
           def list=(features)
             @list = features
-            @by_step = {}.compare_by_identity
-            @interned = {}
-            @fields_of = with(:job_fields).to_h { [_1, _1.job_fields] }
-            @fields = @fields_of.values.flatten
+            @all = InUse.new(features)
+            @by_step = {}
+            # A set of features is a number, with a bit for each position in the list.
+            @in_use = Hash.new { |sets, bits| sets[bits] = InUse.new(@list.select { bits.anybits?(bit_of(_1)) }) }
+            @fields, @field_bits = with(:job_fields).flat_map { _1.job_fields.product([bit_of(_1)]) }.transpose
             reconsider_classes
           end
 
-          # The features that have this step, in the list's order. `among` is a list that this module has returned.
-          def with(step, among = @list)
-            (@by_step[among] ||= {})[step] ||= among.select { _1.respond_to?(step) }.freeze
-          end
+          # The features that have this step, in the list's order.
+          def with(step) = @by_step[step] ||= @list.select { _1.respond_to?(step) }.freeze
 
           # Returns each feature's result.
-          def call(step, *arguments, among: @list) = with(step, among).map { _1.public_send(step, *arguments) }
+          def call(step, *arguments) = with(step).map { _1.public_send(step, *arguments) }
 
           # Returns the first result that is not nil or false.
           def ask(step, *arguments)
@@ -80,30 +82,26 @@ module Sidekiq
 
           # The features that a job uses, or nil. Every job comes here, so the loop calls no block.
           def used_by(job, job_class)
-            of_class = @by_class[job_class] ||= intern(with(:serves_class?).select { _1.serves_class?(job_class) })
-            index = 0
-            index += 1 while (field = @fields[index]) && job[field].nil?
-            return of_class.empty? ? nil : of_class unless field
-
-            intern(@list.select { |feature| of_class.include?(feature) || @fields_of[feature]&.any? { job.key?(_1) } })
+            bits = @by_class[job_class] ||= bits_of_class(job_class)
+            index = -1
+            while (field = @fields[index += 1])
+              bits |= @field_bits[index] unless job[field].nil?
+            end
+            @in_use[bits] unless bits.zero?
           end
 
           # For a feature whose `serves_class?` may now answer otherwise. Rails' reloader leaves old classes behind,
           # which this must not keep alive.
           def reconsider_classes = @by_class = ObjectSpace::WeakMap.new
 
-          # What the job's end means to the features. Each effect is an array that begins with its kind.
-          def effects_of(job, outcome, next_run, among: @list)
-            call(:on_end, job, outcome, next_run, among:).compact.flatten(1)
-          end
-
           # For a job that ran inline, or that a test has removed.
-          def end_without_ack(job, outcome, next_run) = call(:apply_effects, effects_of(job, outcome, next_run))
+          def end_without_ack(job, outcome, next_run) = call(:apply_effects, all.effects_of(job, outcome, next_run))
 
           private
 
-          # A WeakMap forgets a value that nothing else keeps, and `with` remembers a list by its identity.
-          def intern(features) = @interned[features] ||= features.freeze
+          def bit_of(feature) = 1 << @list.index(feature)
+
+          def bits_of_class(job_class) = with(:serves_class?).sum { _1.serves_class?(job_class) ? bit_of(_1) : 0 }
         end
       end
     end

@@ -146,8 +146,9 @@ module Sidekiq
         def settle(outcome, effects)
           # A job that fails or is cancelled before the middleware is counted, traced and ended like any other.
           start(job_hash, nil) if !@job_hash && (@dispatched || outcome == :cancelled)
-          features = @features || (Features.list if @conclusion&.burial)
-          effects = [*effects, *Features.effects_of(job_hash, outcome, next_run(effects), among: features)] if features
+          features = @features || (Features.all if @conclusion&.burial)
+          own = features&.effects_of(job_hash, outcome, next_run(effects))
+          effects = effects ? effects + own : own if own
           @parts&.each { _1.on_settle(outcome) }
           @outcome = outcome
           @mark = @server.fetcher.settle(@token, @call, outcome, @raised, effects)

@@ -14,7 +14,7 @@ module Sidekiq
           def fields(ends)
             text = ends.dup.force_encoding("UTF-8").scrub
             before = %w[class wrapped].to_h { [_1, values(text, _1, TEXT).first] }
-            ties = Features.call(:job_fields, among: Features.with(:on_end)).flatten
+            ties = (Features.with(:on_end) & Features.with(:job_fields)).flat_map(&:job_fields)
             after = ["jid", *ties].to_h { [_1, values(text, _1, _1 == "jid" ? TEXT : VALUE).last] }
             before.merge(after).compact.merge("args" => [])
           end

@@ -44,14 +44,12 @@ module Sidekiq
         # The reloader, or a job's `initialize`, may run another job inline. Only a processor gives its job a context.
         def inline?(instance) = instance.is_a?(Job) && instance._context.nil?
 
-        def run(execution, instance, job)
+        def run(execution, instance, job, &)
           features = execution.start(job, job["wrapped"] ? JobOptions.class_named(job["wrapped"]) : instance.class)
           return yield unless features
 
           execution.links = @links
-          through(:around_middleware, features, 0, execution, instance) do
-            yield if through(:before_perform, features, 0, execution, instance) { true }
-          end
+          features.around_middleware(execution, instance, &)
         rescue Exception => e # rubocop:disable Lint/RescueException -- Every failure is noted, and raised on.
           # Sidekiq counts and logs any exception as a failure, even its own JobRetry::Skip, and Rails reports it. So an
           # attempt that a feature has ended in another way returns.
@@ -59,14 +57,6 @@ module Sidekiq
 
           execution.note_failure(e) unless e in Job::Interrupted | JobRetry::Handled
           raise
-        end
-
-        # Each feature's step gets the later ones as its block.
-        def through(step, features, index, execution, instance, &last)
-          feature = Features.with(step, features)[index] or return yield
-          feature.public_send(step, execution, instance) do
-            through(step, features, index + 1, execution, instance, &last)
-          end
         end
       end
     end

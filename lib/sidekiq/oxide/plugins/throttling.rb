@@ -29,7 +29,7 @@ module Sidekiq
 
             job = job.merge("queue" => target_queue.delete_prefix("queue:"))
             at = Time.now.to_f + retry_in(work)
-            effects = Core::Features.effects_of(job, :continued, at)
+            effects = Core::Features.all.effects_of(job, :continued, at)
             work.finish(:continued, [[:schedule, at, Sidekiq.dump_json(job)], *effects])
           end
         end
