@@ -1,6 +1,6 @@
 //! Between fetched and running: whether a job runs, waits or is buried.
 //!
-//! A job is judged here by its strikes, and then by each feature's [`Gate`], before Ruby parses the payload.
+//! A job is judged here by its strikes, and then by each feature's `Gate`, before Ruby parses the payload.
 
 mod quarantine;
 

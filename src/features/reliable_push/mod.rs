@@ -32,7 +32,7 @@ const WAIT_STEP: Duration = Duration::from_millis(10);
 /// The metrics of the process as it is now.
 type CurrentReadings = Arc<Mutex<Weak<Readings>>>;
 
-/// What a process's buffers share. It is no part of [`Process`], which a change of settings replaces.
+/// What a process's buffers share. It is no part of `Process`, which a change of settings replaces.
 #[derive(Default)]
 pub struct ReliablePush {
     totals: Arc<UnsentTotals>,
