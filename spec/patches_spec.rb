@@ -9,6 +9,27 @@ RSpec.describe "The patches" do
     end
   end
 
+  # Ruby looks a constant up in a class's ancestors before the top level, where an app has its own `Mailer`.
+  it "hide none of the app's constants from its jobs" do
+    setup = <<~RUBY
+      #{fixture("active_jobs")}
+      class ActiveSecret < ActiveJob::Base; sidekiq_options encrypt: true, unique_for: 60; def perform(_) = note("done"); end
+      class Secret < Quick; sidekiq_options encrypt: true; sidekiq_limit concurrency: 1; end
+      class Mailer; include ActiveSupport::Rescuable; ActiveSupport.run_load_hooks(:action_mailer, self); end
+      class Looking < Quick
+        def perform
+          ours = [ActiveSecret, Secret, Counting, Mailer, Thread].flat_map { _1.ancestors + _1.singleton_class.ancestors }
+          note("mixins", ours.select { _1.name&.include?("Oxide") }.to_h { [_1.name, _1.constants(false)] })
+        end
+      end
+    RUBY
+    start_worker(setup: "#{setup}config.on(:startup) { [ActiveSecret.perform_later(1), Secret.perform_async(1)] }", encryption_keys: "1:#{"ab" * 32}")
+    await_events("done", 2)
+    push("Looking")
+    mixins = await_events("mixins").first["id"]
+    expect([mixins.size, mixins.reject { _2.empty? }]).to match [be > 8, {}]
+  end
+
   it "let a later alias chain run, as on stock" do
     stock, ours = on_each_side("ChainingAliases", "chained")
     expect(ours).to eq(stock).and have_attributes(size: 8)

@@ -8,15 +8,13 @@ module Sidekiq
       # The instance methods of every `Sidekiq::Job` and Active Job. Each gives way to a method of its name that
       # the job would have without this gem.
       module JobMethods
-        NAMES = %i[bid batch valid_within_batch?].freeze
-
         class << self
           def install = Job::Options.include(self)
 
           # The names that mean another gem's method.
           def displaced
             job_class = Class.new { include Job }
-            NAMES.select { |name| Core::Compat.definitions(job_class, name).size > 1 }
+            %i[bid batch valid_within_batch?].select { |name| Core::Compat.definitions(job_class, name).size > 1 }
           end
 
           # Whether the method that ours hides is the one to answer.

@@ -39,6 +39,7 @@ module Sidekiq
             end
           end
 
+          # A patch of a class that apps inherit from must have no constants, as they would hide the app's own.
           def apply(owner, patch, replaced = [])
             return if owner < patch
 

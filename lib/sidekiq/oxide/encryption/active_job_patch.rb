@@ -14,10 +14,9 @@ module Sidekiq
             return if @installed || !defined?(ActiveSupport.on_load)
 
             @installed = true
-            patch = self
             ActiveSupport.on_load(:active_job) do
-              Core::Patches.apply(self, patch)
-              Core::Patches.apply(singleton_class, patch::ClassMethods)
+              Core::Patches.apply(self, Events)
+              Core::Patches.apply(singleton_class, ClassMethods)
             end
           end
 
@@ -57,22 +56,24 @@ module Sidekiq
           end
         end
 
-        # Active Job's log, and whatever else subscribes to its events, get the sealed error. `retry_on` and
-        # `rescue_from` do not go by events, and have the real one.
-        def instrument(operation, payload = {}, &block)
-          return super unless Encryption.active? && ActiveJobPatch.secret?(self.class)
+        module Events
+          # Active Job's log, and whatever else subscribes to its events, get the sealed error. `retry_on` and
+          # `rescue_from` do not go by events, and have the real one.
+          def instrument(operation, payload = {}, &block)
+            return super unless Encryption.active? && ActiveJobPatch.secret?(self.class)
 
-          begin
-            super(operation, ActiveJobPatch.shown_event(payload)) do |*arguments|
-              Encryption::SealedError.sealing { block&.call(*arguments) }
+            begin
+              super(operation, ActiveJobPatch.shown_event(payload)) do |*arguments|
+                Encryption::SealedError.sealing { block&.call(*arguments) }
+              end
+            rescue Encryption::SealedError => e
+              real = Encryption::SealedError.real(e)
+              raise real, cause: real.cause unless operation == :perform && is_a?(Fetched)
+
+              # Error trackers wrap `perform_now`, and now read these.
+              self.arguments = [Arguments::PLACEHOLDER]
+              raise
             end
-          rescue Encryption::SealedError => e
-            real = Encryption::SealedError.real(e)
-            raise real, cause: real.cause unless operation == :perform && is_a?(Fetched)
-
-            # Error trackers wrap `perform_now`, and now read these.
-            self.arguments = [Arguments::PLACEHOLDER]
-            raise
           end
         end
 

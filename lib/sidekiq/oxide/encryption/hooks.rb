@@ -127,7 +127,7 @@ module Sidekiq
             return super unless Encryption.active? && error.is_a?(Exception)
             return super unless [error, error.cause].any?(SealedError) || ActiveJobPatch.secret?(job.class)
 
-            shown = job.is_a?(ActiveJobPatch) ? { job: ActiveJobPatch.stand_in(job) } : {}
+            shown = job.is_a?(ActiveJobPatch::Events) ? { job: ActiveJobPatch.stand_in(job) } : {}
             sealed = SealedError.of(error)
             super(sealed, **options, context: shown.merge(options[:context].to_h))
             SealedError.copy_flags(sealed, error)

@@ -8,15 +8,15 @@ module Sidekiq
       #
       # A job that cannot be decrypted can run once its key is there, so neither block nor `dead: false` may drop it.
       module RetryBlocks
-        PATCHED = ObjectSpace::WeakMap.new
+        @patched = ObjectSpace::WeakMap.new
 
         class << self
           # Each class gets it, since a subclass's own blocks would hide what its parent has.
           def install(job_class)
-            return if PATCHED.key?(job_class) || !job_class.respond_to?(:sidekiq_retry_in_block)
+            return if @patched.key?(job_class) || !job_class.respond_to?(:sidekiq_retry_in_block)
 
             job_class.singleton_class.prepend(self)
-            PATCHED[job_class] = true
+            @patched[job_class] = true
           end
 
           # The block's own error may quote the real one.

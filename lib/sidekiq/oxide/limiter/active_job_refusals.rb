@@ -19,7 +19,7 @@ module Sidekiq
           def install
             ActiveSupport.on_load(:action_mailer) { Core::Patches.apply(self, Mailer) }
             ActiveSupport.on_load(:active_job) do
-              Core::Patches.apply(self, ActiveJobRefusals)
+              Core::Patches.apply(self, Handlers)
               Core::Patches.apply(::ActiveJob::Continuable, Continuation) if defined?(::ActiveJob::Continuable)
             end
           end
@@ -57,41 +57,43 @@ module Sidekiq
           end
         end
 
-        # A result other than nil tells Active Job that the error is handled, so it logs and discards nothing.
-        def rescue_with_handler(error)
-          return super unless Rescheduling.refusal?(error)
+        module Handlers
+          # A result other than nil tells Active Job that the error is handled, so it logs and discards nothing.
+          def rescue_with_handler(error)
+            return super unless Rescheduling.refusal?(error)
 
-          handled = oxide_wait(Core::Execution.current, error) if ActiveJobRefusals.fetched?(self)
-          handled || (ActiveJobRefusals.hidden?(error) ? ActiveJobRefusals.pass_on(self, error) : super)
-        end
-
-        private
-
-        # Nil if the job may not wait.
-        def oxide_wait(execution, error)
-          advanced = oxide_advanced?(execution)
-          rescheduling = Rescheduling.new(execution, error, advanced:)
-          return unless rescheduling.allowed?
-
-          ActiveJobRefusals.pass_on(self, error) do
-            advanced ? rescheduling.call { oxide_resume(_1) } : execution.late_error = Wait.new(error)
-            error
+            handled = oxide_wait(Core::Execution.current, error) if ActiveJobRefusals.fetched?(self)
+            handled || (ActiveJobRefusals.hidden?(error) ? ActiveJobRefusals.pass_on(self, error) : super)
           end
-        end
 
-        # For Rails' continuations and the job-iteration gem.
-        def oxide_advanced?(execution)
-          return continuation.advanced? if defined?(::ActiveJob::Continuable) && is_a?(::ActiveJob::Continuable)
+          private
 
-          respond_to?(:cursor_position) &&
-            cursor_position != Encryption.decrypted_args(execution.job_hash).first["cursor_position"]
-        end
+          # Nil if the job may not wait.
+          def oxide_wait(execution, error)
+            advanced = oxide_advanced?(execution)
+            rescheduling = Rescheduling.new(execution, error, advanced:)
+            return unless rescheduling.allowed?
 
-        # Their progress is kept in the payload, so it takes a new push.
-        def oxide_resume(time)
-          # The next run adds one, and a wait must not count toward `max_resumptions`.
-          self.resumptions -= 1 if respond_to?(:resumptions=)
-          retry_job(wait_until: time)
+            ActiveJobRefusals.pass_on(self, error) do
+              advanced ? rescheduling.call { oxide_resume(_1) } : execution.late_error = Wait.new(error)
+              error
+            end
+          end
+
+          # For Rails' continuations and the job-iteration gem.
+          def oxide_advanced?(execution)
+            return continuation.advanced? if defined?(::ActiveJob::Continuable) && is_a?(::ActiveJob::Continuable)
+
+            respond_to?(:cursor_position) &&
+              cursor_position != Encryption.decrypted_args(execution.job_hash).first["cursor_position"]
+          end
+
+          # Their progress is kept in the payload, so it takes a new push.
+          def oxide_resume(time)
+            # The next run adds one, and a wait must not count toward `max_resumptions`.
+            self.resumptions -= 1 if respond_to?(:resumptions=)
+            retry_job(wait_until: time)
+          end
         end
 
         # For ActiveJob::Continuable, which resumes after any error that follows progress, as one of `max_resumptions`.

@@ -9,19 +9,19 @@ module Sidekiq
     module Limits
       # The class methods of every `Sidekiq::Job` and Active Job.
       module Macros
-        NAMES = %i[sidekiq_limit sidekiq_fair].freeze
-
         class << self
+          def names = %i[sidekiq_limit sidekiq_fair]
+
           # A method that another gem has given jobs already is left to it.
           def install
-            NAMES.each { |name| remove_method(name) if Job::Options::ClassMethods.method_defined?(name) }
+            names.each { |name| remove_method(name) if Job::Options::ClassMethods.method_defined?(name) }
             Job::Options::ClassMethods.include(self)
           end
 
           # The names that mean another gem's method.
           def displaced
             job_class = Class.new { include Job }
-            NAMES.reject { |name| job_class.method(name).owner == self }
+            names.reject { |name| job_class.method(name).owner == self }
           end
 
           # With the gem off no rule applies, so a wrong one must not keep its class from loading.

@@ -9,27 +9,29 @@ module Sidekiq
       # A push has only the job's data, but the id in there is the very string that the job holds.
       module EnqueueStatus
         # By that string, for as long as its job lives.
-        WRITTEN = ObjectSpace::WeakMap.new
+        @written = ObjectSpace::WeakMap.new
 
         class << self
+          attr_reader :written
+
           def note(job, is_written)
             id = Core::ActiveJobSupport.id(job)
             return unless id && defined?(::ActiveJob::Base)
 
             Core::Patches.apply(::ActiveJob::Base, self)
-            WRITTEN[id] = is_written
+            written[id] = is_written
           end
 
-          def duplicate?(active_job) = WRITTEN[active_job.job_id] == false
+          def duplicate?(active_job) = written[active_job.job_id] == false
         end
 
         # Rails begins each enqueue with false.
         def successfully_enqueued=(value)
-          WRITTEN[job_id] = nil if !value && WRITTEN.key?(job_id)
+          EnqueueStatus.written[job_id] = nil if !value && EnqueueStatus.written.key?(job_id)
           super
         end
 
-        def successfully_enqueued? = WRITTEN[job_id].nil? ? super : WRITTEN[job_id]
+        def successfully_enqueued? = EnqueueStatus.written[job_id].nil? ? super : EnqueueStatus.written[job_id]
 
         def enqueue_error
           return super unless EnqueueStatus.duplicate?(self)
