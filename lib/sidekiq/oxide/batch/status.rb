@@ -86,7 +86,7 @@ module Sidekiq
         # @param timeout [Numeric, nil] seconds
         # @return [Boolean] whether it is complete
         def join(timeout = nil)
-          deadline = Core::Clock.monotonic + (timeout || Float::INFINITY)
+          deadline = Core::Clock.monotonic + (timeout || Float::INFINITY).to_f
           sleep POLL_SECONDS until complete? || finished? || Store.current.over?(deadline)
           !complete_at.nil?
         end
