@@ -11,7 +11,7 @@ GEMSPEC = Gem::Specification.load("sidekiq-oxide.gemspec")
 # The tasks that the release workflow cross-compiles with.
 RbSys::ExtensionTask.new("sidekiq_oxide", GEMSPEC) do |ext|
   ext.lib_dir = "lib/sidekiq/oxide"
-  ext.source_pattern = "../../src/**/*.{rs,lua}"
+  ext.source_pattern = "../../src/**/*.{rs,lua,txt}"
 end
 
 EXTENSION = Extension.new(__dir__)

@@ -8,7 +8,7 @@ class Extension
 
   ABI = RUBY_VERSION[/\d+\.\d+/]
   LIBRARY = "lib/sidekiq/oxide/#{ABI}/sidekiq_oxide.#{RbConfig::CONFIG["DLEXT"]}".freeze
-  SOURCES = ["{src,ext,lua}/**/*.{rs,lua,toml,rb}", "Cargo.{toml,lock}", "build.rs"].freeze
+  SOURCES = ["{src,ext}/**/*.{rs,lua,txt,toml,rb}", "Cargo.{toml,lock}"].freeze
 
   def initialize(root)
     @root = root
