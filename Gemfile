@@ -19,8 +19,10 @@ gem "sentry-sidekiq"
 gem "sqlite3"
 gem "webrick"
 
-# The checks run on the newest stack only.
+# The checks, and the specs with a database server, run on the newest stack only.
 if RUBY_VERSION >= "4.0"
+  gem "mysql2", require: false
+  gem "pg", require: false
   gem "rbs", require: false
   gem "rubocop", require: false
 end
