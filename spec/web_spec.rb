@@ -44,7 +44,7 @@ RSpec.describe "The Web UI's Oxide tab" do
     post = ->(path, **fields) { web_response("oxide/#{path}", { authenticity_token: token.call, **fields }) }
     refused = [post["queues", name: "default", do: "clear"], post["queues", "name[]": "default", do: "pause"], post["cron", name: "none"],
                web_response("oxide/queues", { name: "default", do: "pause" }, { "sec-fetch-site" => "cross-site" })]
-    expect([refused.map(&:code), redis.call("SMEMBERS", "paused")]).to eq [%w[400 400 404 403], []]
+    expect([refused.map(&:code), redis.call("SMEMBERS", "paused")]).to eq [%w[400 400 302 403], []]
 
     expect(post["queues", name: "default", do: "pause"]["location"]).to eq web_url("oxide").to_s
     expect(redis.call("SMEMBERS", "paused")).to eq ["default"]

@@ -97,6 +97,19 @@ module Sidekiq
       # @return [void]
       def after_fork(&) = Supervisor::ForkHooks.add(Supervisor::ForkHooks::AFTER, &)
 
+      # Guards every page and form of the Web UI, Sidekiq's own included. A block that raises refuses.
+      #
+      # @yieldparam request [Rack::Request]
+      # @yieldparam action [Symbol] `:view`, or what a form would do, such as `:retry` or `:discard`
+      # @yieldreturn [Object, nil] who it is, for the audit, or nil to refuse
+      # @return [void]
+      def authorize(&policy)
+        raise ArgumentError, "authorize needs a block, which returns who may, or nil to refuse" unless policy
+
+        require_relative "oxide/access"
+        Access.policy = policy
+      end
+
       # Whether this is the one worker that the fleet has elected. It is false in any other kind of process.
       #
       # @return [Boolean]

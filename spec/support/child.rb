@@ -13,7 +13,10 @@ class Child
     @waiter = Process.detach(@pid)
   end
 
-  def log = File.read(@log_path, encoding: "UTF-8").scrub
+  # Without the audit's lines, which stand beside each answer of the command.
+  def log = whole_log.gsub(/^.* sidekiq-oxide: audit: .* via="command" .*\n/, "")
+
+  def whole_log = File.read(@log_path, encoding: "UTF-8").scrub
 
   def last_words
     lines = log.lines.grep_v(/LICENSE|Upgrade to|connecting to|Running in|not supported|\A\tfrom /).last(15)

@@ -1,5 +1,6 @@
 //! One folder for each feature.
 
+mod audit;
 pub mod batch;
 pub mod cancel;
 pub mod cron;

@@ -4,6 +4,7 @@ require "optparse"
 
 require_relative "../oxide"
 require_relative "cli/command"
+require_relative "cli/audit_command"
 require_relative "cli/cancel"
 require_relative "cli/check"
 require_relative "cli/cron_command"
@@ -35,6 +36,7 @@ module Sidekiq
         Recover,
         Release,
         CronCommand,
+        AuditCommand,
         Check,
         Monitor
       ].freeze
@@ -48,8 +50,7 @@ module Sidekiq
         return say("sidekiq-oxide #{VERSION}") if @options[:version]
 
         command = find(verb, arguments)
-        load_settings(command)
-        command.new(@options).run(*arguments)
+        command.new(@options).call(arguments, load_settings(command))
         0
       rescue Errno::EPIPE, Interrupt
         1
@@ -105,10 +106,11 @@ module Sidekiq
         command
       end
 
+      # Returns the app's own logger.
       def load_settings(command)
         config = Sidekiq.default_configuration
         load_app(File.expand_path(@options[:require]), config, command) if @options[:require]
-        config.logger = Sidekiq::Logger.new($stderr, level: :warn) unless command.logs?
+        config.logger.tap { config.logger = Sidekiq::Logger.new($stderr, level: :warn) unless command.logs? }
       end
 
       # An app may name its Redis only in `configure_server` blocks, which `configure_embed` runs.

@@ -5,11 +5,13 @@ require "sidekiq/web"
 require "time"
 
 require_relative "../oxide"
+require_relative "access"
 require_relative "cron/control"
 require_relative "failures"
 require_relative "web/html"
 require_relative "web/wording"
 require_relative "web/request"
+require_relative "web/route"
 require_relative "web/templates"
 require_relative "web/elements"
 require_relative "web/paged"
@@ -43,6 +45,7 @@ module Sidekiq
         "/oxide/batches/:bid" => Pages::BatchPage,
         "/oxide/limits" => Pages::LimitsPage,
         "/oxide/costs" => Pages::CostsPage,
+        "/oxide/audit" => Pages::AuditPage,
         "/oxide/cron" => Pages::CronPage,
         "/oxide/cron/disable" => Pages::DisableCronQuestion
       }.freeze
@@ -55,8 +58,9 @@ module Sidekiq
       }.freeze
 
       def self.registered(app)
-        PAGES.each { |path, page| app.get(path) { page.new(Request.new(self)).call } }
-        ACTIONS.each { |path, action| app.post(path) { action.new(Request.new(self)).call } }
+        PAGES.each { |path, page| app.get(path) { Route.serve(page, Request.new(self)) } }
+        ACTIONS.each { |path, action| app.post(path) { Route.serve(action, Request.new(self)) } }
+        Access.routes.update(ACTIONS)
         # Sidekiq's pages link a job to this path. Where another gem has batches, those jobs and the path are its own.
         app.get("/batches/:bid") { redirect "#{root_path}oxide/#{current_path}" } unless defined?(Sidekiq::Batch)
       end

@@ -5,6 +5,7 @@ module Sidekiq
     class CLI
       class Cancel < Command
         usage "cancel JID...", "End the jobs, wherever they are, without a retry"
+        audited
 
         ANSWERS = {
           running: "was running, and has been told to stop",
@@ -30,7 +31,12 @@ module Sidekiq
 
         private
 
-        def cancel(jid) = Oxide.cancel(jid).tap { |state| puts "#{jid} #{ANSWERS.fetch(state)}" if state }
+        def cancel(jid)
+          state = Oxide.cancel(jid) or return
+          audit.count += 1
+          puts "#{jid} #{ANSWERS.fetch(state)}"
+          state
+        end
 
         def warn_of_other_workers
           workers = Pausing::WorkerFetches.new.without_own_fetch

@@ -1,5 +1,10 @@
 # frozen_string_literal: true
 
+require "etc"
+require "socket"
+
+require_relative "../audit"
+
 module Sidekiq
   module Oxide
     class CLI
@@ -19,6 +24,11 @@ module Sidekiq
 
           def options = @options ||= {}
 
+          # For a verb that changes something. Its code adds to `audit.count`, and may set the action and the subject.
+          def audited = @audited = true
+
+          def audited? = @audited || false
+
           def verb = synopsis.split.first
 
           def takes_option?(name) = options.keys.any? { |switch| switch.split.first == "--#{name}" }
@@ -36,9 +46,38 @@ module Sidekiq
           @options = options
         end
 
+        def call(arguments, app_logger)
+          return run(*arguments) unless self.class.audited?
+
+          @audit = Audit::Entry.new(who: user, via: "command", from: Socket.gethostname, action: self.class.verb,
+                                    subject: as_typed(arguments))
+          Audit.record(audit, audit_logger(app_logger)) { run(*arguments) }
+        end
+
         private
 
-        attr_reader :options
+        attr_reader :options, :audit
+
+        def user = ENV.values_at("SUDO_USER", "USER").compact.first || user_by_id
+
+        # A container's user often has no name.
+        def user_by_id
+          Etc.getpwuid.name
+        rescue ArgumentError
+          "uid #{Process.uid}"
+        end
+
+        def as_typed(arguments)
+          switches = options.except(:require, :yes).map { |name, value| ["--#{name}", *(value unless value == true)] }
+          [*arguments, *switches.flatten].map(&:b).join(" ")
+        end
+
+        # Standard output is kept for the answer.
+        def audit_logger(logger)
+          loggers = logger.respond_to?(:broadcasts) ? logger.broadcasts : [logger]
+          devices = loggers.filter_map { _1.instance_variable_get(:@logdev) }.select { _1.respond_to?(:dev) }
+          devices.any? { _1.dev == $stdout } ? Sidekiq::Logger.new($stderr) : logger
+        end
 
         def table(title, headings, items, &)
           return "#{title}: none" if items.empty?

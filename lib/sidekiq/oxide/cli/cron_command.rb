@@ -6,6 +6,7 @@ module Sidekiq
       # Named so that `Cron` still means Oxide's module in the other commands.
       class CronCommand < Command
         usage "cron ACTION NAME...", "Act on cron entries: disable, enable, run (once, now) or remove"
+        audited
 
         ACTIONS = %w[disable enable run remove].freeze
         OUTCOMES = {
@@ -20,6 +21,8 @@ module Sidekiq
           raise Error, "cron needs disable, enable, run or remove, and then a name" unless ACTIONS.include?(action)
           raise Error, "cron #{action} needs at least one entry's name" if names.empty?
 
+          audit.action = action
+          audit.subject = "cron entry #{names.join(", ")}"
           refusals = names.filter_map { |name| action == "remove" ? remove(name) : control(action, name) }
           raise Error, refusals.join(". Also, ") if refusals.any?
         end
@@ -30,6 +33,7 @@ module Sidekiq
         def remove(name)
           return "no cron entry #{name.inspect} was added at run time" unless Oxide.cron.remove(name)
 
+          audit.count += 1
           puts printable("#{name.scrub} is removed")
         end
 
@@ -38,6 +42,7 @@ module Sidekiq
           return "there is no cron entry #{name.inspect}; status lists them" unless reply
           return "#{name.inspect} stays disabled by its own status" if reply.outcome == :disabled_by_file
 
+          audit.count += 1 unless reply.outcome.start_with?("already")
           puts printable(describe(name.scrub, reply))
         end
 

@@ -10,6 +10,7 @@ module Sidekiq
       class GroupCommand < Command
         def self.inherited(command)
           super
+          command.audited
           command.option "--class CLASS", "only jobs of this class"
           command.option "--error ERROR", "only jobs that failed with this error class"
           command.option "--set SET", "only jobs in this set: retry or dead"
@@ -23,7 +24,7 @@ module Sidekiq
 
           puts describe(selection)
           confirm(selection) unless options[:yes]
-          report(with_progress(selection))
+          report(with_progress(selection).tap { audit.count = _1.done })
         end
 
         private
@@ -57,7 +58,7 @@ module Sidekiq
 
         def with_progress(selection)
           progress = Progress.new(selection.size)
-          progress.showing { act(selection) { |count| progress.update(count) } }
+          progress.showing { act(selection) { |count| progress.update(audit.count = count) } }
         rescue SignalException, RedisError
           warn "Stopped after at least #{progress}. No other job is lost; run the command again for the rest"
           raise

@@ -5,6 +5,7 @@ module Sidekiq
     class CLI
       class Pause < Command
         usage "pause QUEUE...", "Have every worker stop taking from the queues, or hold back one class"
+        audited
         option "--class CLASS", "this job class, in place of queues"
 
         def run(*queues)
@@ -24,6 +25,7 @@ module Sidekiq
         def pause_class(name) = report(name, Pausing::PausedClasses.add(name), Pausing::PauseWarnings.for_class(name))
 
         def report(name, is_new, warnings)
+          audit.count += 1 if is_new
           puts "#{printable(name)} #{is_new ? "is paused" : "was paused already"}"
           $stdout.flush
           warnings.each { |warning| warn "sidekiq-oxide: warning: #{warning}" }

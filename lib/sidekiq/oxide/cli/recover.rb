@@ -5,9 +5,11 @@ module Sidekiq
     class CLI
       class Recover < Command
         usage "recover", "Return every dead process's jobs, and remove its keys"
+        audited
 
         def run
           recovered = JSON.parse(Core::Instance.current.with_pool { Native::Fleet.recover(_1) })
+          audit.count = recovered.values.sum(&:size)
           recovered.each { |owner, jobs| puts recovery(owner, jobs) }
           puts "No process has a lapsed lease" if recovered.empty?
           alive = Core::Instance.current.status["processes"].count { |process| process["alive"] }

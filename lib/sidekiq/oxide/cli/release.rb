@@ -5,6 +5,7 @@ module Sidekiq
     class CLI
       class Release < Command
         usage "release", "Return the jobs that wait for a limit, a turn or a paused class to their queues"
+        audited
 
         def run
           queues = QueuedJobs.all.map(&:name).sort
@@ -23,6 +24,7 @@ module Sidekiq
         # False if more jobs could follow.
         def release(queue)
           count, has_holder = Limits::WaitingJobs.release(queue)
+          audit.count += count
           puts "Returned #{Core::Readable.count(count, "job")} to #{printable(queue)}"
           !has_holder
         end

@@ -5,6 +5,7 @@ module Sidekiq
     class CLI
       class Resume < Command
         usage "resume QUEUE...", "Undo pause"
+        audited
         option "--class CLASS", "this job class, in place of queues"
 
         def run(*queues)
@@ -19,7 +20,10 @@ module Sidekiq
 
         private
 
-        def report(name, was_paused) = puts("#{printable(name)} #{was_paused ? "is resumed" : "was not paused"}")
+        def report(name, was_paused)
+          audit.count += 1 if was_paused
+          puts "#{printable(name)} #{was_paused ? "is resumed" : "was not paused"}"
+        end
       end
     end
   end

@@ -48,6 +48,15 @@ module Sidekiq
             handler.call(error, { _config: config }.merge(context))
           end
 
+          def web_application = SIDEKIQ_8 ? Sidekiq::Web::Application : Sidekiq::WebApplication
+
+          # The pattern of the route that will serve a request, and the values of its named segments.
+          def web_route(env)
+            action = web_application.match(env) or return
+            routes = SIDEKIQ_8 ? web_application.route_cache : web_application.instance_variable_get(:@routes)
+            [routes.values.flatten.find { _1.block.equal?(action.block) }.pattern, env["rack.route_params"]]
+          end
+
           def register_web(extension, name:, tab:, root_dir:)
             options = { name:, tab:, index: name, root_dir:, asset_paths: ["css"] }
             return Sidekiq::Web.register(extension, **options) unless SIDEKIQ_8

@@ -60,7 +60,10 @@ module Sidekiq
         end
 
         # `subject` tells it from the other rows' for a screen reader.
+        # No button leads to a question whose answer would be refused.
         def link_button(key, subject, path, query, colour: "danger")
+          return if PAGES["/#{path}"]&.<(Question) && !Question.allowed?(request, path, query)
+
           tag(:a, t(key), class: "btn btn-#{colour} btn-xs", href: url(path, { back: request.here, **query }),
                           "aria-label": "#{t(key)}: #{subject}")
         end

@@ -20,7 +20,8 @@ module Sidekiq
           "oxide/batches" => "OxideBatches",
           "oxide/limits" => "OxideLimits",
           "oxide/costs" => "OxideCosts",
-          "oxide/cron" => "OxideCron"
+          "oxide/cron" => "OxideCron",
+          "oxide/audit" => "OxideAudit"
         }.freeze
 
         def initialize(request)

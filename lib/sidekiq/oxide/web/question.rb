@@ -9,6 +9,11 @@ module Sidekiq
         # The key of the button's text, and what it posts.
         Answer = Data.define(:key, :path, :fields)
 
+        # A question's path lies under that of its action, and its query has the fields that say which.
+        def self.allowed?(request, path, query) = request.may_post?(File.dirname(path), query)
+
+        def call = Question.allowed?(request, request.here[/[^?]*/], request.fields) ? super : raise(Request::Refused)
+
         private
 
         def template = :question

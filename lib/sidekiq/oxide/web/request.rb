@@ -9,8 +9,13 @@ module Sidekiq
         # A session is often a cookie of 4 kB.
         LONGEST_MESSAGE = 300
         MOST_MESSAGES = 4
-        TEXT_HEADERS = { "content-type" => "text/plain; charset=utf-8", "x-content-type-options" => "nosniff" }.freeze
         OWN_PATH = %r{\Aoxide(/[\w/-]*)?(\?[\w%&=+.*-]*)?\z}
+
+        # The request lacks something, or has a value that no page offers.
+        class Unusable < Error; end
+
+        # It asks about an action that the visitor may not take.
+        class Refused < Error; end
 
         def initialize(action)
           @action = action
@@ -20,9 +25,19 @@ module Sidekiq
         # Nil unless it is there, as text that is not empty.
         def param(name) = @rack.params[name].then { _1 if _1.is_a?(String) && !_1.empty? }
 
-        def required(name) = param(name) || halt(400)
+        def required(name) = param(name) || unusable(name)
 
-        def choice(name, choices) = required(name).tap { halt(400) unless choices.include?(_1) }
+        def choice(name, choices) = required(name).tap { unusable(name) unless choices.include?(_1) }
+
+        def unusable(name) = raise(Unusable, t("OxideWrongField", name:))
+
+        # Those of the query and the form that are text.
+        def fields = @rack.params.select { |_, value| value.is_a?(String) }.transform_values(&:scrub)
+
+        # The audit's entry, if this is an action.
+        def audit = @rack.env[Access::Guard::AUDIT_ENTRY]
+
+        def may_post?(path, fields) = @rack.env[Access::Guard::VISITOR].may_post?("/#{path}", fields.compact)
 
         # The text after the path's last slash.
         def last_segment = Rack::Utils.unescape_path(@rack.path_info.split("/").last)
@@ -55,8 +70,6 @@ module Sidekiq
         def csrf_tag = Html.new(@action.csrf_tag)
 
         def redirect(path) = @action.redirect(url(path))
-
-        def halt(status, text = status.to_s) = throw(:halt, [status, TEXT_HEADERS.dup, [text]])
 
         def in_sidekiq_layout(html)
           # Sidekiq's style_tag returns the tag in some versions, and adds it to the head in others.

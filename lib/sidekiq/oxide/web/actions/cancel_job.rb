@@ -5,13 +5,17 @@ module Sidekiq
     module Web
       module Actions
         class CancelJob < Action
+          does :cancel
+
           private
+
+          def subject = "job #{required("jid")}"
 
           def perform
             jid = required("jid")
             case Oxide.cancel(jid)
             when :running then tell("success", "OxideToldToStop", jid:)
-            when :fetched then tell("warning", "OxideCancelUnconfirmed", jid:)
+            when :fetched then tell("warning", "OxideCancelUnconfirmed", jid:).tap { audit.count = 1 }
             when nil then tell("info", "OxideNothingToCancel", jid:)
             else tell("success", "OxideCancelledElsewhere", jid:)
             end

@@ -6,17 +6,21 @@ module Sidekiq
       module Actions
         class ChangeCron < Action
           OUTCOMES = {
-            disabled: %w[success OxideNowDisabled], already_disabled: %w[success OxideAlreadyDisabled],
-            enabled: %w[success OxideNowEnabled], already_enabled: %w[success OxideAlreadyEnabled],
+            disabled: %w[success OxideNowDisabled], already_disabled: %w[info OxideAlreadyDisabled],
+            enabled: %w[success OxideNowEnabled], already_enabled: %w[info OxideAlreadyEnabled],
             disabled_by_file: %w[warning OxideStaysDisabled], requested: %w[success OxideRunRequested],
             already_waiting: %w[info OxideRunAlreadyWaiting], already_run: %w[info OxideRunAlreadyDone]
           }.freeze
 
+          does :run, :disable, :enable
+
           private
 
+          def subject = "cron entry #{required("name")}"
+
           def perform
-            name = request.param("name").to_s
-            reply = apply(name) or request.halt(404, request.t("OxideNoSuchEntry", name:))
+            name = required("name")
+            reply = apply(name) or return tell("warning", "OxideNoSuchEntry", name:)
             tell(*OUTCOMES.fetch(reply.outcome), name:)
             tell("warning", "OxideRunsDropped", count: reply.dropped) if reply.dropped.positive?
             tell("warning", "OxideAwaitsPoller") if reply.awaits_poller?
@@ -29,7 +33,9 @@ module Sidekiq
           end
 
           # With this count from the page that it was on, a form works once however often it is sent.
-          def requests_seen = request.param("requests_seen")&.then { _1.b[/\A\d{1,18}\z/]&.to_i || request.halt(400) }
+          def requests_seen
+            request.param("requests_seen")&.then { _1.b[/\A\d{1,18}\z/]&.to_i || request.unusable("requests_seen") }
+          end
         end
       end
     end

@@ -5,7 +5,11 @@ module Sidekiq
     module Web
       module Actions
         class PauseClass < Action
+          does :pause, :resume
+
           private
+
+          def subject = "class #{request.param("name")}"
 
           def perform
             change = choice("do", %w[pause resume])
@@ -20,12 +24,14 @@ module Sidekiq
           end
 
           def pause(name)
-            tell("success", Oxide.pause_class(name) ? "OxideClassNowPaused" : "OxideAlreadyPaused", name:)
+            tell(*(Oxide.pause_class(name) ? %w[success OxideClassNowPaused] : %w[info OxideAlreadyPaused]), name:)
           rescue Error => e
             tell("warning", "OxideCannotPause", name:, problem: e.message)
           end
 
-          def resume(name) = tell("success", Oxide.resume_class(name) ? "OxideNowResumed" : "OxideNotPaused", name:)
+          def resume(name)
+            tell(*(Oxide.resume_class(name) ? %w[success OxideNowResumed] : %w[info OxideNotPaused]), name:)
+          end
         end
       end
     end

@@ -15,6 +15,25 @@ en:
   OxideNext: Next
   OxideLast: Last
   OxideShow: Show
+  OxideUnusable: That request cannot be used
+  OxideWrongField: Its “%{name}” is missing or wrong, so nothing was changed. Load the page again, and use its buttons.
+  OxideRefused: Not allowed
+  OxideRefusedAction: You may not do that. Nothing was changed.
+  OxideNoRedis: Redis did not answer
+  OxideRedisFailed: It may be down, busy or out of reach (%{error}).
+  OxideTryAgain: Load this page again in a moment.
+  OxideMayBePartlyDone: The action may have been done, in whole or in part. Look before you repeat it.
+  # Audit
+  OxideAudit: Audit
+  OxideNoActions: Nothing has been done with the Web UI or the command.
+  OxideAction: Action
+  OxideSubject: Subject
+  OxideChanged: Changed
+  OxideChanged_help: how many jobs, queues, classes, entries or processes.
+  OxideWho: Who
+  OxideViaWeb: Web UI, from %{from}
+  OxideViaCommand: Command, on %{from}
+  OxideStoppedBy: Cut short by %{error}
   # Processes
   OxideNoProcesses: No process is running sidekiq-oxide.
   OxideAlive: Alive

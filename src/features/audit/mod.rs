@@ -1,0 +1,3 @@
+//! The record of what operators did. Ruby writes and reads it.
+
+mod keys;
