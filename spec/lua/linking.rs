@@ -9,7 +9,7 @@ const SCRIPT: &str = "src/core/a/script.lua";
 const FILES: [(&str, &str); 6] = [
     ("src/core/store/keys.rs", "pub const NEVER_SET: &str = own!(\"never\");\npub const DEAD: &str = \"dead\";"),
     ("src/features/f/keys.rs", "pub const MINE: &str = own!(\"mine\");"),
-    ("src/features/hooks.txt", "# A comment\n\nends kind f/hook\nends * f/hook"),
+    ("src/features/f/hooks.txt", "# A comment\n\nends kind f/hook\nends * f/hook"),
     ("src/features/f/lua/hook.lua", "local hook = {}\nhook.key = KEY.MINE\nreturn hook"),
     ("src/core/a/count.lua", "local count, n = {}, 0\nfunction count.up() n = n + 1 return n end\nreturn count"),
     (SCRIPT, "local args = arguments [[ ]]\nlocal count = require 'a/count'\nlocal ends = registered 'ends'\n"),
@@ -64,8 +64,8 @@ fn a_fault_stops_the_build_and_is_named() {
         (&[(SCRIPT, "return KEY.OTHER")], "no keys.rs has OTHER"),
         (&[(SCRIPT, "return KEY.MINE")], "the core names MINE"),
         (&[(SCRIPT, "require 'f/hook'")], "the core names f/hook"),
-        (&[(SCRIPT, "return registered 'starts'")], "has no hook starts"),
-        (&[("src/features/hooks.txt", "\nends other f/none")], "lists f/none"),
+        (&[(SCRIPT, "return registered 'starts'")], "no hooks.txt has the hook starts"),
+        (&[("src/features/f/hooks.txt", "\nends other f/none")], "lists f/none"),
         (&[(library, "return {}")], "b.lua: no script requires it"),
         (
             &[(SCRIPT, "require 'a/b'"), (library, "require 'a/c'"), ("src/core/a/c.lua", "require 'a/b'")],

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::signature::Signature;
 
-pub const HOOKS: &str = "src/features/hooks.txt";
+pub const HOOKS: &str = "/hooks.txt";
 const OWN_PREFIX: &str = "oxide:v1:";
 const ARGUMENTS: &str = "local args = arguments [[";
 
@@ -48,7 +48,7 @@ impl<'a> Sources<'a> {
     pub fn new(texts: &'a BTreeMap<String, String>) -> Result<Self, String> {
         let mut sources = Self { files: BTreeMap::new(), keys: BTreeMap::new(), hooks: Vec::new() };
         for (path, text) in texts {
-            if path == HOOKS {
+            if path.ends_with(HOOKS) {
                 for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
                     let words: Vec<_> = line.split_whitespace().collect();
                     sources.hooks.push(words.try_into().map_err(|_| format!("{path}: `{line}` is not three words"))?);
@@ -121,8 +121,8 @@ impl<'a> Sources<'a> {
     fn registered(&self, hook: &str) -> Result<Vec<[&'a str; 3]>, String> {
         let rows: Vec<_> = self.hooks.iter().copied().filter(|[name, ..]| *name == hook).collect();
         match rows.iter().find(|[.., file]| !self.files.contains_key(*file)) {
-            Some([.., file]) => Err(format!("{HOOKS} lists {file}, and there is no such file")),
-            None if rows.is_empty() => Err(format!("{HOOKS} has no hook {hook}")),
+            Some([.., file]) => Err(format!("a hooks.txt lists {file}, and there is no such file")),
+            None if rows.is_empty() => Err(format!("no hooks.txt has the hook {hook}")),
             None => Ok(rows),
         }
     }

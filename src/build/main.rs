@@ -6,8 +6,11 @@
 //! |---|---|
 //! | `require 'limits/slots'` | The table that the file returns. It runs once in a call, when it is first required. |
 //! | `KEY.LEASES` | That constant of a `keys.rs` |
-//! | `registered 'effects'` | The files that `features/hooks.txt` lists under that hook |
+//! | `registered 'effects'` | The files that any folder's `hooks.txt` lists under that hook |
 //! | `local args = arguments [[ ... ]]` | Makes the file a script. `signature.rs` has the grammar. |
+//!
+//! A line of a `hooks.txt` is a hook, a kind and a file. The script gets the files by kind or, for the kind `*`, as a
+//! list. Where it asks for them, it says what each must define. Such a file runs only in a call that uses it.
 
 mod link;
 mod signature;

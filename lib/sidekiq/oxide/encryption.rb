@@ -5,6 +5,7 @@ require_relative "encryption/arguments"
 require_relative "encryption/cron_entry"
 require_relative "encryption/hooks"
 require_relative "encryption/in_clear"
+require_relative "encryption/keys"
 require_relative "encryption/middleware"
 require_relative "encryption/push_step"
 require_relative "encryption/sealed_error"
@@ -17,6 +18,8 @@ module Sidekiq
       CIPHERTEXT = %r{#{Native::Keyring::PREFIX}v\d+:\d+:[A-Za-z0-9+/]+={0,2}}
 
       STEPS = Core::Backend.new(live: PushStep, test: InClear)
+
+      Configuration.define(:encryption_keys, nil, Keys::ACCEPTED, secret: true) { Keys.read(_1) }
 
       @keyring = @oldest_key = @declared = nil
 

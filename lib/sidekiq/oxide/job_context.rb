@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "job_context/bookkeeping"
+require_relative "job_context/field_names"
 
 module Sidekiq
   module Oxide
@@ -14,6 +15,8 @@ module Sidekiq
       # Every Active Job has both, so they are context only where they are not the app's defaults.
       REGIONAL = %w[locale timezone].freeze
       CURRENT_ATTRIBUTES = /\Acattr(_\d+)?\z/
+
+      Configuration.define(:context_fields, nil, FieldNames::ACCEPTED) { FieldNames.read(_1) }
 
       def initialize(job)
         @job = job
@@ -56,8 +59,7 @@ module Sidekiq
         given = @job["context_fields"]
         return Core::Setup.configuration.context_fields if given.nil?
 
-        Configuration::FieldNames.read(given) or
-          Core::JobOptions.refuse(@job, "context_fields", Configuration::FieldNames::ACCEPTED)
+        FieldNames.read(given) || Core::JobOptions.refuse(@job, "context_fields", FieldNames::ACCEPTED)
       end
 
       def in_payload

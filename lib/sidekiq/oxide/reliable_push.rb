@@ -7,6 +7,10 @@ module Sidekiq
   module Oxide
     # The last step of a push: one that cannot reach Redis is handed to the crate, which sends it when Redis is back.
     module ReliablePush
+      Configuration.define(:reliable_push, false, "true, false or a folder's path") do |value|
+        boolean(value).nil? ? path(value) : boolean(value)
+      end
+
       class << self
         # Nil unless jobs are kept on disk.
         attr_reader :folder

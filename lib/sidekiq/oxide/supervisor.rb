@@ -4,6 +4,7 @@ require "sidekiq/sd_notify"
 
 require_relative "supervisor/forked_worker"
 require_relative "supervisor/signals"
+require_relative "telemetry/settings"
 require_relative "time_slice"
 
 module Sidekiq
@@ -37,7 +38,7 @@ module Sidekiq
 
       def native_settings
         JSON.generate(processes: @processes, max_memory: settings.max_memory, timeout: @config[:timeout].to_f,
-                      endpoint: settings.endpoint)
+                      endpoint: Telemetry::Settings.endpoint(settings))
       end
 
       def summary

@@ -5,6 +5,7 @@ require "socket"
 require_relative "telemetry/class_costs"
 require_relative "telemetry/export"
 require_relative "telemetry/job_logger"
+require_relative "telemetry/settings"
 
 module Sidekiq
   module Oxide

@@ -8,6 +8,13 @@ module Sidekiq
     class TimeSlice < Core::ServerPart
       # On 3.2 only the thread with the GVL can safely ask for an interrupt, and 3.3.0 sends it to the wrong thread.
       FIRST_RUBY = Gem::Version.new("3.3.1")
+      USUAL_SECONDS = 0.001
+
+      Configuration.define(:time_slice, false, "true, false or seconds from 0.0005 to 0.1") do |value|
+        # "1" is a second here, and too long, rather than a switch.
+        switch = boolean(value) unless value.to_s == "1"
+        switch.nil? ? seconds(0.0005..0.1, value) : switch && USUAL_SECONDS
+      end
 
       def self.server_part(server) = new(server)
 

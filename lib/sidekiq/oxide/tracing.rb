@@ -15,6 +15,11 @@ module Sidekiq
       autoload :RubySdk, File.expand_path("tracing/ruby_sdk", __dir__)
       autoload :Span, File.expand_path("tracing/span", __dir__)
 
+      Configuration.define(:tracing, nil, "true or false") { boolean(_1) }
+      Configuration.define(:trace_parent_window, 60, "seconds from 0 to #{Configuration::YEAR}") do |value|
+        seconds(0..Configuration::YEAR, value)
+      end
+
       # Keeps out the instrumentation's middleware when the app sets it up later.
       module WithoutInstrumentation
         def add(klass, *args) = (super unless Tracing.instrumentation?(klass))

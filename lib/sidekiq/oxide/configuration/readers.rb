@@ -20,17 +20,8 @@ module Sidekiq
           Integer(value.to_s, 10, exception: false).then { |number| number if range.cover?(number) }
         end
 
-        def whole_or_auto(range, value) = choice(%i[auto], value) || whole(range, value)
-
         def seconds(range, value)
           whole(range, value) || Float(value.to_s, exception: false).then { |number| number if range.cover?(number) }
-        end
-
-        # "1" is a second here, and too long, rather than a switch.
-        def slice(range, when_on, value)
-          return false if boolean(value) == false
-
-          boolean(value) && value.to_s != "1" ? when_on : seconds(range, value)
         end
 
         def ports(value)
@@ -39,13 +30,7 @@ module Sidekiq
           last ? (first..last if first <= last) : first
         end
 
-        def versioned_keys(value) = EncryptionKeys.read(value)
-
-        def field_names(value) = FieldNames.read(value)
-
         def host(value) = (value.delete("[]") if value.is_a?(String) && value.match?(HOST))
-
-        def switch_or_path(value) = BOOLEANS.fetch(value.to_s.downcase) { path(value) }
 
         def path(value) = (File.path(value) if value.respond_to?(:to_path) || (value.is_a?(String) && !value.empty?))
       end

@@ -5,6 +5,13 @@ module Sidekiq
     class Supervisor
       # Decides whether the `sidekiq` command becomes a supervisor, and ties a worker to the one that forked it.
       module Supervision
+        Configuration.define(:processes, 1, "a whole number from 1 to 256, or auto") do |value|
+          choice(%i[auto], value) || whole(1..256, value)
+        end
+        Configuration.define(:max_memory, nil, "megabytes, as a whole number from 1 to 1048576, or off", off: nil) do |value|
+          whole(1..1_048_576, value)
+        end
+
         class << self
           # At `require`. True if the `sidekiq` command is loading the app, whose settings may yet ask for workers.
           def prepare

@@ -8,7 +8,7 @@ module Sidekiq
     module Telemetry
       # Where a server's metrics and log lines go.
       class Export < Core::ServerPart
-        def add_settings(settings) = settings[:endpoint] = Core::Setup.configuration.endpoint
+        def add_settings(settings) = settings[:endpoint] = Settings.endpoint(Core::Setup.configuration)
 
         def start = (LogDevice.install(@server.config.logger) if @server.launcher)
 

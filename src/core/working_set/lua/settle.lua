@@ -13,6 +13,7 @@ local working_set = require 'working_set/working_set'
 if redis.call('HGET', args.working, 'epoch') ~= args.epoch then return false end
 
 local set, any_dead = working_set.open(args), false
+-- An effect's file has `apply(set, effect)`, which follows the job's removal. Its `finish(set)`, if any, ends the script.
 local EFFECTS = registered 'effects'
 local SORTED_SETS = {retry = KEY.RETRY, schedule = KEY.SCHEDULE, dead = KEY.DEAD, dead_unread = KEY.DEAD}
 
@@ -27,6 +28,7 @@ local function move(job)
     any_dead = any_dead or key == KEY.DEAD
     return nil
   end
+  -- A destination's file has `move(set, job, payload)`, which puts the job there or returns Redis's error.
   local payload, of_feature = redis.call('HGET', set.key, job.field), (registered 'destinations')[destination]
   if of_feature then return working_set.feature(set, of_feature).move(set, job, payload) end
   local push, new_strikes = destination == 'back' and 'LPUSH' or 'RPUSH', destination == 'strike' and 1 or 0

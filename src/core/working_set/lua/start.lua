@@ -11,6 +11,7 @@ local working_set = require 'working_set/working_set'
 if redis.call('HGET', args.working, 'epoch') ~= args.epoch then return false end
 
 local set = working_set.open(args)
+-- A condition's file has `start(set, field, condition)`, which returns whether the job may start.
 local CONDITIONS = registered 'conditions'
 local END_BYTES = 4096
 

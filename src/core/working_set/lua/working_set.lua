@@ -6,6 +6,8 @@ local working_set = {}
 function working_set.open(args)
   local set = {
     key = args.working, owner = args.owner, rules = args.rules, changed_queues = {}, filled_queues = {}, refusal = false,
+    -- A departure's file has `leave(set, job)`, which hears of each job that is settled or recovered. Its
+    -- `put_back(set, job, queue, payload, push)` returns true, and any error, if it has a better place than the queue.
     features = {}, departures = registered 'departures',
   }
   for i, name in ipairs(set.departures) do set.departures[i] = working_set.feature(set, name) end

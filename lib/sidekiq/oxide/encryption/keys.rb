@@ -2,9 +2,9 @@
 
 module Sidekiq
   module Oxide
-    class Configuration
+    module Encryption
       # Reads the setting `encryption_keys`, in the forms in which people keep keys.
-      module EncryptionKeys
+      module Keys
         ACCEPTED = "a hash from versions (whole numbers) to keys of 32 bytes (raw, hex or Base64), or 1:KEY,2:KEY"
         VERSIONS = (0...(2**32))
         HEX = /\A\h{64}\z/
@@ -33,7 +33,6 @@ module Sidekiq
           end
         end
       end
-      private_constant :EncryptionKeys
     end
   end
 end

@@ -2,10 +2,8 @@
 
 module Sidekiq
   module Oxide
-    class Configuration
+    class JobContext
       # Reads `context_fields`, which is both a setting and a job's option.
-      #
-      # @api private
       module FieldNames
         ACCEPTED = 'a list of the names of fields, such as ["cattr.tenant"], or none'
         NAME = /\A[^\s,]{1,200}\z/
