@@ -58,6 +58,16 @@ struct ProcessStatus {
     buffered: u64,
     /// It moves jobs from their queues to wait lists.
     diverts: bool,
+    capsules: Vec<CapsuleReport>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct CapsuleReport {
+    name: String,
+    running: u64,
+    threads: u64,
+    /// Why it has no more threads, where their number follows the work.
+    bound: Option<String>,
 }
 
 /// What a process says of itself at each renewal.
@@ -69,6 +79,8 @@ struct ProcessReport {
     buffered: u64,
     #[serde(default)]
     diverts: bool,
+    #[serde(default)]
+    capsules: Vec<CapsuleReport>,
 }
 
 /// Reads the whole fleet in a fixed number of round trips.
@@ -141,9 +153,9 @@ fn processes(redis: &mut Socket, mut leases: Vec<(String, f64)>, now: f64) -> Re
     let sizes = working_set_sizes(redis, &leases, now)?;
     let statuses = leases.into_iter().zip(sizes).map(|((identity, deadline), jobs)| {
         let report = reports.get(&identity).and_then(|report| serde_json::from_str(report).ok());
-        let ProcessReport { lease, quiet, running, buffered, diverts } = report.unwrap_or_default();
+        let ProcessReport { lease, quiet, running, buffered, diverts, capsules } = report.unwrap_or_default();
         let lease_age = lease.map(|lease| (now - (deadline - lease)).max(0.0) / 1000.0);
-        ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered, diverts }
+        ProcessStatus { identity, alive: deadline >= now, lease_age, jobs, quiet, running, buffered, diverts, capsules }
     });
     Ok(statuses.collect())
 }

@@ -38,12 +38,13 @@ impl WorkerReadings for Health {
             "Struck jobs that wait for their turn, and ended jobs whose settlement Redis refuses",
             Some(fetch.stalled as f64),
         );
-        let capsules = &self.fetcher.capsule_threads;
-        let busy =
-            capsules.iter().zip(&fetch.running).map(|((name, _), busy)| ([("capsule", label(name))], *busy as f64));
+        let capsules = || fetch.capsules.iter().map(|capsule| (("capsule", label(&capsule.name)), capsule));
+        let busy = capsules().map(|(name, capsule)| ([name], capsule.running as f64));
         page.gauges("oxide_capsule_busy_threads", "Threads of the capsule that have a job", busy);
-        let all = capsules.iter().map(|(name, all)| ([("capsule", label(name))], *all as f64));
-        page.gauges("oxide_capsule_threads", "The capsule's concurrency", all);
+        let all = capsules().map(|(name, capsule)| ([name], capsule.size.threads as f64));
+        page.gauges("oxide_capsule_threads", "How many jobs the capsule runs at once", all);
+        let bounds = capsules().filter_map(|(name, capsule)| Some(([name, ("bound", capsule.size.bound?)], 1.0)));
+        page.gauges("oxide_capsule_bound", "1 for what keeps the capsule from growing", bounds);
         page.gauge("oxide_stuck_jobs", "Jobs that have run for stuck_after", Some(self.watchdog.stuck_jobs() as f64));
         page.counter("oxide_recoveries", "Jobs returned from dead processes", diagnostics.recoveries.get() as f64);
         page.counter("oxide_pills", "Jobs buried for being interrupted too often", diagnostics.pills.get() as f64);

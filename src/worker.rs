@@ -26,8 +26,10 @@ use crate::features::leader::Candidate;
 use crate::features::limits::{Classifier, Limits, Rules};
 use crate::features::running::{Timer, Watchdog};
 use crate::features::schedule::{Mover, RubyHandoff, SchedulerSettings};
+use crate::features::sizing::{Sizing, SizingSettings};
 use crate::features::supervisor;
 use crate::features::telemetry::endpoint::{Address, Endpoint};
+use crate::features::time_slice::TimeSlices;
 use crate::health::Health;
 use crate::process::Process;
 use crate::process::ServerChain;
@@ -182,6 +184,11 @@ impl Worker {
     /// Has this process stand for the role of leader.
     pub fn candidate(&self, identity: &str, lease: Duration) -> Result<Candidate> {
         Candidate::start(identity, lease, &self.health.store)
+    }
+
+    /// Has the size of some capsules follow their work.
+    pub fn start_sizing(&self, settings: &SizingSettings, gvl: &'static TimeSlices) -> Result<Sizing> {
+        Sizing::start(settings, &self.health.fetcher, gvl, &self.health.store.diagnostics)
     }
 
     /// False where Redis refuses client tracking, so that empty queues are polled.

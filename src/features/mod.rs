@@ -16,6 +16,7 @@ pub mod reliable_push;
 pub mod rerun;
 pub mod running;
 pub mod schedule;
+pub mod sizing;
 pub mod supervisor;
 pub mod telemetry;
 pub mod time_slice;

@@ -73,11 +73,15 @@ pub fn forget() {
     oxide::core::runtime::gvl::forget_saturation();
 }
 
+pub fn running() -> Option<&'static TimeSlices> {
+    // SAFETY: the pointer is null or came from a static reference.
+    unsafe { RUNNING.load(Ordering::Acquire).as_ref() }
+}
+
 /// Calls `call` if time slices are running. Ruby runs hooks between a system call and its look at `errno`, and cannot
 /// take a panic.
 pub fn with_running(call: impl FnOnce(&TimeSlices)) {
-    // SAFETY: the pointer is null or came from a static reference.
-    let Some(slices) = (unsafe { RUNNING.load(Ordering::Acquire).as_ref() }) else { return };
+    let Some(slices) = running() else { return };
     // SAFETY: these only read and write `errno`. Unlike libc's, they are right after an M:N thread has moved.
     unsafe {
         let errno = rb_sys::rb_errno();
@@ -91,7 +95,7 @@ fn id(thread: VALUE) -> ThreadId {
     ThreadId(thread as usize)
 }
 
-fn current_thread() -> ThreadId {
+pub fn current_thread() -> ThreadId {
     // SAFETY: every caller is a Ruby thread that holds the GVL.
     id(unsafe { rb_sys::rb_thread_current() })
 }

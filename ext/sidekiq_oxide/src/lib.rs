@@ -25,6 +25,8 @@ mod reliable_push;
 mod rerun;
 mod scheduler;
 mod scripts;
+#[cfg(ruby_gte_3_3)]
+mod sizing;
 mod supervisor;
 #[cfg(ruby_gte_3_3)]
 mod time_slice;
@@ -65,5 +67,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     supervisor::define(ruby, native)?;
     #[cfg(ruby_gte_3_3)]
     time_slice::define(ruby, native)?;
+    #[cfg(ruby_gte_3_3)]
+    sizing::define(ruby, native)?;
     log::define(ruby, native)
 }

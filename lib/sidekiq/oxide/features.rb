@@ -17,6 +17,7 @@ require_relative "reliable_push"
 require_relative "report_after"
 require_relative "rerun"
 require_relative "running"
+require_relative "sizing"
 require_relative "telemetry"
 require_relative "time_slice"
 require_relative "tracing"
@@ -47,6 +48,7 @@ module Sidekiq
         Pausing,
         Leader,
         TimeSlice,
+        Sizing,
         Plugins
       ]
     end

@@ -8,6 +8,7 @@ use super::order::{QueueOrder, QueuePlan};
 use super::pace::Pace;
 use super::peers::{Allowance, Finding, GroupStep, Peers};
 use super::reserve::{self, Reserve};
+use super::size::Size;
 use crate::core::working_set::{Fetched, QueueId, TakeRequest, Ticket, WaitListQuotas};
 
 const BUFFER_BYTES: usize = 4 << 20;
@@ -77,8 +78,10 @@ pub(super) struct CapsuleBuffer {
     pub peers: Peers,
     reserve: Reserve,
     order: QueueOrder,
-    concurrency: usize,
+    pub size: Size,
     pub running: usize,
+    pub ended: u64,
+    pub time_of_ended: Duration,
     /// Queues that a plugin wants left alone for now.
     pub avoided: Vec<QueueId>,
     /// Set while no queue is known to have work.
@@ -100,10 +103,12 @@ impl CapsuleBuffer {
             pace: Pace::new(now),
             wait_list_pace: Pace::new(now),
             peers: Peers::new(longest_backoff, now),
-            reserve: Reserve::new(concurrency, now),
+            reserve: Reserve::new(now),
             order,
-            concurrency,
+            size: Size::fixed(concurrency),
             running: 0,
+            ended: 0,
+            time_of_ended: Duration::ZERO,
             avoided: Vec::new(),
             empty: false,
             has_arrivals: false,
@@ -122,8 +127,11 @@ impl CapsuleBuffer {
 
     /// The buffered job that the next free thread may have, with its position.
     pub fn next_job(&self, queues: &[QueueState], now: Instant) -> Option<(usize, &Ticket)> {
+        if self.running >= self.size.most_running {
+            return None;
+        }
         let mut tickets = self.buffer.tickets().enumerate();
-        match self.reserve.kept_for(self.running, &self.order, queues, now) {
+        match self.reserved_for(queues, now) {
             Some(urgent) => tickets.find(|(_, ticket)| urgent.contains(&ticket.queue)),
             None => tickets.next(),
         }
@@ -146,9 +154,18 @@ impl CapsuleBuffer {
     /// `takes_work` is false for a process that is quiet, or cannot hear of jobs.
     pub fn group_step(&self, takes_work: bool, conditions: Conditions) -> Option<GroupStep> {
         // A thread whose job has ended may still be in a death handler or an error handler.
-        let has_free_thread = self.in_hand() < self.concurrency && (self.empty || self.threads.idle() > 0);
+        let has_free_thread = self.in_hand() < self.size.threads && (self.empty || self.free_threads() > 0);
         let is_available = takes_work && !conditions.saturated && has_free_thread;
-        self.peers.group_step(is_available, self.concurrency, conditions.now)
+        self.peers.group_step(is_available, self.size.threads, conditions.now)
+    }
+
+    /// The idle threads that may have a job.
+    fn free_threads(&self) -> usize {
+        self.threads.idle().min(self.size.most_running.saturating_sub(self.running))
+    }
+
+    fn reserved_for(&self, queues: &[QueueState], now: Instant) -> Option<Vec<QueueId>> {
+        self.reserve.kept_for(self.running, self.size.threads, &self.order, queues, now)
     }
 
     fn in_hand(&self) -> usize {
@@ -158,7 +175,7 @@ impl CapsuleBuffer {
     /// Refilling only once a third of the lookahead is gone keeps batches large.
     fn shortfall(&self, lookahead: usize) -> usize {
         let lookahead = if self.buffer.bytes() < BUFFER_BYTES { lookahead } else { 0 };
-        let missing = (self.threads.idle() + lookahead).saturating_sub(self.buffer.len());
+        let missing = (self.free_threads() + lookahead).saturating_sub(self.buffer.len());
         if missing > lookahead / 3 { missing } else { 0 }
     }
 
@@ -244,16 +261,16 @@ impl CapsuleBuffer {
     }
 
     fn plan_for_reserved_thread(&self, queues: &[QueueState], now: Instant) -> Option<QueuePlan> {
-        let urgent = self.reserve.kept_for(self.running, &self.order, queues, now)?;
+        let urgent = self.reserved_for(queues, now)?;
         let is_asked = |queue| urgent.contains(&queue) && self.may_have_work(queue, queues);
         self.order.all_of(is_asked, 1).filter(|_| self.next_job(queues, now).is_none())
     }
 
     /// Where a queue has jobs both in wait lists and of its own, each kind gets half of the threads that serve it.
     pub fn wait_list_quotas(&self, quotas: &[(QueueId, usize)], queues: &[QueueState], now: Instant) -> WaitListQuotas {
-        let wanted = self.threads.idle() + self.wait_list_pace.lookahead_with_slots(now);
+        let wanted = self.free_threads() + self.wait_list_pace.lookahead_with_slots(now);
         // The buffered jobs of a flood are of no use to the thread that is kept from it.
-        let kept_for = self.reserve.kept_for(self.running, &self.order, queues, now);
+        let kept_for = self.reserved_for(queues, now);
         let is_for_reserved_thread = kept_for
             .is_some_and(|urgent| quotas.iter().all(|(queue, _)| urgent.contains(queue)))
             && self.next_job(queues, now).is_none();

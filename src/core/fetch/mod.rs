@@ -16,6 +16,7 @@ mod peers;
 mod reserve;
 mod restrictions;
 mod settling;
+mod size;
 mod standby;
 mod state;
 mod wait_lists;
@@ -26,7 +27,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::core::admission::{Gate, Neighbours, Quarantine};
 use crate::core::runtime::Waker;
@@ -40,6 +41,7 @@ pub(crate) use fetch_loop::{FetchThread, start};
 use order::QueueOrder;
 pub(crate) use restrictions::{Follower, Haste};
 pub use settling::StartStep;
+pub(crate) use size::{Activity, Size};
 use state::FetchState;
 pub(crate) use wait_lists::Sorter;
 pub use wait_lists::WaitListAccess;
@@ -67,8 +69,7 @@ struct Capsule {
 
 /// How the fetcher stands at one moment.
 pub(crate) struct FetchStatus {
-    /// How many jobs each capsule's threads have.
-    pub running: Vec<usize>,
+    pub capsules: Vec<CapsuleStatus>,
     pub buffered: usize,
     /// Quarantined jobs, and ended ones whose settlement Redis refuses.
     pub stalled: usize,
@@ -78,14 +79,23 @@ pub(crate) struct FetchStatus {
     pub diverts: bool,
 }
 
+#[derive(Serialize)]
+pub(crate) struct CapsuleStatus {
+    pub name: String,
+    /// How many jobs its threads have.
+    pub running: usize,
+    #[serde(flatten)]
+    pub size: Size,
+}
+
 impl FetchStatus {
     /// False where something else fetches.
     pub fn serves_queues(&self) -> bool {
-        !self.running.is_empty()
+        !self.capsules.is_empty()
     }
 
     pub fn running_in_all(&self) -> usize {
-        self.running.iter().sum()
+        self.capsules.iter().map(|capsule| capsule.running).sum()
     }
 }
 
@@ -93,8 +103,7 @@ impl FetchStatus {
 pub struct Fetcher {
     state: Mutex<FetchState>,
     pub(crate) queues: Arc<Queues>,
-    /// Each capsule's name and concurrency.
-    pub(crate) capsule_threads: Vec<(String, usize)>,
+    capsule_names: Vec<String>,
     pub(crate) lease: Duration,
     max_recoveries: u32,
     fetch_loop: Waker,
@@ -121,7 +130,7 @@ impl Fetcher {
         Self {
             state: Mutex::new(FetchState::new(capsules, queues.ids().len(), quarantine, fetch_loop.clone(), now)),
             queues: Arc::new(queues),
-            capsule_threads: settings.capsules.iter().map(|each| (each.name.clone(), each.concurrency)).collect(),
+            capsule_names: settings.capsules.iter().map(|capsule| capsule.name.clone()).collect(),
             lease,
             max_recoveries,
             fetch_loop,
@@ -174,8 +183,11 @@ impl Fetcher {
 
     pub(crate) fn status(&self) -> FetchStatus {
         let state = self.state.lock();
+        let capsules = self.capsule_names.iter().cloned().zip(&state.capsules);
+        let capsules =
+            capsules.map(|(name, capsule)| CapsuleStatus { name, running: capsule.running, size: capsule.size });
         FetchStatus {
-            running: state.capsules.iter().map(|capsule| capsule.running).collect(),
+            capsules: capsules.collect(),
             buffered: state.capsules.iter().map(|capsule| capsule.buffer.len()).sum(),
             stalled: state.ledger.refused() + state.quarantine.waiting(),
             is_quiet: state.quiet,

@@ -21,14 +21,13 @@ const THREADS_TO_SPARE_ONE: usize = 32;
 const URGENT_JOB_REMEMBERED: Duration = Duration::from_secs(10);
 
 pub(super) struct Reserve {
-    concurrency: usize,
     flood_until: Instant,
     urgent_until: Instant,
 }
 
 impl Reserve {
-    pub fn new(concurrency: usize, now: Instant) -> Self {
-        Self { concurrency, flood_until: now, urgent_until: now }
+    pub fn new(now: Instant) -> Self {
+        Self { flood_until: now, urgent_until: now }
     }
 
     pub fn note_lookahead(&mut self, lookahead: usize, now: Instant) {
@@ -46,13 +45,13 @@ impl Reserve {
     pub fn kept_for(
         &self,
         running: usize,
+        threads: usize,
         order: &QueueOrder,
         queues: &[QueueState],
         now: Instant,
     ) -> Option<Vec<QueueId>> {
-        let is_worth_it =
-            self.concurrency >= THREADS_TO_SPARE_ONE || (self.concurrency >= FEWEST_THREADS && now < self.urgent_until);
-        if running + 1 != self.concurrency || now >= self.flood_until || !is_worth_it {
+        let is_worth_it = threads >= THREADS_TO_SPARE_ONE || (threads >= FEWEST_THREADS && now < self.urgent_until);
+        if running + 1 != threads || now >= self.flood_until || !is_worth_it {
             return None;
         }
         let is_flooded = |queue: &QueueId| queues[*queue].is_flooded && !queues[*queue].paused;
@@ -67,15 +66,21 @@ mod tests {
     use super::*;
 
     /// Three queues, of which one is flooded.
-    fn kept_for(reserve: &Reserve, running: usize, strict: bool, flooded: QueueId, now: Instant) -> Option<Vec<usize>> {
+    fn kept_for(
+        (reserve, threads): &(Reserve, usize),
+        running: usize,
+        strict: bool,
+        flooded: QueueId,
+        now: Instant,
+    ) -> Option<Vec<usize>> {
         let queues = [0, 1, 2].map(|queue| QueueState { is_flooded: queue == flooded, ..QueueState::default() });
-        reserve.kept_for(running, &QueueOrder::new(0..3, strict), &queues, now)
+        reserve.kept_for(running, *threads, &QueueOrder::new(0..3, strict), &queues, now)
     }
 
-    fn in_a_flood(concurrency: usize, now: Instant) -> Reserve {
-        let mut reserve = Reserve::new(concurrency, now);
+    fn in_a_flood(threads: usize, now: Instant) -> (Reserve, usize) {
+        let mut reserve = Reserve::new(now);
         reserve.note_lookahead(FLOOD_LOOKAHEAD, now);
-        reserve
+        (reserve, threads)
     }
 
     #[test]
@@ -94,7 +99,7 @@ mod tests {
         let now = Instant::now();
         let (mut small, mut tiny) = (in_a_flood(10, now), in_a_flood(5, now));
         assert_eq!(kept_for(&small, 9, true, 1, now), None);
-        [&mut small, &mut tiny].into_iter().for_each(|reserve| reserve.note_urgent_job(now));
+        [&mut small, &mut tiny].into_iter().for_each(|(reserve, _)| reserve.note_urgent_job(now));
         assert_eq!([kept_for(&small, 9, true, 1, now), kept_for(&tiny, 4, true, 1, now)], [Some(vec![0]), None]);
     }
 }

@@ -124,6 +124,8 @@ impl FetchState {
         let Some(run) = self.ledger.settle(token, effects) else { return };
         let capsule = &mut self.capsules[run.capsule];
         capsule.running -= 1;
+        capsule.ended += 1;
+        capsule.time_of_ended += now - run.since;
         self.queue_states[run.ticket.queue].running -= 1;
         if !requeues {
             let pace = if had_grant { &mut capsule.wait_list_pace } else { &mut capsule.pace };

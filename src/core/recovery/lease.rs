@@ -67,7 +67,7 @@ impl Renewer {
         let fetch = self.fetcher.status();
         let status = json!({
             "lease": lease, "quiet": fetch.is_quiet, "running": fetch.running_in_all(), "buffered": fetch.buffered,
-            "diverts": fetch.diverts, "own_fetch": fetch.serves_queues(),
+            "diverts": fetch.diverts, "own_fetch": fetch.serves_queues(), "capsules": fetch.capsules,
         });
         let arguments = args! {
             owner: &self.owner, lease, report: status.to_string(),

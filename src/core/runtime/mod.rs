@@ -3,6 +3,7 @@
 pub mod clock;
 pub mod diagnostics;
 pub mod gvl;
+pub(crate) mod memory;
 pub mod readable;
 pub(crate) mod reminder;
 pub mod service;

@@ -6,12 +6,14 @@
 //! [`TimeSlices::stay_away`].
 
 pub(crate) mod allocations;
+mod groups;
 mod policy;
 
 // Not parking_lot: it parks threads in one table for the whole process, which a job's fork could inherit locked.
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+pub(crate) use groups::GroupTimes;
 use policy::Policy;
 pub use policy::{LetGo, ThreadId};
 
@@ -89,6 +91,15 @@ impl TimeSlices {
     /// Names a thread that shares this GVL. Reports of any other are ignored.
     pub fn watch(&self, thread: ThreadId) {
         self.update(|policy, _| policy.watch(thread));
+    }
+
+    /// From now on, the thread's times count towards this group's.
+    pub(crate) fn join_group(&self, thread: ThreadId, group: usize) {
+        self.update(|policy, _| policy.join_group(thread, group));
+    }
+
+    pub(crate) fn times_of_group(&self, group: usize) -> GroupTimes {
+        self.update(|policy, now| policy.times_of_group(group, now)).unwrap_or_default()
     }
 
     /// The thread wants the GVL.

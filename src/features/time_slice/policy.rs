@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
+use super::groups::GroupTimes;
+
 /// A thread counts as computing once it has run this long without blocking. The Ruby between two queries is mostly
 /// shorter, and interrupting it would only add switches.
 const COMPUTING_AFTER: Duration = Duration::from_millis(5);
@@ -55,6 +57,7 @@ struct Thread {
     waited: Duration,
     /// [`Policy::time_after_io`] when it was cut off while computing, until its next turn.
     cut_off_at: Option<Duration>,
+    group: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +83,9 @@ pub(super) struct Policy {
     claims: Vec<(ThreadId, Instant)>,
     /// The waiting threads that were cut off while computing, each with the time of that.
     preempted: Vec<(ThreadId, Instant)>,
+    groups: Vec<GroupTimes>,
+    /// When a holder last let go.
+    freed_at: Option<Instant>,
 }
 
 impl Policy {
@@ -92,12 +98,32 @@ impl Policy {
             time_after_io: Duration::ZERO,
             claims: Vec::new(),
             preempted: Vec::new(),
+            groups: Vec::new(),
+            freed_at: None,
         }
     }
 
     /// Events of any other thread are ignored: it belongs to another Ractor, which has a GVL of its own.
     pub fn watch(&mut self, id: ThreadId) {
         self.threads.entry(id).or_default();
+    }
+
+    pub fn join_group(&mut self, id: ThreadId, group: usize) {
+        self.groups.resize(self.groups.len().max(group + 1), GroupTimes::default());
+        self.threads.entry(id).or_default().group = Some(group);
+    }
+
+    /// With the turn and the waits that are under way.
+    pub fn times_of_group(&self, group: usize, now: Instant) -> GroupTimes {
+        let mut times = self.groups.get(group).copied().unwrap_or_default();
+        for (id, thread) in self.threads.iter().filter(|(_, thread)| thread.group == Some(group)) {
+            if let Activity::Waiting { since } = thread.activity {
+                times.wanted += now - since;
+            } else if let Some(holder) = self.holder.filter(|holder| holder.id == *id) {
+                times.add_hold(now - holder.since);
+            }
+        }
+        times
     }
 
     pub fn exited(&mut self, id: ThreadId) {
@@ -111,6 +137,9 @@ impl Policy {
         let thread = self.threads.get_mut(&id)?;
         if let Activity::Waiting { since } = thread.activity {
             thread.waited += now - since;
+            if let Some(group) = thread.group {
+                self.groups[group].add_turn(now - since, now - self.freed_at.unwrap_or(now));
+            }
         }
         thread.activity = Activity::Running;
         let waited = thread.waited;
@@ -131,6 +160,8 @@ impl Policy {
         if holder.is_some_and(|holder| holder.is_back_from_io) {
             self.time_after_io += had_it.min(COMPUTING_AFTER);
         }
+        self.freed_at = holder.map(|_| now).or(self.freed_at);
+        thread.group.inspect(|group| self.groups[*group].add_hold(had_it));
         thread.burst += had_it;
         thread.activity = Activity::Away { at: now, reason, turn: self.turn, had_it };
         self.stop_waiting(id);

@@ -18,7 +18,8 @@ module Sidekiq
           return puts JSON.pretty_generate(@status) if options[:json]
 
           @alive, @dead = @status["processes"].partition { |process| process["alive"] }
-          parts = [queues, paused_classes, sets, limits, processes, stock_workers, dead_processes, recoveries, cron]
+          parts = [queues, paused_classes, sets, limits, processes, *sizes, stock_workers, dead_processes, recoveries,
+                   cron]
           puts parts.join("\n\n")
         end
 
@@ -53,6 +54,16 @@ module Sidekiq
         def processes
           table("Processes", ["IDENTITY", "LAST HEARD", "RUNNING", "BUFFERED", "STATE"], @alive) do |process|
             [process["identity"], ago(process["lease_age"]), *process.values_at("running", "buffered"), state(process)]
+          end
+        end
+
+        # Nil unless some worker has `max_concurrency`.
+        def sizes
+          sized = @alive.flat_map { |process| [process].product(process["capsules"].select { _1["bound"] }) }
+          return if sized.empty?
+
+          table("Threads", ["IDENTITY", "CAPSULE", "RUNNING", "SIZE", "BOUND BY"], sized) do |process, capsule|
+            [process["identity"], *capsule.values_at("name", "running", "threads", "bound")]
           end
         end
 

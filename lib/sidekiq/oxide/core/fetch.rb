@@ -9,6 +9,9 @@ module Sidekiq
       class Fetch
         OPENING_BRACE = "{".ord
 
+        # The capsule's place among the native fetcher's.
+        attr_reader :position
+
         def initialize(capsule)
           @capsule = capsule
         end
