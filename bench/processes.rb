@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "support/process_tree"
 require_relative "support/suite"
 
 # Workers that one `sidekiq` forks, against stock processes.
@@ -12,13 +13,13 @@ class Processes < Suite
 
   def shared_memory
     sides = pairs(few) do |oxide|
-      pids = oxide ? supervised_shop(WORKERS) : Array.new(WORKERS) { shop(false).pid }
+      pids = oxide ? [supervised_shop(WORKERS).pid] : Array.new(WORKERS) { shop(false).pid }
       await_events("boot", WORKERS, 120)
       (0...ORDERS).each_slice(1000) { |orders| push_raw(*orders.map { payload("ChargeJob", _1, queue: "payments") }, queue: "payments") }
       eventually(600) { redis.call("SCARD", "shop:receipts") == ORDERS }
       raise "a worker had no work" unless redis.call("HVALS", "shop:charged").uniq.size == WORKERS
 
-      pids.sum { pss(_1) }
+      ProcessTree.new(pids).megabytes
     end
     compare("PSS of #{WORKERS} Rails workers after #{figure(ORDERS * 2)} jobs", "MB", *sides)
   end
@@ -41,14 +42,7 @@ class Processes < Suite
     spawn_child(RbConfig.ruby, SIDEKIQ, "-r", RAILS_APP, "-C", config, "-e", "production", env:)
   end
 
-  # The supervisor's pid, and those of its workers.
-  def supervised_shop(workers)
-    supervisor = shop(true, "SIDEKIQ_OXIDE_PROCESSES" => workers.to_s)
-    [supervisor.pid, *await_events("boot", workers, 120).map { _1["pid"] }]
-  end
-
-  # A page that several processes share counts for each in part.
-  def pss(pid) = File.read("/proc/#{pid}/smaps_rollup")[/^Pss:\s+(\d+)/, 1].to_i / 1024.0
+  def supervised_shop(workers) = shop(true, "SIDEKIQ_OXIDE_PROCESSES" => workers.to_s).tap { await_events("boot", workers, 120) }
 
   def computing_rate(count)
     before = events("computed").size

@@ -18,6 +18,7 @@ require_relative "costs"
 require_relative "web"
 require_relative "cancel"
 require_relative "running_jobs"
+require_relative "redmine"
 require_relative "chaos"
 require_relative "soak"
 require_relative "support/steal"
@@ -26,10 +27,11 @@ $stdout.sync = true
 suites = [Throughput, Latency, TimeSlices, Queues, Load, Memory, Processes, RunningJobRows, Scheduling, Client, Limits, BatchRows,
           FailureRows, CostRows, CancelRows, WebRows]
 usual = suites.flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
-rows = usual.merge("chaos" => Chaos, "soak" => Soak)
+long = RedmineRows.rows.to_h { [_1, RedmineRows] }.merge("chaos" => Chaos, "soak" => Soak)
+rows = usual.merge(long)
 options = { pairs: 5, seed: 1, jobs: 100_000, faults: 100, minutes: 10 }
 
-parser = OptionParser.new("Usage: bin/bench [options] [ROW...]\n\nRows: #{usual.keys.join(" ")}\nOnly by name: chaos soak\n\n") do |flags|
+parser = OptionParser.new("Usage: bin/bench [options] [ROW...]\n\nRows: #{usual.keys.join(" ")}\nOnly by name: #{long.keys.join(" ")}\n\n") do |flags|
   flags.on("--pairs N", Integer, "Pairs of runs for each ratio (default 5)")
   flags.on("--seed N", Integer, "chaos: decides the faults (default 1)")
   flags.on("--jobs N", Integer, "chaos: how many jobs (default 100000)")
