@@ -160,7 +160,7 @@ fn processes(redis: &mut Socket, mut leases: Vec<(String, f64)>, now: f64) -> Re
     Ok(statuses.collect())
 }
 
-/// A working set also holds two epochs and a mark for each struck job that runs, so only its fields tell how many jobs
+/// A working set also has two epochs and a mark for each struck job that runs, so only its fields tell how many jobs
 /// it has. A live process in a flood has too many to read, and they change by the millisecond: its count is rough.
 fn working_set_sizes(redis: &mut Socket, leases: &[(String, f64)], now: f64) -> RedisResult<Vec<u64>> {
     if leases.is_empty() {

@@ -2,7 +2,7 @@
 //!
 //! 1. [`core`] is what every job passes through. It names no feature.
 //! 2. [`features`] has a folder for each, which attaches to the core's hooks.
-//! 3. The rest assembles them. A [`Process`] holds what every process has, and a [`Worker`] what only a Sidekiq
+//! 3. The rest assembles them. A [`Process`] is what every process has, and a [`Worker`] what only a Sidekiq
 //!    server has.
 //!
 //! It knows no Ruby. Threads block; there is no async runtime.

@@ -17,13 +17,13 @@ use std::iter::Peekable;
 
 #[derive(Default)]
 pub struct Signature {
-    pub fields: Vec<Field>,
+    pub fields: Vec<Argument>,
     pub fixed_keys: Vec<String>,
     pub has_only_declared_keys: bool,
     pub is_refused_when_full: bool,
 }
 
-pub struct Field {
+pub struct Argument {
     pub name: String,
     is_optional: bool,
     kind: Kind,
@@ -36,7 +36,7 @@ enum Kind {
     Key,
     Declared,
     List(Box<Kind>),
-    Record(Vec<Field>),
+    Record(Vec<Argument>),
 }
 
 type Words<'a> = Peekable<std::str::SplitWhitespace<'a>>;
@@ -68,8 +68,8 @@ impl Signature {
     }
 }
 
-fn read_fields(words: &mut Words) -> Result<Vec<Field>, String> {
-    let mut fields: Vec<Field> = Vec::new();
+fn read_fields(words: &mut Words) -> Result<Vec<Argument>, String> {
+    let mut fields: Vec<Argument> = Vec::new();
     while let Some(name) = words.next_if(|word| *word != "}") {
         if !name.starts_with(|first: char| first.is_alphabetic() || first == '@') {
             return Err(format!("expected a name, not `{name}`"));
@@ -78,7 +78,7 @@ fn read_fields(words: &mut Words) -> Result<Vec<Field>, String> {
         }
         let is_optional = words.next_if_eq(&"?").is_some();
         let kind = if words.next_if_eq(&":").is_some() { read_kind(words)? } else { Kind::Text };
-        fields.push(Field { name: name.to_owned(), is_optional, kind });
+        fields.push(Argument { name: name.to_owned(), is_optional, kind });
     }
     fields.sort_by_key(|field| matches!(field.kind, Kind::List(_)));
     words.next().map(|_| fields).ok_or_else(|| "a `}` is missing".into())
@@ -128,9 +128,9 @@ impl Taken {
     }
 }
 
-fn read_record(fields: &[Field], record: &str, depth: usize) -> String {
+fn read_record(fields: &[Argument], record: &str, depth: usize) -> String {
     let (mut taken, mut values, mut lists) = (Taken::default(), String::new(), String::new());
-    for Field { name, is_optional, kind } in fields {
+    for Argument { name, is_optional, kind } in fields {
         match kind {
             Kind::Declared => {}
             Kind::List(item) => {
@@ -156,7 +156,7 @@ fn read_item(kind: &Kind, item: &str, depth: usize) -> String {
 }
 
 /// The fields as `core/store/script.rs` has them, for callers.
-pub fn rust_code(fields: &[Field]) -> String {
+pub fn rust_code(fields: &[Argument]) -> String {
     fn shape(kind: &Kind) -> String {
         match kind {
             Kind::Text | Kind::Number | Kind::Flag => "Shape::Value".into(),
@@ -166,7 +166,8 @@ pub fn rust_code(fields: &[Field]) -> String {
             Kind::Record(fields) => format!("Shape::Record({})", rust_code(fields)),
         }
     }
-    let field =
-        |Field { name, is_optional, kind }: &Field| format!("Parameter({name:?}, {is_optional}, {}), ", shape(kind));
+    let field = |Argument { name, is_optional, kind }: &Argument| {
+        format!("Parameter({name:?}, {is_optional}, {}), ", shape(kind))
+    };
     format!("&[{}]", fields.iter().map(field).collect::<String>())
 }

@@ -1,6 +1,6 @@
 //! The one error type that leaves the crate.
 
-/// Why a call failed. No message holds a password.
+/// Why a call failed. No message contains a password.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A setting cannot be honoured.

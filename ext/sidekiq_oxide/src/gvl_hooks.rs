@@ -30,7 +30,7 @@ unsafe extern "C" {
 
 pub fn add(_: &magnus::Ruby) {
     static ADDED: Once = Once::new();
-    // SAFETY: the caller holds the GVL, the callbacks ignore their data, and Ruby never unloads extensions.
+    // SAFETY: the caller has the GVL, the callbacks ignore their data, and Ruby never unloads extensions.
     ADDED.call_once(|| unsafe {
         let events = READY | RESUMED | SUSPENDED | EXITED;
         rb_sys::rb_internal_thread_add_event_hook(Some(on_gvl_event), events, null_mut());
@@ -38,7 +38,7 @@ pub fn add(_: &magnus::Ruby) {
     });
 }
 
-/// Returns what interrupts the thread that holds the GVL, or `None` if other gems have taken all of Ruby's postponed
+/// Returns what interrupts the thread that has the GVL, or `None` if other gems have taken all of Ruby's postponed
 /// jobs.
 pub fn interrupter(_: &magnus::Ruby) -> Option<impl Fn() + Send + 'static> {
     static HANDLE: OnceLock<rb_postponed_job_handle_t> = OnceLock::new();
@@ -50,7 +50,7 @@ pub fn interrupter(_: &magnus::Ruby) -> Option<impl Fn() + Send + 'static> {
     Some(move || unsafe { rb_sys::rb_postponed_job_trigger(handle) })
 }
 
-/// Sends the events to `slices` from now on. The caller holds the GVL, and `threads` are those that share it.
+/// Sends the events to `slices` from now on. The caller has the GVL, and `threads` are those that share it.
 pub fn connect(slices: &'static TimeSlices, threads: impl Iterator<Item = VALUE>) {
     // A boot that failed halfway may have left some running.
     with_running(TimeSlices::stop);
@@ -96,7 +96,7 @@ fn id(thread: VALUE) -> ThreadId {
 }
 
 pub fn current_thread() -> ThreadId {
-    // SAFETY: every caller is a Ruby thread that holds the GVL.
+    // SAFETY: every caller is a Ruby thread that has the GVL.
     id(unsafe { rb_sys::rb_thread_current() })
 }
 

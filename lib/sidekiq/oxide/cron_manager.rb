@@ -18,7 +18,7 @@ module Sidekiq
       # @param line [String] a cron line
       # @param job [Class, String] a `Sidekiq::Job` or an Active Job, or its name
       # @param options [Hash] `name`, `args`, `queue`, `retry`, `tz` and the other keys of an entry in a file
-      # @raise [ArgumentError] on a value that JSON cannot hold
+      # @raise [ArgumentError] on a value that JSON cannot carry
       # @return [void]
       def register(line, job, options = {})
         place = caller_locations(1, 1).first
@@ -47,7 +47,7 @@ module Sidekiq
       # @return [Hash{String => Hash}] each added entry's `"cron"`, `"class"` and options, by its name
       def added = Cron::AddedEntries.all
 
-      # Stops an entry on every poller, until {#enable}. That holds through deploys.
+      # Stops an entry on every poller, until {#enable}. That lasts through deploys.
       #
       # @param name [String, Symbol]
       # @raise [KeyError] if there is no such entry

@@ -12,7 +12,7 @@ require_relative "encryption/sealed_error"
 
 module Sidekiq
   module Oxide
-    # `sidekiq_options encrypt: true`. This holds the keys. What to encrypt, and when, is in encryption/.
+    # `sidekiq_options encrypt: true`. This keeps the keys. What to encrypt, and when, is in encryption/.
     module Encryption
       # Finds one inside other text.
       CIPHERTEXT = %r{#{Native::Keyring::PREFIX}v\d+:\d+:[A-Za-z0-9+/]+={0,2}}

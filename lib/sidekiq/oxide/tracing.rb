@@ -134,7 +134,7 @@ module Sidekiq
             OpenTelemetry::Instrumentation::Sidekiq::Instrumentation.instance.installed?
         end
 
-        # Mends what JSON cannot hold. The crate leaves out an attribute that is nil.
+        # Mends what JSON cannot carry. The crate leaves out an attribute that is nil.
         def plain(value)
           case value
           when Hash then value.to_h { |key, item| [plain(key.to_s), plain(item)] }

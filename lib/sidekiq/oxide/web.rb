@@ -31,7 +31,7 @@ module Sidekiq
       # Browsers keep it for a day, so each version has an address of its own.
       STYLESHEET = "oxide/css/oxide.css".then { "#{_1}?#{Digest::SHA256.file("#{ROOT}/assets/#{_1}").hexdigest[0, 8]}" }
 
-      # A name travels in the query or the form, since it may hold anything that a path cannot.
+      # A name travels in the query or the form, since it may contain anything that a path cannot.
       PAGES = {
         "/oxide" => Pages::OverviewPage,
         "/oxide/recovery" => Pages::RecoveryPage,

@@ -31,7 +31,7 @@ pub struct Delivery {
     pub verdict: Option<&'static str>,
 }
 
-/// What a thread that holds the GVL should do next.
+/// What a thread that has the GVL should do next.
 pub enum Next {
     /// Deal with this job.
     Job(Delivery),

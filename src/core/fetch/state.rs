@@ -156,7 +156,7 @@ impl FetchState {
         self.flush_by(Instant::now());
     }
 
-    /// Sleeps, without the lock, until the condition holds. False if the waker was interrupted first.
+    /// Sleeps, without the lock, until the condition is true. False if the waker was interrupted first.
     pub fn await_redis(state: &mut MutexGuard<Self>, waker: &Waker, condition: impl Fn(&Self) -> bool) -> bool {
         state.awaiting_redis.push(waker.clone());
         while !condition(state) && !waker.interrupted() {

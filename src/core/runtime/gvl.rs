@@ -39,7 +39,7 @@ pub fn total_wait() -> Option<Duration> {
     WAITED.get()
 }
 
-/// Whether a thread that has run for 5 ms without blocking holds the GVL or waits for it. A flood of short jobs counts
+/// Whether a thread that has run for 5 ms without blocking has the GVL or waits for it. A flood of short jobs counts
 /// too. Any thread may ask. False where Ruby has no GVL hooks.
 pub fn is_saturated() -> bool {
     let from = SATURATED_FROM.load(Ordering::Acquire);

@@ -41,7 +41,7 @@ impl Waker {
     }
 
     pub(crate) fn wake(&self) {
-        // A full channel already holds a wake-up.
+        // A full channel already has a wake-up.
         if self.0.wake_up.try_send(()).is_ok()
             && let Some((writer, _)) = self.0.pipe.get()
         {

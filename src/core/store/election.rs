@@ -35,14 +35,14 @@ impl Election {
         Ok(has_seat)
     }
 
-    /// Renews within the holder's own round trip. The one reply goes to [`Self::confirm`].
+    /// Renews within the owner's own round trip. The one reply goes to [`Self::confirm`].
     pub fn renew_in(&self, pipe: &mut redis::Pipeline) {
-        // If the role has changed hands, this only lengthens the new holder's term once.
+        // If the role has changed hands, this only lengthens the new owner's term once.
         pipe.get(self.key).pexpire(self.key, self.term.as_millis() as i64).ignore();
     }
 
-    pub fn confirm(&mut self, holder: Option<&str>) -> bool {
-        self.renewed = (holder == Some(&self.owner)).then(Instant::now);
+    pub fn confirm(&mut self, owner: Option<&str>) -> bool {
+        self.renewed = (owner == Some(&self.owner)).then(Instant::now);
         self.is_held()
     }
 
@@ -62,7 +62,7 @@ impl Election {
         Self::new(key, owner, Duration::ZERO).set_term(redis, Duration::ZERO).map(drop)
     }
 
-    /// A term that began while Redis's clock ran ahead would outlast its holder by as much as the clock was wrong.
+    /// A term that began while Redis's clock ran ahead would outlast its owner by as much as the clock was wrong.
     fn bound_term(&mut self, redis: &mut Socket) -> RedisResult<()> {
         self.term_checked = Instant::now();
         let term = self.term.as_millis() as i64;

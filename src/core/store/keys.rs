@@ -1,4 +1,4 @@
-//! The core's Redis keys. Each feature has a `keys.rs` for its own. docs/redis.md describes what each holds.
+//! The core's Redis keys. Each feature has a `keys.rs` for its own. docs/redis.md describes each.
 //!
 //! `src/build/` reads each constant that is a `&str`, which Lua then has as `KEY.NAME` and Ruby as `Native::Keys::NAME`.
 #![allow(dead_code, reason = "Lua and Ruby use some that Rust does not")]

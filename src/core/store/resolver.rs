@@ -1,4 +1,4 @@
-//! Looks up host names without letting a slow resolver hold up a connection for long.
+//! Looks up host names without letting a slow resolver delay a connection for long.
 //!
 //! `getaddrinfo` takes no timeout and cannot be interrupted. So each lookup gets a thread, and a caller that tires of
 //! waiting goes on with the addresses that the name had before.

@@ -20,7 +20,7 @@ pub(super) enum Stream {
 }
 
 impl Stream {
-    /// The timeout holds for each step of connecting, and for reads and writes until it is changed.
+    /// The timeout applies to each step of connecting, and to reads and writes until it is changed.
     pub fn connect(server: &RedisServer, timeout: Duration, resolver: &Resolver) -> io::Result<Self> {
         let plain = match &server.path {
             Some(path) => Self::Unix(UnixStream::connect(path)?),

@@ -51,7 +51,7 @@ pub(crate) struct FromWaitLists {
     pub due_in: Option<Duration>,
 }
 
-/// What a queue holds after a fetch.
+/// What is left in a queue after a fetch.
 #[derive(PartialEq)]
 pub(crate) enum Left {
     Jobs(usize),

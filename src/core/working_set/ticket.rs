@@ -1,4 +1,4 @@
-//! The name of a job in a working set, and the hash field that holds it there.
+//! The name of a job in a working set, and the hash field that has it there.
 
 use std::fmt::Write;
 
@@ -22,7 +22,7 @@ impl Ticket {
     }
 }
 
-/// A field that holds a job, in any process's working set.
+/// A field that has a job, in any process's working set.
 pub(crate) struct JobField<'a> {
     pub text: &'a str,
     pub token: u64,
@@ -30,7 +30,7 @@ pub(crate) struct JobField<'a> {
     pub queue: &'a str,
 }
 
-/// The jobs among a working set's fields, which also hold its epoch and its marks of started jobs.
+/// The jobs among a working set's fields, which also have its epoch and its marks of started jobs.
 pub(crate) fn job_fields(fields: &[String]) -> impl Iterator<Item = JobField<'_>> {
     fields.iter().filter_map(|text| {
         let mut parts = text.splitn(3, ':');

@@ -24,7 +24,7 @@ pub const MOST_REMEMBERED: usize = 10_000;
 /// An operator who retries a job overrules the cancellations up to the time in this field.
 const UNCANCELLED: &str = "oxide_uncancelled";
 
-/// How each key that can hold one of a job's ids ends.
+/// How each key that can have one of a job's ids ends.
 const ID_KEY_END: &[u8] = b"id\":";
 
 /// A worker's copy of the record. Times are in microseconds on Redis's clock.

@@ -1,4 +1,4 @@
-//! Entries that the app adds at run time. Redis holds their definitions, and every poller runs them beside its own.
+//! Entries that the app adds at run time. Redis keeps their definitions, and every poller runs them beside its own.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -30,7 +30,7 @@ pub enum DecryptionError {
     Malformed,
 }
 
-/// The keys by version, of which the highest encrypts. It holds no lock, so a forked child can go on using it.
+/// The keys by version, of which the highest encrypts. It has no lock, so a forked child can go on using it.
 pub struct Keyring(BTreeMap<u32, Key>);
 
 struct Key {

@@ -21,7 +21,7 @@ use crate::features::telemetry::unsent::{MOST_BYTES, UnsentTotals};
 
 /// A segment this large takes no more, so that files are removed even while pushes keep coming.
 const SEGMENT_BYTES: usize = 1 << 20;
-/// One script holds Redis up for no more than these.
+/// One script keeps Redis busy for no more than these.
 const MOST_JOBS_AT_ONCE: usize = 500;
 const MOST_BYTES_AT_ONCE: usize = 1 << 20;
 /// A file stays open until it is sent, and dead processes can leave any number. Those that are taken over at a time
@@ -155,7 +155,7 @@ impl Backlog {
         Ok(self.count_added(count))
     }
 
-    /// Looks for files that no live process holds, and takes over the first few.
+    /// Looks for files that no live process has locked, and takes over the first few.
     pub fn adopt_orphans(&self) {
         let mut state = self.state.lock();
         state.spool.iter_mut().for_each(Spool::look);

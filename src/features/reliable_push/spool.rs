@@ -1,6 +1,6 @@
 //! The folder with one Redis's unsent jobs, which several processes may share.
 //!
-//! A file belongs to the process that holds its lock. These are POSIX record locks: unlike `flock`, a forked child does
+//! A file belongs to the process that has its lock. These are POSIX record locks: unlike `flock`, a forked child does
 //! not inherit them, so they end exactly when their process does. They also end when that process closes any descriptor
 //! of the file, so it must never open one of its own files again.
 
@@ -105,7 +105,7 @@ impl Spool {
         !self.unseen.is_empty()
     }
 
-    /// Goes on to the next file that no process holds. The look ends at one whose jobs `has_room` refuses.
+    /// Goes on to the next file that no process has locked. The look ends at one whose jobs `has_room` refuses.
     pub fn next_orphan(
         &mut self,
         is_held: impl Fn(&str) -> bool,

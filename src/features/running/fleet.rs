@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_millis(2);
 pub struct Listing {
     /// Oldest first.
     jobs: Vec<ListedJob>,
-    /// The workers that hold a lease, and did not answer in time.
+    /// The workers that have a lease, and did not answer in time.
     unanswered: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! The jobs that are running: lists them, reports the stuck ones, and stops one that is cancelled or out of time.
 //!
 //! The ledger already knows what runs and since when, so a plain job tells this module nothing. The timer is a Rust
-//! thread, which goes on while native code holds the GVL. What only Ruby can do, it leaves as an [`Order`].
+//! thread, which goes on while native code has the GVL. What only Ruby can do, it leaves as an [`Order`].
 
 mod escalation;
 pub mod fleet;
@@ -150,7 +150,7 @@ impl Watchdog {
         }
     }
 
-    /// The caller must hold the GVL. Until it does, the timer can still deal with an order in another way.
+    /// The caller must have the GVL. Until it does, the timer can still deal with an order in another way.
     pub fn take_orders(&self) -> Vec<Order> {
         let mut state = self.state.lock();
         state.ruby_seen = Instant::now();

@@ -24,7 +24,7 @@ const STALLED_AFTER: Duration = ORDER_WAIT.saturating_mul(2);
 const BACKTRACE_WAIT: Duration = Duration::from_millis(600);
 /// Most workers are never asked, so the connection is opened for an answer, and kept this long for the next.
 const CONNECTION_LIFE: Duration = Duration::from_secs(30);
-/// Waiting for Redis holds up every `max_runtime`.
+/// Waiting for Redis delays every `max_runtime`.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Timer {
@@ -50,13 +50,13 @@ struct TimerRound {
 
 impl TimerRound {
     /// The job whose native code keeps Ruby from running, where that is known.
-    fn gvl_holder(&self) -> Option<u64> {
-        let holder = self.jobs.iter().find(|job| self.is_ruby_stalled && job.thread.was_last_to_acquire_gvl());
-        holder.map(|job| job.token)
+    fn gvl_owner(&self) -> Option<u64> {
+        let owner = self.jobs.iter().find(|job| self.is_ruby_stalled && job.thread.was_last_to_acquire_gvl());
+        owner.map(|job| job.token)
     }
 
     fn describe(&self, job: &RunningJob) -> String {
-        let gvl = match self.gvl_holder() {
+        let gvl = match self.gvl_owner() {
             Some(token) if token == job.token => ", and holds the GVL",
             _ if self.is_ruby_stalled => ", and Ruby is stalled",
             _ => "",
@@ -186,7 +186,7 @@ impl Timer {
             process: self.owner.clone(),
             seconds: (round.now - job.since).as_secs_f64(),
             state: job_state.to_owned(),
-            holds_gvl: round.gvl_holder() == Some(job.token),
+            holds_gvl: round.gvl_owner() == Some(job.token),
             backtrace: backtraces.and_then(|backtraces| backtraces.get(&job.token).cloned()),
         }
     }
@@ -249,7 +249,7 @@ fn escalate(state: &mut WatchdogState, round: &TimerRound) -> Vec<String> {
     for job in &round.jobs {
         let token = job.token;
         let Some(escalation) = state.escalations.get_mut(&token) else { continue };
-        if round.gvl_holder().is_some_and(|holder| holder != token) {
+        if round.gvl_owner().is_some_and(|owner| owner != token) {
             escalation.excuse(round.now);
         }
         let reason = escalation.reason;

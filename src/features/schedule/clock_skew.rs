@@ -1,7 +1,7 @@
 //! Compares this host's clock with Redis's.
 //!
 //! A job is due by the clock of the host that polls, as on stock. But where stock polls from every host, we elect one,
-//! and a slow clock there would hold up the whole fleet.
+//! and a slow clock there would delay the whole fleet.
 
 use std::time::{Duration, Instant};
 

@@ -81,7 +81,7 @@ impl Task for Mover {
                 .run(|redis| rounds.poll(redis))
                 .inspect(|_| rounds.store.diagnostics.heartbeats.beat(HEARTBEAT))
         } else {
-            // Only a poll renews the elected role. It lapses meanwhile, so a stalled Ruby holds up only the batches that it has.
+            // Only a poll renews the elected role. It lapses meanwhile, so a stalled Ruby delays only the batches that it has.
             rounds.batches.await_reply(waker);
             let refusal = self.connection.run(|redis| rounds.batches.tend(redis));
             refusal.map(|refusal| rounds.report(refusal)).map(|()| Duration::ZERO)

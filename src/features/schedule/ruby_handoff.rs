@@ -54,7 +54,7 @@ impl RubyHandoff {
     /// Hands over the pushes of the last batch, without waiting for Redis.
     pub fn finish(&self, pushed: Pushed) {
         if let Some(committed) = self.unfinished.lock().take() {
-            // There is room, since no more batches are sent than the channel holds replies.
+            // There is room, since no more batches are sent than the channel takes replies.
             let _ = self.replies.0.try_send(Reply { pushed, committed });
         }
     }

@@ -1,7 +1,7 @@
 //! Tells a worker which kinds of struck job the other workers of its supervisor are running.
 //!
 //! Kubernetes kills every process of a container when one runs out of memory, so those workers share their crashes.
-//! Each kind has a file that all of them inherit, and a worker holds a shared lock on it while it runs such a job. The
+//! Each kind has a file that all of them inherit, and a worker has a shared lock on it while it runs such a job. The
 //! kernel drops a dead worker's locks, and nothing here waits.
 
 use std::os::fd::OwnedFd;

@@ -21,7 +21,7 @@ pub(crate) fn label(text: &str) -> &str {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Value {
+pub(crate) enum Point {
     Gauge(f64),
     /// A gauge such as an age or a flag, of which a supervisor shows its workers' highest and not their sum.
     Peak(f64),
@@ -37,7 +37,7 @@ pub(crate) struct Family {
     /// As a scrape shows it.
     pub name: String,
     pub help: String,
-    pub points: Vec<(Labels, Value)>,
+    pub points: Vec<(Labels, Point)>,
 }
 
 /// Every name gets the prefix `sidekiq_`, and a counter's the suffix `_total`.
@@ -58,19 +58,19 @@ impl Page {
     }
 
     pub fn gauges<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) {
-        self.family(name, help, rows, Value::Gauge);
+        self.family(name, help, rows, Point::Gauge);
     }
 
     pub fn peaks<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) {
-        self.family(name, help, rows, Value::Peak);
+        self.family(name, help, rows, Point::Peak);
     }
 
     pub fn counters<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, f64>) {
-        self.family(&format!("{name}_total"), help, rows, Value::Counter);
+        self.family(&format!("{name}_total"), help, rows, Point::Counter);
     }
 
     pub fn histograms<'l, const N: usize>(&mut self, name: &str, help: &str, rows: impl Rows<'l, N, Histogram>) {
-        self.family(name, help, rows, |histogram| Value::Histogram(Box::new(histogram)));
+        self.family(name, help, rows, |histogram| Point::Histogram(Box::new(histogram)));
     }
 
     fn family<'l, const N: usize, V>(
@@ -78,7 +78,7 @@ impl Page {
         name: &str,
         help: &str,
         rows: impl Rows<'l, N, V>,
-        kind: fn(V) -> Value,
+        kind: fn(V) -> Point,
     ) {
         let point = |(labels, value): ([(&'static str, &str); N], V)| {
             (labels.map(|(key, text)| (key.into(), text.into())).into(), kind(value))
@@ -95,14 +95,14 @@ pub(crate) trait Rows<'l, const N: usize, V>: IntoIterator<Item = ([(&'static st
 
 impl<'l, const N: usize, V, R: IntoIterator<Item = ([(&'static str, &'l str); N], V)>> Rows<'l, N, V> for R {}
 
-fn encode(row: &mut MetricEncoder, value: &Value) -> fmt::Result {
+fn encode(row: &mut MetricEncoder, value: &Point) -> fmt::Result {
     match value {
-        Value::Gauge(value) | Value::Peak(value) => row.encode_gauge(value),
-        Value::Counter(count) if count.fract() == 0.0 => {
+        Point::Gauge(value) | Point::Peak(value) => row.encode_gauge(value),
+        Point::Counter(count) if count.fract() == 0.0 => {
             row.encode_counter::<NoLabelSet, _, u64>(&(*count as u64), None)
         }
-        Value::Counter(count) => row.encode_counter::<NoLabelSet, _, u64>(count, None),
-        Value::Histogram(histogram) => {
+        Point::Counter(count) => row.encode_counter::<NoLabelSet, _, u64>(count, None),
+        Point::Histogram(histogram) => {
             row.encode_histogram::<NoLabelSet>(histogram.sum, histogram.count(), &histogram.bounded_counts(), None)
         }
     }
@@ -127,8 +127,8 @@ impl Collector for Page {
         for Family { name, help, points } in &self.0 {
             let (name, kind) = match points.first() {
                 // The encoder adds the suffix itself.
-                Some((_, Value::Counter(_))) => (name.trim_end_matches("_total"), MetricType::Counter),
-                Some((_, Value::Histogram(_))) => (name.as_str(), MetricType::Histogram),
+                Some((_, Point::Counter(_))) => (name.trim_end_matches("_total"), MetricType::Counter),
+                Some((_, Point::Histogram(_))) => (name.as_str(), MetricType::Histogram),
                 _ => (name.as_str(), MetricType::Gauge),
             };
             let mut family = encoder.encode_descriptor(name, help, None, kind)?;

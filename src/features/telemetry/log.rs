@@ -33,7 +33,7 @@ pub struct LogWriter {
 struct LogBuffer {
     /// Threads that hold the GVL wait for this lock, so it is never held during a write.
     lines: Mutex<Lines>,
-    /// The bytes that are being written, which come before all in `lines`. Holding it keeps writes in order.
+    /// The bytes that are being written, which come before all in `lines`. Its lock keeps writes in order.
     outgoing: Mutex<Vec<u8>>,
 }
 
@@ -80,7 +80,7 @@ impl LogWriter {
         Ok(done)
     }
 
-    /// Like [`Self::try_flush`], but may block until a signal comes, so the caller must not hold the GVL.
+    /// Like [`Self::try_flush`], but may block until a signal comes, so the caller must not have the GVL.
     /// On false, it waits until standard output is writable and calls again.
     pub fn flush(&self) -> std::io::Result<bool> {
         self.buffer.flush(Blocking::Allowed)

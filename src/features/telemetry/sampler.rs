@@ -50,7 +50,7 @@ struct Sample {
     sets: [u64; 3],
     processes: usize,
     busy: u64,
-    /// In the order of [`INCIDENTS`]. Empty if the key holds something else.
+    /// In the order of [`INCIDENTS`]. Empty if the key has something else.
     incidents: Vec<Option<u64>>,
 }
 
@@ -192,9 +192,9 @@ fn sample(
         .exists(&crate::features::limits::keys::WAITING_INDEXES)
         .exists(&crate::features::batch::keys::BATCH_SUMMARIES);
     let replies: FirstReplies = first.ignore_errors().query(redis)?;
-    let (holder, mut names, paused, processes, scheduled, retries, dead, incidents, waiting_keys, batch_keys) = replies;
+    let (owner, mut names, paused, processes, scheduled, retries, dead, incidents, waiting_keys, batch_keys) = replies;
     let paused = paused::from_reply(paused)?.unwrap_or_default();
-    if !election.confirm(holder.as_deref()) {
+    if !election.confirm(owner.as_deref()) {
         return Ok(None);
     }
     names.extend(paused.iter().cloned());

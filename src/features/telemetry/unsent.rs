@@ -1,4 +1,4 @@
-//! What a process holds unsent for all its Redis servers together, and the bound on that.
+//! What a process keeps unsent for all its Redis servers together, and the bound on that.
 
 use parking_lot::Mutex;
 

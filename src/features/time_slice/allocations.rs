@@ -1,6 +1,6 @@
 //! Finds a job's part of Ruby's count of allocated objects, which is one number for the whole process.
 //!
-//! Only the thread that holds the GVL allocates. So where time slices report each change of holder, the count splits
+//! Only the thread that has the GVL allocates. So where time slices report each change of owner, the count splits
 //! exactly. Elsewhere a job that ran beside others gets the share that it had of the process's CPU time.
 
 use std::cell::Cell;
@@ -29,7 +29,7 @@ fn of_process() -> Option<u64> {
 #[derive(Default)]
 pub(crate) struct ThreadAllocations {
     totals: HashMap<ThreadId, u64>,
-    /// The holder, and the process's count when its turn began.
+    /// The owner, and the process's count when its turn began.
     turn: Option<(ThreadId, u64)>,
 }
 
@@ -41,7 +41,7 @@ impl ThreadAllocations {
 
     pub fn exited(&mut self, thread: ThreadId) {
         self.totals.remove(&thread);
-        self.turn.take_if(|(holder, _)| *holder == thread);
+        self.turn.take_if(|(owner, _)| *owner == thread);
     }
 
     /// Returns what the thread has allocated so far.

@@ -7,7 +7,7 @@ use std::time::Duration;
 pub(crate) struct GroupTimes {
     /// With the time that the system took to wake a thread whose turn it was, in which no other could have the GVL.
     pub held: Duration,
-    /// Holding it or waiting for it.
+    /// Having it or waiting for it.
     pub wanted: Duration,
     pub turns: u64,
 }
@@ -20,7 +20,7 @@ impl GroupTimes {
         self.held += waited.min(free_for);
     }
 
-    pub(super) fn add_hold(&mut self, held: Duration) {
+    pub(super) fn add_ownership(&mut self, held: Duration) {
         self.wanted += held;
         self.held += held;
     }

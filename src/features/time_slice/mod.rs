@@ -2,7 +2,7 @@
 //! is back from I/O.
 //!
 //! The binding reports each thread's dealings with the GVL, and `policy.rs` turns them into a deadline. At the deadline
-//! a timer thread interrupts the holder, which then asks [`TimeSlices::must_hand_over`], lets go of the GVL, and calls
+//! a timer thread interrupts the owner, which then asks [`TimeSlices::must_hand_over`], lets go of the GVL, and calls
 //! [`TimeSlices::stay_away`].
 
 pub(crate) mod allocations;
@@ -57,8 +57,8 @@ struct SliceTimer<F> {
 }
 
 impl TimeSlices {
-    /// `slicing` is the slice, and what asks the thread that holds the GVL to call [`Self::must_hand_over`]. That must
-    /// not block, since it runs with every report waiting. So the holder stays the holder meanwhile.
+    /// `slicing` is the slice, and what asks the thread that has the GVL to call [`Self::must_hand_over`]. That must
+    /// not block, since it runs with every report waiting. So the owner stays the owner meanwhile.
     pub fn start(
         diagnostics: &Arc<Diagnostics>,
         slicing: Option<(Duration, impl Fn() + Send + 'static)>,

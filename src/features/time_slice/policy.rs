@@ -1,7 +1,7 @@
-//! Decides when the thread that holds the GVL must hand it over. It reads no clock: every event brings its time.
+//! Decides when the thread that has the GVL must hand it over. It reads no clock: every event brings its time.
 //!
-//! Ruby serves the threads that want the GVL in order of arrival, so the only thing to decide is when the holder's
-//! turn ends. It ends early when the holder is computing, has had its slice and its share, and a thread that is back
+//! Ruby serves the threads that want the GVL in order of arrival, so the only thing to decide is when the owner's
+//! turn ends. It ends early when the owner is computing, has had its slice and its share, and a thread that is back
 //! from I/O waits.
 
 use std::time::{Duration, Instant};
@@ -35,7 +35,7 @@ pub(super) type Turn = u64;
 
 #[derive(Clone, Copy, Default)]
 enum Activity {
-    /// It holds the GVL, or has not been heard from yet.
+    /// It has the GVL, or has not been heard from yet.
     #[default]
     Running,
     Away {
@@ -61,7 +61,7 @@ struct Thread {
 }
 
 #[derive(Clone, Copy)]
-struct Holder {
+struct Owner {
     id: ThreadId,
     since: Instant,
     computing_from: Instant,
@@ -75,7 +75,7 @@ pub(super) struct Policy {
     /// `None` where time slices are off.
     slice: Option<Duration>,
     threads: HashMap<ThreadId, Thread>,
-    holder: Option<Holder>,
+    owner: Option<Owner>,
     turn: Turn,
     /// How long the threads that were back from I/O have held the GVL in all, before they counted as computing.
     time_after_io: Duration,
@@ -84,7 +84,7 @@ pub(super) struct Policy {
     /// The waiting threads that were cut off while computing, each with the time of that.
     preempted: Vec<(ThreadId, Instant)>,
     groups: Vec<GroupTimes>,
-    /// When a holder last let go.
+    /// When an owner last let go.
     freed_at: Option<Instant>,
 }
 
@@ -93,7 +93,7 @@ impl Policy {
         Self {
             slice,
             threads: HashMap::default(),
-            holder: None,
+            owner: None,
             turn: 0,
             time_after_io: Duration::ZERO,
             claims: Vec::new(),
@@ -119,8 +119,8 @@ impl Policy {
         for (id, thread) in self.threads.iter().filter(|(_, thread)| thread.group == Some(group)) {
             if let Activity::Waiting { since } = thread.activity {
                 times.wanted += now - since;
-            } else if let Some(holder) = self.holder.filter(|holder| holder.id == *id) {
-                times.add_hold(now - holder.since);
+            } else if let Some(owner) = self.owner.filter(|owner| owner.id == *id) {
+                times.add_ownership(now - owner.since);
             }
         }
         times
@@ -128,7 +128,7 @@ impl Policy {
 
     pub fn exited(&mut self, id: ThreadId) {
         self.threads.remove(&id);
-        self.holder.take_if(|holder| holder.id == id);
+        self.owner.take_if(|owner| owner.id == id);
         self.stop_waiting(id);
     }
 
@@ -146,7 +146,7 @@ impl Policy {
         let computing_from = now + COMPUTING_AFTER.saturating_sub(thread.burst);
         let is_back_from_io = self.claims.iter().any(|(claimant, _)| *claimant == id);
         let share = thread.cut_off_at.take().map_or(Duration::ZERO, |before| self.time_after_io - before);
-        self.holder = Some(Holder { id, since: now, computing_from, is_back_from_io, share });
+        self.owner = Some(Owner { id, since: now, computing_from, is_back_from_io, share });
         self.turn += 1;
         self.stop_waiting(id);
         Some(waited)
@@ -155,13 +155,13 @@ impl Policy {
     /// Ruby may report this twice, or for a sleep that an interrupt then calls off.
     pub fn let_go(&mut self, id: ThreadId, reason: LetGo, now: Instant) {
         let Some(thread) = self.threads.get_mut(&id) else { return };
-        let holder = self.holder.take_if(|holder| holder.id == id);
-        let had_it = holder.map_or(Duration::ZERO, |holder| now - holder.since);
-        if holder.is_some_and(|holder| holder.is_back_from_io) {
+        let owner = self.owner.take_if(|owner| owner.id == id);
+        let had_it = owner.map_or(Duration::ZERO, |owner| now - owner.since);
+        if owner.is_some_and(|owner| owner.is_back_from_io) {
             self.time_after_io += had_it.min(COMPUTING_AFTER);
         }
-        self.freed_at = holder.map(|_| now).or(self.freed_at);
-        thread.group.inspect(|group| self.groups[*group].add_hold(had_it));
+        self.freed_at = owner.map(|_| now).or(self.freed_at);
+        thread.group.inspect(|group| self.groups[*group].add_ownership(had_it));
         thread.burst += had_it;
         thread.activity = Activity::Away { at: now, reason, turn: self.turn, had_it };
         self.stop_waiting(id);
@@ -201,20 +201,20 @@ impl Policy {
         }
     }
 
-    /// When the holder must hand over, if nothing else happens first.
+    /// When the owner must hand over, if nothing else happens first.
     pub fn deadline(&self) -> Option<Instant> {
-        let (slice, holder) = (self.slice?, self.holder?);
+        let (slice, owner) = (self.slice?, self.owner?);
         let first_claim = self.claims.iter().map(|(_, from)| *from).min()?;
-        Some(first_claim.max(holder.computing_from).max(holder.since + slice.max(holder.share)))
+        Some(first_claim.max(owner.computing_from).max(owner.since + slice.max(owner.share)))
     }
 
     pub fn must_hand_over(&self, id: ThreadId, now: Instant) -> bool {
-        self.holder.is_some_and(|holder| holder.id == id) && self.deadline().is_some_and(|deadline| deadline <= now)
+        self.owner.is_some_and(|owner| owner.id == id) && self.deadline().is_some_and(|deadline| deadline <= now)
     }
 
-    /// From when a computing thread holds the GVL or waits for it, if nothing else happens first.
+    /// From when a computing thread has the GVL or waits for it, if nothing else happens first.
     pub fn saturated_from(&self) -> Option<Instant> {
-        self.preempted.first().map(|(_, since)| *since).or(self.holder.map(|holder| holder.computing_from))
+        self.preempted.first().map(|(_, since)| *since).or(self.owner.map(|owner| owner.computing_from))
     }
 
     pub fn turn(&self) -> Turn {

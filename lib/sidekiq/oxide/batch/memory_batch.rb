@@ -4,7 +4,7 @@ module Sidekiq
   module Oxide
     class Batch
       # A batch under Sidekiq::Testing. It follows `src/features/batch/lua/progress.lua`,
-      # and the specs hold the two together.
+      # and the specs keep the two in step.
       class MemoryBatch
         UNRUN = 0
         RETRYING = 1

@@ -5,7 +5,7 @@ require_relative "../queued_jobs"
 module Sidekiq
   module Oxide
     module Cancellation
-      # Searches every key that can hold a job, in short scripts, so that Redis serves others in between.
+      # Searches every key in which a job can be, in short scripts, so that Redis serves others in between.
       # The script that finds the job also removes and ends it, unless a process has it.
       class JobSearch
         PLACES_A_SCRIPT = 200

@@ -16,7 +16,7 @@ module Sidekiq
           already_run: "has just been run, so it is not run again"
         }.freeze
 
-        # A name that is refused does not hold up the others.
+        # A name that is refused does not delay the others.
         def run(action = nil, *names)
           raise Error, "cron needs disable, enable, run or remove, and then a name" unless ACTIONS.include?(action)
           raise Error, "cron #{action} needs at least one entry's name" if names.empty?

@@ -7,7 +7,7 @@ require_relative "tls_settings"
 module Sidekiq
   module Oxide
     module Core
-      # Translates the app's Redis settings for the crate. The result holds passwords, and must never be logged.
+      # Translates the app's Redis settings for the crate. The result contains passwords, and must never be logged.
       class RedisSettings
         # Stands in for a timeout that the app has turned off: every call from Rust has one.
         LONGEST_TIMEOUT = 60

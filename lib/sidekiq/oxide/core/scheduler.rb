@@ -50,7 +50,7 @@ module Sidekiq
           job = Sidekiq.load_json(entry)
           jid = (job["jid"] ||= SecureRandom.hex(12)) if job.is_a?(Hash)
           Push::Recording.record(@client.redis_pool, jid) { @client.push(job) }
-        rescue Exception => e # rubocop:disable Lint/RescueException -- One entry must not hold up the rest of its batch.
+        rescue Exception => e # rubocop:disable Lint/RescueException -- One entry must not delay the rest of its batch.
           if (problem = problem_with(entry))
             burials << Burial.new(entry, queue_of(job)).bad_payload("it came due and #{problem}")
             return burials.last.effects

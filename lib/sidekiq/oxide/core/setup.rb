@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Core
-      # Holds the settings and puts them into effect. Unlike an Instance, they survive a fork.
+      # Keeps the settings and puts them into effect. Unlike an Instance, they survive a fork.
       module Setup
         @configuration = Configuration.new
 

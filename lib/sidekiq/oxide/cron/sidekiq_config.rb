@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Cron
-      # A sidekiq.yml that holds sidekiq-scheduler's schedule: under `scheduler`, or at the top as before its version 5.
+      # A sidekiq.yml that has sidekiq-scheduler's schedule: under `scheduler`, or at the top as before its version 5.
       class SidekiqConfig
         OPTIONS = %w[schedule enabled dynamic dynamic_every listened_queues_only rufus_scheduler_options].freeze
         SETTINGS = %w[concurrency verbose].freeze

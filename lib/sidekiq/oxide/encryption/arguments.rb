@@ -5,7 +5,7 @@ require_relative "active_job_data"
 module Sidekiq
   module Oxide
     module Encryption
-      # Where a job's arguments hold their ciphertext: in place of the job's own last one or, for an Active Job, in its
+      # Where a job's arguments have their ciphertext: in place of the job's own last one or, for an Active Job, in its
       # data. No method changes what it is given.
       module Arguments
         # What Sidekiq's Web UI shows for an encrypted argument.

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Encryption
-      # For one iterable job. Its cursor is encrypted in a field of its own, and Sidekiq's field holds null: a worker
+      # For one iterable job. Its cursor is encrypted in a field of its own, and Sidekiq's field is null: a worker
       # that took a ciphertext for the cursor might skip the rest of the work.
       module Cursor
         FIELD = "oxide_cursor"

@@ -31,7 +31,7 @@ module Sidekiq
         module Sealing
           def perform(*) = Encryption::SealedError.sealing { super }
 
-          # Reporters write out the instance, whose variables may now hold the secret.
+          # Reporters write out the instance, whose variables may now contain the secret.
           def inspect = "#<#{self.class} jid=#{jid}>"
         end
 

@@ -38,7 +38,7 @@ module Sidekiq
           @candidate&.resign
         end
 
-        # A hook that has not ended by now holds the role no longer.
+        # A hook that has not ended by now has the role no longer.
         def join
           super
           @candidate&.leave

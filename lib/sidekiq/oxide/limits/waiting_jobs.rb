@@ -11,7 +11,7 @@ module Sidekiq
         class << self
           def queues = Sidekiq.redis { _1.call("SMEMBERS", QUEUES) }.sort
 
-          # Moves the jobs to the front of their queue, and returns how many there were, and whether a job that holds
+          # Moves the jobs to the front of their queue, and returns how many there were, and whether a job that has
           # slots could still go back to a wait list.
           def release(queue) = in_steps(queue:)
 

@@ -14,7 +14,7 @@ module Sidekiq
           Sidekiq.default_configuration[:reloader].call { free_locks(job) }
         }
 
-        # A running lock holds a random value, so a recovered job would take its own for a twin's, and be dropped.
+        # A running lock has a random value, so a recovered job would take its own for a twin's, and be dropped.
         # This stores the jid instead. Redlock grants a lock again to whoever knows its value.
         module OwnedRunningLock
           def lock(resource:, ttl:, event: :lock)

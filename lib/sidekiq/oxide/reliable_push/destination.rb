@@ -5,7 +5,7 @@ require "digest"
 module Sidekiq
   module Oxide
     module ReliablePush
-      # Which Redis a pool leads to, in a form that holds no password and means the same in another process.
+      # Which Redis a pool leads to, in a form that has no password and means the same in another process.
       class Destination
         # With these, a folder's name stays within every file system's limit.
         LONGEST_LABEL = 80

@@ -45,7 +45,7 @@ module Sidekiq
           Dir.glob("*/*.jobs", base: ReliablePush.folder).map { File.dirname(_1) }.uniq
         end
 
-        # For a process that has not pushed yet. Sidekiq's own pool keeps the settings that hold at its first use, and
+        # For a process that has not pushed yet. Sidekiq's own pool keeps the settings that apply at its first use, and
         # the app may not have given them yet. So they are read through another pool, which never connects.
         def own_redis
           @options_read = redis_options

@@ -14,7 +14,7 @@ module Sidekiq
           case error
           when RedisClient::CommandError then PASSING_REFUSAL.match?(error.message.b)
           when RedisClient::ConnectionError then !BAD_CERTIFICATE.match?(error.message.b)
-          # When Redis goes silent, the first pushes hold every connection, and the others meet this.
+          # When Redis goes silent, the first pushes take every connection, and the others meet this.
           else error.is_a?(ConnectionPool::TimeoutError)
           end
         end

@@ -3,7 +3,7 @@
 module Sidekiq
   module Oxide
     module Tracing
-      # Converts between a context of Ruby's OpenTelemetry and a carrier: the W3C fields, as a job holds them.
+      # Converts between a context of Ruby's OpenTelemetry and a carrier: the W3C fields, as a job has them.
       module RubyContext
         FIELDS = %w[traceparent tracestate baggage].freeze
 

@@ -6,7 +6,7 @@ module Sidekiq
       # Has an Active Job say whether its push was dropped. Sidekiq's adapters report any push that did not raise as a
       # success, and tell the jobs of `perform_all_later` nothing.
       #
-      # A push has only the job's data, but the id in there is the very string that the job holds.
+      # A push has only the job's data, but the id in there is the very string that the job has.
       module EnqueueStatus
         # By that string, for as long as its job lives.
         @written = ObjectSpace::WeakMap.new

@@ -1,5 +1,5 @@
 -- Moves some of the held jobs of a class to the front of their queue. Returns 1 if more are to go.
--- The newest goes first, while a fetch takes the oldest from the other end, so their order holds throughout.
+-- The newest goes first, while a fetch takes the oldest from the other end, so their order stays throughout.
 local args = arguments [[ class, queue ]]
 local held = require 'limits/held'
 

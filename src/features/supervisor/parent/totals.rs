@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use crate::features::supervisor::channel::Metrics;
-use crate::features::telemetry::exposition::{self, Family, Labels, Value};
+use crate::features::telemetry::exposition::{self, Family, Labels, Point};
 
 /// How many points of ended workers are kept. One worker has some 14,000 when its label sets are full.
 const MOST_RETIRED_POINTS: usize = 60_000;
 const MILLION: f64 = 1e6;
 
 /// Each metric's points, under its name and help.
-type Families = BTreeMap<(String, String), BTreeMap<Labels, Value>>;
+type Families = BTreeMap<(String, String), BTreeMap<Labels, Point>>;
 
 /// One worker's last answer.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl WorkerMetrics {
     pub fn update(&mut self, metrics: Metrics) {
         (self.gauges, self.fleet) = (Families::new(), metrics.fleet);
         for Family { name, help, points } in metrics.own {
-            let is_gauge = matches!(points.first(), Some((_, Value::Gauge(_) | Value::Peak(_))));
+            let is_gauge = matches!(points.first(), Some((_, Point::Gauge(_) | Point::Peak(_))));
             let families = if is_gauge { &mut self.gauges } else { &mut self.counters };
             families.entry((name, help)).or_default().extend(points);
         }
@@ -77,18 +77,18 @@ fn add(sums: &mut Families, more: &Families, has_room: bool) {
     }
 }
 
-fn plus(mut value: Value, so_far: Option<&Value>) -> Value {
+fn plus(mut value: Point, so_far: Option<&Point>) -> Point {
     match (&mut value, so_far) {
-        (Value::Peak(peak), Some(Value::Peak(other))) => *peak = peak.max(*other),
-        (Value::Gauge(sum), Some(Value::Gauge(other))) => *sum += other,
-        (Value::Counter(sum), Some(Value::Counter(other))) => *sum = exact_sum(*sum, *other),
-        (Value::Counter(sum), _) => *sum = exact_sum(*sum, 0.0),
-        (Value::Histogram(histogram), Some(Value::Histogram(other))) => {
+        (Point::Peak(peak), Some(Point::Peak(other))) => *peak = peak.max(*other),
+        (Point::Gauge(sum), Some(Point::Gauge(other))) => *sum += other,
+        (Point::Counter(sum), Some(Point::Counter(other))) => *sum = exact_sum(*sum, *other),
+        (Point::Counter(sum), _) => *sum = exact_sum(*sum, 0.0),
+        (Point::Histogram(histogram), Some(Point::Histogram(other))) => {
             let sum = exact_sum(histogram.sum, other.sum);
             histogram.add(other);
             histogram.sum = sum;
         }
-        (Value::Histogram(histogram), _) => histogram.sum = exact_sum(histogram.sum, 0.0),
+        (Point::Histogram(histogram), _) => histogram.sum = exact_sum(histogram.sum, 0.0),
         _ => {}
     }
     value

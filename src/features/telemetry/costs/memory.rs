@@ -27,7 +27,7 @@ thread_local! {
     static LAST_READING: Cell<Option<(Instant, u64)>> = const { Cell::new(None) };
 }
 
-/// Holds nothing before the first job, nor on a system without `/proc`.
+/// Empty before the first job, and on a system without `/proc`.
 #[derive(Default)]
 pub(crate) struct MemoryGrowth(OnceLock<Option<Meter>>);
 

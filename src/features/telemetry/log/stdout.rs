@@ -14,7 +14,7 @@ const PIPE_BUF: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
 /// Whether a write may wait for the reader.
 #[derive(Clone, Copy)]
 pub(super) enum Blocking {
-    /// For a thread that holds the GVL.
+    /// For a thread that has the GVL.
     Never,
     /// The write starts only when there is some room, and a signal ends it.
     Allowed,

@@ -25,7 +25,7 @@ pub(crate) struct PartialSuccess {
 }
 
 /// How an export ended. The error is its cause, in words.
-pub(crate) type Delivery = Result<Option<PartialSuccess>, String>;
+pub(crate) type ExportResult = Result<Option<PartialSuccess>, String>;
 
 pub(crate) struct Collector {
     agent: ureq::Agent,
@@ -62,7 +62,7 @@ impl Collector {
     }
 
     /// A failure that may pass gets up to `retries` more tries, as long as they begin within the timeout.
-    pub fn send(&self, export: &impl Message, mut retries: u32) -> Delivery {
+    pub fn send(&self, export: &impl Message, mut retries: u32) -> ExportResult {
         let body = export.encode_to_vec();
         let body = if self.gzip { compressed(&body).map_err(|error| error.to_string())? } else { body };
         let (began, mut pause) = (Instant::now(), FIRST_PAUSE);

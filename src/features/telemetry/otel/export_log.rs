@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Signal;
-use super::collector::{Delivery, PartialSuccess};
+use super::collector::{ExportResult, PartialSuccess};
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::reminder::Reminder;
 
@@ -19,7 +19,7 @@ impl ExportLog {
     }
 
     /// After an export of `sent` spans or data points.
-    pub fn note(&mut self, delivery: &Delivery, sent: usize, diagnostics: &Diagnostics) {
+    pub fn note(&mut self, delivery: &ExportResult, sent: usize, diagnostics: &Diagnostics) {
         let (kind, subject, items, consequence) = match self.signal {
             Signal::Traces => ("span", "Spans", "spans", "are dropped until their export works again"),
             Signal::Metrics => {

@@ -22,7 +22,7 @@ pub(crate) fn check_protocol(variables: &Variables) -> Result<()> {
     }
 }
 
-/// The error does not quote the URL, which may hold a password.
+/// The error does not quote the URL, which may contain a password.
 pub(crate) fn endpoint(variables: &Variables) -> Result<Uri> {
     let name = variables.otlp_name("ENDPOINT");
     let given = variables.text(&name).unwrap_or(DEFAULT_ENDPOINT);

@@ -22,7 +22,7 @@ pub(super) fn from_variables(variables: &Variables, endpoint: &Uri) -> Option<Pr
     names.iter().find_map(|name| read(variables, name))
 }
 
-/// The warning does not quote the URL, which may hold a password.
+/// The warning does not quote the URL, which may contain a password.
 fn read(variables: &Variables, name: &str) -> Option<Proxy> {
     let proxy = Proxy::new(variables.text(name)?).ok();
     let proxy = proxy.filter(|proxy| matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https));

@@ -40,7 +40,7 @@ impl Variables {
             .or_else(|| read(&format!("OTEL_EXPORTER_OTLP_{option}")))
     }
 
-    /// The warning quotes the value, so this is not for variables that hold secrets.
+    /// The warning quotes the value, so this is not for variables that contain secrets.
     pub fn parse<T>(&self, name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let value = self.text(name)?;
         let parsed = parse(value);

@@ -12,7 +12,7 @@ use opentelemetry_proto::transform::common::tonic::Attributes;
 use opentelemetry_sdk::Resource;
 
 use super::temporality::MetricsReport;
-use crate::features::telemetry::exposition::{Family, Labels, Value};
+use crate::features::telemetry::exposition::{Family, Labels, Point};
 use crate::features::telemetry::histogram::BOUNDS;
 
 pub(super) fn request(report: &MetricsReport, resource: &Resource) -> ExportMetricsServiceRequest {
@@ -33,14 +33,14 @@ fn metric(family: &Family, report: &MetricsReport) -> Metric {
     for (labels, value) in &family.points {
         let start_time_unix_nano = nanoseconds(report.start_of(&family.name, labels));
         match value {
-            Value::Gauge(number) | Value::Peak(number) | Value::Counter(number) => numbers.push(NumberDataPoint {
+            Point::Gauge(number) | Point::Peak(number) | Point::Counter(number) => numbers.push(NumberDataPoint {
                 attributes: attributes(labels),
                 start_time_unix_nano,
                 time_unix_nano,
                 value: Some(number_data_point::Value::AsDouble(*number)),
                 ..Default::default()
             }),
-            Value::Histogram(histogram) => histograms.push(HistogramDataPoint {
+            Point::Histogram(histogram) => histograms.push(HistogramDataPoint {
                 attributes: attributes(labels),
                 start_time_unix_nano,
                 time_unix_nano,
@@ -55,9 +55,9 @@ fn metric(family: &Family, report: &MetricsReport) -> Metric {
     let aggregation_temporality =
         if report.is_delta { AggregationTemporality::Delta } else { AggregationTemporality::Cumulative }.into();
     let data = family.points.first().map(|(_, value)| match value {
-        Value::Gauge(_) | Value::Peak(_) => Data::Gauge(Gauge { data_points: numbers }),
-        Value::Counter(_) => Data::Sum(Sum { data_points: numbers, aggregation_temporality, is_monotonic: true }),
-        Value::Histogram(_) => Data::Histogram(Histogram { data_points: histograms, aggregation_temporality }),
+        Point::Gauge(_) | Point::Peak(_) => Data::Gauge(Gauge { data_points: numbers }),
+        Point::Counter(_) => Data::Sum(Sum { data_points: numbers, aggregation_temporality, is_monotonic: true }),
+        Point::Histogram(_) => Data::Histogram(Histogram { data_points: histograms, aggregation_temporality }),
     });
     Metric { name: family.name.clone(), description: family.help.clone(), data, ..Default::default() }
 }

@@ -4,12 +4,12 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 
-use crate::features::telemetry::exposition::{Family, Labels, Value};
+use crate::features::telemetry::exposition::{Family, Labels, Point};
 use crate::features::telemetry::otel::variables::Variables;
 
 const VARIABLE: &str = "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE";
 
-type ExportedTotals = HashMap<(String, Labels), Value>;
+type ExportedTotals = HashMap<(String, Labels), Point>;
 /// The start and the latest total of each of the fleet's counters.
 type Starts = HashMap<(String, Labels), (SystemTime, f64)>;
 
@@ -80,7 +80,7 @@ impl Temporality {
     fn starts_of(&self, of_fleet: &[Family], now: SystemTime) -> Starts {
         let points = of_fleet.iter().flat_map(|family| family.points.iter().map(move |point| (&family.name, point)));
         let starts = points.filter_map(|(name, (labels, value))| {
-            let Value::Counter(total) = *value else { return None };
+            let Point::Counter(total) = *value else { return None };
             let key = (name.clone(), labels.clone());
             let earlier = self.fleet_starts.get(&key).filter(|(_, earlier)| *earlier <= total);
             Some((key, (earlier.map_or(now, |(start, _)| *start), total)))
@@ -89,10 +89,10 @@ impl Temporality {
     }
 }
 
-fn gain(total: &Value, earlier: &Value) -> Value {
+fn gain(total: &Point, earlier: &Point) -> Point {
     match (total, earlier) {
-        (Value::Counter(total), Value::Counter(earlier)) if total >= earlier => Value::Counter(total - earlier),
-        (Value::Histogram(total), Value::Histogram(earlier)) => Value::Histogram(Box::new(total.since(earlier))),
+        (Point::Counter(total), Point::Counter(earlier)) if total >= earlier => Point::Counter(total - earlier),
+        (Point::Histogram(total), Point::Histogram(earlier)) => Point::Histogram(Box::new(total.since(earlier))),
         // A gauge, or a counter that has started again.
         _ => total.clone(),
     }
@@ -135,9 +135,9 @@ mod tests {
             arrives.then(|| temporality.note_delivered(report));
             values
         };
-        assert_eq!(export(2.0, 50.0, true), [2.0, 0.0].map(Value::Counter));
-        assert_eq!(export(3.0, 51.0, false), [1.0, 1.0].map(Value::Counter));
-        assert_eq!(export(7.0, 52.0, true), [5.0, 2.0].map(Value::Counter));
-        assert_eq!(export(7.0, 1.0, true), [0.0, 1.0].map(Value::Counter));
+        assert_eq!(export(2.0, 50.0, true), [2.0, 0.0].map(Point::Counter));
+        assert_eq!(export(3.0, 51.0, false), [1.0, 1.0].map(Point::Counter));
+        assert_eq!(export(7.0, 52.0, true), [5.0, 2.0].map(Point::Counter));
+        assert_eq!(export(7.0, 1.0, true), [0.0, 1.0].map(Point::Counter));
     }
 }

@@ -8,7 +8,7 @@ use opentelemetry_sdk::trace::SpanData;
 
 use super::console;
 use crate::core::error::{Error, Result};
-use crate::features::telemetry::otel::collector::{Collector, Delivery};
+use crate::features::telemetry::otel::collector::{Collector, ExportResult};
 use crate::features::telemetry::otel::variables::Variables;
 
 const VARIABLE: &str = "OTEL_TRACES_EXPORTER";
@@ -22,7 +22,7 @@ pub(super) struct Exporters {
 }
 
 #[derive(Debug, Default, PartialEq)]
-struct Selection {
+struct Wanted {
     otlp: bool,
     console: bool,
 }
@@ -41,7 +41,7 @@ impl Exporters {
     }
 
     /// The failure of one exporter does not keep the batch from the other.
-    pub fn export(&self, batch: Vec<SpanData>) -> Delivery {
+    pub fn export(&self, batch: Vec<SpanData>) -> ExportResult {
         let printed = if self.console { batch.iter().try_for_each(console::print) } else { Ok(()) };
         let partial_success = self.collector.as_ref().map_or(Ok(None), |collector| {
             let resource_spans = group_spans_by_resource_and_scope(batch, &self.resource);
@@ -52,9 +52,9 @@ impl Exporters {
     }
 }
 
-fn select(variables: &Variables) -> Result<Selection> {
+fn select(variables: &Variables) -> Result<Wanted> {
     let list = variables.text(VARIABLE).unwrap_or_default();
-    let mut selection: Option<Selection> = None;
+    let mut selection: Option<Wanted> = None;
     let mut wants_another_backend = false;
     for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
         match name.to_lowercase().as_str() {
@@ -71,7 +71,7 @@ fn select(variables: &Variables) -> Result<Selection> {
         Some(selection) => Ok(selection),
         // The default would send spans to a place that the user has chosen against.
         None if wants_another_backend => Err(Error::Setting(format!("{VARIABLE} is {list:?}; {SUPPORTED}"))),
-        None => Ok(Selection { otlp: true, console: false }),
+        None => Ok(Wanted { otlp: true, console: false }),
     }
 }
 
@@ -89,7 +89,7 @@ mod tests {
             ("oltp", true, false, 1),
         ] {
             let variables = Variables::of(&[(VARIABLE, list)]);
-            assert_eq!(select(&variables).unwrap(), Selection { otlp, console }, "{list}");
+            assert_eq!(select(&variables).unwrap(), Wanted { otlp, console }, "{list}");
             assert_eq!(variables.warnings().len(), warnings, "{list}");
         }
     }

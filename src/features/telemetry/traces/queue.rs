@@ -17,7 +17,7 @@ const DEFAULT_QUEUE_SIZE: u32 = 16_384;
 const DEFAULT_BATCH_SIZE: u32 = 512;
 /// A plain span takes about half of this, and one with a backtrace five times as much.
 const QUEUE_BYTES_PER_SPAN: usize = 2048;
-/// Bounds what a request holds in memory beside the queue, and keeps it under the size limits of collectors.
+/// Bounds what a request keeps in memory beside the queue, and keeps it under the size limits of collectors.
 const BATCH_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
@@ -119,7 +119,7 @@ impl Queue {
     }
 }
 
-/// The bytes that a span holds, leaving out what the allocator adds.
+/// The bytes that a span takes, leaving out what the allocator adds.
 fn footprint(span: &SpanData) -> usize {
     let status = match &span.status {
         opentelemetry::trace::Status::Error { description } => description.len(),
