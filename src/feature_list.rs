@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::core::hooks::Hooks;
-use crate::features::{batch, cancel, ending, evictions, limits, rerun, running, unique, waiter};
+use crate::features::{batch, cancel, ending, evictions, limits, replicas, rerun, running, unique, waiter};
 use crate::process::Process;
 
 /// What some features keep beside their hooks, for their own threads.
@@ -17,6 +17,7 @@ pub(crate) fn attach(hooks: &mut Hooks, process: &Process, owner: &str) -> Attac
     evictions::attach(hooks);
     let limits = limits::attach(hooks, owner);
     rerun::attach(hooks);
+    replicas::attach(hooks);
     let cancelled = cancel::attach(hooks);
     let inbox = running::attach(hooks, &cancelled.waker);
     unique::attach(hooks);

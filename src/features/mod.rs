@@ -13,6 +13,7 @@ pub mod leader;
 pub mod limits;
 pub(crate) mod queued;
 pub mod reliable_push;
+pub mod replicas;
 pub mod rerun;
 pub mod running;
 pub mod schedule;

@@ -22,6 +22,7 @@ mod log;
 mod pool;
 mod process;
 mod reliable_push;
+mod replicas;
 mod rerun;
 mod scheduler;
 mod scripts;
@@ -61,6 +62,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     limits::define(native)?;
     unique::define(native)?;
     rerun::define(native)?;
+    replicas::define(ruby, native)?;
     reliable_push::define(ruby, native)?;
     failures::define(ruby, native)?;
     native.define_module_function("readable_duration", function!(oxide::core::runtime::readable::duration, 1))?;

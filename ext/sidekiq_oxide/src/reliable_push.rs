@@ -34,9 +34,11 @@ impl ReliablePush {
         address: String,
         redis: String,
         folder: Option<PathBuf>,
+        replicas: Option<usize>,
     ) -> Result<PushBuffer, Error> {
         let redis = from_json(ruby, &redis)?;
-        let open = |shared: &reliable_push::ReliablePush| gvl::let_go(ruby, |_| shared.open(address, redis, folder));
+        let open =
+            |shared: &reliable_push::ReliablePush| gvl::let_go(ruby, |_| shared.open(address, redis, folder, replicas));
         this.0.derive(ruby, |shared| checked(ruby, open(shared)?)).map(PushBuffer)
     }
 }
@@ -90,7 +92,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("new", function!(ReliablePush::new, 0))?;
     class.define_method("show_in", method!(ReliablePush::show_in, 1))?;
     class.define_method("next_event", method!(ReliablePush::next_event, 1))?;
-    class.define_method("open", method!(ReliablePush::open, 3))?;
+    class.define_method("open", method!(ReliablePush::open, 4))?;
     let class = native.define_class("PushBuffer", ruby.class_object())?;
     class.define_method("takes_pushes?", method!(PushBuffer::takes_pushes, 0))?;
     class.define_method("nearly_sent?", method!(PushBuffer::is_nearly_sent, 0))?;

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "batch/callback_start"
 require_relative "batch/feature"
 require_relative "cron"
 require_relative "encryption"
@@ -14,6 +15,7 @@ require_relative "pausing"
 require_relative "plugins"
 require_relative "queued_jobs"
 require_relative "reliable_push"
+require_relative "replicas"
 require_relative "report_after"
 require_relative "rerun"
 require_relative "running"
@@ -40,6 +42,8 @@ module Sidekiq
         Limits,
         Unique,
         Rerun,
+        Batch::CallbackStart,
+        Replicas,
         Limiter::Feature,
         ReportAfter,
         Encryption,

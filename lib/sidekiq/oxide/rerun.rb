@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "core/part"
+require_relative "replicas"
 
 module Sidekiq
   module Oxide
@@ -26,7 +27,9 @@ module Sidekiq
         # Redis is told of the start first. It refuses if another process has recovered the job, and may have run it.
         def before_perform(execution, _instance)
           return yield if !execution.own_fetch? || allowed?(execution.job_hash, execution.job_class)
-          return execution.give_up unless Native::Rerun.record_start(execution.server.fetcher, execution.token)
+
+          recorded = Native::Rerun.record_start(execution.server.fetcher, execution.token)
+          return false unless Replicas.start?(execution, once: true, recorded:)
 
           execution.attach(Started)
           yield

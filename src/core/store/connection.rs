@@ -48,6 +48,12 @@ impl Connection {
         self.open = None;
     }
 
+    /// The next call asks the sentinels where the master is, and every connection of its store follows.
+    pub fn relocate(&mut self) {
+        self.store.master.doubt();
+        self.close();
+    }
+
     pub fn close_if_idle(&mut self, longest: Duration) {
         self.open.take_if(|(socket, _)| socket.idle_for() >= longest);
     }

@@ -47,6 +47,10 @@ pub(super) struct Timeouts {
 }
 
 impl RedisSettings {
+    pub(crate) fn has_sentinels(&self) -> bool {
+        !self.sentinels.is_empty()
+    }
+
     /// The app's timeouts, none of them longer than `longest`.
     pub(super) fn timeouts(&self, longest: Duration) -> Timeouts {
         Timeouts {

@@ -24,6 +24,7 @@ use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::Service;
 use crate::core::store::{RedisSettings, Store};
+use crate::features::replicas::Replicas;
 use crate::features::telemetry::readings::Readings;
 use crate::features::telemetry::unsent::UnsentTotals;
 
@@ -55,12 +56,19 @@ impl ReliablePush {
     /// Starts the buffer for one Redis. With a folder, it begins with the jobs that dead processes left there.
     ///
     /// A process must have only one buffer on a folder: its own locks do not keep it out.
-    pub fn open(&self, address: String, redis: RedisSettings, folder: Option<PathBuf>) -> Result<PushBuffer> {
+    pub fn open(
+        &self,
+        address: String,
+        redis: RedisSettings,
+        folder: Option<PathBuf>,
+        replicas: Option<usize>,
+    ) -> Result<PushBuffer> {
         let spool = folder.map(|folder| Spool::new(folder, &self.diagnostics));
         let backlog = Arc::new(Backlog::new(address, spool, &self.totals));
         backlog.adopt_orphans();
         let buffer = PushBuffer {
             backlog,
+            replicas: Arc::new(Replicas::new(replicas, redis.clone(), &self.diagnostics)),
             store: Store::new(redis, &self.diagnostics),
             readings: Arc::clone(&self.readings),
             sender: Mutex::default(),
@@ -74,6 +82,7 @@ impl ReliablePush {
 pub struct PushBuffer {
     backlog: Arc<Backlog>,
     store: Arc<Store>,
+    replicas: Arc<Replicas>,
     readings: CurrentReadings,
     /// `None` while it is suspended.
     sender: Mutex<Option<(Service, Waker)>>,
@@ -136,6 +145,7 @@ impl PushBuffer {
 
     /// Later connections use these settings.
     pub fn update(&self, redis: RedisSettings) {
+        self.replicas.update(redis.clone());
         self.store.update(redis);
     }
 
@@ -144,7 +154,7 @@ impl PushBuffer {
         if let Some((_, waker)) = &*sender {
             return Ok(waker.clone());
         }
-        let (waker, task) = (Waker::default(), Sender::new(&self.backlog, &self.store, &self.readings));
+        let (waker, task) = (Waker::default(), Sender::new(&self.backlog, &self.store, &self.replicas, &self.readings));
         *sender = Some((Service::start("push", &self.store.diagnostics, waker.clone(), task)?, waker.clone()));
         Ok(waker)
     }

@@ -9,13 +9,14 @@ use redis::RedisError;
 use super::CurrentReadings;
 use super::backlog::{Backlog, Oldest, UnsentJob};
 use super::keys;
-use crate::core::error::Result;
+use crate::core::error::{Error, Result};
 use crate::core::push;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::runtime::service::Task;
 use crate::core::runtime::{Waker, clock};
 use crate::core::store::error_code::has_code;
 use crate::core::store::{Argument, Connection, Store, args, scripts};
+use crate::features::replicas::{Fate, Replicas};
 use crate::features::unique;
 
 /// With these Redis says that it will be back without anyone's help, as in a restart or a failover.
@@ -32,6 +33,7 @@ const FINISHED_COUNT_LIFE: u64 = 300;
 pub(super) struct Sender {
     backlog: Arc<Backlog>,
     connection: Connection,
+    replicas: Arc<Replicas>,
     diagnostics: Arc<Diagnostics>,
     readings: CurrentReadings,
     failures: u32,
@@ -41,10 +43,16 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub fn new(backlog: &Arc<Backlog>, store: &Arc<Store>, readings: &CurrentReadings) -> Self {
+    pub fn new(
+        backlog: &Arc<Backlog>,
+        store: &Arc<Store>,
+        replicas: &Arc<Replicas>,
+        readings: &CurrentReadings,
+    ) -> Self {
         Self {
             backlog: Arc::clone(backlog),
             connection: Connection::new(None, store),
+            replicas: Arc::clone(replicas),
             diagnostics: Arc::clone(&store.diagnostics),
             readings: Arc::clone(readings),
             failures: 0,
@@ -53,7 +61,7 @@ impl Sender {
         }
     }
 
-    fn send(&mut self, Oldest { segment, sent_before, jobs }: &Oldest) -> Result<()> {
+    fn send(&mut self, Oldest { segment, sent_before, jobs }: &Oldest, waker: &Waker) -> Result<()> {
         let count_key = format!("{}{segment}", keys::SENT_PREFIX);
         let arguments = args! {
             count: &count_key, life: COUNT_LIFE, before: *sent_before,
@@ -83,6 +91,7 @@ impl Sender {
             dropped.for_each(|job| unique::count_duplicate(&readings, job.payload()));
         }
         self.report_each(jobs, &buried, Event::Error, "is in the dead set: the key that it was for has another type");
+        self.await_replicas(waker)?;
         self.sent += jobs.len();
         if self.backlog.confirm(jobs) {
             // Should this fail, the key only lasts longer.
@@ -90,6 +99,16 @@ impl Sender {
             let _ = self.connection.run(|socket| shorten.exec(socket));
         }
         Ok(())
+    }
+
+    /// After an error the jobs are sent again, and Redis's count says whether it has them.
+    fn await_replicas(&mut self, waker: &Waker) -> Result<()> {
+        let Some(receipt) = self.connection.run(|socket| self.replicas.receipt(socket))? else { return Ok(()) };
+        if self.replicas.await_receipt(&receipt, waker) == Some(Fate::Safe) {
+            return Ok(());
+        }
+        self.connection.relocate();
+        Err(Error::Redis("its master took them, but no replica has confirmed that".to_owned()))
     }
 
     fn note_refusal(&self, refusal: Option<String>) {
@@ -121,7 +140,7 @@ impl Task for Sender {
             self.looked_for_orphans = Instant::now();
         }
         let Some(oldest) = self.backlog.oldest() else { return self.rest() };
-        let Err(error) = self.send(&oldest) else {
+        let Err(error) = self.send(&oldest, waker) else {
             self.failures = 0;
             return Duration::ZERO;
         };

@@ -11,6 +11,7 @@ use super::unsent::UnsentTotals;
 use super::waiters::WaiterMetrics;
 use crate::core::runtime::diagnostics::Diagnostics;
 use crate::core::store::Store;
+use crate::features::replicas;
 
 /// What a worker adds to its process's telemetry while it runs.
 pub(crate) trait WorkerReadings: Send + Sync {
@@ -68,6 +69,12 @@ impl Readings {
 
         let Diagnostics { redis_errors, restarts, dropped, .. } = &*self.diagnostics;
         page.counter("oxide_redis_errors", "Redis calls that failed", redis_errors.get() as f64);
+        let goes_without = Some(replicas::is_going_without().into());
+        page.peak(
+            "oxide_replicas_missing",
+            "1 while work goes on without the replicas that it waits for",
+            goes_without,
+        );
         let restarts = restarts.get().into_iter().map(|(thread, count)| ([("thread", thread)], count as f64));
         page.counters("oxide_thread_restarts", "Threads that died and were restarted", restarts);
         let dropped = dropped.get().into_iter().map(|(kind, count)| ([("kind", kind)], count as f64));

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../replicas"
+
 module Sidekiq
   module Oxide
     class Batch
@@ -33,7 +35,7 @@ module Sidekiq
           had_gap = @has_gap
           # If this raises and the block goes on, the parts are gone.
           @has_gap = true
-          parts.each { |part| apply_staged(send_part(part, starts: true)) }
+          parts.each { |part| apply_staged(send_parts([part], starts: true)) }
           @has_gap = had_gap
           keep_alive unless @stop_renewing
         end
@@ -41,8 +43,8 @@ module Sidekiq
         def finish(parts)
           raise Error, "Batch #{@request[:root]} lacks jobs: an error was rescued after a flush" if @has_gap
 
-          @stop_renewing ? stream(parts) : parts[...-1].each { |part| send_part(part) }
-          reply = @stop_renewing ? request(seals: true) : send_part(parts.last, starts: true, seals: true)
+          stream(parts) if @stop_renewing
+          reply = @stop_renewing ? send_parts([], seals: true) : send_parts(parts, starts: true, seals: true)
           @stop_renewing&.close
           apply_sealed(reply)
         end
@@ -56,13 +58,23 @@ module Sidekiq
 
         private
 
-        def send_part(part, **)
+        # The last request has the flags, and its reply is returned once the replicas have them all. What is left to do
+        # then is safe in a failover, as a worker carries on any fill that has started.
+        def send_parts(parts, **flags)
+          *earlier, last = parts.map { arguments_of(_1) }
+          Replicas.write(@pool) do
+            earlier.each { request(**_1) }
+            request(**last.to_h, **flags)
+          end
+        end
+
+        def arguments_of(part)
           members = part.jobs.map { |bid, jobs| [bid, jobs.map { _1["at"].to_f }.max, jobs.map { _1["jid"].to_s }] }
           openings = JSON.generate(part.definitions.map(&:opening))
           writes = Core::Push::Recording.arguments(part.writes.slice!(0..))
           @parts_sent += 1
           @unstarted << part
-          request(openings:, members: JSON.generate(members), writes:, **)
+          { parts: @parts_sent, openings:, members: JSON.generate(members), writes: }
         end
 
         def apply_staged(reply)

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../replicas"
+
 module Sidekiq
   module Oxide
     module ReliablePush
@@ -20,7 +22,7 @@ module Sidekiq
         end
 
         def open(shared)
-          @native ||= shared.open(@destination.address, @destination.settings.dump, @folder)
+          @native ||= shared.open(@destination.address, @destination.settings.dump, @folder, Replicas::Group.wanted)
           self
         end
 
