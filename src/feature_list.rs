@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use crate::core::hooks::Hooks;
-use crate::features::{batch, cancel, ending, evictions, limits, replicas, rerun, running, unique, waiter};
+use crate::features::{batch, cancel, drain, ending, evictions, limits, replicas, rerun, running, unique, waiter};
 use crate::process::Process;
 
 /// What some features keep beside their hooks, for their own threads.
 pub(crate) struct Attached {
     pub limits: Arc<limits::Limits>,
     pub cancelled: Arc<cancel::Record>,
+    pub drain: Arc<drain::DrainNotice>,
     pub inbox: Arc<running::Inbox>,
 }
 
@@ -20,10 +21,11 @@ pub(crate) fn attach(hooks: &mut Hooks, process: &Process, owner: &str) -> Attac
     replicas::attach(hooks);
     let cancelled = cancel::attach(hooks);
     let inbox = running::attach(hooks, &cancelled.waker);
+    let drain = drain::attach(hooks, owner);
     unique::attach(hooks);
     batch::attach(hooks);
     waiter::attach(hooks);
     ending::attach(hooks);
     hooks.chores.push(Box::new(process.cost_writer()));
-    Attached { limits, cancelled, inbox }
+    Attached { limits, cancelled, drain, inbox }
 }

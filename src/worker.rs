@@ -22,6 +22,7 @@ use crate::core::store::{RedisSettings, Store};
 use crate::core::working_set::{EffectKind, Effects, OWN_EFFECTS, Value};
 use crate::feature_list::{self, Attached};
 use crate::features::cron::{self, Cron, Schedule};
+use crate::features::drain::DrainNotice;
 use crate::features::leader::Candidate;
 use crate::features::limits::{Classifier, Limits, Rules};
 use crate::features::running::{Timer, Watchdog};
@@ -65,6 +66,8 @@ pub struct Worker {
     pub address: Option<String>,
     /// What the limits keep for this worker.
     pub limits: Arc<Limits>,
+    /// Whether `sidekiq-oxide drain` has told it something.
+    pub drain: Arc<DrainNotice>,
     identity: String,
     effect_kinds: Vec<EffectKind>,
     health: Arc<Health>,
@@ -85,7 +88,7 @@ impl Worker {
         let diagnostics = &process.readings.diagnostics;
         let store = Store::new(settings.redis, diagnostics);
         let mut hooks = Hooks { effects: OWN_EFFECTS.into(), ..Hooks::default() };
-        let Attached { limits, cancelled, inbox } = feature_list::attach(&mut hooks, process, identity);
+        let Attached { limits, cancelled, drain, inbox } = feature_list::attach(&mut hooks, process, identity);
         let fetcher =
             Arc::new(Fetcher::new(&settings.fetch.settings, hooks.gates, supervisor::siblings(), diagnostics));
         limits.add_rules(&fetcher, &settings.fetch.rules);
@@ -127,6 +130,7 @@ impl Worker {
         Ok(Self {
             address,
             limits,
+            drain,
             identity,
             effect_kinds: hooks.effects,
             health,

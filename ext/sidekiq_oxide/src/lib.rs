@@ -29,9 +29,11 @@ mod scripts;
 #[cfg(ruby_gte_3_3)]
 mod sizing;
 mod supervisor;
+mod template;
 #[cfg(ruby_gte_3_3)]
 mod time_slice;
 mod tracing;
+mod trim;
 mod unique;
 mod waiter;
 mod watchdog;
@@ -67,6 +69,8 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     failures::define(ruby, native)?;
     native.define_module_function("readable_duration", function!(oxide::core::runtime::readable::duration, 1))?;
     supervisor::define(ruby, native)?;
+    template::define(ruby, native)?;
+    trim::define(ruby, native)?;
     #[cfg(ruby_gte_3_3)]
     time_slice::define(ruby, native)?;
     #[cfg(ruby_gte_3_3)]

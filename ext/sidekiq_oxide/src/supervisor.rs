@@ -71,6 +71,14 @@ fn register(ruby: &Ruby, identity: String, redis: String) -> Result<(), Error> {
     guarded(ruby, || gvl::let_go(ruby, |_| supervisor::register(identity, redis)))
 }
 
+fn report_drain(ruby: &Ruby, all: bool) -> Result<(), Error> {
+    guarded(ruby, || gvl::let_go(ruby, |_| supervisor::report_drain(all)))
+}
+
+fn report_retired(ruby: &Ruby) -> Result<(), Error> {
+    guarded(ruby, || gvl::let_go(ruby, |_| supervisor::report_retired()))
+}
+
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Supervisor", ruby.class_object())?;
     class.define_singleton_method("available_cores", function!(available_cores, 0))?;
@@ -79,6 +87,9 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_singleton_method("stop_threads", function!(stop_threads, 2))?;
     class.define_singleton_method("supervised?", function!(supervisor::is_supervised, 0))?;
     class.define_singleton_method("register", function!(register, 2))?;
+    class.define_singleton_method("report_drain", function!(report_drain, 1))?;
+    class.define_singleton_method("must_retire?", function!(supervisor::must_retire, 0))?;
+    class.define_singleton_method("report_retired", function!(report_retired, 0))?;
     class.define_singleton_method("new", function!(Supervisor::new, 1))?;
     class.define_method("next_step", method!(Supervisor::next_step, 0))?;
     class.define_method("forked", method!(Supervisor::forked, 1))?;

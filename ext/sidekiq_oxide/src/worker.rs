@@ -88,6 +88,10 @@ impl Worker {
         this.0.run(ruby, |worker| worker.set_processors_failing(cause))
     }
 
+    fn take_drain_notice(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
+        this.0.run(ruby, |worker| worker.drain.take())
+    }
+
     fn quiet(ruby: &Ruby, this: &Self) -> Result<(), Error> {
         this.0.run(ruby, |worker| worker.quiet())
     }
@@ -114,6 +118,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("cron_heartbeat", method!(Worker::cron_heartbeat, 1))?;
     class.define_method("count_restart", method!(Worker::count_restart, 1))?;
     class.define_method("processors_failing=", method!(Worker::set_processors_failing, 1))?;
+    class.define_method("take_drain_notice", method!(Worker::take_drain_notice, 0))?;
     class.define_method("quiet", method!(Worker::quiet, 0))?;
     class.define_method("stop", method!(Worker::stop, 1))
 }

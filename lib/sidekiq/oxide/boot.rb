@@ -47,8 +47,8 @@ module Sidekiq
 
         # No two workers may share a working set, though a fork or a second launch inherits Sidekiq's identity.
         def unique(identity)
-          first = !@launched && identity.include?(":#{::Process.pid}:")
-          @launched = true
+          first = @launched_in != ::Process.pid && identity.include?(":#{::Process.pid}:")
+          @launched_in = ::Process.pid
           first ? identity : "#{identity}:#{SecureRandom.hex(4)}"
         end
 

@@ -9,6 +9,7 @@ require_relative "cli/cancel"
 require_relative "cli/check"
 require_relative "cli/cron_command"
 require_relative "cli/discard"
+require_relative "cli/drain_command"
 require_relative "cli/failures_command"
 require_relative "cli/jobs"
 require_relative "cli/monitor"
@@ -33,6 +34,7 @@ module Sidekiq
         Pause,
         Resume,
         Cancel,
+        DrainCommand,
         Recover,
         Release,
         CronCommand,

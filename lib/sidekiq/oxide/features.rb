@@ -3,6 +3,7 @@
 require_relative "batch/callback_start"
 require_relative "batch/feature"
 require_relative "cron"
+require_relative "drain"
 require_relative "encryption"
 require_relative "ending"
 require_relative "expiry"
@@ -23,6 +24,7 @@ require_relative "sizing"
 require_relative "telemetry"
 require_relative "time_slice"
 require_relative "tracing"
+require_relative "trim"
 require_relative "unique"
 
 module Sidekiq
@@ -53,6 +55,8 @@ module Sidekiq
         Leader,
         TimeSlice,
         Sizing,
+        Trim,
+        Drain,
         Plugins
       ]
     end

@@ -18,6 +18,8 @@ module Sidekiq
 
         def hooks(event) = @hooks.fetch(event)
 
+        def hook_lists = @hooks.values
+
         def on(event, hook)
           raise ArgumentError, "the event must be :leader or :leader_lost, not #{event.inspect}" unless @hooks[event]
           raise ArgumentError, "on(#{event.inspect}) needs a block" unless hook

@@ -3,7 +3,10 @@
 require "sidekiq/sd_notify"
 
 require_relative "supervisor/forked_worker"
+require_relative "supervisor/forking"
+require_relative "supervisor/refork"
 require_relative "supervisor/signals"
+require_relative "supervisor/supervision"
 require_relative "telemetry/settings"
 require_relative "time_slice"
 
@@ -22,10 +25,11 @@ module Sidekiq
         Core::Setup.apply_configuration
         ForkHooks::BEFORE.each(&:call)
         TimeSlice.before_fork
-        ::Process.warmup if ::Process.respond_to?(:warmup) && ENV["RUBY_DISABLE_WARMUP"] != "1"
+        Forking.warm_up
         @signals = Signals.new
+        Supervision.refork = Refork.new(@config, @signals) if settings.refork_after
         @native = Native::Supervisor.new(native_settings)
-        ::Process.setproctitle(["sidekiq", Sidekiq::VERSION, @config[:tag], "supervisor"].compact.join(" "))
+        Forking.name_process("supervisor")
         Core::Report.info(summary)
         take_step while supervisor?
       end
@@ -38,12 +42,13 @@ module Sidekiq
 
       def native_settings
         JSON.generate(processes: @processes, max_memory: settings.max_memory, timeout: @config[:timeout].to_f,
-                      endpoint: Telemetry::Settings.endpoint(settings))
+                      refork_after: settings.refork_after, endpoint: Telemetry::Settings.endpoint(settings))
       end
 
       def summary
         limit = ", each to be replaced above #{settings.max_memory} MB" if settings.max_memory
-        "Forking #{workers(@processes)}#{limit}"
+        again = ", and again from one that has run #{settings.refork_after} jobs" if settings.refork_after
+        "Forking #{workers(@processes)}#{limit}#{again}"
       end
 
       def workers(count) = Core::Readable.count(count, "worker")
@@ -83,7 +88,7 @@ module Sidekiq
       end
 
       def fork_worker(index)
-        stop_native_threads
+        Forking.stop_threads
         pid = ::Process.fork
       rescue SystemCallError => e
         # In the child, it is from a library's fork hook.
@@ -94,15 +99,6 @@ module Sidekiq
         pid ? @native.forked(pid) : become_worker(index)
       ensure
         ReliablePush.buffers.resume if supervisor?
-      end
-
-      # A push that the app made as it loaded has started the threads that export telemetry and send kept jobs.
-      def stop_native_threads
-        ReliablePush.buffers.suspend
-        Core::Instance.current.flush
-        return if Core::Instance.current.stop_threads
-
-        Core::Report.warn("an export of telemetry is still under way at the fork")
       end
 
       def become_worker(index)

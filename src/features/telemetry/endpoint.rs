@@ -5,7 +5,7 @@ pub(crate) mod server;
 
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering};
 use std::time::Duration;
 
 pub(crate) use http::Pages;
@@ -28,11 +28,11 @@ pub fn take_listener_fd() -> Option<RawFd> {
 }
 
 /// Set in a process whose supervisor serves its metrics.
-pub(crate) static SERVED_PID: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
+pub(crate) static SERVED_PID: AtomicU32 = AtomicU32::new(0);
 
 /// Whether this process's metrics can be scraped, on its own port or its supervisor's.
 pub(super) fn is_listening() -> bool {
-    LISTENER_FD.load(Ordering::SeqCst) >= 0 || SERVED_PID.get() == Some(&std::process::id())
+    LISTENER_FD.load(Ordering::SeqCst) >= 0 || SERVED_PID.load(Ordering::SeqCst) == std::process::id()
 }
 
 /// The thread that serves the port of a worker without a supervisor.

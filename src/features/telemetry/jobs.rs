@@ -165,6 +165,11 @@ impl JobMetrics {
         self.table.lock().rows.is_empty()
     }
 
+    pub fn attempts_ended(&self) -> u64 {
+        let table = self.table.lock();
+        table.attempts_begun - table.running.len() as u64
+    }
+
     /// What each class has cost this process so far, over all queues.
     pub fn costs(&self) -> BTreeMap<Arc<str>, Cost> {
         let rows = Vec::from_iter(self.table.lock().rows.iter().map(|row| (row.worker.clone(), row.cost())));

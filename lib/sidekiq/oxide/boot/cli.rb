@@ -10,6 +10,11 @@ module Sidekiq
         # At `require`, while the command is loading the app.
         def self.install = (Core::Patches.apply(Sidekiq::CLI, self) if Supervisor::Supervision.prepare)
 
+        def launch(signal_pipe)
+          refork = Supervisor::Supervision.refork
+          refork ? refork.launch(self, signal_pipe) { super } : super
+        end
+
         private
 
         # The gem is loaded from within `run`, too late to wrap that. This is the method that `run` calls once the app

@@ -24,6 +24,11 @@ module Sidekiq
         def stop
           super
         ensure
+          stop_oxide_server
+        end
+
+        # A worker that leaves a template does this before Sidekiq's own shutdown.
+        def stop_oxide_server
           @oxide_server&.stop
           @oxide_server = nil
         end

@@ -33,6 +33,7 @@ module Sidekiq
       #   on_launch(config)             Sidekiq is about to build its processors.
       #   server_part(server)           Returns a ServerPart, or nil.
       #   boot_warnings                 Returns what it cannot honour in this app.
+      #   hook_lists                    Returns its arrays of the app's blocks, which a second boot must not double.
       #
       # A job uses a feature if it has one of its `job_fields`, or if `serves_class?(job_class)` is true. Only then:
       #

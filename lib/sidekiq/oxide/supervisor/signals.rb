@@ -15,14 +15,21 @@ module Sidekiq
 
         def initialize
           @received = []
-          # A child's status would be lost if the app ignored CHLD.
-          @app_handlers = { "CHLD" => Signal.trap("CHLD") { nil } }
-          [*SIDEKIQS, *USERS, *FATAL].each { |name| trap(name) }
-          restore(FATAL.reject { |name| @app_handlers[name].respond_to?(:call) })
+          @app_handlers = trap_all
+          restore_fatal
+        end
+
+        # In a template, which has the handlers of the worker that it is a copy of.
+        def take_back
+          @received.clear
+          trap_all
+          restore_fatal
         end
 
         # The name of the oldest signal that has not been dealt with.
         def shift = @received.shift
+
+        def take_all = @received.shift(@received.size)
 
         # In a new worker. What it receives before Sidekiq's handlers are in place is sent again once they are.
         def hand_over(config)
@@ -32,10 +39,15 @@ module Sidekiq
 
         private
 
+        # Returns the handlers that it has replaced. A child's status would be lost if the app ignored CHLD.
+        def trap_all = [*SIDEKIQS, *USERS, *FATAL].to_h { [_1, trap(_1)] }.merge("CHLD" => Signal.trap("CHLD") { nil })
+
+        def restore_fatal = restore(FATAL.reject { |name| @app_handlers[name].respond_to?(:call) })
+
         # Ruby passes a handler the signal's number. Sidekiq's handler calls the one that it replaced with no argument,
         # and that call is meant for the app's.
         def trap(name)
-          @app_handlers[name] = Signal.trap(name) do |number|
+          Signal.trap(name) do |number|
             next @received << name if number
 
             @app_handlers[name].call if @app_handlers[name].respond_to?(:call)

@@ -23,6 +23,8 @@ enum Phase {
     Working,
     /// It was sent TSTP, and gets TERM once its jobs have ended, however long they take.
     Draining,
+    /// It was told to retire at this time, and exits by itself once its jobs have ended, however long they take.
+    Retiring(Instant),
     /// It was sent TERM at this time.
     Stopping(Instant),
     Killed,
@@ -33,6 +35,12 @@ enum Phase {
 pub(super) struct Child {
     pub pid: Pid,
     pub position: usize,
+    /// The number of the template that it was forked from.
+    pub template: Option<u32>,
+    /// An operator's order that the supervisor has yet to act on, and whether it is for all workers.
+    pub drain_order: Option<bool>,
+    /// It takes jobs until a successor has booted in its position.
+    is_outgoing: bool,
     /// How long it may take to boot.
     pub boot_time: Duration,
     pub metrics: WorkerMetrics,
@@ -59,6 +67,9 @@ impl Child {
         Self {
             pid,
             position,
+            template: None,
+            drain_order: None,
+            is_outgoing: false,
             metrics: WorkerMetrics::default(),
             owes_metrics: false,
             socket: Some(socket),
@@ -82,7 +93,44 @@ impl Child {
     }
 
     pub fn is_draining(&self) -> bool {
-        self.phase == Phase::Draining
+        matches!(self.phase, Phase::Draining | Phase::Retiring(_))
+    }
+
+    pub fn is_outgoing(&self) -> bool {
+        self.is_outgoing && self.is_working()
+    }
+
+    pub fn is_warm(&self) -> bool {
+        self.status.is_warm
+    }
+
+    pub fn retiring_for(&self) -> Option<Duration> {
+        if let Phase::Retiring(since) = self.phase { Some(since.elapsed()) } else { None }
+    }
+
+    /// False if it is on its way out, or an operator has quieted it, so that nobody may take jobs in its place.
+    pub fn ask_for_successor(&mut self) -> bool {
+        self.is_outgoing = self.phase == Phase::Working && !self.status.is_quiet;
+        self.is_outgoing
+    }
+
+    /// With a socket, it leaves a template. If it cannot be told, it has ended, which the next round finds out.
+    pub fn retire(&mut self, template_socket: Option<&UnixStream>) {
+        self.phase = Phase::Retiring(Instant::now());
+        let passing = self.socket.as_ref().zip(template_socket);
+        if passing
+            .is_none_or(|(socket, passed)| channel::send_with_socket(socket, &Instruction::Retire, passed).is_err())
+        {
+            self.send(&Instruction::Retire);
+        }
+    }
+
+    pub fn drain(&mut self) {
+        if self.phase == Phase::Working {
+            self.phase = Phase::Draining;
+            self.signal(Signal::TSTP);
+            self.send(&Instruction::Quiet);
+        }
     }
 
     pub fn hung_at_boot(&self) -> bool {
@@ -133,7 +181,7 @@ impl Child {
     }
 
     pub fn stop(&mut self) {
-        if matches!(self.phase, Phase::Working | Phase::Draining) {
+        if matches!(self.phase, Phase::Working | Phase::Draining | Phase::Retiring(_)) {
             self.phase = Phase::Stopping(Instant::now());
             self.signal(Signal::TERM);
         }
@@ -144,11 +192,13 @@ impl Child {
         let (pid, is_quiet, is_idle) = (self.pid.as_raw_pid(), self.status.is_quiet, self.status.is_idle);
         let announce = |reason: &str| diagnostics.report(Event::Warn(format!("Replacing worker {pid}: {reason}")));
         match (self.phase, &self.status.broken, &self.status.bloat) {
-            (Phase::Working | Phase::Draining, Some(reason), _) => {
+            (Phase::Working | Phase::Draining | Phase::Retiring(_), Some(reason), _) => {
                 announce(reason);
                 self.stop();
             }
-            (Phase::Working, ..) if self.booted.is_none() && self.forked.elapsed() >= self.boot_time => {
+            (Phase::Working | Phase::Draining, ..)
+                if self.booted.is_none() && self.forked.elapsed() >= self.boot_time =>
+            {
                 self.kill("booted", self.forked, diagnostics);
                 self.phase = Phase::HungAtBoot;
             }
@@ -163,9 +213,7 @@ impl Child {
             // A worker that an operator has quieted must not be followed by one that takes jobs.
             (Phase::Working, None, Some(bloat)) if !is_quiet => {
                 announce(&format!("{}{}", bloat.size, growth(bloat)));
-                self.phase = Phase::Draining;
-                self.signal(Signal::TSTP);
-                self.send(&Instruction::Quiet);
+                self.drain();
             }
             (Phase::Draining, ..) if is_quiet && is_idle => self.stop(),
             (Phase::Stopping(since), ..) if since.elapsed() >= exit_time => {
@@ -220,6 +268,9 @@ impl Child {
                 self.metrics.update(metrics);
                 self.owes_metrics = false;
             }
+            Report::Drain { all } => self.drain_order = Some(all),
+            Report::Retired if self.is_draining() => self.phase = Phase::Stopping(Instant::now()),
+            Report::Retired => {}
             Report::Stopped => self.has_stopped = true,
         }
     }

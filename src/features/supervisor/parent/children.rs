@@ -4,15 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::process::{Signal, WaitOptions, getpid, wait, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, wait, waitpid};
 
 use super::child::Child;
 use super::ending::ChildEnding;
+use super::position::Position;
 use super::totals::{Totals, WorkerMetrics};
 use crate::core::runtime::diagnostics::{Diagnostics, Tally};
 use crate::features::supervisor::channel::{Instruction, Metrics};
 use crate::features::telemetry::endpoint::Pages;
 use crate::features::telemetry::exposition;
+
+/// Workers are replaced one after the other, to save memory. One with a long job delays the next by no more than this.
+const LONGEST_TURN: Duration = Duration::from_secs(5);
 
 pub(super) struct Children {
     all: Vec<Child>,
@@ -50,7 +54,43 @@ impl Children {
     }
 
     pub fn fills(&self, position: usize) -> bool {
-        self.working().any(|child| child.position == position)
+        self.working().any(|child| child.position == position && !child.is_outgoing())
+    }
+
+    /// Asks for a successor to the first worker that is `wanted`, unless one is being replaced or booted already.
+    pub fn replace_one(&mut self, wanted: impl Fn(&Child) -> bool) -> Option<Pid> {
+        let is_changing = |child: &Child| {
+            child.is_outgoing()
+                || child.time_to_boot().is_none()
+                || child.retiring_for().is_some_and(|time| time < LONGEST_TURN)
+        };
+        if self.all.iter().any(is_changing) {
+            return None;
+        }
+        self.all
+            .iter_mut()
+            .filter(|child| wanted(child))
+            .find_map(|child| child.ask_for_successor().then_some(child.pid))
+    }
+
+    /// The outgoing worker, once its successor has booted.
+    pub fn superseded(&mut self) -> Option<&mut Child> {
+        let index = self.all.iter().position(Child::is_outgoing)?;
+        let is_successor = |child: &Child| child.position == self.all[index].position && !child.is_outgoing();
+        let has_successor = self.working().any(|child| is_successor(child) && child.time_to_boot().is_some());
+        has_successor.then(|| &mut self.all[index])
+    }
+
+    /// Acts on the operators' orders that workers have passed on, and closes the positions that are to stay empty.
+    pub fn follow_drain_orders(&mut self, positions: &mut [Position]) {
+        let all = self.all.iter().any(|child| child.drain_order == Some(true));
+        positions.iter_mut().for_each(|position| position.is_closed |= all);
+        for child in &mut self.all {
+            if child.drain_order.take().is_some() || all {
+                positions[child.position].is_closed |= child.is_working() && !child.is_outgoing();
+                child.drain();
+            }
+        }
     }
 
     /// How many have booted, and have not been told to end.
@@ -99,11 +139,15 @@ impl Children {
         self.all.iter_mut().for_each(Child::stop);
     }
 
-    /// Removes the workers that have ended, and keeps their counters.
-    pub fn reap(&mut self) -> Vec<(Child, ChildEnding)> {
+    /// Removes the workers that have ended, and keeps their counters. `on_other` hears of any other process's end.
+    pub fn reap(
+        &mut self,
+        is_subreaper: bool,
+        mut on_other: impl FnMut(Pid, ChildEnding),
+    ) -> Vec<(Child, ChildEnding)> {
         let mut endings = Vec::new();
-        // PID 1 inherits every orphan in its container. Any other supervisor leaves the app's own children alone.
-        while getpid().is_init()
+        // PID 1 and a subreaper inherit orphans. Any other supervisor leaves the app's own children alone.
+        while (is_subreaper || getpid().is_init())
             && let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG)
         {
             endings.push((pid, ChildEnding::from(status)));
@@ -116,7 +160,10 @@ impl Children {
 
         let mut ended = Vec::new();
         for (pid, ending) in endings {
-            let Some(index) = self.all.iter().position(|child| child.pid == pid) else { continue };
+            let Some(index) = self.all.iter().position(|child| child.pid == pid) else {
+                on_other(pid, ending);
+                continue;
+            };
             let mut child = self.all.remove(index);
             child.receive();
             self.totals.retire(&child.metrics);
@@ -143,6 +190,9 @@ impl Children {
         let (recoveries, redis_errors) = (self.diagnostics.recoveries.get(), self.diagnostics.redis_errors.get());
         let own = exposition::collect(|page| {
             page.gauge("oxide_supervised_workers", "Workers that have booted and are not ending", Some(workers));
+            let warm =
+                self.working().filter(|child| child.template.is_some()).filter_map(Child::life_after_boot).count();
+            page.gauge("oxide_supervised_warm_workers", "Those of them that a template has forked", Some(warm as f64));
             let exits = exits.iter().map(|(cause, count)| ([("cause", *cause)], *count as f64));
             page.counters("oxide_supervised_worker_exits", "Workers that have ended", exits);
             page.counter("oxide_recoveries", "Jobs returned from dead processes", recoveries as f64);

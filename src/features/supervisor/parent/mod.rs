@@ -10,6 +10,8 @@ mod ending;
 mod port;
 mod position;
 mod recovery;
+mod refork;
+mod template;
 mod totals;
 
 use std::collections::VecDeque;
@@ -23,12 +25,14 @@ use ending::ChildEnding;
 use port::Port;
 use position::Position;
 use recovery::Recovery;
+use refork::Refork;
 use rustix::event::{Timespec, poll};
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
 use super::siblings::Siblings;
-use super::{EXIT_GRACE, worker};
+use super::worker::{self, Terms};
+use super::{EXIT_GRACE, channel};
 use crate::core::error::{Error, Result};
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
@@ -46,6 +50,8 @@ pub struct SupervisorSettings {
     processes: usize,
     /// In megabytes.
     max_memory: Option<u64>,
+    /// In jobs.
+    refork_after: Option<u64>,
     /// Sidekiq's shutdown timeout.
     timeout: Seconds,
     endpoint: Option<Address>,
@@ -84,13 +90,13 @@ pub struct Supervisor {
     children: Children,
     port: Option<Port>,
     recovery: Recovery,
+    refork: Refork,
     /// The position that Ruby is forking a worker for, with the supervisor's socket and the worker's.
     forking: Option<(usize, UnixStream, UnixStream)>,
     announcements: VecDeque<Step>,
     exit_status: i32,
-    max_memory: Option<u64>,
-    /// How long a worker has to exit after TERM, and at least to boot, before it is killed.
-    exit_time: Duration,
+    /// Its `exit_time` is also the least that a worker has to boot, before it is killed.
+    terms: Terms,
     siblings: Option<Siblings>,
     diagnostics: Arc<Diagnostics>,
 }
@@ -99,17 +105,19 @@ impl Supervisor {
     /// Forks nothing yet.
     pub fn new(settings: SupervisorSettings) -> Self {
         let diagnostics = Arc::<Diagnostics>::default();
+        let exit_time = settings.timeout.0 + EXIT_GRACE;
+        let refork_after = settings.refork_after.filter(|_| refork::adopt_orphans(&diagnostics));
         Self {
             mode: Mode::Booting,
             positions: (0..settings.processes).map(|_| Position::new()).collect(),
             children: Children::new(&diagnostics),
             port: settings.endpoint.map(|address| Port::new(Server::new(address, &diagnostics))),
             recovery: Recovery::new(&diagnostics),
+            refork: Refork::new(exit_time, &diagnostics),
             forking: None,
             announcements: VecDeque::new(),
             exit_status: 0,
-            max_memory: settings.max_memory,
-            exit_time: settings.timeout.0 + EXIT_GRACE,
+            terms: Terms { max_memory: settings.max_memory, exit_time, refork_after, generation: 0 },
             siblings: Siblings::open(),
             diagnostics,
         }
@@ -125,11 +133,19 @@ impl Supervisor {
         }
         self.wait();
         self.children.receive();
-        for (child, ending) in self.children.reap() {
+        self.children.follow_drain_orders(&mut self.positions);
+        let is_subreaper = self.terms.refork_after.is_some();
+        for (child, ending) in self.children.reap(is_subreaper, |pid, ending| self.refork.note_end(pid, ending)) {
             self.bury(child, ending);
         }
-        self.children.advance(self.exit_time, self.has_room());
+        self.children.advance(self.terms.exit_time, self.has_room());
         self.update_mode();
+        if self.mode == Mode::Running {
+            if let Some((pid, position, socket, template)) = self.refork.take_worker() {
+                self.add(pid, position, socket, Some(template));
+            }
+            self.refork.advance(&mut self.children);
+        }
         self.recovery.run();
         if let Some(port) = &mut self.port {
             port.serve(&mut self.children);
@@ -141,11 +157,7 @@ impl Supervisor {
     pub fn forked(&mut self, outcome: Result<i32, String>) {
         let Some((position, socket, _)) = self.forking.take() else { return };
         match outcome.and_then(|pid| Pid::from_raw(pid).ok_or_else(|| format!("{pid} is not a pid"))) {
-            Ok(pid) => {
-                let boot_time = self.positions[position].boot_time(self.exit_time, self.children.slowest_boot());
-                let address = self.port.as_ref().and_then(|port| port.server.address());
-                self.children.add(Child::new(pid, position, socket, boot_time), address.as_deref());
-            }
+            Ok(pid) => self.add(pid, position, socket, None),
             Err(cause) => self.fork_failed(position, &cause),
         }
     }
@@ -153,13 +165,14 @@ impl Supervisor {
     /// In the child, after [`Step::Fork`]. Closes its copies of the port and of the other workers' sockets.
     pub fn become_worker(mut self) -> Result<()> {
         let (.., socket) = self.forking.take().ok_or_else(|| Error::Setting("no worker is being forked".to_owned()))?;
-        worker::start(socket, self.siblings.take(), self.max_memory, self.exit_time)
+        worker::start(socket, self.siblings.map(|siblings| &*Box::leak(Box::new(siblings))), self.terms)
     }
 
     /// Shuts every worker down, and then exits.
     pub fn stop(&mut self) {
         if std::mem::replace(&mut self.mode, Mode::Stopping) != Mode::Stopping {
             self.announcements.push_back(Step::Stopping(self.children.iter().count()));
+            self.refork.close();
             self.children.stop();
         }
     }
@@ -168,6 +181,7 @@ impl Supervisor {
     pub fn quiet(&mut self) {
         if self.mode != Mode::Stopping {
             self.mode = Mode::Quiet;
+            self.refork.close();
             self.children.quiet();
         }
     }
@@ -192,11 +206,21 @@ impl Supervisor {
         let now = Instant::now();
         let position = (0..self.positions.len())
             .find(|position| self.positions[*position].may_fork(now) && !self.children.fills(*position))?;
-        match UnixStream::pair().and_then(|(ours, theirs)| ours.set_nonblocking(true).map(|()| (ours, theirs))) {
+        if self.refork.fork(position) {
+            return None;
+        }
+        match channel::socket_pair() {
             Ok((ours, theirs)) => self.forking = Some((position, ours, theirs)),
             Err(error) => self.fork_failed(position, &error.to_string()),
         }
         self.forking.is_some().then_some(Step::Fork(position))
+    }
+
+    fn add(&mut self, pid: Pid, position: usize, socket: UnixStream, template: Option<u32>) {
+        let boot_time = self.positions[position].boot_time(self.terms.exit_time, self.children.slowest_boot());
+        let mut child = Child::new(pid, position, socket, boot_time);
+        child.template = template;
+        self.children.add(child, self.port.as_ref().and_then(|port| port.server.address()).as_deref());
     }
 
     /// Workers that are being replaced still use memory, so there are never more of them than there are positions.
@@ -211,14 +235,18 @@ impl Supervisor {
     fn wait(&self) {
         let mut sockets: Vec<_> = self.children.iter().filter_map(Child::poll_fd).collect();
         sockets.extend(self.port.iter().flat_map(|port| port.server.poll_fds()));
+        sockets.extend(self.refork.poll_fds());
         // A signal ends the wait, and Ruby then runs its handler.
         let _ = poll(&mut sockets, Some(&TICK));
     }
 
     fn update_mode(&mut self) {
-        if self.mode == Mode::Booting && self.children.booted() == self.positions.len() {
+        let open = self.positions.iter().filter(|position| !position.is_closed).count();
+        if open == 0 && self.replaces_workers() {
+            self.quiet();
+        } else if self.mode == Mode::Booting && self.children.booted() == open {
             self.mode = Mode::Running;
-            self.announcements.push_back(Step::Ready(self.positions.len()));
+            self.announcements.push_back(Step::Ready(open));
         } else if self.mode == Mode::Quiet && self.children.is_empty() {
             self.stop();
         }
@@ -237,6 +265,9 @@ impl Supervisor {
             self.exit_status = ending.exit_status();
         }
         self.diagnostics.report(if ending.is_success() { Event::Info(message) } else { Event::Error(message) });
+        if needs_successor {
+            self.refork.note_loss(&child, ending);
+        }
         if needs_successor && child.life_after_boot().is_none() {
             self.give_up_if_hopeless(child.position, ending.exit_status(), child.hung_at_boot());
         }

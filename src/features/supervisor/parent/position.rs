@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// A worker that has lived this long was not in a crash loop.
-const STABLE_LIFE: Duration = Duration::from_secs(10);
+pub(super) const STABLE_LIFE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const MOST_BOOT_TIME_DOUBLINGS: u32 = 4;
@@ -13,15 +13,17 @@ pub(super) struct Position {
     /// What follows the next early death. The first is replaced at once.
     pause: Duration,
     failed_boots: u32,
+    /// Its worker was drained, and gets no successor.
+    pub is_closed: bool,
 }
 
 impl Position {
     pub fn new() -> Self {
-        Self { next_fork: Instant::now(), pause: Duration::ZERO, failed_boots: 0 }
+        Self { next_fork: Instant::now(), pause: Duration::ZERO, failed_boots: 0, is_closed: false }
     }
 
     pub fn may_fork(&self, now: Instant) -> bool {
-        now >= self.next_fork
+        now >= self.next_fork && !self.is_closed
     }
 
     /// In a row.

@@ -1,6 +1,5 @@
 //! Checks a worker's resident memory against `max_memory`.
 
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use crate::core::runtime::diagnostics::Event;
@@ -11,13 +10,6 @@ const MEGABYTE: u64 = 1 << 20;
 const MOST_CLASSES_NAMED: usize = 3;
 /// This is also the shortest life of a worker, so that jobs which bloat at once cannot cause a storm of forks.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-
-/// The worker's size before its first job.
-static MEGABYTES_AT_BOOT: OnceLock<Option<u64>> = OnceLock::new();
-
-pub(super) fn note_boot() {
-    MEGABYTES_AT_BOOT.get_or_init(resident_megabytes);
-}
 
 pub(super) struct MemoryLimit {
     megabytes: u64,
@@ -38,11 +30,12 @@ impl MemoryLimit {
         Self { megabytes, watch: MemoryWatch::New }
     }
 
-    pub fn check(&mut self, readings: &Readings) -> Option<Bloat> {
+    /// `at_boot` is the worker's size before its first job.
+    pub fn check(&mut self, at_boot: Option<u64>, readings: &Readings) -> Option<Bloat> {
         let (now, limit) = (Instant::now(), self.megabytes);
         match self.watch {
             MemoryWatch::New => {
-                self.watch = self.obstacle().map_or(MemoryWatch::Watching(now + CHECK_INTERVAL), |obstacle| {
+                self.watch = self.obstacle(at_boot).map_or(MemoryWatch::Watching(now + CHECK_INTERVAL), |obstacle| {
                     readings.diagnostics.report(Event::Error(format!("max_memory is not applied: {obstacle}")));
                     MemoryWatch::NotApplied
                 });
@@ -59,8 +52,8 @@ impl MemoryLimit {
     }
 
     /// Threads and their first use of shared libraries add a little to any worker, hence the tenth to spare.
-    fn obstacle(&self) -> Option<String> {
-        let Some(Some(at_boot)) = MEGABYTES_AT_BOOT.get() else { return Some("it needs Linux's /proc".to_owned()) };
+    fn obstacle(&self, at_boot: Option<u64>) -> Option<String> {
+        let Some(at_boot) = at_boot else { return Some("it needs Linux's /proc".to_owned()) };
         (at_boot + at_boot / 10 >= self.megabytes).then(|| {
             format!("a new worker uses {at_boot} MB, so a limit of {} MB would replace it without end", self.megabytes)
         })
@@ -75,7 +68,7 @@ fn classes_that_grew_most(readings: &Readings) -> Option<String> {
     (!named.is_empty()).then(|| named.join(", "))
 }
 
-fn resident_megabytes() -> Option<u64> {
+pub(super) fn resident_megabytes() -> Option<u64> {
     let pages: u64 = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
     Some(pages * rustix::param::page_size() as u64 / MEGABYTE)
 }

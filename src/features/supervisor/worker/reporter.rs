@@ -1,12 +1,14 @@
 //! The thread that answers the supervisor, and stops the worker if the supervisor dies.
 
 use std::io;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::SupervisedWorker;
 use super::memory::MemoryLimit;
+use super::warmth::Warmth;
 use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::Event;
 use crate::core::runtime::service::Task;
@@ -21,15 +23,15 @@ pub(super) struct Reporter {
     worker: &'static SupervisedWorker,
     inbox: ChannelReader,
     memory_limit: Option<MemoryLimit>,
-    exit_time: Duration,
+    warmth: Warmth,
     last_sent: Option<(WorkerStatus, Instant)>,
 }
 
 impl Reporter {
-    pub fn new(worker: &'static SupervisedWorker, max_memory: Option<u64>, exit_time: Duration) -> io::Result<Self> {
+    pub fn new(worker: &'static SupervisedWorker) -> io::Result<Self> {
         worker.socket.set_read_timeout(Some(CHECK_INTERVAL))?;
-        let memory_limit = max_memory.map(MemoryLimit::new);
-        Ok(Self { worker, inbox: ChannelReader::default(), memory_limit, exit_time, last_sent: None })
+        let (memory_limit, warmth) = (worker.terms.max_memory.map(MemoryLimit::new), Warmth::new(worker.terms));
+        Ok(Self { worker, inbox: ChannelReader::default(), memory_limit, warmth, last_sent: None })
     }
 
     fn status(&mut self) -> WorkerStatus {
@@ -37,14 +39,16 @@ impl Reporter {
         let Some(health) = self.worker.health.get() else {
             return WorkerStatus { not_ready: Some("booting".to_owned()), broken, ..WorkerStatus::default() };
         };
+        let at_boot = self.worker.megabytes_at_boot.get().copied().flatten();
         WorkerStatus {
             not_live: health.not_live(),
             not_ready: health.not_ready(),
             // In this order, since no job starts once the worker is quiet.
             is_quiet: health.fetcher().status().is_quiet,
             is_idle: health.is_idle(),
+            is_warm: self.warmth.check(health.readings().jobs.attempts_ended()),
             broken,
-            bloat: self.memory_limit.as_mut().and_then(|limit| limit.check(health.readings())),
+            bloat: self.memory_limit.as_mut().and_then(|limit| limit.check(at_boot, health.readings())),
         }
     }
 
@@ -64,7 +68,7 @@ impl Reporter {
         }
         // A process may always signal itself.
         let _ = kill_process(getpid(), Signal::TERM);
-        waker.pause(self.exit_time);
+        waker.pause(self.worker.terms.exit_time);
         let _ = kill_process(getpid(), Signal::KILL);
     }
 }
@@ -77,11 +81,16 @@ impl Task for Reporter {
                 for request in requests {
                     match request {
                         Instruction::Listening(address) => {
-                            _ = endpoint::SERVED_PID.set(self.worker.pid);
+                            endpoint::SERVED_PID.store(self.worker.pid, Ordering::SeqCst);
                             _ = self.worker.metrics_address.set(address);
                         }
                         Instruction::Quiet => _ = self.worker.health.get().inspect(|health| health.fetcher().quiet()),
                         Instruction::Scrape => self.worker.send_metrics(),
+                        Instruction::Retire => {
+                            *self.worker.template_socket.lock() = self.inbox.take_socket();
+                            self.worker.must_retire.store(true, Ordering::Release);
+                        }
+                        Instruction::Fork(_) => {}
                     }
                 }
             }
