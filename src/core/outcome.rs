@@ -23,20 +23,25 @@ pub enum Outcome {
     Abandoned,
 }
 
+const NAMES: [(Outcome, &str); 9] = [
+    (Outcome::Succeeded, "succeeded"),
+    (Outcome::Skipped, "skipped"),
+    (Outcome::Continued, "continued"),
+    (Outcome::Retried, "retried"),
+    (Outcome::Dead, "dead"),
+    (Outcome::Discarded, "discarded"),
+    (Outcome::Cancelled, "cancelled"),
+    (Outcome::Returned, "returned"),
+    (Outcome::Abandoned, "abandoned"),
+];
+
 impl Outcome {
     /// The outcome that Ruby calls `name`.
     pub fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "succeeded" => Self::Succeeded,
-            "skipped" => Self::Skipped,
-            "continued" => Self::Continued,
-            "retried" => Self::Retried,
-            "dead" => Self::Dead,
-            "discarded" => Self::Discarded,
-            "cancelled" => Self::Cancelled,
-            "returned" => Self::Returned,
-            "abandoned" => Self::Abandoned,
-            _ => return None,
-        })
+        NAMES.iter().find(|(_, own)| *own == name).map(|(outcome, _)| *outcome)
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        NAMES.iter().find(|(outcome, _)| *outcome == self).map_or("", |(_, name)| name)
     }
 }

@@ -155,8 +155,8 @@ impl Session {
     fn send(&mut self, redis: &mut Socket, exchange: Exchange) -> RedisResult<bool> {
         let (sent, requests) = (Instant::now(), exchange.fetches.iter().map(|(_, fetch)| &fetch.request));
         let replies = self.write_rules(redis);
-        let replies =
-            replies.and_then(|()| self.working_set.exchange(redis, &exchange.settlements, &exchange.starts, requests));
+        let (Exchange { settlements, starts, .. }, journal) = (&exchange, self.fetcher.journal.get().map(Box::as_ref));
+        let replies = replies.and_then(|()| self.working_set.exchange(redis, settlements, starts, requests, journal));
         let replies = replies
             .and_then(|replies| self.watch.restrictions.read_before_jobs_start(redis, &self.fetcher).map(|()| replies));
         let replies = replies.inspect_err(|_| self.fetcher.state.lock().ledger.doubt(exchange.settlements.len()))?;

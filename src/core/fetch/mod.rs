@@ -22,8 +22,8 @@ mod state;
 mod wait_lists;
 mod wakeup;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -34,7 +34,7 @@ use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
 use crate::core::runtime::diagnostics::Diagnostics;
 use crate::core::store::keys;
-use crate::core::working_set::{Queues, Run};
+use crate::core::working_set::{Journal, Queues, Run};
 use capsule_buffer::CapsuleBuffer;
 pub use delivery::{Delivery, Next};
 pub(crate) use fetch_loop::{FetchThread, start};
@@ -110,6 +110,7 @@ pub struct Fetcher {
     /// Set by the lease thread, for the fetch thread to register again.
     lease_lost: AtomicBool,
     gates: Vec<Arc<dyn Gate>>,
+    journal: OnceLock<Box<dyn Journal>>,
     diagnostics: Arc<Diagnostics>,
 }
 
@@ -136,8 +137,14 @@ impl Fetcher {
             fetch_loop,
             lease_lost: AtomicBool::new(false),
             gates,
+            journal: OnceLock::new(),
             diagnostics: Arc::clone(diagnostics),
         }
+    }
+
+    /// Only the first counts.
+    pub(crate) fn keep_journal(&self, journal: Box<dyn Journal>) {
+        self.journal.get_or_init(|| journal);
     }
 
     /// Every queue that a capsule serves.

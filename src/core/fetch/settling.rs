@@ -1,13 +1,13 @@
 //! What a thread tells the fetcher about the job that it has taken.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Fetcher;
 use super::state::FetchState;
 use crate::core::outcome::Outcome;
 use crate::core::runtime::Waker;
-use crate::core::working_set::{Effect, Effects, PILL, Start};
+use crate::core::working_set::{Attempt, Effect, Effects, PILL, Start};
 
 /// A step in a job's start that a crash must not forget, so that the job waits for Redis to record it.
 #[derive(Default)]
@@ -31,14 +31,48 @@ impl StartStep {
     }
 }
 
+impl FetchState {
+    /// `None` if the job has been settled already, or these are only the effects of one that goes on.
+    fn attempt(
+        &mut self,
+        token: Option<u64>,
+        outcome: Outcome,
+        remarks: Option<Vec<u8>>,
+        now: Instant,
+    ) -> Option<Attempt> {
+        let Some(token) = token else {
+            let remarks = Some(remarks?);
+            // No ack may follow to take the record along.
+            self.flush_by(now);
+            return Some(Attempt {
+                payload: None,
+                outcome,
+                duration: Duration::ZERO,
+                strikes: 0,
+                wait_list: None,
+                remarks,
+            });
+        };
+        let (wait_list, run) = (self.wait_lists.list_granted_to(token), self.ledger.run_mut(token)?);
+        let (payload, duration, strikes) =
+            (run.payload.clone(), now.saturating_duration_since(run.since), run.ticket.strikes);
+        Some(Attempt { payload, outcome, duration, strikes, wait_list, remarks })
+    }
+}
+
 impl Fetcher {
     /// Ends a job, without waiting for Redis. Only the first call for a token counts. A job that another fetcher took
     /// has no token, nor have the effects of one that goes on. Returns a mark for [`Self::await_settlement`].
-    pub fn settle(&self, token: Option<u64>, outcome: Outcome, effects: Effects) -> u64 {
+    pub fn settle(&self, token: Option<u64>, outcome: Outcome, mut effects: Effects) -> u64 {
         if effects.others.iter().any(|effect| effect.kind == PILL) {
             self.diagnostics.pills.add(1);
         }
         let (now, mut state) = (Instant::now(), self.state.lock());
+        if let Some(journal) = self.journal.get()
+            && let Some(attempt) = state.attempt(token, outcome, effects.remarks.take(), now)
+        {
+            journal.note(attempt);
+        }
         match token {
             Some(token) => state.settle(token, effects.completed_for(outcome), now),
             None => state.post_effects(effects.without_working_set(), now),

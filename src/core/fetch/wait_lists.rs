@@ -63,6 +63,10 @@ impl WaitLists {
         }
     }
 
+    pub fn list_granted_to(&self, token: u64) -> Option<String> {
+        self.grants.get(&token).cloned()
+    }
+
     pub fn next_due(&self) -> Option<Instant> {
         self.due.values().min().copied()
     }

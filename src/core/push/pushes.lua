@@ -39,6 +39,7 @@ local function store_if_admitted(writer, guard, write, is_late)
   local feature = require(GUARDS[guard.kind])
   local is_admitted, duplicate = feature.admit(guard, is_late)
   if is_admitted then return store(writer, write) or feature.written(guard) end
+  if duplicate then require('store/witnesses').tell(write.value, 'duplicate', {twin = duplicate[2]}) end
   writer.duplicates[#writer.duplicates + 1] = duplicate
 end
 

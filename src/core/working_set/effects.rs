@@ -25,6 +25,7 @@ pub(crate) type EffectKind = (&'static str, fn(&[Value]) -> Option<Part>);
 pub(crate) enum Part {
     Destination(Destination),
     Effect(Effect),
+    Remarks(Vec<u8>),
 }
 
 /// Where a job goes when it leaves the working set.
@@ -81,12 +82,14 @@ pub struct Effects {
     pub(crate) others: Vec<Effect>,
     /// For a job with a grant from a wait list, how long it had its thread.
     pub(crate) thread_time: Option<Duration>,
+    /// For the journal, if there is one. They are no part of the settlement.
+    pub(crate) remarks: Option<Vec<u8>>,
 }
 
 /// The kind of the effect that adds a poison pill to the list of incidents.
 pub(crate) const PILL: &str = "pill";
 
-pub(crate) const OWN_EFFECTS: [EffectKind; 6] = {
+pub(crate) const OWN_EFFECTS: [EffectKind; 7] = {
     use Value::{Number, Text};
     fn scored(values: &[Value], destination: fn(f64, Vec<u8>) -> Destination) -> Option<Part> {
         let [Number(score), Text(entry)] = values else { return None };
@@ -101,6 +104,7 @@ pub(crate) const OWN_EFFECTS: [EffectKind; 6] = {
             Some(Part::Destination(Destination::DeadUnread(*score, start.clone(), end.clone())))
         }),
         ("queue_back", |_| Some(Part::Destination(Destination::QueueBack))),
+        ("remarks", |values| if let [Text(json)] = values { Some(Part::Remarks(json.clone())) } else { None }),
         (PILL, |values| {
             let [Text(incident)] = values else { return None };
             Some(Part::Effect(Effect::new(PILL, &**incident, "")))
@@ -135,6 +139,7 @@ impl Effects {
         match part {
             Part::Destination(destination) => self.destination = Some(destination),
             Part::Effect(effect) => self.others.push(effect),
+            Part::Remarks(json) => self.remarks = Some(json),
         }
     }
 

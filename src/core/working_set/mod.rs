@@ -4,6 +4,7 @@
 //! or by recovery. So it is in some key at every instant.
 
 mod effects;
+mod journal;
 mod ledger;
 mod queues;
 mod return_jobs;
@@ -19,6 +20,7 @@ use redis::{RedisResult, Value as Reply};
 
 pub(crate) use effects::{Destination, Effect, EffectKind, OWN_EFFECTS, PILL, Part, Urgency};
 pub use effects::{Effects, Value};
+pub(crate) use journal::{Attempt, Journal};
 pub(crate) use ledger::{Ledger, Run};
 pub(crate) use queues::{QueueId, Queues};
 pub use return_jobs::ReturnedJob;
@@ -102,18 +104,25 @@ impl WorkingSet {
         settlements: &[Settlement],
         starts: &[Start],
         requests: impl Iterator<Item = &'a TakeRequest>,
+        journal: Option<&dyn Journal>,
     ) -> RedisResult<Option<Replies>> {
+        let mut pipe = redis::pipe();
+        let mut entry = journal::Entry::add(journal, &mut pipe)?;
+        if settlements.iter().any(|settlement| settlement.effects.is_some()) {
+            entry.send_alone(redis, &mut pipe)?;
+        }
         let Some(settled) = self.settle(redis, settlements)? else { return Ok(None) };
 
-        let mut pipe = redis::pipe();
+        let before_acks = pipe.len();
         self.add_plain_acks(&mut pipe, settlements);
-        let acks = pipe.len();
+        let acks = pipe.len() - before_acks;
         let calls: Vec<_> = requests.map(|request| (request, self.take_call(request))).collect();
         for (_, (script, arguments)) in &calls {
             pipe.invoke_script(&script.prepare(arguments)?);
         }
         let replies: Vec<Reply> = if pipe.is_empty() { Vec::new() } else { pipe.ignore_errors().query(redis)? };
         let mut replies = replies.into_iter();
+        entry.confirm(redis, &mut replies)?;
         replies.by_ref().take(acks).try_for_each(|ack| ack.extract_error().map(drop))?;
 
         let mut fetched = Vec::new();

@@ -94,7 +94,7 @@ impl WorkingSet {
 
     fn settle_part(&self, redis: &mut Socket, part: &[&Settlement]) -> RedisResult<Option<SettleReply>> {
         let settlements = Argument::list(part.iter().filter_map(|settlement| {
-            let Effects { destination, others, thread_time } = settlement.effects.as_deref()?;
+            let Effects { destination, others, thread_time, .. } = settlement.effects.as_deref()?;
             let (destination, score, entry, entry_end) = arguments(destination.as_ref());
             Some(args! {
                 field: settlement.ticket.map(|ticket| self.field(ticket)), destination, score, entry, entry_end,

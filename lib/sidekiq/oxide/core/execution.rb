@@ -81,6 +81,9 @@ module Sidekiq
           part(kind) || ATTACHING.synchronize { part(kind) || (@parts = [*@parts, kind.new(self)]).last }
         end
 
+        # Adds to what the crate's journal is told of the attempt.
+        def remark(**fields) = (@remarks ||= {}).update(fields)
+
         def successor = @successor ||= attach(Successor)
 
         # When the job goes on, as its successor or as the retry among these effects. Nil if it does not.

@@ -31,7 +31,7 @@ module Sidekiq
           @server = server
           @process = server.process
           # The binding sets the first two. With one order of variables for all, Ruby finds each at once.
-          @token = @call = @job = @queue_name = @job_hash = @outcome = @expected = @mark = nil
+          @token = @call = @job = @queue_name = @job_hash = @outcome = @expected = @mark = @remarks = nil
           @recoveries = 0
           @dispatched = false
         end
@@ -77,6 +77,9 @@ module Sidekiq
         end
 
         def awaits_start? = @dispatched && !@job_hash && !@outcome
+
+        # Whether it goes back before `perform`, as to wait for a limit. That is no attempt of the job's.
+        def only_waited?(outcome) = outcome == :returned && !@instance
 
         # Wraps the call of the job's `perform`.
         def perform(instance, &)
@@ -149,7 +152,9 @@ module Sidekiq
           features = @features || (Features.all if @conclusion&.burial)
           own = features&.effects_of(job_hash, outcome, next_run(effects))
           effects = effects ? effects + own : own if own
+          (outcome == :succeeded ? features : Features.all)&.on_outcome(self, outcome)
           @parts&.each { _1.on_settle(outcome) }
+          effects = [*effects, [:remarks, JSON.generate(@remarks)]] if @remarks
           @outcome = outcome
           @mark = @server.fetcher.settle(@token, @call, outcome, @raised, effects)
         end

@@ -30,6 +30,8 @@ module Sidekiq
 
         def own_fetch? = false
 
+        def only_waited?(_outcome) = false
+
         def recoveries = 0
 
         # The job keeps its caller's interrupt mask, with which an app may be shielding it from Sidekiq::Shutdown.
@@ -37,11 +39,13 @@ module Sidekiq
           Fiber[:oxide_execution] = self
           yield.tap { expect(:succeeded) }
         rescue Exception => e # rubocop:disable Lint/RescueException -- Every outcome is recorded, and raised on.
+          @failure ||= e
           said = e.is_a?(Sidekiq::Shutdown) ? :returned : :discarded
           raise
         ensure
           Thread.handle_interrupt(MASKED) { settle(said || unsaid_outcome) }
           Fiber[:oxide_execution] = @outer
+          @parts&.each(&:after_settlement)
           # Last, since under `inline!` the jobs that this pushes run at once.
           Features.end_without_ack(@job_hash, @outcome, next_run) if @features
         end
@@ -51,6 +55,7 @@ module Sidekiq
         def unsaid_outcome = Outcome.of(Outcome::Facts.new(expected: @expected, successor: @successor&.state))
 
         def settle(outcome)
+          @features&.on_outcome(self, outcome)
           @parts&.each { _1.on_settle(outcome) }
           @outcome = outcome
           @process.end_job(@call, outcome, @raised) if @call

@@ -42,7 +42,7 @@ module Sidekiq
             return super unless ApiPatches.handles?(value)
 
             later = @oxide_visit&.postpones?(value)
-            listed = Ending.tied?(value) ? QueuedJobs.new(queue.to_s).remove_listed(value, later:) : super
+            listed = QueuedJobs.new(queue.to_s).remove_listed(value, later:)
             listed || QueuedJobs.of(queue.to_s)&.remove(value, @oxide_list, later:) || false
           end
         end

@@ -45,6 +45,7 @@ for _, field in ipairs(args.fields) do
     last_refusal = refusal or last_refusal
     if not refusal then
       redis.call('HDEL', working, field, 'started:' .. token)
+      if lapsed_before then require('store/witnesses').tell(payload, 'recovered', {worker = owner}) end
       listed[queue] = listed[queue] or redis.pcall('SADD', KEY.QUEUES, queue)
       returned[#returned + 1] = {queue, #payload <= LARGEST_RETURNED and payload or ''}
     end

@@ -26,7 +26,7 @@ local function clear_page(pop)
     local popped = pop()
     if not popped then return removed, true end
     removed, bytes = removed + 1, bytes + #popped
-    steps = steps + 1 + (ending.end_job(popped, key) and ending.STEPS or 0)
+    steps = steps + 1 + (ending.end_job(popped, key, 'cleared') and ending.STEPS or 0)
   end
   return removed, false
 end
@@ -90,7 +90,7 @@ end
 
 function actions.killed()
   redis.call('ZREM', KEY.UNDECIDED, payload)
-  ending.end_job(payload)
+  ending.end_job(payload, nil, 'killed')
 end
 
 function actions.copied()

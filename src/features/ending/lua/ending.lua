@@ -1,7 +1,7 @@
 -- Ends a job that has left Redis and will never reach a worker, whose settlement would do this. What else a job is part of,
 -- such as a lock, a batch or a waiter, is its ties. A script that ends jobs calls `finish` last.
 --
--- A tie's file has `end_job(job, from)`, `first_jid(job)`, and the key `SIGN`, which exists while any job may have that tie.
+-- A tie's file has `end_job(job, from, outcome)`, `first_jid(job)`, and the key `SIGN`, which exists while any job may have that tie.
 local ending = {}
 -- What a job with ties costs a script, beside the one step of its removal. Each may be of another batch.
 ending.STEPS = 9
@@ -60,16 +60,23 @@ local function goes_on_as_copy(job)
   return latest and redis.call('DEL', key) == 1 and latest ~= job.oxide_copy
 end
 
--- `from` is the key that it has left. Without that, its copies end too. Returns whether it may have had ties.
-function ending.end_job(payload, from)
+-- A killed job goes on in the dead set, and a clear may unlink a key without a look at its jobs.
+local UNTOLD = {killed = true, cleared = true}
+
+-- `from` is the key that it has left. Without that, its copies end too. Its ties and the witnesses hear of the `outcome`,
+-- which is by default that it is deleted from that key, or else cancelled. Returns whether it has cost `STEPS`.
+function ending.end_job(payload, from, outcome, detail)
   local job = ending.parse_if_tied(payload)
-  if job and not (from and goes_on_as_copy(job)) then ask_ties('end_job', job, from) end
-  return job ~= nil
+  if job and from and goes_on_as_copy(job) then return true end
+  outcome = outcome or from and 'deleted' or 'cancelled'
+  if job then ask_ties('end_job', job, from, outcome) end
+  return not UNTOLD[outcome] and require('store/witnesses').tell(payload, outcome, detail) or job ~= nil
 end
 
 -- Client middleware may stop an entry on its way from a set to its queue, and still push other jobs. So the entry ends
 -- unless it is among the writes.
 function ending.end_unless_pushed(entry, set, writes)
+  if #writes == 0 then return ending.end_job(entry, set) end
   local job = ending.parse_if_tied(entry)
   if not job then return end
   for _, write in ipairs(writes) do

@@ -7,12 +7,14 @@ module Sidekiq
         # The features that some jobs use together. Each such job runs their steps, so who has which is found once.
         class InUse
           def initialize(features)
-            steps = %i[on_start around_middleware before_perform on_end]
-            @on_start, @around_middleware, @before_perform, @on_end =
+            steps = %i[on_start around_middleware before_perform on_end on_outcome]
+            @on_start, @around_middleware, @before_perform, @on_end, @on_outcome =
               steps.map { |step| features.select { _1.respond_to?(step) } }
           end
 
           def on_start(execution) = @on_start.each { _1.on_start(execution) }
+
+          def on_outcome(execution, outcome) = @on_outcome.each { _1.on_outcome(execution, outcome) }
 
           # Yields to the app's middleware, unless a feature ends the attempt. Each gets the later ones as its block.
           def around_middleware(execution, instance, index = 0, &rest)
