@@ -7,7 +7,9 @@ require_relative "batch/definition"
 require_relative "batch/job_methods"
 require_relative "batch/jobs_block"
 require_relative "batch/dead_set"
+require_relative "batch/missing_jobs"
 require_relative "batch/status"
+require_relative "batch/step"
 require_relative "batch/store"
 
 module Sidekiq
@@ -24,10 +26,10 @@ module Sidekiq
         def self.of(bid) = new("There is no batch #{bid.inspect}: it has expired, was deleted or is not filled yet")
       end
 
-      # The batch has finished, so it takes no more jobs.
+      # The batch has finished or is cancelled, so it takes no more jobs.
       class Immutable < Error
         # @api private
-        def self.of(bid) = new("Batch #{bid} has finished, and takes no more jobs")
+        def self.of(bid) = new("Batch #{bid} has finished or is cancelled, and takes no more jobs")
       end
 
       extend Forwardable
@@ -101,6 +103,31 @@ module Sidekiq
 
         Core::PushScope.around(JobsBlock::METHOD) { JobsBlock.new(@definition, autoflush).run(&block) }
       end
+
+      # Runs steps one after another. Each is a child batch, and is filled once the one before it has succeeded.
+      #
+      #   batch.steps(Import, %i[download parse report], "id" => 7)
+      #
+      # @param target [Class, String] for each step, a new instance gets the method of that name, which pushes its jobs
+      # @param names [Array<Symbol>]
+      # @param options [Hash] the methods' argument; it goes through JSON
+      # @return [self]
+      def steps(target, names, options = {})
+        first = Step.first_of(target, names, options)
+        tap { jobs { first.fill(self) } }
+      end
+
+      # Ends its jobs and its children's, wherever they are. It then fires `:finish`, and no other event.
+      #
+      # @return [Boolean] false if it had succeeded already
+      def cancel = Store.current.cancel(bid)
+
+      # Ends the wait for jobs that are nowhere in Redis, as after a worker without the gem has run them. Children are
+      # included. A job that is in the dead set counts as dead.
+      #
+      # @param as [:succeeded, :dead] what the others count as
+      # @return [Integer] how many jobs and callbacks it has settled
+      def settle(as:) = MissingJobs.new(status.bid).settle(as)
 
       # @return [Status]
       def status = Status.new(bid)

@@ -10,6 +10,9 @@ pub const OPEN_BATCHES: &str = own!("batches:open");
 pub const DEAD_BATCHES: &str = own!("batches:dead");
 pub const BATCH_EXPIRIES: &str = own!("batches:expiries");
 pub const OVERDUE_BATCHES: &str = own!("batches:overdue");
+pub const CALLBACK_FAILURES: &str = own!("batches:failing-callbacks");
+pub const DESCRIBED_BATCHES: &str = own!("batches:described");
+pub const BATCHES_TO_CANCEL: &str = own!("batches:to-cancel");
 pub const BATCH_TOTALS: &str = own!("batches:totals");
 pub const BATCH_SUMMARIES: [&str; 2] = [OPEN_BATCHES, BATCH_TOTALS];
 

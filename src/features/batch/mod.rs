@@ -19,6 +19,7 @@ use crate::core::working_set::{Effect, Part, Urgency, Value};
 const STEPS_PER_BATCH: usize = 15;
 
 pub(crate) fn attach(hooks: &mut Hooks) {
+    hooks.chores.push(Box::new(Routine::OnSign(keys::BATCHES_TO_CANCEL, go_on_cancelling)));
     hooks.effects.push(("progress", progress));
     hooks.chores.push(Box::new(Routine::OnSign(keys::BATCH_FILLS, adopt_fills)));
     hooks.chores.push(Box::new(Routine::Tidying(expire)));
@@ -62,6 +63,12 @@ fn expire(redis: &mut Socket, round: &Round) -> RedisResult<()> {
             return Ok(());
         }
     }
+}
+
+/// Marks the rest of a tree, in case the process that cancelled its root has died.
+fn go_on_cancelling(redis: &mut Socket, round: &Round) -> RedisResult<()> {
+    while scripts::batch::CANCEL.invoke(redis, &args! {})? && Instant::now() < round.until {}
+    Ok(())
 }
 
 /// Carries on the fills of processes that have died.

@@ -3,13 +3,14 @@
 //! The caller records the job's id (`lua/record.lua`), and then searches Redis for the job (`lua/search.lua`). A job
 //! can move during the search, so every worker also follows the record, and drops such a job instead of starting it.
 
+mod batches;
 pub(crate) mod keys;
 mod record;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -26,12 +27,15 @@ const UNCANCELLED: &str = "oxide_uncancelled";
 
 /// How each key that can have one of a job's ids ends.
 const ID_KEY_END: &[u8] = b"id\":";
+const BATCH_KEY_END: &[u8] = b"oxide_batch\":";
 
 /// A worker's copy of the record. Times are in microseconds on Redis's clock.
 #[derive(Default)]
 pub(crate) struct Cancellations {
     times: HashMap<Vec<u8>, u64>,
     oldest_first: VecDeque<(u64, Vec<u8>)>,
+    /// The ids of the batches whose jobs are all cancelled.
+    pub batches: HashSet<Vec<u8>>,
 }
 
 #[derive(Deserialize)]
@@ -62,8 +66,24 @@ impl Cancellations {
 
     /// Whether this job is cancelled. Its text is looked at first, since parsing every job would cost far more.
     pub fn include(&self, payload: &[u8]) -> bool {
+        self.include_batch_of(payload) || self.include_id_of(payload)
+    }
+
+    /// Whether this job is a member of a cancelled batch. Its callbacks still run.
+    pub fn include_batch_of(&self, payload: &[u8]) -> bool {
+        let has =
+            |member: &[u8]| member.split(|byte| *byte == b':').next().is_some_and(|bid| self.batches.contains(bid));
+        !self.batches.is_empty()
+            && texts_after(payload, BATCH_KEY_END).any(has)
+            && Payload::read(payload).is_some_and(|job| {
+                job.span("oxide_callback").is_none()
+                    && job.get::<String>("oxide_batch").is_some_and(|member| has(member.as_bytes()))
+            })
+    }
+
+    fn include_id_of(&self, payload: &[u8]) -> bool {
         !self.times.is_empty()
-            && texts_like_ids(payload).any(|text| self.times.contains_key(text))
+            && texts_after(payload, ID_KEY_END).any(|text| self.times.contains_key(text))
             && Payload::read(payload).is_some_and(|job| {
                 let overruled = job.get(UNCANCELLED).unwrap_or(0);
                 ids(&job).iter().filter_map(|id| self.times.get(id.as_bytes())).any(|at| *at > overruled)
@@ -71,10 +91,11 @@ impl Cancellations {
     }
 }
 
-fn texts_like_ids(payload: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let keys = payload.windows(ID_KEY_END.len()).enumerate().filter(|(_, window)| *window == ID_KEY_END);
+/// The strings whose keys end in this way, at any depth.
+fn texts_after<'a>(payload: &'a [u8], key_end: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+    let keys = payload.windows(key_end.len()).enumerate().filter(move |(_, window)| *window == key_end);
     keys.filter_map(|(at, _)| {
-        let value = payload[at + ID_KEY_END.len()..].trim_ascii_start().strip_prefix(b"\"")?;
+        let value = payload[at + key_end.len()..].trim_ascii_start().strip_prefix(b"\"")?;
         value.split(|byte| *byte == b'"').next()
     })
 }
@@ -108,6 +129,19 @@ mod tests {
             (r#"{"jid":"y","wrapped":"A","args":[{"job_id":"z","arguments":[{"jid":"x"}]}]}"#, false),
             (r#"{"jid":"xx"}"#, false),
             (r#"{"jid":"x"#, false),
+        ] {
+            assert_eq!(cancellations.include(payload.as_bytes()), is_cancelled, "{payload}");
+        }
+    }
+
+    #[test]
+    fn a_cancelled_batch_takes_its_members_and_not_its_callbacks() {
+        let cancellations = Cancellations { batches: HashSet::from_iter([b"b".to_vec()]), ..Cancellations::default() };
+        for (payload, is_cancelled) in [
+            (r#"{"oxide_batch":"b:x"}"#, true),
+            (r#"{"oxide_batch":"b:x","oxide_callback":true}"#, false),
+            (r#"{"oxide_batch":"bb:x"}"#, false),
+            (r#"{"args":[{"oxide_batch":"b:x"}],"oxide_batch":"c:x"}"#, false),
         ] {
             assert_eq!(cancellations.include(payload.as_bytes()), is_cancelled, "{payload}");
         }

@@ -25,11 +25,20 @@ pub(crate) fn attach(hooks: &mut Hooks) -> Arc<Record> {
     let record = Arc::<Record>::default();
     hooks.gates.push(record.clone());
     hooks.followers.push(Box::new(Reader { record: Arc::clone(&record), last_score: 0 }));
+    hooks.followers.push(Box::new(super::batches::Reader::new(&record)));
     hooks.chores.push(Box::new(Routine::Tidying(|redis, round| {
         let oldest = round.now.saturating_sub(LIFE).as_micros() as u64;
         redis::pipe().zrembyscore(keys::CANCELLED, "-inf", oldest).ignore_errors().exec(redis)
     })));
     record
+}
+
+impl Record {
+    pub fn announce(&self) {
+        if !self.has_news.swap(true, Ordering::SeqCst) {
+            self.waker.wake();
+        }
+    }
 }
 
 impl Gate for Record {
@@ -69,9 +78,7 @@ impl Follower for Reader {
         for (id, score) in new {
             self.last_score = score as u64;
             cancellations.add(id, self.last_score);
-            if !self.record.has_news.swap(true, Ordering::SeqCst) {
-                self.record.waker.wake();
-            }
+            self.record.announce();
         }
         cancellations.trim(seconds * 1_000_000 + micros);
         Ok(())

@@ -133,11 +133,15 @@ impl Timer {
 
     /// A worker that was cut off misses the request to cancel a job, but later reads the record of cancellations.
     /// That is acted on only once any request has lapsed, or the job would be gone before its asker could find it.
+    /// No request comes for the jobs of a batch.
     fn follow_cancellations(&mut self, has_news: bool, state: &mut WatchdogState, round: &TimerRound) {
-        for job in
-            round.jobs.iter().filter(|job| has_news && job.is_among(&self.watchdog.cancelled.cancellations.lock()))
-        {
-            self.recorded_cancellations.entry(job.token).or_insert(round.now + requests::LIFE);
+        for job in round.jobs.iter().filter(|_| has_news) {
+            let cancellations = self.watchdog.cancelled.cancellations.lock();
+            if job.payload.as_ref().is_some_and(|payload| cancellations.include_batch_of(payload)) {
+                self.recorded_cancellations.insert(job.token, round.now);
+            } else if job.is_among(&cancellations) {
+                self.recorded_cancellations.entry(job.token).or_insert(round.now + requests::LIFE);
+            }
         }
         for (token, _) in self.recorded_cancellations.extract_if(.., |_, at| *at <= round.now) {
             state.stop(token, Reason::Cancelled, round.now);

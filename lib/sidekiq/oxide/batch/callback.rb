@@ -12,10 +12,10 @@ module Sidekiq
         EVENTS = %w[complete success death finish].freeze
         TARGET = /\A(::)?\p{Upper}[[:word:]:]*(#[[:word:]]+[!?]?)?\z/
         # An app's defaults for all its jobs must not drop this one.
-        UNWANTED_OPTIONS = %w[unique_for unique_until expires_in].freeze
+        UNWANTED_OPTIONS = %w[unique_for unique_until expires_in debounce debounce_max].freeze
 
-        # A callback whose queue may not be known yet.
-        Description = Data.define(:event, :target, :options, :secret) do
+        # A callback whose queue may not be known yet. One that starts a Step has the names of the `later_steps`.
+        Description = Data.define(:event, :target, :options, :secret, :later_steps) do
           # As `add_callback` in `src/features/batch/lua/events.lua` takes it. Nil if client middleware drops the job.
           def entry(bid, queue)
             client = Sidekiq::Client.new
@@ -33,8 +33,9 @@ module Sidekiq
           private
 
           def item(bid, queue)
-            { "class" => Callback, "args" => [bid, event, target, options], "queue" => queue, "display_class" => target,
-              Membership::CALLBACK => true, **trace_headers, **(secret ? { "encrypt" => true } : {}) }
+            { "class" => Callback, "args" => [bid, event, target, later_steps, options].compact, "queue" => queue,
+              "display_class" => target, Membership::CALLBACK => true, **trace_headers,
+              **(secret ? { "encrypt" => true } : {}) }
           end
 
           # These make the callback's span link to the one that is open here.
@@ -52,7 +53,7 @@ module Sidekiq
             refuse "event", event, ":complete, :success, :death or :finish" unless EVENTS.include?(event.to_s)
             refuse "options", options.class, "a Hash" unless options.is_a?(Hash)
             name = target_name(target, "on_#{event}")
-            Description.new(event.to_s, name, JSON.parse(JSON.generate(options)), secret?(name, options))
+            Description.new(event.to_s, name, JSON.parse(JSON.generate(options)), secret?(name, options), nil)
           end
 
           private
@@ -65,8 +66,20 @@ module Sidekiq
           def target_name(target, method)
             name = target.is_a?(Class) ? target.name : target
             refuse "target", target, 'a named class, or "Class#method"' unless name.is_a?(String) && name.match?(TARGET)
-            refuse "target", target, "a class with ##{method}" if target.is_a?(Class) && !target.method_defined?(method)
-            name.include?("#") ? name : "#{name}##{method}"
+            name = "#{name}##{method}" unless name.include?("#")
+            class_name, method = name.split("#")
+            refuse "target", target, "a class with ##{method}" if lacks?(class_name, method)
+            name
+          end
+
+          # A class that this process cannot load is the worker's concern.
+          def lacks?(class_name, method)
+            found = Core::JobOptions.class_named(class_name) or return false
+            return true unless found.is_a?(Class)
+
+            !found.public_method_defined?(method) && found.instance_method(:method_missing).owner == BasicObject
+          rescue StandardError, ScriptError
+            false
           end
 
           def refuse(part, value, accepted)
@@ -75,9 +88,10 @@ module Sidekiq
         end
 
         # @api private
-        def perform(bid, _event, target, options)
+        def perform(bid, _event, target, later_steps = nil, options) # rubocop:disable Style/OptionalArguments -- The last is the one that is encrypted.
           status = status_unless_deleted(bid)
           return Core::Report.info("#{target} is not called, because batch #{bid} was deleted") unless status
+          return Step.new(target, later_steps, options).follow(status) if later_steps
 
           class_name, method = target.split("#")
           Object.const_get(class_name).new.public_send(method, status, options)

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "English"
+
 require_relative "../batch"
 
 module Sidekiq
@@ -15,7 +17,8 @@ module Sidekiq
         def self.on_push(push)
           block = JobsBlock.current
           job = push.jobs.first
-          return if !block || !push.new? || Membership.member?(job) || Core::Execution.current&.successor&.is?(job)
+          return Membership.note_error(job, $ERROR_INFO) if Core::Execution.current&.successor&.is?(job)
+          return if !block || !push.new? || Membership.member?(job)
 
           block.accept(Additions::Jobs.new(push))
           :taken

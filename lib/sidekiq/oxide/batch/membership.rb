@@ -7,6 +7,7 @@ module Sidekiq
       module Membership
         KEY = "oxide_batch"
         CALLBACK = "oxide_callback"
+        ERROR = "oxide_error"
         # A job with any other outcome has not had its attempt.
         STATES = { succeeded: :succeeded, continued: :succeeded, retried: :retrying,
                    skipped: :dead, dead: :dead, discarded: :dead, cancelled: :dead }.freeze
@@ -16,6 +17,14 @@ module Sidekiq
           def mark(job, bid)
             job[KEY] = "#{bid}:#{job["jid"]}"
             job["bid"] = bid unless defined?(::Sidekiq::Batch)
+          end
+
+          # `retry_on` pushes a successor while it handles the error, and keeps nothing of that for a page to show.
+          def note_error(successor, error)
+            return unless error.is_a?(StandardError) && successor.key?(KEY) && successor["wrapped"]
+
+            message = error.message.to_s[0, 300].encode("UTF-8", invalid: :replace, undef: :replace).scrub
+            successor[ERROR] = [error.class.to_s, (message unless successor["encrypt"])]
           end
 
           # Not so for a copy of a member that has a new jid.
@@ -32,12 +41,8 @@ module Sidekiq
             state = STATES[outcome]
             return if state.nil? || (goes_on && state == :succeeded)
 
-            [[:progress, *member(job), goes_on ? :retrying : state]]
+            [[:progress, job.key?(CALLBACK) ? :callback : :job, job[KEY].to_s, goes_on ? :retrying : state]]
           end
-
-          private
-
-          def member(job) = [job.key?(CALLBACK) ? :callback : :job, job[KEY].to_s]
         end
       end
     end

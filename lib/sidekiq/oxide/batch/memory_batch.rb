@@ -14,6 +14,8 @@ module Sidekiq
 
         # Each of the last three has the state of every member that has not succeeded.
         attr_reader :bid, :fields, :invalid, :jobs, :steps, :callbacks
+        # Those that have succeeded too.
+        attr_reader :children
 
         # The payloads of the callbacks that fall due are added to `due`.
         def initialize(bid, fields, due)
@@ -23,6 +25,7 @@ module Sidekiq
           @jobs, @steps, @callbacks = Array.new(3) { {} }
           @on = Hash.new { |events, event| events[event] = [] }
           @invalid = []
+          @children = []
         end
 
         # Nil once it has been deleted.
@@ -42,19 +45,49 @@ module Sidekiq
           return unless members.key?(jid)
 
           state = STATES[state_name]
+          return note_cancelled(jid) if kind == :job && state == DEAD && cancelled?
+
           state == SUCCEEDED ? members.delete(jid) : members[jid] = [members[jid], state].max
           (kind == :job ? self : parent)&.note_death if state == DEAD
           advance
         end
 
         def note_death
-          fire("death") unless fields["success_at"]
+          fire("death") unless fields["success_at"] || cancelled?
           parent&.note_death
         end
 
         def note_unfilled
           @unfilled = true
-          fire("death")
+          fire("death") unless cancelled?
+        end
+
+        def cancelled? = fields.key?("cancelled_at")
+
+        # Itself and every batch below it that a `cancel` or a `settle` reaches.
+        def open_tree = [self, *steps.keys.filter_map { MemoryStore.find(_1) }.flat_map(&:open_tree)]
+
+        def mark_cancelled
+          return if fields["success_at"] || cancelled?
+
+          fields["cancelled_at"] = Time.now.to_f
+          @unfilled = true
+          steps["cancelled:"] = DEAD
+        end
+
+        # As `src/features/batch/lua/tally.lua` counts.
+        def tally
+          return @last_tally if @last_tally
+
+          own = [fields["total"].to_i, *[UNRUN, RETRYING, DEAD].map { jobs.values.count(_1) }, fields["cancelled"].to_i,
+                 *[RETRYING, DEAD].map { callbacks.values.count(_1) }]
+          [own, *children.map(&:tally)].transpose.map(&:sum)
+        end
+
+        # It is being deleted.
+        def close_tally
+          total, unrun, retrying, dead, cancelled = tally
+          @last_tally = [total, 0, 0, unrun + retrying + dead, cancelled, 0, 0]
         end
 
         def set_step(step, state)
@@ -71,6 +104,12 @@ module Sidekiq
         end
 
         private
+
+        def note_cancelled(jid)
+          jobs.delete(jid)
+          count("cancelled", 1)
+          advance
+        end
 
         def lowest(members) = members.value?(UNRUN) ? UNRUN : members.values.min || SUCCEEDED
 

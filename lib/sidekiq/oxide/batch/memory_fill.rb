@@ -28,7 +28,7 @@ module Sidekiq
 
           batch = MemoryStore.find(job[Membership::KEY][/[^:]*/])
           batch&.tap { _1.count("total", 1) }&.jobs&.store(job["jid"].to_s, MemoryBatch::UNRUN)
-          push.write
+          MemoryStore.find(@root.bid)&.cancelled? ? Core::Features.end_without_ack(job, :cancelled, nil) : push.write
         rescue StandardError => e
           @job_error ||= e
         end
@@ -67,7 +67,8 @@ module Sidekiq
 
         def refuse_finished_root
           fields = Store.read(@root.bid)
-          raise Batch::Immutable.of(@root.bid) if fields["success_at"] || (fields["finish_at"] && !by_member?)
+          is_over = fields["finish_at"] || fields["cancelled_at"]
+          raise Batch::Immutable.of(@root.bid) if fields["success_at"] || (is_over && !by_member?)
         end
 
         def open_batch(definition)

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../ending/in_tests"
 require_relative "memory_batch"
 require_relative "memory_fill"
 
@@ -27,6 +28,8 @@ module Sidekiq
             @batches.shift if @batches.size >= MOST_BATCHES
             batch = @batches[bid] = MemoryBatch.new(bid, fields, @due)
             callbacks.each { |event, jobs| jobs.each { |job| batch.add_callback(event, job) } }
+            parent&.children&.push(batch)
+            batch.mark_cancelled if parent&.cancelled?
             batch
           end
 
@@ -39,7 +42,8 @@ module Sidekiq
 
           def read(bid)
             batch = find(bid) or return
-            batch.fields.merge("pending" => batch.jobs.size, "failures" => failed_jids(bid, only_dead: false).size)
+            batch.fields.merge("pending" => batch.jobs.size + batch.fields["cancelled"].to_i,
+                               "failures" => failed_jids(bid, only_dead: false).size, "progress" => batch.tally)
           end
 
           def failed_jids(bid, only_dead:)
@@ -60,9 +64,9 @@ module Sidekiq
           def delete(bid)
             change do
               parent = fetch(bid).parent
-              next update(bid, "deleted" => "1") if parent && fetch(bid).fields["success_at"]
+              next update(bid, "deleted" => "1") if fetch(bid).fields.values_at("parent", "success_at").all?
 
-              @batches.delete(bid)
+              @batches.delete(bid).close_tally
               next unless parent&.steps&.key?(bid)
 
               parent.note_death
@@ -71,6 +75,31 @@ module Sidekiq
           end
 
           def deleted?(bid) = find(bid).nil? || find(bid).fields.key?("deleted")
+
+          def cancel(bid)
+            return false if fetch(bid).fields["success_at"]
+
+            change do
+              tree = fetch(bid).open_tree.each(&:mark_cancelled)
+              tree.first.parent&.note_death
+              tree.reverse_each(&:advance)
+            end
+            queued_members.each { |job| Ending::InTests.remove(job) if cancelled_job?(job) }
+            true
+          end
+
+          def open_members(bid)
+            fetch(bid).open_tree.each_with_object({}) do |batch, found|
+              { job: batch.jobs, callback: batch.callbacks }.each do |kind, members|
+                members.each { |jid, state| found["#{batch.bid}:#{jid}"] = [kind, state] if state < MemoryBatch::DEAD }
+              end
+            end
+          end
+
+          def each_stored_member
+            yield Membership.current.join(":"), false if Membership.current
+            queued_members.each { yield _1[Membership::KEY], false }
+          end
 
           def note_progress(progress)
             change do
@@ -94,6 +123,10 @@ module Sidekiq
           end
 
           private
+
+          def queued_members = Sidekiq::Queues.jobs_by_queue.values.flatten(1).select { _1[Membership::KEY] }
+
+          def cancelled_job?(job) = !job[Membership::CALLBACK] && find(job[Membership::KEY][/[^:]*/])&.cancelled?
 
           # A callback that raises must not keep the others from running.
           def error_of_push(payload)

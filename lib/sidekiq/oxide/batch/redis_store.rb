@@ -1,20 +1,27 @@
 # frozen_string_literal: true
 
+require_relative "membership"
 require_relative "redis_fill"
+require_relative "stored_members"
+require_relative "sweep"
 
 module Sidekiq
   module Oxide
     class Batch
       # Reads and changes batches on Sidekiq's own connection, so that it follows `Sidekiq::Client.via`.
       module RedisStore
-        INDEXES = { open: Native::Keys::OPEN_BATCHES, dead: Native::Keys::DEAD_BATCHES }.freeze
+        INDEXES = { open: Native::Keys::OPEN_BATCHES, dead: Native::Keys::DEAD_BATCHES,
+                    callbacks: Native::Keys::CALLBACK_FAILURES, described: Native::Keys::DESCRIBED_BATCHES }.freeze
         FIELDS = %w[created_at expires_at complete_at success_at death_at finish_at parent depth description tags linger
-                    callback_queue total children invalidated deleted].freeze
-        # A failed job's score, once it has ended for good.
+                    callback_queue total children invalidated deleted cancelled_at cancelled below].freeze
+        # The scores of a job or a callback that has failed.
+        RETRYING = 1
         DEAD = 2
+        FAILURES = [Native::Keys::FAILED_ENDING, Native::Keys::CALLBACKS_ENDING].product([RETRYING, DEAD]).freeze
         PAGE = 500
         # Each of these jobs may be of another batch.
         PROGRESS_PAGE = 100
+        CANCEL = Core::RedisScript.new("batch/cancel")
         EDIT = Core::RedisScript.new("batch/edit")
         REPORT = Core::RedisScript.new("batch/report")
 
@@ -22,14 +29,14 @@ module Sidekiq
           def new_fill(root) = RedisFill.new(root)
 
           def read(bid)
-            values, unrun, failed = Sidekiq.redis do |redis|
+            values, *sizes = Sidekiq.redis do |redis|
               redis.multi do |all|
                 all.call("HMGET", key(bid), *FIELDS)
                 all.call("SCARD", key(bid, Native::Keys::UNRUN_ENDING))
-                all.call("ZCARD", key(bid, Native::Keys::FAILED_ENDING))
+                FAILURES.each { |ending, state| all.call("ZCOUNT", key(bid, ending), state, state) }
               end
             end
-            FIELDS.zip(values).to_h.compact.merge("pending" => unrun + failed, "failures" => failed) if values.first
+            with_counts(FIELDS.zip(values).to_h.compact, *sizes) if values.first
           end
 
           def failed_jids(bid, only_dead:)
@@ -52,6 +59,27 @@ module Sidekiq
           def delete(bid) = edit(bid, deletes: true)
 
           def deleted?(bid) = call("HEXISTS", key(bid), "deleted") == 1
+
+          def cancel(bid)
+            has_more = run(CANCEL, bid, bid:) or return false
+            has_more = CANCEL.call while has_more == 1
+            Sweep.call { call("ZSCORE", Native::Keys::CANCELLED_BATCHES, bid) }
+            true
+          end
+
+          # By "bid:jid", the kind and the state of each job and callback that it or a batch below it waits for.
+          def open_members(bid, found = {})
+            Sidekiq.redis do |redis|
+              redis.sscan(key(bid, Native::Keys::UNRUN_ENDING), count: PAGE) { found["#{bid}:#{_1}"] = [:job, 0] }
+            end
+            { job: Native::Keys::FAILED_ENDING, callback: Native::Keys::CALLBACKS_ENDING }.each do |kind, ending|
+              alive(bid, ending).each { |jid, state| found["#{bid}:#{jid}"] = [kind, state] }
+            end
+            alive(bid, Native::Keys::STEPS_ENDING).each { |child, _state| open_members(child, found) }
+            found
+          end
+
+          def each_stored_member(&) = StoredMembers.each(&)
 
           def note_progress(progress)
             members = progress.map { |kind, member, state| { kind:, member:, state: } }
@@ -87,6 +115,18 @@ module Sidekiq
           private
 
           def key(bid, ending = "") = "#{Native::Keys::BATCH_PREFIX}#{bid}#{ending}"
+
+          def with_counts(fields, unrun, retrying, dead, *callbacks)
+            cancelled = fields["cancelled"].to_i
+            own = [fields["total"].to_i, unrun, retrying, dead, cancelled, *callbacks]
+            fields.merge("pending" => unrun + retrying + dead + cancelled, "failures" => retrying + dead,
+                         "progress" => own.zip(fields["below"].to_s.split).map { |count, below| count + below.to_i })
+          end
+
+          # The members of one of its sorted sets that are not dead, with their states.
+          def alive(bid, ending)
+            Sidekiq.redis { _1.zscan(key(bid, ending), count: PAGE).to_a }.select { |_name, state| state.to_f < DEAD }
+          end
 
           def edit(bid, **) = run(EDIT, bid, bid:, **)
 

@@ -1,9 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "progress"
+
 module Sidekiq
   module Oxide
     class Batch
-      # A batch as it was when this was made. The counts are of its own jobs, and leave out its children's.
+      # A batch as it was when this was made. Only {#progress} counts its children's jobs too.
       class Status
         POLL_SECONDS = 0.05
         private_constant :POLL_SECONDS
@@ -43,6 +45,9 @@ module Sidekiq
         # @return [Integer]
         def child_count = @fields["children"].to_i
 
+        # @return [Progress]
+        def progress = Progress.new(@fields["progress"])
+
         # @return [Array<String>] read now
         def failed_jids = Store.current.failed_jids(bid, only_dead: false)
 
@@ -59,7 +64,10 @@ module Sidekiq
         # Whether a job has died, and the batch has not succeeded since.
         def dead? = !death_at.nil? && !success?
 
-        def invalidated? = @fields.key?("invalidated")
+        def cancelled? = !cancelled_at.nil?
+
+        # Whether it or an ancestor was invalidated. The ancestors are read now.
+        def invalidated? = @fields.key?("invalidated") || Store.lineage(parent_bid).any? { _1&.key?("invalidated") }
 
         # @return [Time]
         def created_at = time("created_at")
@@ -75,6 +83,9 @@ module Sidekiq
 
         # @return [Time, nil]
         def finish_at = time("finish_at")
+
+        # @return [Time, nil]
+        def cancelled_at = time("cancelled_at")
 
         # When it is removed or, if it is still unfinished then, becomes overdue.
         #
@@ -93,9 +104,9 @@ module Sidekiq
 
         # @return [Hash{Symbol => Object}] for JSON, with times in seconds since the epoch
         def data
-          times = %i[created_at complete_at success_at death_at finish_at].to_h { [_1, public_send(_1)&.to_f] }
+          times = %i[created_at complete_at success_at death_at finish_at cancelled_at].to_h { [_1, time(_1.name)&.to_f] }
           { bid:, parent_bid:, description:, tags:, total:, pending:, failures:, child_count:,
-            complete: !complete_at.nil?, dead: dead?, **times }
+            complete: !complete_at.nil?, dead: dead?, progress: progress.to_h, **times }
         end
 
         # Forgets the batch. Its jobs still run, and its callbacks do not. A parent that waits for it counts it dead,

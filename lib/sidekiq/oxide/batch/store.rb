@@ -21,15 +21,15 @@ module Sidekiq
           end
 
           def valid?(bid, jid)
-            return false if current.invalid?(bid, jid)
+            !current.invalid?(bid, jid) && lineage(bid).all? { _1 && !_1["invalidated"] && !_1["cancelled_at"] }
+          end
 
-            while bid
-              fields = current.read(bid)
-              return false if fields.nil? || fields["invalidated"]
-
-              bid = fields["parent"]
+          # The fields of a batch and then of each ancestor. The last is nil if one of them is gone.
+          def lineage(bid)
+            Enumerator.new do |all|
+              next_bid = bid
+              next_bid = current.read(next_bid).tap { all << _1 }&.[]("parent") while next_bid
             end
-            true
           end
         end
       end

@@ -26,11 +26,11 @@ local read_batches = {}
 -- False if it has expired, or was deleted.
 function batches.find(bid)
   if bid and read_batches[bid] == nil then
-    local created_at, parent, expires_at, unfilled, success_at, finish_at, members = unpack(redis.call(
-      'HMGET', batches.key(bid), 'created_at', 'parent', 'expires_at', 'unfilled', 'success_at', 'finish_at', 'members'))
+    local created_at, parent, expires_at, unfilled, success_at, finish_at, members, cancelled = unpack(redis.call(
+      'HMGET', batches.key(bid), 'created_at', 'parent', 'expires_at', 'unfilled', 'success_at', 'finish_at', 'members', 'cancelled_at'))
     read_batches[bid] = created_at and {
       bid = bid, key = batches.key(bid), parent = parent, expires_at = tonumber(expires_at) or 0,
-      unfilled = unfilled, success_at = success_at, finish_at = finish_at, members = tonumber(members) or 0,
+      unfilled = unfilled, success_at = success_at, finish_at = finish_at, members = tonumber(members) or 0, cancelled = cancelled,
     }
   end
   return bid and read_batches[bid]
@@ -45,7 +45,10 @@ end
 
 function batches.remove(bid)
   for _, ending in ipairs(KEY_ENDINGS) do redis.call('UNLINK', batches.key(bid, ending)) end
-  for _, index in ipairs({KEY.OPEN_BATCHES, KEY.DEAD_BATCHES, KEY.BATCH_EXPIRIES, KEY.OVERDUE_BATCHES}) do redis.call('ZREM', index, bid) end
+  for _, index in ipairs({KEY.OPEN_BATCHES, KEY.DEAD_BATCHES, KEY.BATCH_EXPIRIES, KEY.OVERDUE_BATCHES, KEY.CANCELLED_BATCHES,
+    KEY.CALLBACK_FAILURES, KEY.DESCRIBED_BATCHES}) do
+    redis.call('ZREM', index, bid)
+  end
 end
 
 -- An empty set does not exist in Redis, so one that was evicted would look like work that is done. The hash therefore

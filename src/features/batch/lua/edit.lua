@@ -23,6 +23,7 @@ elseif args.deletes and batch.success_at and batch.parent and redis.call('EXISTS
   redis.call('HSET', batch.key, 'deleted', 1, 'linger', 0)
 elseif args.deletes then
   local has_callbacks = redis.call('EXISTS', batches.key(batch.bid, KEY.CALLBACKS_ENDING)) == 1
+  require('batch/tally').close(batch)
   batches.remove(batch.bid)
   if has_callbacks then
     -- Those that are queued must be able to tell this from a batch that Redis has lost.

@@ -3,7 +3,7 @@ local batches = require 'batch/batches'
 local clock = require 'store/clock'
 
 local events = {}
-local MOST_CALLBACKS = 100
+local MOST_CALLBACKS, MOST_DESCRIBED = 100, 10000
 local filled_queues = {}
 
 -- The queues that have got a callback.
@@ -55,7 +55,7 @@ function events.add_callback(batch, event, callback)
 end
 
 function events.fire_death(batch)
-  if batch.success_at or not events.fire(batch, 'death') then return end
+  if batch.success_at or batch.cancelled or not events.fire(batch, 'death') then return end
   batches.keep_until(batch, clock.seconds() + batches.DEAD_SECONDS)
   redis.call('ZREMRANGEBYSCORE', KEY.DEAD_BATCHES, '-inf', batches.whole(clock.seconds() - batches.DEAD_SECONDS))
   redis.call('ZADD', KEY.DEAD_BATCHES, batches.exact_now(), batch.bid)
@@ -66,9 +66,19 @@ function events.fire_success(batch)
   if events.fire(batch, 'success') then redis.call('ZREM', KEY.DEAD_BATCHES, batch.bid) end
 end
 
+-- So that a search for its description or a tag still finds it.
+local function list_if_described(batch)
+  local description, tags = unpack(redis.call('HMGET', batch.key, 'description', 'tags'))
+  if not description and tags == '[]' then return end
+  redis.call('ZADD', KEY.DESCRIBED_BATCHES, batches.exact_now(), batch.bid)
+  redis.call('ZREMRANGEBYRANK', KEY.DESCRIBED_BATCHES, 0, -MOST_DESCRIBED - 1)
+  redis.call('EXPIRE', KEY.DESCRIBED_BATCHES, batches.DEAD_SECONDS)
+end
+
 function events.fire_finish(batch)
   if not events.fire(batch, 'finish') then return end
   redis.call('ZREM', KEY.OPEN_BATCHES, batch.bid)
+  list_if_described(batch)
   redis.call('HINCRBY', KEY.BATCH_TOTALS, batch.success_at and 'succeeded' or 'failed', 1)
   redis.call('EXPIRE', KEY.BATCH_TOTALS, batches.OPEN_SECONDS)
 end

@@ -30,6 +30,7 @@ local function create_batch(opening)
     batches.count_members(parent, redis.call('ZADD', batches.key(parent.bid, KEY.STEPS_ENDING), batches.UNRUN, bid))
     redis.call('HINCRBY', parent.key, 'children', 1)
     parent.has_new_keys = true
+    if parent.cancelled then require('batch/cancelling').mark(batch) end
   end
   for event, callbacks in pairs(opening.callbacks) do redis.call('HSET', batch.key, 'on:' .. event, cjson.encode(callbacks)) end
   return batch
@@ -52,6 +53,7 @@ local function add_jobs(bid, due, jids, dropped)
   if not batch or #kept == 0 then return end
   redis.call('HINCRBY', batch.key, 'total', batches.count_members(batch, redis.call('SADD', batches.key(bid, KEY.UNRUN_ENDING), unpack(kept))))
   batch.has_new_keys = true
+  progress.note_change(batch)
   batches.keep_until(batch, math.max(due, clock.seconds()) + batches.OPEN_SECONDS)
 end
 
@@ -69,15 +71,25 @@ local function read_part(key, number)
   return {openings = flat[1], members = flat[2], writes = writes}
 end
 
+-- What is added to a cancelled batch counts as cancelled, and is never written.
+local function end_jobs(writes)
+  local ending = require 'ending/ending'
+  for _, write in ipairs(writes) do
+    if write.kind == 'queue' or write.kind == KEY.SCHEDULE then ending.end_job(write.value) end
+  end
+  ending.finish()
+end
+
 -- Returns Redis's error if a key refuses it.
-local function apply_part(id, part, writer)
-  local refusal = pushes.apply(writer, part.writes)
+local function apply_part(id, part, writer, is_cancelled)
+  local refusal = not is_cancelled and pushes.apply(writer, part.writes)
   if refusal then return refusal end
   local openings, dropped = cjson.decode(part.openings), {}
   if #openings > 0 then trim_index() end
   for _, opening in ipairs(openings) do open_batch(id, opening) end
   for _, duplicate in ipairs(writer.duplicates) do dropped[duplicate[1]] = true end
   for _, members in ipairs(cjson.decode(part.members)) do add_jobs(members[1], members[2], members[3], dropped) end
+  if is_cancelled then end_jobs(part.writes) end
 end
 
 -- A job that fills its own batch, or an ancestor, will run again and fill it anew. Otherwise nobody will.
@@ -105,7 +117,7 @@ function fill.continue(id, writer)
   staged, applied = tonumber(staged) or 0, tonumber(applied) or 0
   if applied < staged then
     applied = applied + 1
-    local refusal = apply_part(id, read_part(key, applied), writer)
+    local refusal = apply_part(id, read_part(key, applied), writer, (batches.find(root) or {}).cancelled)
     if refusal then return true, refusal end
     redis.call('HSET', key, 'applied', applied)
     redis.call('HDEL', key, 'part:' .. applied)

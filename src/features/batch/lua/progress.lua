@@ -40,6 +40,7 @@ end
 local function advance(batch)
   while batch do
     local state = state_of_work(batch)
+    if state >= DEAD and batch.cancelled then redis.call('ZREM', KEY.CANCELLED_BATCHES, batch.bid) end
     if state > UNRUN then
       fire_due_events(batch, state)
       state = math.min(state, progress.lowest_state(batch, KEY.CALLBACKS_ENDING))
@@ -54,7 +55,7 @@ local function advance(batch)
   end
 end
 
-local succeeded_jobs, changed_batches = {}, {}
+local succeeded_jobs, cancelled_jobs, changed_batches = {}, {}, {}
 
 -- Has `finish` look for events that are due.
 function progress.note_change(batch)
@@ -71,13 +72,20 @@ end
 
 local STATES = {retrying = RETRYING, dead = DEAD, succeeded = SUCCEEDED}
 
+-- A batch whose callback fails may have finished, and would then be in no list.
+local function list_callback_failures(batch, callbacks)
+  if redis.call('ZCOUNT', callbacks, RETRYING, DEAD) == 0 then return redis.call('ZREM', KEY.CALLBACK_FAILURES, batch.bid) end
+  redis.call('ZADD', KEY.CALLBACK_FAILURES, 'NX', batches.exact_now(), batch.bid)
+end
+
 -- A job that has succeeded stays so, and a dead one never counts as retrying again: its copies can end in any order.
 local function raise_member(batch, ending, jid, state)
   local key = batches.key(batch.bid, ending)
-  local is_member = redis.call('ZSCORE', key, jid)
-    or (ending == KEY.FAILED_ENDING and redis.call('SREM', batches.key(batch.bid, KEY.UNRUN_ENDING), jid) == 1)
+  local before = redis.call('ZSCORE', key, jid)
+  local is_member = before or (ending == KEY.FAILED_ENDING and redis.call('SREM', batches.key(batch.bid, KEY.UNRUN_ENDING), jid) == 1)
   if not is_member then return false end
   if state == SUCCEEDED then batches.count_members(batch, -redis.call('ZREM', key, jid)) else redis.call('ZADD', key, 'GT', state, jid) end
+  if ending == KEY.CALLBACKS_ENDING and (state < SUCCEEDED or tonumber(before) > UNRUN) then list_callback_failures(batch, key) end
   batch.has_new_keys = true
   return true
 end
@@ -88,9 +96,10 @@ function progress.note(kind, member, state_name)
   local batch, state = batches.find(bid), STATES[state_name]
   if not batch then return end
   changed_batches[batch] = true
-  if kind == 'job' and state == SUCCEEDED then
-    local jids = succeeded_jobs[batch] or {}
-    succeeded_jobs[batch], jids[#jids + 1] = jids, jid
+  local leaving = kind == 'job' and (state == SUCCEEDED and succeeded_jobs or state == DEAD and batch.cancelled and cancelled_jobs)
+  if leaving then
+    local jids = leaving[batch] or {}
+    leaving[batch], jids[#jids + 1] = jids, jid
   elseif raise_member(batch, kind == 'job' and KEY.FAILED_ENDING or KEY.CALLBACKS_ENDING, jid, state) and state == DEAD then
     batches.keep_until(batch, clock.seconds() + batches.DEAD_SECONDS)
     -- A callback is its parent's work, and not its own batch's.
@@ -98,13 +107,18 @@ function progress.note(kind, member, state_name)
   end
 end
 
+-- Returns how many of them were members.
+local function remove_jobs(batch, jids)
+  local removed = redis.call('SREM', batches.key(batch.bid, KEY.UNRUN_ENDING), unpack(jids))
+  if removed < #jids then removed = removed + redis.call('ZREM', batches.key(batch.bid, KEY.FAILED_ENDING), unpack(jids)) end
+  batches.count_members(batch, -removed)
+  return removed
+end
+
 -- The last step of every script that changes a batch.
 function progress.finish()
-  for batch, jids in pairs(succeeded_jobs) do
-    local removed = redis.call('SREM', batches.key(batch.bid, KEY.UNRUN_ENDING), unpack(jids))
-    if removed < #jids then removed = removed + redis.call('ZREM', batches.key(batch.bid, KEY.FAILED_ENDING), unpack(jids)) end
-    batches.count_members(batch, -removed)
-  end
+  for batch, jids in pairs(succeeded_jobs) do remove_jobs(batch, jids) end
+  for batch, jids in pairs(cancelled_jobs) do redis.call('HINCRBY', batch.key, 'cancelled', remove_jobs(batch, jids)) end
   -- A callback that was queued in this script must show in its parent before that parent is judged.
   local deepest_first = {}
   for batch in pairs(changed_batches) do
@@ -113,6 +127,7 @@ function progress.finish()
   end
   table.sort(deepest_first, function(first, second) return first.depth > second.depth end)
   for _, batch in ipairs(deepest_first) do advance(batch) end
+  if deepest_first[1] and deepest_first[1].depth > 0 then require('batch/tally').pass_up(deepest_first) end
   batches.save()
 end
 

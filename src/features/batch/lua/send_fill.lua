@@ -25,7 +25,7 @@ local function start_fill()
   local root, by_member = batches.find(args.root), args.reopens and is_within(args.caller, args.root)
   if args.reopens and not root then return 'NOSUCHBATCH' end
   -- A dead job that is retried by hand may still add to a batch that has finished.
-  if root and (root.success_at or (root.finish_at and not by_member)) then return 'IMMUTABLE' end
+  if root and (root.success_at or ((root.finish_at or root.cancelled) and not by_member)) then return 'IMMUTABLE' end
   redis.call('HSET', key, 'root', args.root, 'lease', args.lease)
   if by_member then redis.call('HSET', key, 'by_member', 1) end
   -- From here on a worker sees it through, if its process does not, so it needs no TTL and must not be evicted.

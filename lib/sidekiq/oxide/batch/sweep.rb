@@ -1,0 +1,35 @@
+# frozen_string_literal: true
+
+require_relative "../places"
+require_relative "../plugins/removed_jobs"
+
+module Sidekiq
+  module Oxide
+    class Batch
+      # Removes the jobs of cancelled batches from wherever they wait, in short scripts, so that Redis serves others in
+      # between. A job that moves meanwhile, or that a worker has, is ended by that worker.
+      module Sweep
+        SCRIPT = Core::RedisScript.new("batch/sweep")
+        # Pages grow from this once the size of their jobs is known.
+        FIRST_PAGE = 4
+
+        class << self
+          # The block says whether any job is left to look for.
+          def call = Places.each_group(Places::PENDING) { |places| yield ? places.each { sweep(_1) } : break }
+
+          private
+
+          def sweep(place)
+            cursor = "0"
+            page_size = FIRST_PAGE
+            until cursor.empty?
+              cursor, page_size, payloads = SCRIPT.call(**place.arguments, cursor:, page_size:)
+              Plugins::RemovedJobs.settle_payloads(payloads) if payloads.any?
+            end
+          end
+        end
+      end
+      private_constant :Sweep
+    end
+  end
+end
