@@ -22,9 +22,14 @@ module Sidekiq
           return unless Lock.wanted_by?(job)
 
           Core::JobOptions.check_life(job, "unique_for")
-          return if job["unique_until"]&.to_s in "success" | "start" | nil
+          check_until(job)
+        end
 
-          Core::JobOptions.refuse(job, "unique_until", ":success or :start")
+        def check_declaration(job, given)
+          return if Lock.displaced? || !given.include?("unique_until")
+
+          Core::JobOptions.refuse_alone(job, "unique_until", "unique_for")
+          check_until(job) if job["unique_for"]
         end
 
         def acts_in_tests?(job) = job["unique_for"]
@@ -59,6 +64,12 @@ module Sidekiq
         end
 
         private
+
+        def check_until(job)
+          return if job["unique_until"]&.to_s in "success" | "start" | nil
+
+          Core::JobOptions.refuse(job, "unique_until", ":success or :start")
+        end
 
         def note_push(written, dropped)
           written.each { EnqueueStatus.note(_1, true) }

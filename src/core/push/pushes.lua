@@ -1,8 +1,8 @@
 -- A push is a list of writes, each a `kind`, a `target` and a `value`: "queue", a queue's name and a payload, or else a
 -- sorted set's key, a score and a payload. A kind that a feature has registered is a guard on the write after it.
 --
--- A guard's file has `admit(guard, is_late)`, which returns whether to write and, if the job is dropped as a duplicate,
--- {its jid, the other's jid}. `written(guard)` follows the write.
+-- A guard's file has `admit(guard, is_late, write)`, which returns whether to write and, if the job is dropped as a duplicate,
+-- {its jid, the other's jid}. It may change the write's score. `written(guard, write)` follows the write.
 local GUARDS = registered 'guards'
 local pushes = {}
 
@@ -37,8 +37,8 @@ end
 -- The job is written first, so that a refusal leaves no trace of its guard.
 local function store_if_admitted(writer, guard, write, is_late)
   local feature = require(GUARDS[guard.kind])
-  local is_admitted, duplicate = feature.admit(guard, is_late)
-  if is_admitted then return store(writer, write) or feature.written(guard) end
+  local is_admitted, duplicate = feature.admit(guard, is_late, write)
+  if is_admitted then return store(writer, write) or feature.written(guard, write) end
   if duplicate then require('store/witnesses').tell(write.value, 'duplicate', {twin = duplicate[2]}) end
   writer.duplicates[#writer.duplicates + 1] = duplicate
 end

@@ -14,6 +14,7 @@ function settlement.finish(set)
     local reply = redis.pcall('LPUSH', key, unpack(notices))
     if type(reply) == 'table' then set.refusal = reply.err else redis.call('PEXPIRE', key, LIFE_MS) end
   end
+  by_key = {}
 end
 
 return settlement

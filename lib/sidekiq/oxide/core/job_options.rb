@@ -9,6 +9,16 @@ module Sidekiq
         LONGEST_LIFE = 1_000_000_000
         LIFE = "a number of seconds above 0, or a duration"
 
+        # Has the features check a class's options as it declares them, and before it keeps them.
+        module Declaration
+          def sidekiq_options(options = {})
+            JobOptions.check_declaration(self, options.to_h.transform_keys(&:to_s))
+            super
+          end
+        end
+
+        Patches.apply(Job::Options::ClassMethods, Declaration)
+
         class << self
           def used_by?(job) = option_test.call(job)
 
@@ -16,6 +26,21 @@ module Sidekiq
 
           # Sidekiq has taken a job out of Redis before it pushes it again, so refusing that would lose it.
           def check(job) = (Features.call(:check_options, job) unless job.key?("enqueued_at") || job.key?("failed_at"))
+
+          # With the gem off no option applies, so a wrong one must not keep its class from loading.
+          def check_declaration(job_class, given)
+            job = job_class.get_sidekiq_options.merge(given, "class" => job_class.to_s)
+            Features.call(:check_declaration, job, given.keys)
+          rescue ArgumentError => e
+            Setup.configuration.enabled ? raise : Report.warn(e.message)
+          end
+
+          # A subclass may set `needed` to false, and so turn both off.
+          def refuse_alone(job, option, needed)
+            return if !job[option] || job.key?(needed)
+
+            raise ArgumentError, "#{option} of #{Payload.class_name(job)} does nothing without #{needed}"
+          end
 
           # Refuses what is no span of time, and makes a duration a plain number.
           def check_life(job, option)

@@ -10,7 +10,7 @@ module Sidekiq
                      client_class profile profiler_options retry retry_for retry_queue retry_count backtrace dead
                      failed_at retried_at discarded_at error_class error_message error_backtrace].freeze
         OURS = %w[report_after expires_in rerun max_runtime unique_for unique_until context_fields encrypt
-                  overrated].freeze
+                  debounce debounce_max overrated].freeze
         # sidekiq-unique-jobs and job-iteration.
         PLUGINS = %w[lock lock_args lock_digest lock_prefix lock_timeout lock_ttl on_conflict
                      cursor_position times_interrupted total_time].freeze

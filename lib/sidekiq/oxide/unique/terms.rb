@@ -31,8 +31,6 @@ module Sidekiq
 
           def jid_in(lock) = lock.sub(/\A\h*:/, "").gsub(TERM, "")
 
-          private
-
           # The batch and the waiters that hear how the job ends.
           def scope(job)
             # Another gem's batch has counted this very job, and would wait for ever. sidekiq-batch's key is a Symbol.

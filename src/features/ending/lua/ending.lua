@@ -73,6 +73,13 @@ function ending.end_job(payload, from, outcome, detail)
   return not UNTOLD[outcome] and require('store/witnesses').tell(payload, outcome, detail) or job ~= nil
 end
 
+-- For a job whose place another has taken, with the same ties. Those that have `replaced(job)` stop waiting for it.
+function ending.replace(payload, twin)
+  local job = ending.parse_if_tied(payload)
+  if job then ask_ties('replaced', job) end
+  require('store/witnesses').tell(payload, 'replaced', {twin = twin})
+end
+
 -- Client middleware may stop an entry on its way from a set to its queue, and still push other jobs. So the entry ends
 -- unless it is among the writes.
 function ending.end_unless_pushed(entry, set, writes)
