@@ -109,8 +109,8 @@ module Sandbox
   # Brings every entry of the set forward to now.
   def make_due(set) = redis.call("ZRANGE", set, 0, -1).each { |entry| redis.call("ZADD", set, "XX", 0, entry) }
 
-  # Without the figures of each class, which any job leaves for an hour.
-  def own_keys = redis.call("KEYS", "oxide:*").grep_v(/\Aoxide:v1:costs:/)
+  # Without the figures of each class, which any job leaves for an hour, and the audit.
+  def own_keys = redis.call("KEYS", "oxide:*").grep_v(/\Aoxide:v1:(costs:|audit\z)/)
 
   def jobs_in_working_sets = own_keys.grep(/:working:/).sum { |key| redis.call("HKEYS", key).grep(/\A\d/).size }
 
