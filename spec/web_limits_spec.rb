@@ -25,6 +25,32 @@ RSpec.describe "Limits in the Web UI" do
     expect(rows(page, "shares").map(&:values)).to eq [%w[globex default 2 1]]
   end
 
+  it "shows odd keys as text, a nil fair key and what is not yet sorted, and skips or retries a stopped key's head" do
+    start_web
+    heads = ["ann@example.com", "<b> bob"].each_with_index.map do |key, id|
+      push("Stopping", id, key, "fail_until_mended", retry: 0).tap { push("Stopping", 10 + id, key) }
+    end
+    start_worker("-c", 1, setup: fixture("ordered_jobs"))
+    eventually { entries("dead").size == 2 }
+    push_numbered("Fair", 20..22) { [nil, "gate"] }
+    await_events("start", 3)
+    push("Quick")
+
+    page = await_rows("oxide/limits", "shares") { |shares| shares.map(&:values) == [["(nil)", "default", "1", "2"]] }
+    expect(messages(page)).to match [start_with("1 job of the queue default is not yet sorted")]
+    expect(rows(page, "heads").map { _1.values_at("Key", "Status", "Head", "Waiting") })
+      .to contain_exactly(["ann@example.com", /\AStopped/, heads[0], "1"], ["<b> bob", /\AStopped/, heads[1], "1"])
+    expect(rows(visit("oxide/limits?filter=ann@"), "keys").map(&:values)).to eq [["ann@example.com", "Stopping", "1 of 1 at once", "1"]]
+
+    open_gate("mended")
+    expect(messages(press(page, "Skip: #{heads[0]}"))).to include(start_with("The key goes on"))
+    expect(messages(click_again)).to include(start_with("The key no longer waits"))
+    press(visit("oxide/limits"), "Retry Now: #{heads[1]}")
+    open_gate
+    eventually { ([1, 10, 11] - ids).empty? }
+    expect([ids & [0, 1, 11], entries("dead").size]).to eq [[1, 11], 1]
+  end
+
   it "reads a sample of very many keys, and says so" do
     lists = Array.new(6000) { "*|Sync/0/#{_1}" }
     redis.call("SADD", "oxide:v1:waiting-queues", "default")

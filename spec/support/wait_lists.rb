@@ -16,7 +16,7 @@ module WaitListProbes
   def await_waiting(count) = eventually { jobs_in_wait_lists == count }
 
   # All but the keys that any worker has.
-  def leftover_keys = own_keys.grep_v(/:(working|rules|leases|processes|pulse|seat|incidents|strikes|listeners|standby|backlog)/)
+  def leftover_keys = own_keys.grep_v(/:(working|rules|leases|processes|pulse|seat|incidents|strikes|listeners|standby|backlog|audit)/)
 
   def await_no_leftovers = eventually { leftover_keys.empty? }
 

@@ -19,6 +19,10 @@ impl Classifier {
         ruby.ary_try_from_iter(batch.iter().map(|payload| convert::payload(ruby, payload)))
     }
 
+    fn queue(ruby: &Ruby, this: &Self) -> Result<Option<String>, Error> {
+        this.0.run(ruby, oxide::features::limits::Classifier::queue)
+    }
+
     /// Takes the wait lists of the batch's first jobs.
     fn commit(ruby: &Ruby, this: &Self, lists: Vec<String>) -> Result<(), Error> {
         this.0.with(ruby, |classifier| gvl::let_go(ruby, |_| classifier.commit(&lists)))
@@ -28,5 +32,6 @@ impl Classifier {
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Classifier", ruby.class_object())?;
     class.define_method("next_batch", method!(Classifier::next_batch, 0))?;
+    class.define_method("queue", method!(Classifier::queue, 0))?;
     class.define_method("commit", method!(Classifier::commit, 1))
 }

@@ -12,6 +12,7 @@ require_relative "cli/discard"
 require_relative "cli/drain_command"
 require_relative "cli/failures_command"
 require_relative "cli/jobs"
+require_relative "cli/keys"
 require_relative "cli/monitor"
 require_relative "cli/pause"
 require_relative "cli/recover"
@@ -35,6 +36,7 @@ module Sidekiq
         Resume,
         Cancel,
         DrainCommand,
+        Keys,
         Recover,
         Release,
         CronCommand,

@@ -21,6 +21,7 @@ require_relative "report_after"
 require_relative "rerun"
 require_relative "running"
 require_relative "sizing"
+require_relative "snooze/feature"
 require_relative "telemetry"
 require_relative "time_slice"
 require_relative "tracing"
@@ -42,11 +43,13 @@ module Sidekiq
         Expiry,
         Running,
         Limits,
+        Limits::Order,
         Unique,
         Rerun,
         Batch::CallbackStart,
         Replicas,
         Limiter::Feature,
+        Snooze::Feature,
         ReportAfter,
         Encryption,
         Tracing,

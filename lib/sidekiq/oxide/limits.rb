@@ -2,6 +2,7 @@
 
 require_relative "limits/classifier"
 require_relative "limits/macros"
+require_relative "limits/order"
 require_relative "limits/test_keys"
 
 module Sidekiq

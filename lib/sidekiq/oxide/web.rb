@@ -53,6 +53,7 @@ module Sidekiq
         "/oxide/running" => Actions::CancelJob,
         "/oxide/failures" => Actions::ChangeFailures,
         "/oxide/queues" => Actions::PauseQueue,
+        "/oxide/limits" => Actions::ChangeHead,
         "/oxide/classes" => Actions::PauseClass,
         "/oxide/cron" => Actions::ChangeCron
       }.freeze

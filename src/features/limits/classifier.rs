@@ -86,6 +86,11 @@ impl Classifier {
         payloads.unwrap_or_default()
     }
 
+    /// The name of the queue that the last batch is from, until its commit.
+    pub fn queue(&self) -> Option<String> {
+        self.claim.lock().map(|(queue, _)| self.fetcher.queues.name(queue).to_owned())
+    }
+
     /// Takes the wait lists of the batch's first jobs. The others come again.
     pub fn commit(&self, lists: &[String]) {
         let Some((queue, claim)) = self.claim.lock().take() else { return };

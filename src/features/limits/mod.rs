@@ -4,6 +4,8 @@
 //! (`classifier.rs`), and waits in a list with the jobs that have the same ones (`lua/wait_lists.lua`). A fetch takes it
 //! from there together with its slots (`lua/take.lua`), and its settlement frees them (`lua/grants.lua`).
 //!
+//! The jobs of an ordered key first wait in its line, and go to their wait list one at a time (`order/lines.lua`).
+//!
 //! The jobs of a paused class leave their queue in the same step, for lists of their own (`lua/held.lua`).
 
 pub(crate) mod census;
@@ -23,7 +25,7 @@ use crate::core::fetch::{Fetcher, Sorter, WaitListAccess};
 use crate::core::hooks::Hooks;
 use crate::core::recovery::upkeep::Routine;
 use crate::core::store::{Socket, args, scripts};
-use crate::core::working_set::{QueueId, Value};
+use crate::core::working_set::{Effect, Part, QueueId, Urgency, Value};
 pub use classifier::Classifier;
 use classifier::Unclassified;
 use paused_classes::PausedClasses;
@@ -47,6 +49,10 @@ pub(crate) fn attach(hooks: &mut Hooks, owner: &str) -> Arc<Limits> {
     hooks.effects.push(("wait_list", |values| {
         let [Value::Text(list)] = values else { return None };
         Some(WaitListAccess::destination(list.clone()))
+    }));
+    hooks.effects.push(("order", |values| {
+        let [Value::Text(mark), Value::Text(ending)] = values else { return None };
+        Some(Part::Effect(Effect { urgency: Urgency::Now, steps: 2, ..Effect::new("order", &**mark, &**ending) }))
     }));
     hooks.chores.push(Box::new(Routine::Tidying(|redis, _| {
         let began = Instant::now();

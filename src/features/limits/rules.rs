@@ -3,7 +3,7 @@
 //! An app may have thousands of such classes, which would be too much to send with every script. So a process keeps them
 //! in a hash of its own, where a script looks up the few that it meets. The hash is removed with the working set.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -13,13 +13,17 @@ use serde::Deserialize;
 use crate::core::store::{Argument, Socket, args, keys, scripts};
 
 const FIELDS_PER_SCRIPT: usize = 1000;
+/// As in `rules.lua`.
+const ORDERED: u64 = 2;
 
 /// What some classes ask for.
 #[derive(Default, Deserialize)]
 pub struct Rules {
     /// The names of those with a limit or a fair key.
     classes: Vec<String>,
-    /// How many slots each limit has.
+    /// The names of those among them that have an ordered limit.
+    ordered: BTreeSet<String>,
+    /// How many slots each limit has, or 0 if each key has a size of its own.
     sizes: BTreeMap<String, u64>,
 }
 
@@ -35,7 +39,8 @@ pub(super) struct RuleLog {
 
 impl RuleLog {
     pub fn add(&mut self, rules: &Rules) {
-        let classes = rules.classes.iter().map(|name| (format!("class:{name}"), 1));
+        let kind = |name| if rules.ordered.contains(name) { ORDERED } else { 1 };
+        let classes = rules.classes.iter().map(|name| (format!("class:{name}"), kind(name)));
         for (field, value) in classes.chain(rules.sizes.iter().map(|(id, size)| (format!("size:{id}"), *size))) {
             if self.values.insert(field.clone(), value) != Some(value) {
                 self.changes.push((field, value));
@@ -89,7 +94,7 @@ mod tests {
 
     #[test]
     fn the_log_grows_only_by_what_is_new() {
-        let rules = |class: &str, size| Rules { classes: vec![class.into()], sizes: [("api/0".into(), size)].into() };
+        let rules = |class: &str, size| Rules { classes: vec![class.into()], sizes: [("api/0".into(), size)].into(), ..Rules::default() };
         let mut log = RuleLog::default();
         [rules("A", 2), rules("A", 2), rules("B", 2), rules("B", 3)].iter().for_each(|rules| log.add(rules));
         assert_eq!(log.after(2), [("class:B".to_owned(), 1), ("size:api/0".to_owned(), 3)]);

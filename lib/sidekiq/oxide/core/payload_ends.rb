@@ -6,7 +6,7 @@ module Sidekiq
       # Finds what names a job in the first and last bytes of a payload that is too dangerous to parse.
       # Sidekiq writes the class before the arguments and the other keys after them, so the ends usually have them all.
       module PayloadEnds
-        TEXT = /"[\w:;=-]{1,300}"/
+        TEXT = %r{"[\w :;=.|/~*#!-]{1,1000}"}
         VALUE = /#{TEXT}|\[#{TEXT}(?:,#{TEXT})*\]|true/
 
         class << self

@@ -4,6 +4,7 @@ require "securerandom"
 
 require_relative "../batch"
 require_relative "../job_waiter"
+require_relative "../limits/order"
 require_relative "../unique"
 
 module Sidekiq
@@ -13,7 +14,7 @@ module Sidekiq
       # is told of it, and deleting any other entry of that job then ends nothing.
       module Copies
         KEY = "oxide_copy"
-        TIES = [Batch::Membership::KEY, Unique::Lock::KEY, JobWaiter::Tracking::KEY].freeze
+        TIES = [Batch::Membership::KEY, Unique::Lock::KEY, JobWaiter::Tracking::KEY, Limits::Order::KEY].freeze
         PAGE = 500
 
         class << self

@@ -27,14 +27,14 @@ module Sidekiq
           # Whether this is the job that a worker has fetched, and not one that it runs with `perform_now`.
           def fetched?(job) = Core::Execution.fetched&.active_job?(job.job_id)
 
-          # An OverLimit that ends the job's waiting is hidden too, so that Sidekiq keeps the job.
+          # An OverLimit or a Snooze that ends the job's waiting is hidden too, so that Sidekiq keeps the job.
           # Under Sidekiq::Testing no job is rescheduled, so the test gets the error.
           def hidden?(error)
             execution = (Core::Execution.current if Rescheduling.refusal?(error)) or return false
             fetched = execution.fetched_execution
             return SLOTS.current.passes_refusals_on? unless fetched
 
-            error.is_a?(OverLimit) || Rescheduling.new(fetched, error).allowed?
+            Rescheduling.own_refusal?(error) || Rescheduling.new(fetched, error).allowed?
           end
 
           # Gives the error to the last handler that names it. If there is none, it yields, or else raises.
@@ -105,7 +105,7 @@ module Sidekiq
             return super unless ActiveJobRefusals.fetched?(self)
 
             waits = Rescheduling.new(Core::Execution.current, error, advanced: true).allowed?
-            waits || error.is_a?(OverLimit) ? raise(error) : super
+            waits || Rescheduling.own_refusal?(error) ? raise(error) : super
           end
         end
       end

@@ -1,21 +1,27 @@
 # frozen_string_literal: true
 
+require_relative "../snooze"
+
 module Sidekiq
   module Oxide
     class Limiter
-      # Has a job that a Limiter refused run again later, without spending a retry.
+      # Has a job that a Limiter refused, or that snoozes, run again later, without spending a retry.
       class Rescheduling
         # Sidekiq Enterprise's name for the count of refusals.
         COUNT = "overrated"
         # When the job had last failed as that was counted. Sidekiq's retry keeps both, and a failure ends the row.
         COUNTED_SINCE = "oxide_overrated_since"
+        # The same two, for snoozes.
+        SNOOZES = %w[oxide_snoozes oxide_snoozes_since].freeze
         LONGEST_BACKOFF = 300
 
         class << self
           # The errors that make a job wait.
-          def refusals = [Limiter::OverLimit, *Limiter.settings.errors]
+          def refusals = [Limiter::OverLimit, Snooze, *Limiter.settings.errors]
 
           def refusal?(error) = refusals.any? { error.is_a?(_1) }
+
+          def own_refusal?(error) = error.is_a?(Limiter::OverLimit) || error.is_a?(Snooze)
         end
 
         # A job that has `advanced` since its last refusal is not stuck, so its count begins anew.
@@ -23,6 +29,8 @@ module Sidekiq
           @execution = execution
           @error = error.is_a?(Limiter::Wait) ? error.refusal : error
           @limiter = (@error.limiter if @error.is_a?(Limiter::OverLimit))
+          @snooze = (@error if @error.is_a?(Snooze))
+          @count_key, @since_key = @snooze ? SNOOZES : [COUNT, COUNTED_SINCE]
           @instance = execution.instance
           @advanced = advanced || (@instance.respond_to?(:oxide_advanced?) && @instance.oxide_advanced?)
         end
@@ -30,8 +38,10 @@ module Sidekiq
         # False if the error is an ordinary failure.
         def allowed?
           return false unless Rescheduling.refusal?(@error) && @execution.job && !@execution.outcome
+          return false if @execution.awaits_start?
 
-          !@execution.awaits_start? && count <= options[:reschedule] && may_start_again?
+          # A job that snoozes has itself asked to start again.
+          @snooze ? count <= @snooze.max : count <= options[:reschedule] && may_start_again?
         end
 
         # A retry would let the limiter start the job again after all, so the job goes to the dead set.
@@ -39,17 +49,28 @@ module Sidekiq
 
         # Ends the attempt, and schedules the job under its jid. With a block, that pushes the job for the given time.
         def call
+          Core::Features.call(:on_refusal, @execution, @error)
           # `perform` may have changed its arguments.
-          job = Sidekiq.load_json(@execution.job).update({ COUNT => count, COUNTED_SINCE => last_failure }.compact)
-          backoff = options[:backoff] || Limiter.settings.backoff
-          wait = (seconds(backoff.call(@limiter, job, Encryption::SealedError.real(@error))) if backoff) || default_wait
-          Core::Report.info("the job runs again in #{wait.round(3)} s: #{@limiter ? @error.message : @error.class}")
+          job = Sidekiq.load_json(@execution.job).update({ @count_key => count, @since_key => last_failure }.compact)
+          wait = @snooze ? @snooze.seconds : chosen_wait(job) || default_wait
+          Core::Report.info("the job runs again in #{wait.round(3)} s: #{reason}")
           time = Time.now + wait.clamp(0, Core::JobOptions::LONGEST_LIFE)
           block_given? ? yield(time) : schedule(time.to_f, Sidekiq.dump_json(job))
           confirm_booking(time.to_f) if @booking
         end
 
         private
+
+        def chosen_wait(job)
+          backoff = options[:backoff] || Limiter.settings.backoff
+          seconds(backoff.call(@limiter, job, Encryption::SealedError.real(@error))) if backoff
+        end
+
+        def reason
+          return "snooze #{count} of at most #{@snooze.max} in a row" if @snooze
+
+          @limiter ? @error.message : @error.class.to_s
+        end
 
         def may_start_again?
           job = @execution.job_hash
@@ -60,7 +81,7 @@ module Sidekiq
 
         def count
           job = @execution.job_hash
-          @advanced || job[COUNTED_SINCE] != last_failure ? 1 : job[COUNT].to_i + 1
+          @advanced || job[@since_key] != last_failure ? 1 : job[@count_key].to_i + 1
         end
 
         def last_failure = @execution.job_hash.values_at("retried_at", "failed_at").compact.first

@@ -35,11 +35,11 @@ module Sidekiq
           RuleRegistry.listener = method(:publish)
           publish(RuleRegistry.classes) if RuleRegistry.any?
           native = @server.worker.classifier
-          review = WaitListReview.new(@config)
+          review = WaitListReview.new(@config) { |payloads| places(payloads).map(&:first) }
           @service = Core::Service.new(:classifier) do
             review.call
             batch = native.next_batch
-            native.commit(wait_lists(batch)) if batch.any?
+            commit(native, places(batch)) if batch.any?
           end
         end
 
@@ -68,25 +68,31 @@ module Sidekiq
           Native::Limits.add_rules(@server.fetcher, JSON.generate(RuleRegistry.settings(classes)))
         end
 
+        def commit(native, found)
+          Place.store_notes(native.queue, found.map(&:first))
+          native.commit(found.map(&:last))
+        end
+
+        # For the first jobs of the batch, each one's Place, if it was found, and where Redis is to put the job.
         # A key block may load classes or use the database, as a job does.
-        def wait_lists(batch)
-          lists = []
+        def places(batch)
+          found = []
           deadline = Core::Clock.monotonic + LONGEST_BATCH
-          until lists.size == batch.size || (lists.any? && Core::Clock.monotonic > deadline)
+          until found.size == batch.size || (found.any? && Core::Clock.monotonic > deadline)
             @config[:reloader].call do
-              Timeout.timeout(LONGEST_KEY_BLOCK, Overdue) { add_wait_lists(lists, batch, deadline) }
+              Timeout.timeout(LONGEST_KEY_BLOCK, Overdue) { add_places(found, batch, deadline) }
             end
           end
-          lists
+          found
         end
 
         # Rails caches queries until the reloader's block ends. So a job that has a context has a block to itself.
-        def add_wait_lists(lists, batch, deadline)
-          batch.drop(lists.size).each_with_index do |payload, index|
+        def add_places(found, batch, deadline)
+          batch.drop(found.size).each_with_index do |payload, index|
             job, finder, alone = read(payload)
             break if alone && index.positive?
 
-            lists << (job ? wait_list(job, finder) : Rules::UNCLASSIFIED)
+            found << (finder ? place_of(job, finder) : [nil, job ? KeyText::NONE : Rules::UNCLASSIFIED])
             break if alone || Core::Clock.monotonic > deadline
           end
         end
@@ -99,14 +105,17 @@ module Sidekiq
           nil
         end
 
-        def wait_list(job, finder)
-          finder ? finder.wait_list(job, disposable: true) : KeyText::NONE
+        def place_of(job, finder)
+          return [nil, finder.rules.unclassified] if finder.doubts?(job)
+
+          place = finder.wait_list(job, disposable: true)
+          [place, finder.rules.destination(job, place)]
         rescue Overdue
           Core::Report.warn("a key block of #{Core::Payload.class_of(job)} has not returned in " \
                             "#{LONGEST_KEY_BLOCK} s, so it runs again on the job's own thread. Keep key blocks quick")
-          Rules::UNCLASSIFIED
+          [nil, finder.rules.unclassified]
         rescue Exception # rubocop:disable Lint/RescueException -- The job's own thread meets the error again, and fails the job.
-          Rules::UNCLASSIFIED
+          [nil, finder.rules.unclassified]
         end
       end
     end

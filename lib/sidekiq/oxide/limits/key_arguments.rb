@@ -13,6 +13,13 @@ module Sidekiq
         GLOBAL_ID = "_aj_globalid"
         SERIALIZED = "_aj_serialized"
 
+        # As they would come out of Redis, were a job of the class pushed with these.
+        def self.of_call(job_class, given)
+          is_active_job = defined?(::ActiveJob::Base) && job_class < ::ActiveJob::Base
+          args = is_active_job ? [{ "arguments" => ::ActiveJob::Arguments.serialize(given) }] : given
+          new(Sidekiq.load_json(Sidekiq.dump_json({ "wrapped" => is_active_job, "args" => args })), disposable: true)
+        end
+
         # A block may change what it is given, so it gets a copy unless the job's hash is disposable.
         def initialize(job, disposable:)
           job = job.merge("args" => Encryption.decrypted_args(job)) if job["encrypt"]

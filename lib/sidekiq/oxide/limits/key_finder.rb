@@ -11,6 +11,8 @@ module Sidekiq
       # runs for a key only once a Probe has seen it change one.
       class KeyFinder
         MOST_PROBED_CONTEXTS = 100
+        # An ordered job's key is trusted without a probe once this many contexts have shown nothing.
+        CONTEXTS_FOR_TRUST = 3
         # The most that jobs wait for the class's first probe, which may show that they hold the wrong slots.
         FIRST_PROBE_WAIT = 3
 
@@ -21,6 +23,7 @@ module Sidekiq
           @rules = rules
           @entries = @known = chain.select { KeyScope.known?(_1) }
           @probed = Set.new
+          @has_unknown = chain.any? { _1.klass != Core::ServerMiddleware && unknown?(_1) }
         end
 
         # A subclass without rules of its own has its parent's, also once it has been reloaded.
@@ -33,6 +36,15 @@ module Sidekiq
         def unknown?(entry) = !runs?(entry) && !Core::ServerMiddleware::SIDEKIQS_OWN.include?(entry.klass.name)
 
         def learned? = !@entries.equal?(@known)
+
+        # Whether an ordered job has a context that the app's own middleware may yet turn out to restore. It would
+        # lose its order in the line of a wrong key, so it joins none before its probe.
+        def doubts?(job)
+          return false unless @has_unknown && rules.ordered&.key && !learned? && @probed.size < CONTEXTS_FOR_TRUST
+
+          context = JobContext.new(job)
+          KeyScope.unknown_fields?(job, context) && !@probed.include?(context.fields.hash)
+        end
 
         # Runs the app's key blocks, which may raise. A job's hash is disposable if `perform` will not get it.
         def wait_list(job, disposable: false)
@@ -93,7 +105,7 @@ module Sidekiq
         # middleware too, which shows only outside that job's own context.
         def check_witness
           earlier_entries, job, list = @witness || return
-          if blind_wait_list(job, earlier_entries) == list
+          if Place.same?(blind_wait_list(job, earlier_entries), list)
             @entries = earlier_entries
             @probed.clear
           end

@@ -16,6 +16,11 @@ module Sidekiq
 
         def self.known?(entry) = KNOWN.key?(entry.klass.name)
 
+        # Whether the job's payload has context that none of those restores.
+        def self.unknown_fields?(job, context = JobContext.new(job))
+          (context.fields.keys.map { _1[/[^.]*/] } & job.keys).any? { |field| KNOWN.values.none? { _1.match?(field) } }
+        end
+
         # `entries` are the middleware to run. A `live` scope adds to the thread's own context, and any other hides it.
         # On a `borrowed` thread, as a test's is, a hidden context is still in use.
         def initialize(job_class, job, entries, live:, borrowed: false)

@@ -11,14 +11,17 @@ module Sidekiq
         MISSING = "!"
         # Any other key is replaced by its digest, so that it is short and has none of the name's separators.
         PLAIN = /\A[\w.:-]{1,40}\z/
+        LONGEST_SHOWN = 200
 
         class << self
-          # With a salt, every key is a digest.
+          # With a salt, every key is a digest. Without, a digest is yielded with the text to show for it.
           def of(key, salt = nil)
             return NONE if key.nil?
 
             text = text_of(key)
-            !salt && text.ascii_only? && PLAIN.match?(text) ? text : "##{digest(text, salt)}"
+            return text if !salt && text.ascii_only? && PLAIN.match?(text)
+
+            "##{digest(text, salt)}".tap { yield _1, shown(key) if block_given? && !salt }
           end
 
           # Stands for the key of a job whose record was not found.
@@ -28,6 +31,11 @@ module Sidekiq
           def lacks_record?(list) = list.include?(MISSING)
 
           private
+
+          def shown(key)
+            text = key.is_a?(Array) ? "[#{key.map { shown(_1) }.join(", ")}]" : text_of(key)
+            text.dup.force_encoding("UTF-8").scrub[0, LONGEST_SHOWN]
+          end
 
           def digest(text, salt) = Digest::SHA256.hexdigest("#{salt}#{text}")[0, 32]
 

@@ -30,11 +30,13 @@ module Sidekiq
 
         # Limits this class and its subclasses together, across the whole fleet. A class may have several limits.
         #
-        # @option options [Integer] :concurrency how many may run at once
-        # @option options [Integer] :rate how many may start in any span of `per`
+        # @option options [Integer, #call] :concurrency how many may run at once; a lambda takes the job's arguments
+        # @option options [Integer, #call] :rate how many may start in any span of `per`; a lambda likewise
         # @option options [Numeric] :per seconds
         # @option options [#call] :key takes the job's arguments; each key then has the limit to itself
         # @option options [String, Symbol] :name classes that use one name share the limit
+        # @option options [Boolean] :ordered with `concurrency: 1`, a key's jobs keep their order through retries
+        # @option options [:skip, :stop] :on_death whether an ordered key goes on past a job that has died
         # @raise [ArgumentError] on a wrong option, unless `enabled` is false
         def sidekiq_limit(**)
           raise ArgumentError, "sidekiq_limit of #{self} takes no block; pass a lambda as key" if block_given?
@@ -63,6 +65,22 @@ module Sidekiq
           RuleRegistry.add(self)
         rescue ArgumentError => e
           Macros.refuse(e)
+        end
+
+        # For tests: the limits of a job with these arguments, in the caller's context. It needs no Redis.
+        #
+        # @return [Array<Hash>] each limit's options, with what its blocks return in their place
+        ruby2_keywords def sidekiq_limits_for(*given)
+          arguments = KeyArguments.of_call(self, given)
+          Rules.of(self).limits.map do |limit|
+            size = limit.size_block ? limit.checked_size(arguments.key_from(limit.size_block) { 1 }) : limit.size
+            limit.to_h(limit.key && arguments.key_from(limit.key, &:itself).tap { KeyText.of(_1) }, size)
+          end
+        end
+
+        # For tests: the fair key of a job with these arguments, in the caller's context.
+        ruby2_keywords def sidekiq_fair_key_for(*given)
+          Rules.of(self).fair_key&.then { KeyArguments.of_call(self, given).key_from(_1, &:itself) }
         end
 
         # @api private

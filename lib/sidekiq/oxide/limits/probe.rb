@@ -88,7 +88,7 @@ module Sidekiq
 
         def changed_from?(before) = !same?(before, @list) && LOOKS_AT_A_CHANGE.times.all? { same?(look, @list) }
 
-        def same?(one, other) = one.is_a?(String) ? one == other : one.instance_of?(other.class)
+        def same?(one, other) = one.is_a?(String) ? Place.same?(one, other) : one.instance_of?(other.class)
 
         # The job's list, or the error of its key block.
         def look

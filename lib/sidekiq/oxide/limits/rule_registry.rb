@@ -25,6 +25,7 @@ module Sidekiq
 
           # Refuses a limit that would share slots with one that means something else. Those with its id agree already.
           def check(limit)
+            check_order(limit)
             owners = OWNERS[limit.id]
             sharing = owners.keys.find { |other| other != limit.owner && current?(other) }
             [limit.owner, *sharing].flat_map { Rules.of(_1).limits }.select { _1.id == limit.id }.each do |other|
@@ -40,14 +41,27 @@ module Sidekiq
           def settings(job_classes = classes)
             named = job_classes.select(&:name)
             sizes = named.flat_map { Rules.of(_1).limits }.to_h { |limit| [limit.id, limit.size] }
-            { classes: named.map(&:name), sizes: }
+            { classes: named.map(&:name), ordered: named.select { Rules.of(_1).ordered }.map(&:name), sizes: }
           end
 
           private
 
+          # A job that was the head of one line could wait for ever in another.
+          def check_order(limit)
+            other = Rules.of(limit.owner).ordered
+            return unless limit.ordered? && other && other.id != limit.id
+
+            raise ArgumentError, "ordered in sidekiq_limit of #{limit.owner} is true, as it is for its limit " \
+                                 "#{other.name}; a job can keep the order of only one key"
+          end
+
+          def terms(limit)
+            limit.size_block ? "a size for each key" : "#{limit.size}#{" in order" if limit.ordered?}"
+          end
+
           def conflict(limit, other)
             if other.owner != limit.owner
-              "which #{other.owner} limits to #{other.size} and not #{limit.size}" if other.size != limit.size
+              "which #{other.owner} limits to #{terms(other)} and not #{terms(limit)}" if terms(other) != terms(limit)
             elsif limit.key_origin != other.key_origin
               "as it is for another key of that class; give each a name of its own"
             end

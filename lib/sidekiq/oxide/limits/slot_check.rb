@@ -3,6 +3,7 @@
 require "timeout"
 
 require_relative "probe"
+require_relative "snoozed_keys"
 
 module Sidekiq
   module Oxide
@@ -22,6 +23,7 @@ module Sidekiq
           @finder = finder
           @rules = finder.rules
           @grant = Native::Limits.wait_list(@fetcher, @token)
+          @grant = Order.place_of(@job, @grant) if @grant && @rules.ordered
         end
 
         # False if the attempt has ended. The block is the rest of the job's start, and says the same of itself. For a
@@ -31,7 +33,7 @@ module Sidekiq
           return occupy(wait_list) && start unless may_probe?(links)
 
           wanted = links.unknown?(@finder) && @finder.begin_probe?(@job)
-          list = wait_list_if_any
+          list = wait_list_if_any unless wanted && !@rules.met_by?(@grant) && @finder.doubts?(@job)
           return false if list && !occupy(list)
 
           wanted || list.nil? || KeyText.lacks_record?(list) ? probe(links, list) : start
@@ -66,9 +68,19 @@ module Sidekiq
 
         # A backlog that was sorted without its tenants is sorted again, so that they take turns.
         def occupy(list, may_overtake: !(@grant && @finder.learned?))
-          return @grant = list if list == @grant || (may_overtake && Native::Limits.take_slots(@fetcher, @token, list))
+          return @grant = list if list == @grant
 
-          @execution.give_up([[:wait_list, list]])
+          # Redis keeps notes only while the queue has jobs set aside, as one with a grant is.
+          Place.store_notes(@execution.queue_name, [list]) if @grant
+          has_slots = may_overtake && !@rules.ordered && Native::Limits.take_slots(@fetcher, @token, list)
+          @execution.give_up([[:wait_list, @rules.destination(@job, list)]]) unless has_slots
+          store_notes_late(list) if !@grant && Place.noted?(list)
+          has_slots ? @grant = list : false
+        end
+
+        def store_notes_late(list)
+          @execution.await_settlement if @execution.outcome
+          Place.store_notes(@execution.queue_name, [list])
         end
 
         def probe(links, list)
@@ -79,6 +91,7 @@ module Sidekiq
         end
 
         def start
+          return @execution.give_up if SnoozedKeys.any_in?(@grant)
           return false unless @rest.call
 
           @finder.warn_of_makeshift_key(@job, @grant)

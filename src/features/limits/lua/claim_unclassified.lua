@@ -3,6 +3,7 @@ local args = arguments [[ queue, claim, rules? ]]
 local classifier = require 'limits/classifier'
 local clock = require 'store/clock'
 local divert = require 'limits/divert'
+local held = require 'limits/held'
 local rules = require 'limits/rules'
 local wait_state = require 'limits/wait_state'
 local integer = require('store/values').integer
@@ -30,7 +31,10 @@ end)
 if #payloads == 0 then
   redis.call('DEL', claim_key)
 elseif claims >= MOST_FAILED_CLAIMS then
-  classifier.commit(args.queue, #payloads, function() return '?' end)
+  classifier.commit(args.queue, #payloads, function(_, payload)
+    local class = held.class_named(rules.classes, payload)
+    return class and rules.classes[class] == rules.ORDERED and require('order/unsorted').SIGN or '?'
+  end)
   return false
 else
   redis.call('HSET', claim_key, 'claim', args.claim, 'ends', integer(clock.ms() + CLAIM_MS), 'claims', claims + 1)

@@ -23,24 +23,48 @@ function classifier.room_for_lists(name, wanted)
   return room < wanted and is_crowded() and math.max(room, 0) or wanted
 end
 
--- Moves the first jobs to their wait lists: the one at `position` to `list_of(position)`.
-function classifier.commit(name, count, list_of)
+-- Returns the list that takes a job for which the classifier has given this place, and its mark if that is a line.
+local function sorter(name)
+  local is_behind_unsorted
+  return function(place)
+    if not place:find('~', 1, true) then return place end
+    local unsorted = require 'order/unsorted'
+    if is_behind_unsorted == nil then is_behind_unsorted = unsorted.has_jobs(name) end
+    local job = not is_behind_unsorted and require('order/mark').parse(place)
+    if job then return job.line, job end
+    is_behind_unsorted = true
+    return unsorted.list(name)
+  end
+end
+
+-- Moves the first jobs to their places: `place_of(position, payload)` is a wait list, or an ordered job's mark.
+function classifier.commit(name, count, place_of)
   local unclassified, claim_key = wait_state.unclassified_key(name), KEY.CLASSIFIER_PREFIX .. name
-  local payloads, lists, by_list = redis.call('LRANGE', unclassified, -count, -1), {}, {}
+  local payloads, lists, by_list, ordered = redis.call('LRANGE', unclassified, -count, -1), {}, {}, {}
   local wanted = redis.call('HEXISTS', claim_key, 'crowded') == 1 and LISTS_WHEN_CROWDED or count
   local room, moved = classifier.room_for_lists(name, wanted), 0
-  local is_short = room < wanted
+  local is_short, queue, sort, counted = room < wanted, wait_state.open_queue(name), sorter(name), {}
   for position = 1, #payloads do
-    local list = list_of(position)
-    if not by_list[list] then
-      if is_short and redis.call('EXISTS', wait_lists.list_key(wait_state.open_queue(name), list)) == 0 then room = room - 1 end
+    local payload = payloads[#payloads + 1 - position]
+    local place = place_of(position, payload)
+    local list, job = sort(place)
+    if is_short and not counted[list] then
+      counted[list], room = true, room - 1 + redis.call('EXISTS', wait_lists.list_key(queue, list))
       if room < 0 then break end
-      lists[#lists + 1], by_list[list] = list, {}
     end
-    table.insert(by_list[list], payloads[#payloads + 1 - position])
+    if job then
+      job.payload, ordered[#ordered + 1] = require('order/mark').write(payload, place, job.id), job
+    else
+      if not by_list[list] then lists[#lists + 1], by_list[list] = list, {} end
+      table.insert(by_list[list], payload)
+    end
     moved = position
   end
-  for _, list in ipairs(lists) do wait_lists.add(wait_state.open_queue(name), list, 'LPUSH', by_list[list]) end
+  for _, list in ipairs(lists) do wait_lists.add(queue, list, 'LPUSH', by_list[list]) end
+  if #ordered > 0 then
+    require('order/lines').join(queue, ordered)
+    require('order/lines').save()
+  end
   redis.call('LTRIM', unclassified, 0, -moved - 1)
   redis.call('DEL', claim_key)
   if is_short and redis.call('EXISTS', unclassified) == 1 then

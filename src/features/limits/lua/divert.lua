@@ -3,8 +3,10 @@
 local held = require 'limits/held'
 local rules = require 'limits/rules'
 local wait_state = require 'limits/wait_state'
+local integer = require('store/values').integer
 
 local divert = {}
+local MOST_READ_AT_ONCE = 16
 divert.MOST_READ = 1000
 -- What this script may still read in search of such jobs, over all its lists.
 local unread = {jobs = divert.MOST_READ, bytes = 1048576}
@@ -14,15 +16,25 @@ function divert.may_read()
 end
 
 -- Gives `visit` the jobs at the front of a list, in turn, until it returns false or the script's work is done.
--- Only reading a payload tells its size, so they are read one at a time.
+-- Only reading a payload tells its size, so the steps begin small, and stay so among large jobs.
 function divert.each_from_front(key, visit)
-  local position = -1
-  while divert.may_read() do
-    local payload = redis.pcall('LINDEX', key, position)
-    if type(payload) ~= 'string' then return end
-    position, unread.jobs, unread.bytes = position - 1, unread.jobs - 1, unread.bytes - #payload
-    if not visit(payload) then return end
+  local position, step, largest, jobs, bytes = -1, 1, 1, unread.jobs, unread.bytes
+  while jobs > 0 and bytes > 0 do
+    local found = redis.pcall('LRANGE', key, integer(position - step + 1), integer(position))
+    local goes_on = #found == step
+    for i = #found, 1, -1 do
+      local size = #found[i]
+      jobs, bytes = jobs - 1, bytes - size
+      if size > largest then largest = size end
+      if not visit(found[i]) or bytes <= 0 then
+        goes_on = false
+        break
+      end
+    end
+    if not goes_on then break end
+    position, step = position - step, math.min(step * 2, MOST_READ_AT_ONCE, jobs, math.ceil(bytes / largest))
   end
+  unread.jobs, unread.bytes = jobs, bytes
 end
 
 -- Moves jobs from the front of a list to the back of those that `destination_of` names for them, until `wanted` others
@@ -51,7 +63,10 @@ function divert.from_front(name, key, wanted)
   local unclassified = wait_state.unclassified_key(name)
   local others, _, were_empty = divert.move_aside(key, wanted, function(payload)
     -- An argument that looks like a class with rules only takes its job the longer way.
-    return held.list_for(name, payload, false) or held.class_named(rules.classes, payload) and unclassified
+    local class = held.class_named(rules.classes, payload)
+    -- An ordered job is held only once it is its key's head, or another class's job of that key could overtake it.
+    local is_ordered = class and rules.classes[class] == rules.ORDERED
+    return not is_ordered and held.list_for(name, payload, false) or class and unclassified
   end)
   if were_empty[unclassified] then redis.call('SADD', KEY.WAITING_QUEUES, name) end
   return others, were_empty[unclassified]

@@ -7,7 +7,7 @@ local removal = {}
 function removal.note(queue, list)
   local fair, blocker = wait_lists.fair_key_of(queue, list), wait_lists.blocker_of(queue, list)
   fair.jobs, queue.jobs = fair.jobs - 1, queue.jobs - 1
-  if blocker then wait_lists.count_blocked(queue, blocker, -1) else queue.ready = queue.ready - 1 end
+  if blocker then wait_lists.count_blocked(queue, blocker.name, -1) else queue.ready = queue.ready - 1 end
   if redis.call('EXISTS', wait_lists.list_key(queue, list)) == 1 then return end
 
   redis.call('SREM', wait_lists.lists_key(queue), list)

@@ -20,6 +20,9 @@ function rules.size(limit)
   return read('size:' .. limit)
 end
 
+-- What `classes` has for a class with an ordered limit.
+rules.ORDERED = 2
+
 -- A set, as `held.class_named` takes one.
 rules.classes = setmetatable({}, {__index = function(classes, name)
   classes[name] = read('class:' .. name)

@@ -1,7 +1,7 @@
 -- What limits and paused classes do as a job starts, is settled or is recovered. Most jobs have neither, so the other
 -- files are required only once they are needed.
 local settlement = {}
-local has_grants, uses_wait_lists
+local has_grants, uses_wait_lists, uses_lines, last_left
 
 local function open(set)
   require('limits/rules').read_from(set.rules)
@@ -14,13 +14,16 @@ function settlement.start(set, field, condition)
   return require('limits/grants').give_out_of_line(set.owner, field, condition.first)
 end
 
--- The job under the field `first` has a rate's slot, and has just started.
+-- For "started", the job under the field `first` has a rate's slot, and has just started.
 function settlement.apply(set, effect)
-  open(set)
-  require('limits/grants').note_start(set.owner, effect.first)
+  if not uses_wait_lists then open(set) end
+  if effect.kind == 'started' then return require('limits/grants').note_start(set.owner, effect.first) end
+  require('order/attempts').note_end(effect, last_left)
+  uses_lines, last_left = true, nil
 end
 
 function settlement.leave(set, job)
+  last_left = job
   if has_grants == nil then has_grants = redis.call('EXISTS', KEY.GRANTS_PREFIX .. set.owner) == 1 end
   if not has_grants then return end
   if not uses_wait_lists then open(set) end
@@ -30,6 +33,7 @@ end
 function settlement.put_back(set, job, queue, payload, push)
   if job.wait_list then
     open(set)
+    require('limits/grants').flush(set.owner)
     require('limits/wait_lists').add(require('limits/wait_state').open_queue(queue), job.wait_list, push, {payload})
     return true
   end
@@ -37,13 +41,22 @@ function settlement.put_back(set, job, queue, payload, push)
   if key then return true, require('store/values').refusal(redis.pcall(push, key, payload)) end
 end
 
--- To the back of the wait list that the job's `entry` names.
+-- To the back of the wait list that the job's `entry` names, or of the line if that is a mark.
 function settlement.move(set, job, payload)
+  open(set)
+  require('limits/grants').flush(set.owner)
+  local _, strikes, name = require('working_set/working_set').parse(job.field)
+  local marked = require('order/attempts').move(require('limits/wait_state').open_queue(name), job.wait_list, payload, job.entry)
+  if marked then return strikes > 0 and require('working_set/strikes').remember(marked, strikes) or nil end
   job.wait_list = job.entry
   return require('working_set/give_back').job(set, job, payload, 'LPUSH', 0)
 end
 
 function settlement.finish(set)
+  if uses_lines then
+    require('limits/grants').flush(set.owner)
+    require('order/attempts').finish()
+  end
   if uses_wait_lists then set.changed_queues = require('limits/grants').save(set.owner) end
 end
 

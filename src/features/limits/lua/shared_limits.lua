@@ -23,14 +23,22 @@ local function is_coming(name, semaphore)
   return not due or due + PATIENCE > clock.ms()
 end
 
+-- Whether only this queue has jobs set aside, which spares a look for rivals at each semaphore.
+local waiting_queues
+local function is_alone(queue)
+  waiting_queues = waiting_queues or redis.call('SCARD', KEY.WAITING_QUEUES)
+  return waiting_queues == 1 and not queue.is_new
+end
+
 local function slots_owed(queue, semaphore)
   local waiting, owed = redis.call('SMEMBERS', wait_lists.blocked_queues_key(semaphore)), 0
   local rivals = {}
   for _, name in ipairs(waiting) do rivals[#rivals + 1] = name ~= queue.name and name or nil end
+  semaphore.has_rivals = #rivals > 0
   if #rivals == 0 then return 0 end
 
   local served = redis.call('ZMSCORE', served_key(semaphore), queue.name, unpack(rivals))
-  local share = math.ceil(queue.sizes[semaphore.limit] / (#rivals + 1))
+  local share = math.ceil(wait_lists.size_of(queue, semaphore) / (#rivals + 1))
   for i, name in ipairs(rivals) do
     if (tonumber(served[i + 1]) or 0) < (tonumber(served[1]) or 0) and is_coming(name, semaphore) then
       owed = owed + math.min(share, tonumber(redis.call('HGET', wait_state.blocked_counts_key(name), semaphore.name)) or 1)
@@ -42,7 +50,7 @@ end
 -- The free slots that this queue may take.
 function shared_limits.slots_in_turn(queue, semaphore)
   local free = wait_lists.free_slots(queue, semaphore)
-  if free <= 0 then return free end
+  if free <= 0 or is_alone(queue) then return free end
   queue.owes = queue.owes or {}
   if not queue.owes[semaphore] then
     queue.owes[semaphore] = slots_owed(queue, semaphore)
@@ -51,14 +59,21 @@ function shared_limits.slots_in_turn(queue, semaphore)
   return free - queue.owes[semaphore]
 end
 
-function shared_limits.note_served(queue, semaphore)
-  local key, waiting = served_key(semaphore), wait_lists.blocked_queues_key(semaphore)
-  local queues = redis.call('SCARD', waiting)
-  if queues == 0 or queues == redis.call('SISMEMBER', waiting, queue.name) then return redis.call('DEL', key) end
-  local latest = tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0
-  redis.call('ZADD', key, integer(latest + 1), queue.name)
-  -- The other queues may be cleared.
-  redis.call('PEXPIRE', key, integer(semaphore.period + 86400000))
+-- Takes a set of semaphores.
+function shared_limits.note_served(queue, served)
+  local unshared = {}
+  for semaphore in pairs(served) do
+    local key = served_key(semaphore)
+    if semaphore.has_rivals then
+      local latest = tonumber(redis.call('ZRANGE', key, -1, -1, 'WITHSCORES')[2]) or 0
+      redis.call('ZADD', key, integer(latest + 1), queue.name)
+      -- The other queues may be cleared.
+      redis.call('PEXPIRE', key, integer(semaphore.period + 86400000))
+    else
+      unshared[#unshared + 1] = key
+    end
+  end
+  if unshared[1] then redis.call('DEL', unpack(unshared)) end
 end
 
 return shared_limits

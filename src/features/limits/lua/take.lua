@@ -40,9 +40,16 @@ local function wake_due(queue)
 end
 
 -- Takes the jobs of paused classes from the front of a ready list. Returns how many of its next jobs may be fetched.
-local function hold_paused(queue, fair, key, most)
+local function hold_paused(queue, fair, list, most)
   if not next(held.pauses().classes) then return most end
-  local others, gone = divert.move_aside(key, most, function(payload) return held.list_for(queue.name, payload, true) end)
+  local key, lines = wait_lists.list_key(queue, list), require 'order/lines'
+  local others, gone = divert.move_aside(key, most, function(payload)
+    local destination = held.list_for(queue.name, payload, true)
+    local head = destination and lines.head_among(list, payload)
+    if head then require('order/heads').set_state(head, 'due') end
+    return destination
+  end)
+  lines.save()
   fair.jobs, queue.jobs, queue.ready = fair.jobs - gone, queue.jobs - gone, queue.ready - gone
   local has_done_enough = others == 0 and redis.call('EXISTS', key) == 1
   lists_to_serve = has_done_enough and 0 or lists_to_serve - gone
@@ -57,7 +64,7 @@ local function serve_next_list(queue, fair, most, jobs, lists, served)
     return
   end
   local key, needed = wait_lists.list_key(queue, list), wait_lists.semaphores_of(list)
-  most = hold_paused(queue, fair, key, queue.has_one_fair_key and fair.ready_lists == 1 and most or 1)
+  most = hold_paused(queue, fair, list, queue.has_one_fair_key and fair.ready_lists == 1 and most or 1)
   local length, free, fullest = redis.call('LLEN', key), wait_lists.room_in(queue, needed, shared_limits.slots_in_turn)
   for _, semaphore in ipairs(needed) do
     if shared_limits.slots_in_turn(queue, semaphore) > math.min(free, length, 1) then wait_lists.wake_next(queue, semaphore) end
@@ -68,10 +75,8 @@ local function serve_next_list(queue, fair, most, jobs, lists, served)
     local first, fields = #jobs, fetching.store(fetch, fetching.read_front(fetch, key, count), queue.name, jobs)
     count = #jobs - first
     redis.call('LTRIM', key, 0, -count - 1)
-    for i = 1, count do
-      grants.give(args.owner, fields[2 * i - 1], queue, list, needed)
-      lists[first + i] = list
-    end
+    grants.give(args.owner, fields, queue, list, needed)
+    for i = 1, count do lists[first + i] = list end
     for _, semaphore in ipairs(needed) do served[semaphore] = true end
     queue.clock = math.max(queue.clock, fair.used)
     fair.used, queue.ready, length = queue.clock, queue.ready - count, length - count
@@ -100,7 +105,7 @@ local function take_from_wait_lists(queue, most, jobs, lists)
     until not (queue.has_one_fair_key and fair.ready_lists > 0 and goes_on())
     wait_state.update_turn(queue, fair)
   end
-  for semaphore in pairs(served) do shared_limits.note_served(queue, semaphore) end
+  shared_limits.note_served(queue, served)
   fetch.room, wait_list_room = fetch.room - (#jobs - before), wait_list_room - (#jobs - before)
 end
 

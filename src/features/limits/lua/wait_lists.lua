@@ -14,8 +14,12 @@ local wait_lists = {}
 wait_lists.START_MARGIN = 1.02
 -- A time in `due` is never further off, which shows one that was written while Redis's clock ran ahead.
 wait_lists.LONGEST_DUE = 60000
+-- The fair key in the name of an ordered key's line, which is blocked for as long as it lasts; see `order/lines.lua`.
+wait_lists.LINE = '~'
+-- A limit of this size has one for each key, in the queue's notes.
+local BY_KEY = 0
 
-local semaphores = {}
+local semaphores, of_list = {}, {}
 function wait_lists.open_semaphore(id)
   if not semaphores[id] then
     local limit, name, period = id:match('^(([^/]+)/(%d+)/?)')
@@ -25,20 +29,43 @@ function wait_lists.open_semaphore(id)
 end
 
 function wait_lists.semaphores_of(list)
-  local found = {}
+  local found = of_list[list]
+  if found then return found end
+  found = {}
   for id in list:gmatch('|([^|]+)') do found[#found + 1] = wait_lists.open_semaphore(id) end
+  of_list[list] = found
   return found
 end
 
 function wait_lists.fair_key_of(queue, list)
-  return wait_state.open_fair_key(queue, list:match('^[^|]*'))
+  local fair = queue.fair_key_of[list] or wait_state.open_fair_key(queue, list:match('^[^|]*'))
+  queue.fair_key_of[list] = fair
+  return fair
+end
+
+function wait_lists.size_of(queue, semaphore)
+  local limit, id = semaphore.limit, semaphore.id
+  local size = queue.sizes[limit] or rules.size(limit) or tonumber(redis.call('HGET', queue.key, 'size:' .. limit)) or 1
+  queue.sizes[limit] = size
+  if size ~= BY_KEY then return size end
+  queue.key_sizes[id] = queue.key_sizes[id] or tonumber(redis.call('HGET', KEY.KEY_NOTES_PREFIX .. queue.name, 'size:' .. id)) or 1
+  return queue.key_sizes[id]
+end
+
+-- When the semaphore may have room again, if a job has put its key off.
+local any_snoozed
+local function snoozed_until(semaphore)
+  if any_snoozed == nil then any_snoozed = redis.call('EXISTS', KEY.SNOOZED) == 1 end
+  if not any_snoozed then return end
+  semaphore.wakes_at = semaphore.wakes_at or tonumber(redis.call('ZSCORE', KEY.SNOOZED, semaphore.id)) or 0
+  return semaphore.wakes_at > clock.ms() and semaphore.wakes_at
 end
 
 function wait_lists.free_slots(queue, semaphore)
-  local limit = semaphore.limit
-  queue.sizes[limit] = queue.sizes[limit] or rules.size(limit) or tonumber(redis.call('HGET', queue.key, 'size:' .. limit)) or 1
+  local size = wait_lists.size_of(queue, semaphore)
+  if snoozed_until(semaphore) then return 0 end
   semaphore.taken = semaphore.taken or semaphore.period > 0 and slots.count(semaphore.key) or redis.call('ZCARD', semaphore.key)
-  return queue.sizes[limit] - semaphore.taken
+  return size - semaphore.taken
 end
 
 -- How many jobs the semaphores allow, and the one that allows the fewest. `count` can stand in for `wait_lists.free_slots`.
@@ -67,14 +94,19 @@ function wait_lists.blocked_queues_key(semaphore)
   return KEY.BLOCKED_QUEUES_PREFIX .. semaphore.id
 end
 
+function wait_lists.is_line(list)
+  return list:sub(1, 1) == wait_lists.LINE
+end
+
 function wait_lists.blocker_of(queue, list)
+  if wait_lists.is_line(list) then return wait_lists.semaphores_of(list)[1] end
   for _, semaphore in ipairs(wait_lists.semaphores_of(list)) do
     if redis.call('ZSCORE', wait_lists.blocked_key(queue, semaphore), list) then return semaphore end
   end
 end
 
-function wait_lists.count_blocked(queue, semaphore, jobs)
-  queue.blocked[semaphore.name] = (queue.blocked[semaphore.name] or 0) + jobs
+function wait_lists.count_blocked(queue, limit_name, jobs)
+  queue.blocked[limit_name] = (queue.blocked[limit_name] or 0) + jobs
 end
 
 -- Has a fetch from the named queue look at the semaphore again, from this time on.
@@ -83,8 +115,20 @@ function wait_lists.make_due(name, semaphore, at)
   wait_state.note_change(name)
 end
 
+-- The same, from now on.
+function wait_lists.make_all_due(name, due)
+  local now = integer(clock.ms())
+  for first = 1, #due, 1000 do
+    local scored = {}
+    for i = first, math.min(first + 999, #due) do scored[#scored + 1], scored[#scored + 2] = now, due[i].id end
+    redis.call('ZADD', wait_state.due_key(name), 'LT', unpack(scored))
+  end
+  wait_state.note_change(name)
+end
+
 function wait_lists.make_due_at_lapse(name, semaphore)
-  local lapse = semaphore.period > 0 and slots.lapse_of(semaphore.key, 0, math.ceil(semaphore.period * wait_lists.START_MARGIN))
+  local lapse = snoozed_until(semaphore)
+    or semaphore.period > 0 and slots.lapse_of(semaphore.key, 0, math.ceil(semaphore.period * wait_lists.START_MARGIN))
   if lapse then wait_lists.make_due(name, semaphore, lapse) end
 end
 
@@ -105,7 +149,7 @@ function wait_lists.block(queue, list, length, semaphore)
   fair.used = fair.used + 1
   redis.call('ZADD', wait_lists.blocked_key(queue, semaphore), integer(fair.used), list)
   redis.call('SADD', wait_lists.blocked_queues_key(semaphore), queue.name)
-  wait_lists.count_blocked(queue, semaphore, length)
+  wait_lists.count_blocked(queue, semaphore.name, length)
   wait_lists.make_due_at_lapse(queue.name, semaphore)
 end
 
@@ -116,7 +160,7 @@ function wait_lists.wake_next(queue, semaphore)
   if not list then return end
   if redis.call('EXISTS', key) == 0 then redis.call('SREM', wait_lists.blocked_queues_key(semaphore), queue.name) end
   local length = redis.call('LLEN', wait_lists.list_key(queue, list))
-  wait_lists.count_blocked(queue, semaphore, -length)
+  wait_lists.count_blocked(queue, semaphore.name, -length)
   wait_lists.make_ready(queue, list, length)
 end
 
@@ -131,7 +175,7 @@ function wait_lists.add(queue, list, push, payloads)
     if free > 0 then wait_lists.make_ready(queue, list, count) else wait_lists.block(queue, list, count, fullest) end
   else
     local blocker = wait_lists.blocker_of(queue, list)
-    if blocker then wait_lists.count_blocked(queue, blocker, count) else queue.ready = queue.ready + count end
+    if blocker then wait_lists.count_blocked(queue, blocker.name, count) else queue.ready = queue.ready + count end
   end
 end
 

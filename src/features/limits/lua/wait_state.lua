@@ -18,7 +18,7 @@ function wait_state.open_queue(name)
       name = name, key = key, turns = KEY.TURNS_PREFIX .. name, is_new = not jobs,
       -- In wait lists or running from one; in wait lists that are ready; and the `used` of the key that was served last.
       jobs = tonumber(jobs) or 0, ready = tonumber(ready) or 0, clock = tonumber(clock) or 0,
-      fair_keys = {}, sizes = {}, blocked = {},
+      fair_keys = {}, fair_key_of = {}, sizes = {}, key_sizes = {}, blocked = {},
     }
   end
   return open_queues[name]
@@ -64,6 +64,7 @@ end
 function wait_state.unlist_if_empty(queue)
   if queue.jobs <= 0 and redis.call('EXISTS', wait_state.unclassified_key(queue.name)) == 0 then
     redis.call('SREM', KEY.WAITING_QUEUES, queue.name)
+    redis.call('UNLINK', KEY.KEY_NOTES_PREFIX .. queue.name)
   end
 end
 
@@ -100,12 +101,12 @@ function wait_state.note_change(name)
   changed_queues[name] = true
 end
 
--- The last step of every script that changes wait lists. Returns the names of the queues that are worth a fetch now.
+-- Follows every change to wait lists, and may be repeated. Returns the names of the queues that are worth a fetch now.
 function wait_state.save()
   for name, queue in pairs(open_queues) do
     if queue.is_changed then
       save_queue(queue)
-      changed_queues[name] = true
+      queue.blocked, queue.is_new, changed_queues[name] = {}, queue.jobs <= 0, true
     end
   end
   local names = {}

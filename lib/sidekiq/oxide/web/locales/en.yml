@@ -193,7 +193,24 @@ en:
   OxideHeldBack_help: jobs that wait because this limit is full. More workers would not help them.
   OxideBusiestKeys: Busiest keys
   OxideKey: Key
-  OxideKey_help: "what the key block returned. * stands for nil, and # begins the digest of a long or unusual key."
+  OxideKey_help: "what the key block returned. An encrypted job's key is shown as a digest, which begins with #."
+  OxideNilKey: (nil)
+  OxideWaitingKeys: Ordered keys that wait for their head
+  OxideHead: Head
+  OxideHead_help: the key's first job. The others wait until it has ended.
+  OxideKeyStopped: Stopped
+  OxideKeyStopped_help: the head has died, and its class asks that the key wait until someone retries or skips it.
+  OxideHeadAway: Runs later
+  OxideHeadDue: On its way
+  OxideSkipHead: Skip
+  OxideSkipHead_help: lets the key go on. The head stays where it is, and goes last if it comes again.
+  OxideFirstHeads: These are the first %{count} of %{total} keys, of which %{stopped} are stopped.
+  OxideHeadSkipped: The key goes on without job %{id}.
+  OxideHeadQueued: Job %{id} is queued, and is still first of its key.
+  OxideNoLongerHead: The key no longer waits for job %{id}.
+  OxideHeadNotFound: Job %{id} is not among the retries, the scheduled jobs or the dead.
+  OxideUnsorted: "%{count} jobs of the queue %{queue} are not yet sorted by key, and are not counted here. Workers sort them as they get to them."
+  OxideUnsorted_one: 1 job of the queue %{queue} is not yet sorted by key, and is not counted here.
   OxideWaiting: Waiting
   OxideWaiting_help: the key's jobs that wait, for this limit, another one or a thread.
   OxideSampledKeys: There are many keys. The waiting jobs below are those of %{count} keys, drawn at random.

@@ -7,6 +7,7 @@ module Sidekiq
         class LimitsPage < Page
           # `semaphores` has the busiest one of each rule: a rate and a concurrency can share a name.
           Row = Data.define(:name, :waiting, :latency, :running, :semaphores)
+          MOST_HEADS = 1000
 
           private
 
@@ -28,9 +29,23 @@ module Sidekiq
             Row.new(name, census.fetch("waiting", 0), census["latency"], running, rules.map(&:first))
           end
 
-          def keys = @keys ||= page_of("keys", filtered(reader.semaphores.select(&:key)) { "#{_1.name} #{_1.key}" })
+          def keys
+            @keys ||= page_of("keys", filtered(reader.semaphores.select(&:key)) { "#{_1.name} #{reader.text_of(_1)}" })
+          end
 
-          def shares = page_of("shares", filtered(reader.shares) { "#{_1.queue} #{_1.key}" })
+          def shares = page_of("shares", filtered(reader.shares) { "#{_1.queue} #{reader.text_of(_1)}" })
+
+          def key_name(row) = row.key == Limits::KeyText::NONE ? t("OxideNilKey") : identifier(reader.text_of(row))
+
+          def heads = @heads ||= Limits::Order::WaitingKey.list(0, MOST_HEADS)
+
+          def waiting_keys = page_of("heads", filtered(heads.keys) { "#{_1.limit} #{_1.key} #{_1.id}" })
+
+          def head_state(waiting)
+            return label("danger", "OxideKeyStopped") if waiting.stopped?
+
+            waiting.state == "away" ? label("warning", "OxideHeadAway") : label("warning", "OxideHeadDue")
+          end
 
           def uses = @uses ||= reader.uses(limits.rows.flat_map(&:semaphores) | keys.rows)
 

@@ -29,6 +29,8 @@ module Sidekiq
           end
 
           Share = Data.define(:queue, :key, :waiting, :running)
+          # The jobs of a queue that have no keys yet: those that workers have set aside, and the queue's own.
+          Unsorted = Data.define(:queue, :jobs)
           Use = Data.define(:taken, :slots)
 
           def sampled? = list_counts.values.sum > MOST_LISTS
@@ -43,24 +45,65 @@ module Sidekiq
 
           # The busiest first.
           def shares
-            keyed = jobs.reject { [Limits::KeyText::NONE, Limits::Rules::UNCLASSIFIED].include?(_1.fair_key) }
+            keyed = jobs.select { fair?(_1) }
             by_key = keyed.group_by { [_1.queue, _1.fair_key] }
             busiest_first(by_key.map { |names, some| Share.new(*names, *totals(some)) })
           end
+
+          # Only a worker with a free thread reads on in a queue, so a busy one's tenants may all be among these.
+          def unsorted
+            queues = list_counts.keys
+            keys = queues.flat_map { ["#{Native::Keys::UNCLASSIFIED_PREFIX}#{_1}", "#{Native::Keys::QUEUE_PREFIX}#{_1}"] }
+            counts = pipeline(keys) { ["LLEN", _1] }.each_slice(2).map(&:sum)
+            queues.zip(counts).filter_map { |queue, count| Unsorted.new(queue, count) if count.positive? }
+          end
+
+          # What the key of a Semaphore or a Share stands for. An encrypted job's stays a digest.
+          def text_of(row) = (texts[[row.queue, row.key]] if row.key.start_with?("#")) || row.key
 
           # Each semaphore's Use. A rate's slots stay taken after their jobs end, until they lapse by Redis's clock.
           def uses(semaphores)
             now = redis_milliseconds
             taken = pipeline(semaphores) { ["ZCOUNT", "#{Native::Keys::SLOTS_PREFIX}#{_1.id}", "(#{now}", "+inf"] }
-            sizes = pipeline(semaphores) do |semaphore|
-              ["HGET", "#{Native::Keys::WAIT_STATE_PREFIX}#{semaphore.queue}", "size:#{semaphore.limit_id}"]
-            end
-            semaphores.zip(taken, sizes).to_h { |semaphore, count, size| [semaphore, Use.new(count, size&.to_i)] }
+            heads = pipeline(semaphores) { ["HEXISTS", Native::Keys::HEADS, "#{Limits::Order::LINE}#{_1.id}"] }
+            semaphores.zip(taken.zip(heads).map(&:sum), sizes(semaphores)).to_h { |one, *use| [one, Use.new(*use)] }
           end
 
           private
 
-          def jobs = @jobs ||= waiting_jobs + running_jobs
+          def jobs = @jobs ||= waiting_jobs + running_jobs + running_heads
+
+          # Jobs that only have a limit wait under the nil key too.
+          def fair?(some)
+            return texts.key?([some.queue, some.fair_key]) if some.fair_key == Limits::KeyText::NONE
+
+            !some.fair_key.match?(/\A[?~]\z/)
+          end
+
+          def sizes(semaphores)
+            of_limits = pipeline(semaphores) do |semaphore|
+              ["HGET", "#{Native::Keys::WAIT_STATE_PREFIX}#{semaphore.queue}", "size:#{semaphore.limit_id}"]
+            end
+            of_keys = pipeline(semaphores) { note(_1.queue, "size:#{_1.id}") }
+            of_limits.zip(of_keys).map { |size, own| size.to_i.nonzero? || own&.to_i }
+          end
+
+          # By queue and key, for the keys that are digests or nil.
+          def texts
+            @texts ||= begin
+              wanted = jobs.flat_map { [_1.queue].product(_1.list.scan(/\A\*|#\h+/)) }.uniq
+              wanted.zip(pipeline(wanted) { |queue, key| note(queue, "text:#{key}") }).to_h.compact
+            end
+          end
+
+          def note(queue, field) = ["HGET", "#{Native::Keys::KEY_NOTES_PREFIX}#{queue}", field]
+
+          # An ordered key's running job has no slot that would show it.
+          def running_heads
+            return [] if Sidekiq.redis { _1.call("EXISTS", Native::Keys::HEADS) }.zero?
+
+            Limits::Order::WaitingKey.running.map { |line, queue| Jobs.new(queue, line, 0, 1) }
+          end
 
           def totals(jobs) = [jobs.sum(&:waiting), jobs.sum(&:running)]
 

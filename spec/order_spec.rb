@@ -1,0 +1,144 @@
+# frozen_string_literal: true
+
+RSpec.describe "An ordered key" do
+  include WaitListProbes
+
+  def worker(*, setup: "", **) = start_worker(*, setup: fixture("ordered_jobs") + setup, lease: 2, **)
+
+  def client(code) = script(code, setup: "#{fixture("ordered_jobs")}require 'sidekiq/api'")
+
+  def by_key(kind) = events(kind).group_by { _1["key"] }.transform_values { |own| own.map { _1["id"] } }
+
+  def await_entries(set, count) = eventually { entries(set).size == count }
+
+  def keys(*) = command("keys", *).then { [_1.wait.success?, _1.log] }
+
+  it "keeps its order through a retry, a snooze and retry_on, and meanwhile holds no thread, slot or other key" do
+    push("OrderedAndLimited", 1, "a", "fail_once", retry_queue: "other")
+    push("Ordered", 2, "a", "snooze")
+    push("OrderedAndLimited", 3, "a")
+    client('ActiveOrdered.perform_later(4, "a", "fail_once"); ActiveOrdered.perform_later(5, "a")')
+    push_numbered("OrderedAndLimited", 11..13) { "b" }
+    worker("-c", 1, "-q", "default", "-q", "other")
+    await_events("done", 3)
+    await_entries("retry", 1)
+    expect([by_key("start"), client("Sidekiq::Queue.new.then { [_1.size, _1.map(&:jid).size] }")]).to eq [{ "a" => [1], "b" => [11, 12, 13] }, [4, 4]]
+
+    worker("-q", "default", "-q", "other")
+    make_due("retry")
+    await_entries("schedule", 1)
+    make_due("schedule")
+    await_events("done", 8)
+    expect([by_key("start")["a"], job_errors]).to eq [[1, 1, 2, 2, 3, 4, 4, 5], ["IOError"]]
+    await_no_leftovers
+  end
+
+  it "keeps its order through a crash, a shutdown, a paused class and a release" do
+    push("Ordered", 1, "a", "wait")
+    (2..6).each { push(_1.even? ? "OrderedAndLimited" : "Ordered", _1, "a") }
+    worker.tap { await_events("start") }.kill
+    worker("-t", 1).tap { await_events("start", 2) }.stop
+    expect([command("release").wait.success?, queued_ids]).to eq [true, [*1..6]]
+
+    command("pause", "--class", "OrderedAndLimited").wait
+    open_gate(1)
+    worker
+    eventually { own_keys.grep(/:held-first:/).any? }
+    expect(ids).to eq [1]
+    command("resume", "--class", "OrderedAndLimited").wait
+    await_events("done", 6)
+    expect(ids("start")).to eq [1, 1, *1..6]
+    await_no_leftovers
+  end
+
+  it "runs one job at a time across queues, each queue's in order" do
+    2.times { worker("-q", "default,1", "-q", "other,1") }
+    push_numbered("Ordered", 0...200) { _1 % 4 }
+    push_numbered("Ordered", 200...400, queue: "other") { _1 % 4 }
+    await_events("done", 400)
+    expect(by_key("start").values.flat_map { |own| own.partition { _1 < 200 } }).to all(satisfy { _1 == _1.sort && _1.size == 50 })
+    expect(by_key("start").values.map { most_at_once(_1) }).to eq [1] * 4
+    await_no_leftovers
+  end
+
+  it "goes on past a head that dies or is removed, and stops for a dead one if its class asks" do
+    fates = %w[dies deleted killed cancelled expired retried]
+    jids = %w[Ordered Stopping].product(fates).each_with_index.to_h do |(job_class, fate), index|
+      options = { "dies" => { retry: 0 }, "expired" => { expires_in: 1, oxide_expires_at: 1 } }.fetch(fate, {})
+      key = "#{job_class} #{fate}"
+      [key, push(job_class, index, key, fate == "retried" ? "fail_once" : "fail_until_mended", **options).tap { push(job_class, 100 + index, key) }]
+    end
+    worker
+    await_entries("retry", 8)
+    client(<<~RUBY)
+      #{jids}.each do |key, jid|
+        entry = Sidekiq::RetrySet.new.find_job(jid)
+        { "deleted" => -> { entry.delete }, "killed" => -> { entry.kill }, "retried" => -> { entry.retry },
+          "cancelled" => -> { Sidekiq::Oxide.cancel(jid) } }[key.split.last]&.call
+      end.size
+    RUBY
+    await_events("done", 12)
+    expect(jids.keys - by_key("done").keys).to eq ["Stopping dies", "Stopping killed"]
+    expect(by_key("done").values_at("Ordered retried", "Stopping retried")).to eq [[5, 105], [11, 111]]
+    expect(keys.last).to match(/Stopping +Stopping dies +stopped.* #{jids["Stopping dies"]} +1\n/).and include("Stopping killed")
+
+    open_gate("mended")
+    expect([keys("skip", "Stopping", "Stopping killed"), keys("retry", "Stopping", "Stopping dies"), keys("skip", "Stopping", "nobody")])
+      .to match [[true, /goes on/], [true, /is queued/], [false, /waits for no head/]]
+    await_events("done", 15)
+    expect(by_key("done").values_at("Stopping dies", "Stopping killed")).to eq [[6, 106], [108]]
+    eventually { leftover_keys.grep_v(/cancelled/).empty? }
+  end
+
+  it "gives up a head that another process has removed, but none that was moved, or is in a backlog" do
+    %w[removed moved queued].each_with_index { |key, id| push("Ordered", id, key, "fail_once", retry_queue: key) && push("Ordered", 10 + id, key) }
+    worker
+    await_entries("retry", 3)
+    redis.call("ZRANGE", "retry", 0, -1).each do |entry|
+      key = JSON.parse(entry)["queue"]
+      key == "moved" ? redis.call("ZINCRBY", "retry", 5, entry) : redis.call("ZREM", "retry", entry)
+      push_raw(JSON.generate(JSON.parse(entry).merge("enqueued_at" => stamp(Time.now - 600))), queue: key) if key == "queued"
+    end
+    client("2.times { Sidekiq::Oxide.const_get(:Limits)::Order::Review.new(every: 0, patience: 0).call }")
+    await_events("done")
+    expect([ids, keys.last]).to match [[10], match(/moved +runs in/).and(match(/queued +due/))]
+  end
+
+  it "keeps its order behind a job whose key is found only on its thread, as by the app's own middleware" do
+    setup = <<~RUBY
+      class Tenancy
+        def call(_instance, job, _queue)
+          Thread.current[:tenant] = job["tenant"]
+          yield
+        ensure
+          Thread.current[:tenant] = nil
+        end
+      end
+      config.server_middleware.add(Tenancy)
+      class ByTenant < ScriptedJob
+        sidekiq_limit concurrency: 1, ordered: true, key: -> { Thread.current[:tenant] }
+      end
+      class Shy < ScriptedJob
+        sidekiq_limit concurrency: 1, ordered: true, key: ->(id, key) { id % 10 == 3 && Thread.current.name.include?("classifier") ? raise : key }
+      end
+    RUBY
+    push_raw(*Array.new(60) { payload("ByTenant", _1, "t#{_1 % 3}", tenant: "t#{_1 % 3}") }, *(100...160).map { payload("Shy", _1, "shy") })
+    worker(setup:)
+    await_events("done", 120)
+    expect(by_key("start").values).to all(satisfy { _1 == _1.sort && most_at_once(_1) == 1 })
+    await_no_leftovers
+  end
+
+  it "leaves nothing behind when its queue is cleared" do
+    push("OrderedAndLimited", 0, "running", "wait")
+    worker
+    await_events("start")
+    push_numbered("OrderedAndLimited", 1..1500) { _1 % 700 }
+    push("Ordered", 0, "running")
+    await_waiting(1501)
+    client("Sidekiq::Queue.new.clear")
+    open_gate(0)
+    await_no_leftovers
+    expect(ids).to eq [0]
+  end
+end
