@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::core::hooks::Hooks;
-use crate::features::{batch, cancel, drain, ending, evictions, limits, replicas, rerun, running, unique, waiter};
+use crate::features::{
+    batch, cancel, drain, ending, evictions, history, limits, replicas, rerun, running, unique, waiter,
+};
 use crate::process::Process;
 
 /// What some features keep beside their hooks, for their own threads.
@@ -26,6 +28,7 @@ pub(crate) fn attach(hooks: &mut Hooks, process: &Process, owner: &str) -> Attac
     batch::attach(hooks);
     waiter::attach(hooks);
     ending::attach(hooks);
+    history::attach(hooks);
     hooks.chores.push(Box::new(process.cost_writer()));
     Attached { limits, cancelled, drain, inbox }
 }

@@ -23,6 +23,7 @@ use crate::core::working_set::{EffectKind, Effects, OWN_EFFECTS, Value};
 use crate::feature_list::{self, Attached};
 use crate::features::cron::{self, Cron, Schedule};
 use crate::features::drain::DrainNotice;
+use crate::features::history::{self, HistorySettings};
 use crate::features::leader::Candidate;
 use crate::features::limits::{Classifier, Limits, Rules};
 use crate::features::running::{Timer, Watchdog};
@@ -50,6 +51,7 @@ pub struct WorkerSettings {
     scheduler: Option<SchedulerSettings>,
     cron: Option<Schedule>,
     endpoint: Option<Address>,
+    history: Option<HistorySettings>,
 }
 
 #[derive(Deserialize)]
@@ -79,6 +81,7 @@ pub struct Worker {
     timer: Service,
     scheduler: Option<Service>,
     endpoint: Option<Service>,
+    history: Option<Service>,
 }
 
 impl Worker {
@@ -97,6 +100,8 @@ impl Worker {
             .map(|schedule| Cron::start(schedule, identity, &store, &process.readings))
             .transpose()?
             .map(Arc::new);
+        let history =
+            settings.history.map(|history| history::start(history, identity, &store, &fetcher)).transpose()?;
         let fetch = fetch::start(&fetcher, &store, identity, dead_set, hooks.followers, hooks.sorter)?;
         let upkeep = Upkeep::new(lease / RENEWALS_PER_LEASE, &store, hooks.chores);
         let renewer = Lease::new(identity, lease, &fetcher, &store, &upkeep.cue);
@@ -142,6 +147,7 @@ impl Worker {
             timer,
             scheduler,
             endpoint,
+            history,
         })
     }
 
@@ -247,8 +253,8 @@ impl Worker {
                 "Redis did not answer in time; unfinished jobs stay there until another process recovers them";
             self.health.store.diagnostics.report(Event::Warn(message.to_owned()));
         }
-        for service in [&self.lease, &self.timer, &self.upkeep].into_iter().chain(&self.scheduler).chain(&self.endpoint)
-        {
+        let optional = [&self.scheduler, &self.endpoint, &self.history].into_iter().flatten();
+        for service in [&self.lease, &self.timer, &self.upkeep].into_iter().chain(optional) {
             service.stop(deadline);
         }
         process.stop_sampler(deadline);

@@ -10,6 +10,7 @@ pub mod ending;
 pub(crate) mod evictions;
 pub mod expiry;
 pub mod failures;
+pub mod history;
 pub mod leader;
 pub mod limits;
 pub(crate) mod queued;

@@ -13,6 +13,7 @@ mod fork;
 mod gvl;
 #[cfg(ruby_gte_3_3)]
 mod gvl_hooks;
+mod history;
 mod host_counters;
 mod keyring;
 mod leader;
@@ -67,6 +68,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     replicas::define(ruby, native)?;
     reliable_push::define(ruby, native)?;
     failures::define(ruby, native)?;
+    history::define(ruby, native)?;
     native.define_module_function("readable_duration", function!(oxide::core::runtime::readable::duration, 1))?;
     supervisor::define(ruby, native)?;
     template::define(ruby, native)?;

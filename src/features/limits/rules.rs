@@ -94,7 +94,11 @@ mod tests {
 
     #[test]
     fn the_log_grows_only_by_what_is_new() {
-        let rules = |class: &str, size| Rules { classes: vec![class.into()], sizes: [("api/0".into(), size)].into(), ..Rules::default() };
+        let rules = |class: &str, size| Rules {
+            classes: vec![class.into()],
+            sizes: [("api/0".into(), size)].into(),
+            ..Rules::default()
+        };
         let mut log = RuleLog::default();
         [rules("A", 2), rules("A", 2), rules("B", 2), rules("B", 3)].iter().for_each(|rules| log.add(rules));
         assert_eq!(log.after(2), [("class:B".to_owned(), 1), ("size:api/0".to_owned(), 3)]);

@@ -47,7 +47,7 @@ module Sidekiq
         end
 
         def call(arguments, app_logger)
-          return run(*arguments) unless self.class.audited?
+          return run(*arguments) unless audited?
 
           @audit = Audit::Entry.new(who: user, via: "command", from: Socket.gethostname, action: self.class.verb,
                                     subject: as_typed(arguments))
@@ -57,6 +57,18 @@ module Sidekiq
         private
 
         attr_reader :options, :audit
+
+        def audited? = self.class.audited?
+
+        # Raises unless the answer is yes. The question goes to standard error, so that it shows when output is piped.
+        def ask(question)
+          $stdout.flush
+          $stderr.print "#{question} [y/N] "
+          answer = $stdin.gets
+          $stderr.puts unless answer && $stdin.tty?
+          raise Error, "no answer, so nothing was changed; --yes goes on without asking" unless answer
+          raise Error, "nothing was changed" unless answer.scrub.strip.match?(/\Ay(es)?\z/i)
+        end
 
         def user = ENV.values_at("SUDO_USER", "USER").compact.first || user_by_id
 

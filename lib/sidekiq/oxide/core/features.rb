@@ -41,6 +41,7 @@ module Sidekiq
       #   around_middleware(execution, instance)     Yields to the app's server middleware.
       #   before_perform(execution, instance)        Yields to go on. Returns false if it has ended the attempt.
       #   on_end(job, outcome, next_run)             Returns effects. `next_run` is a time, if the job goes on.
+      #   on_outcome(execution, outcome)             Just before the settlement; for any job that has not succeeded too.
       #
       # Every feature is asked when an attempt leaves the plain path. The first that answers decides:
       #

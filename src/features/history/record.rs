@@ -1,0 +1,128 @@
+//! A record is one line: its outcome, the time in ms, the attempt's µs, the worker, details and the job, with tabs
+//! between them. The last two are JSON objects.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::filter::{FILTERED, Filter, Kept, shortened};
+use super::index::values;
+use crate::core::outcome::Outcome;
+use crate::core::working_set::Attempt;
+
+/// What Ruby has said of an attempt. The first three are a record's details.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Remarks {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_class: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error_message: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<Box<RawValue>>,
+    #[serde(skip_serializing)]
+    hides_arguments: bool,
+    /// It went back before it had started, as to wait for a limit.
+    #[serde(skip_serializing)]
+    has_only_waited: bool,
+    /// For an attempt that has none.
+    #[serde(skip_serializing)]
+    payload: Option<String>,
+}
+
+/// Adds the attempt's line, if it has one, to the lines of its lane.
+pub(super) fn write(lanes: &mut [String; 2], attempt: &Attempt, at: u64, worker: &str, filter: &Filter) -> Option<()> {
+    // Remarks that cannot be read may have said that the arguments are secret.
+    let unread = |_| Remarks { hides_arguments: true, ..Remarks::default() };
+    let remarks = attempt.remarks.as_ref().map(|json| serde_json::from_slice(json).unwrap_or_else(unread));
+    let mut remarks = remarks.unwrap_or_default();
+    let spare = remarks.payload.take();
+    let payload = attempt.payload.as_ref().map(|payload| String::from_utf8_lossy(payload)).or(spare.map(Into::into))?;
+    let job = filter.keep(&payload, remarks.hides_arguments).filter(|_| !remarks.has_only_waited)?;
+    remarks.error_message = remarks.error_message.take().and_then(|message| without_secrets(&message, &job));
+
+    let has_failed =
+        matches!(attempt.outcome, Outcome::Retried | Outcome::Dead | Outcome::Discarded | Outcome::Abandoned);
+    let line = &mut lanes[usize::from(has_failed || job.has_failed_before || attempt.strikes > 0)];
+    let details = attempt.remarks.as_ref().and_then(|_| serde_json::to_string(&remarks).ok());
+    let (outcome, micros, details) = (attempt.outcome.name(), attempt.duration.as_micros() as u64, details.as_deref());
+    // Writing to a String cannot fail.
+    let _ = write!(line, "{outcome}\t{at}\t{micros}\t{worker}\t{}\t{{{}", details.unwrap_or("{}"), job.members);
+    line.pop();
+    if let Some(list) = &attempt.wait_list {
+        let _ = write!(line, ",\"oxide_keys\":{:?}", Vec::from_iter(keys_of(list).map(digest)));
+    }
+    line.push_str("}\n");
+    Some(())
+}
+
+/// The fair key and each semaphore's key, in a wait list's name.
+fn keys_of(list: &str) -> impl Iterator<Item = &str> {
+    let mut parts = list.split('|');
+    parts
+        .next()
+        .into_iter()
+        .chain(parts.filter_map(|semaphore| semaphore.splitn(3, '/').nth(2)))
+        .filter(|key| *key != "*")
+}
+
+/// A key may be made of a filtered argument, so its text is not kept. SHA-1 is the digest that Redis's Lua has.
+fn digest(key: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, key.as_bytes());
+    digest.as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A message can quote a secret, whole, cut or escaped. So it is not kept if it has the start of one.
+fn without_secrets(message: &str, job: &Kept) -> Option<String> {
+    let mut quotes_secret = false;
+    for secret in &job.secrets {
+        values(secret.get().as_bytes(), |_, value| {
+            let value = String::from_utf8_lossy(value);
+            let word = value.split(|letter: char| !letter.is_ascii_alphanumeric()).find(|word| word.len() >= 4);
+            let start = word.map_or(&*value, |word| &word[..word.len().min(8)]);
+            quotes_secret |= !start.is_empty() && message.contains(start);
+        });
+    }
+    (!job.is_encrypted).then(|| if quotes_secret { FILTERED.to_owned() } else { shortened(message) })
+}
+
+/// A line's outcome and its job.
+pub(super) fn parts(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut fields = line.splitn(6, |byte| *byte == b'\t');
+    Some((fields.next()?, fields.nth(4)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn written(outcome: Outcome, payload: &str, remarks: &str) -> [String; 2] {
+        let (payload, remarks) = (Some(Arc::new(payload.into())), Some(remarks.into()));
+        let wait_list = Some("*|a/0|b/0/123456789".to_owned());
+        let attempt = Attempt { payload, outcome, duration: Duration::from_millis(2), strikes: 0, wait_list, remarks };
+        let mut lanes = Default::default();
+        write(&mut lanes, &attempt, 1, "w", &Filter::default());
+        lanes
+    }
+
+    #[test]
+    fn the_stored_form_stays_as_it_is() {
+        let line = "succeeded\t1\t2000\tw\t{}\t{\"jid\":\"j\",\"args\":[1],\"oxide_keys\":[\"f7c3bc1d808e\"]}\n";
+        assert_eq!(written(Outcome::Succeeded, r#"{"jid":"j","args":[1]}"#, "{}"), [line, ""]);
+    }
+
+    #[test]
+    fn a_message_that_quotes_a_secret_is_not_kept() {
+        let has = |job, message: &str| {
+            let remarks = serde_json::json!({"error_message": message, "hides_arguments": true}).to_string();
+            written(Outcome::Dead, job, &remarks)[1].contains("bad")
+        };
+        let job = r#"{"args":[{"a":"\"hunter2hunter2\""}, 77]}"#;
+        assert_eq!(["bad luck", "bad 'hunter2hu", "bad pin 77"].map(|message| has(job, message)), [true, false, false]);
+        assert!(!has(r#"{"encrypt":true,"args":[]}"#, "bad luck"));
+    }
+}
