@@ -42,6 +42,7 @@ module Sidekiq
         "/oxide/failures/confirm" => Pages::FailuresQuestion,
         "/oxide/queues" => Pages::QueuesPage,
         "/oxide/batches" => Pages::BatchesPage,
+        "/oxide/batches/confirm" => Pages::BatchQuestion,
         "/oxide/batches/:bid" => Pages::BatchPage,
         "/oxide/limits" => Pages::LimitsPage,
         "/oxide/costs" => Pages::CostsPage,
@@ -54,6 +55,7 @@ module Sidekiq
         "/oxide/failures" => Actions::ChangeFailures,
         "/oxide/queues" => Actions::PauseQueue,
         "/oxide/limits" => Actions::ChangeHead,
+        "/oxide/batches" => Actions::ChangeBatch,
         "/oxide/classes" => Actions::PauseClass,
         "/oxide/cron" => Actions::ChangeCron
       }.freeze

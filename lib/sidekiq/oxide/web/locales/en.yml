@@ -150,7 +150,26 @@ en:
   OxideBatch: Batch
   OxideOpenBatches: Unfinished (%{count})
   OxideDeadBatches: With a dead job (%{count})
-  OxideFindBatch: Find by id
+  OxideCallbackBatches: With a failing callback (%{count})
+  OxideFindBatch: Find by id, description or tag
+  OxideAllBatches: Back to the lists
+  OxideCallbackRetrying: A callback is retrying
+  OxideCallbackDead: A callback is dead
+  OxideFailuresBelow: "%{count} jobs have failed in its children."
+  OxideFailuresBelow_one: 1 job has failed in its children.
+  OxideCancelBatch: Cancel batch
+  OxideAskCancelBatch: Cancel this batch?
+  OxideCancelBatchConsequence: Its jobs and its children's are removed, and those that are running are stopped. It then calls back that it has finished, and can never succeed.
+  OxideBatchCancelled: Batch %{bid} is cancelled.
+  OxideTooLateToCancel: Batch %{bid} has succeeded already, so nothing was cancelled.
+  OxideSettleSucceeded: Settle as succeeded
+  OxideSettleDead: Settle as dead
+  OxideAskSettle: Stop waiting for this batch's missing jobs?
+  OxideSettleSucceededConsequence: Its jobs that are nowhere in Redis, as after a worker without sidekiq-oxide has run them, count as succeeded. That may bring its success callbacks. Jobs that still wait or run are left alone.
+  OxideSettleDeadConsequence: Its jobs that are nowhere in Redis count as dead, so it finishes without success. Jobs that still wait or run are left alone.
+  OxideSettled: Settled %{count} missing jobs.
+  OxideSettled_one: Settled 1 missing job.
+  OxideNothingToSettle: No job is missing. Each that the batch waits for is still in Redis.
   OxideNoBatches: There are no such batches now.
   OxideNoSuchBatch: There is no batch %{bid}. It may have expired, or been deleted.
   OxideInProgress: In progress
@@ -159,7 +178,7 @@ en:
   OxideSucceeded: Succeeded
   OxideInvalidated: Invalidated
   OxideProgress: Progress
-  OxideProgress_help: of the batch's own jobs, without its children's. Red is for those that have failed.
+  OxideProgress_help: of the batch's jobs and its children's. Red is for those that have failed.
   OxideJobsSucceeded: "%{done} of %{count} jobs succeeded"
   OxideJobsSucceeded_one: "%{done} of 1 job succeeded"
   OxideDescription: Description
@@ -179,7 +198,7 @@ en:
   OxideFailedJobs: Failed jobs
   OxideFailedCallbacks: Failed callbacks
   OxideNoFailedJobs: None of its own jobs is failing.
-  OxideNotInRetrySet: Not found among the retries. It may be scheduled, queued or running again.
+  OxideNotInRetrySet: Not found among the retries. It may be queued or running again.
   OxideNotInDeadSet: Not found among the dead jobs. It may have been discarded, deleted or retried.
   # Limits
   OxideLimits: Limits

@@ -10,8 +10,9 @@ module Sidekiq
           include BatchRows
 
           TIMES = { "CreatedAt" => :created_at, "OxideCompleteAt" => :complete_at, "OxideDeathAt" => :death_at,
-                    "OxideSuccessAt" => :success_at, "OxideFinishAt" => :finish_at,
-                    "OxideExpiresAt" => :expires_at }.freeze
+                    "OxideSuccessAt" => :success_at, "OxideCancelled" => :cancelled_at,
+                    "OxideFinishAt" => :finish_at, "OxideExpiresAt" => :expires_at }.freeze
+          PAGES_OF_SETS = { "dead" => "morgue", "retry" => "retries", "schedule" => "scheduled" }.freeze
 
           def call = batch ? super : leave("oxide/batches", "OxideNoSuchBatch", bid:)
 
@@ -21,7 +22,7 @@ module Sidekiq
 
           def current_tab = "oxide/batches"
 
-          def bid = param("bid")&.scrub&.strip || request.last_segment
+          def bid = request.last_segment
 
           def batch = @batch ||= Readers::BatchReader.find(bid)
 
@@ -36,7 +37,17 @@ module Sidekiq
           def failed_job_link(job)
             return identifier(job.jid) unless job.entry
 
-            entry_link(identifier(job.jid), job.dead ? "morgue" : "retries", job.entry.score, job.entry.jid)
+            entry_link(identifier(job.jid), PAGES_OF_SETS[job.entry.parent.name], job.entry.score, job.entry.jid)
+          end
+
+          def buttons
+            progress = batch.progress
+            asks = batch.finished? || batch.success? ? {} : { "OxideCancelBatch" => { do: "cancel" } }
+            if (progress.unrun + progress.retrying).positive?
+              asks.update("OxideSettleSucceeded" => { do: "settle", as: "succeeded" },
+                          "OxideSettleDead" => { do: "settle", as: "dead" })
+            end
+            asks.filter_map { |key, query| link_button(key, bid, "oxide/batches/confirm", { bid:, **query }) }
           end
         end
       end

@@ -8,17 +8,29 @@ module Sidekiq
         module BatchRows
           private
 
-          def batch_state(batch)
-            return label("success", "OxideSucceeded") if batch.success?
-            return label("danger", batch.finished? ? "Failed" : "OxideHasDeadJob") if batch.dead? || batch.finished?
+          def batch_state(batch) = Html.join([state_of_jobs(batch), state_of_callbacks(batch.progress)].compact, " ")
 
-            batch.failures.positive? ? label("warning", "OxideRetrying") : label("info", "OxideInProgress")
+          # A batch is not shown as a success while a callback fails.
+          def state_of_jobs(batch)
+            progress = batch.progress
+            return label("default", "OxideCancelled") if batch.cancelled?
+            return (label("success", "OxideSucceeded") unless state_of_callbacks(progress)) if batch.success?
+            return label("danger", "Failed") if batch.finished?
+            return label("danger", "OxideHasDeadJob") if batch.dead?
+
+            progress.failures.positive? ? label("warning", "OxideRetrying") : label("info", "OxideInProgress")
+          end
+
+          def state_of_callbacks(progress)
+            return label("danger", "OxideCallbackDead") if progress.dead_callbacks.positive?
+
+            label("warning", "OxideCallbackRetrying") if progress.retrying_callbacks.positive?
           end
 
           def batch_progress(batch)
-            done = batch.total - batch.pending
-            render :meter, total: batch.total, parts: { "success" => done, "danger" => batch.failures },
-                           text: t("OxideJobsSucceeded", done:, count: batch.total)
+            batch.progress.to_h => { total:, succeeded: done, failures: }
+            render :meter, total:, parts: { "success" => done, "danger" => failures },
+                           text: t("OxideJobsSucceeded", done:, count: total)
           end
         end
       end

@@ -9,16 +9,32 @@ module Sidekiq
         class BatchesPage < Page
           include BatchRows
 
+          # The keys of the lists' names.
+          LISTS = { open: "OxideOpenBatches", dead: "OxideDeadBatches", callbacks: "OxideCallbackBatches" }.freeze
+
+          def call = Readers::BatchReader.find(wanted) ? request.redirect("oxide/batches/#{wanted}") : super
+
           private
 
           def template = :batches
 
-          def index = param("only") == "dead" ? :dead : :open
+          def wanted = param("filter").to_s.scrub.strip
 
-          def sizes = @sizes ||= { open: BatchSet.new.size, dead: Batch::DeadSet.new.size }
+          def index = LISTS.keys.find { _1.name == param("only") } || :open
+
+          def sizes = @sizes ||= LISTS.keys.to_h { [_1, Batch::RedisStore.count(_1)] }
+
+          def list_names = LISTS.to_h { |list, key| [list, t(key, count: sizes[list])] }
 
           def batches
+            return found unless wanted.empty?
+
             paged("batches", sizes[index]) { |offset, count| Readers::BatchReader.listed(index, offset, count) }
+          end
+
+          def found
+            bids = Readers::BatchSearch.call(wanted)
+            paged("batches", bids.size) { |offset, count| bids[offset, count].filter_map { Readers::BatchReader.find(_1) } }
           end
         end
       end

@@ -6,8 +6,13 @@ module Sidekiq
       module Readers
         # Reads a page at a time of what Batch::Status does not give. docs/redis.md describes the keys.
         class BatchReader
-          # `entry` is the job in the retry or dead set, if it was found there.
-          FailedJob = Data.define(:jid, :dead, :entry)
+          # `entry` is the job in a sorted set, if it was found there. Under `retry_on` that is the scheduled set.
+          FailedJob = Data.define(:jid, :dead, :entry) do
+            # The class and the message.
+            def error
+              entry["error_class"] ? [entry["error_class"], entry["error_message"]] : entry[Batch::Membership::ERROR].to_a
+            end
+          end
 
           # Those sets have no index by jid, so they are scanned, in steps and only so far.
           SCAN_STEP = 1000
@@ -57,7 +62,9 @@ module Sidekiq
           def with_entries(members)
             members.group_by { |_, state| state >= Batch::RedisStore::DEAD }.flat_map do |dead, group|
               jids = group.map(&:first)
-              entries = find_entries(dead ? Sidekiq::DeadSet.new : Sidekiq::RetrySet.new, jids)
+              entries = (dead ? [Sidekiq::DeadSet] : [Sidekiq::RetrySet, Sidekiq::ScheduledSet]).reduce({}) do |found, set|
+                found.size == jids.size ? found : found.merge(find_entries(set.new, jids - found.keys))
+              end
               jids.map { FailedJob.new(_1, dead, entries[_1]) }
             end
           end
