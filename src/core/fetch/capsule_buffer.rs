@@ -8,7 +8,7 @@ use super::order::{QueueOrder, QueuePlan};
 use super::pace::Pace;
 use super::peers::{Allowance, Finding, GroupStep, Peers};
 use super::reserve::{self, Reserve};
-use super::size::Size;
+use super::size::{GvlLine, Size};
 use crate::core::working_set::{Fetched, QueueId, TakeRequest, Ticket, WaitListQuotas};
 
 const BUFFER_BYTES: usize = 4 << 20;
@@ -79,6 +79,7 @@ pub(super) struct CapsuleBuffer {
     reserve: Reserve,
     order: QueueOrder,
     pub size: Size,
+    pub gvl_line: Option<GvlLine>,
     pub running: usize,
     pub ended: u64,
     pub time_of_ended: Duration,
@@ -106,6 +107,7 @@ impl CapsuleBuffer {
             reserve: Reserve::new(now),
             order,
             size: Size::fixed(concurrency),
+            gvl_line: None,
             running: 0,
             ended: 0,
             time_of_ended: Duration::ZERO,
@@ -137,6 +139,12 @@ impl CapsuleBuffer {
         }
     }
 
+    /// When to ask again, if the next job must not start now.
+    pub fn put_off(&mut self, now: Instant) -> Option<Instant> {
+        let line = self.gvl_line.as_mut().filter(|_| self.running > 1)?;
+        line.put_off(self.size.longest_line, self.threads.last_start(), now)
+    }
+
     /// When time alone next changes what the fetch thread should do for this capsule.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
         let resumes = Some(self.peers.resume_at).filter(|at| *at > now && self.may_want_jobs());
@@ -161,7 +169,8 @@ impl CapsuleBuffer {
 
     /// The idle threads that may have a job.
     fn free_threads(&self) -> usize {
-        self.threads.idle().min(self.size.most_running.saturating_sub(self.running))
+        let free = self.threads.idle().min(self.size.most_running.saturating_sub(self.running));
+        if self.gvl_line.as_ref().is_some_and(GvlLine::has_put_off) { free.min(1) } else { free }
     }
 
     fn reserved_for(&self, queues: &[QueueState], now: Instant) -> Option<Vec<QueueId>> {
@@ -233,14 +242,15 @@ impl CapsuleBuffer {
         }
         let fitting = (BATCH_BYTES / self.buffer.usual_bytes().max(1)).clamp(1, BATCH_JOBS);
         let wanted = self.shortfall(lookahead).min(fitting);
-        // Only a flood of short jobs earns a lookahead, and it has enough of them for every process.
-        if lookahead > 0 {
-            return Some(Allowance { jobs: wanted, half: false });
-        }
         let takes_spares = !saturated && self.wait_list_lookahead.is_none();
         let spares = if takes_spares { self.pace.spare(self.running, now) } else { 0 };
+        // Only a flood earns a lookahead, and it has enough jobs for every process. Many threads of slow jobs earn one
+        // too, but so small that it alone would cost a round trip for each job.
+        if lookahead > 0 {
+            return Some(Allowance { jobs: (wanted + spares.saturating_sub(lookahead)).min(fitting), half: false });
+        }
         let Allowance { jobs, half } = self.peers.allowance(self.in_hand(), saturated, now);
-        (jobs > 0).then_some(Allowance { jobs: jobs.min(wanted + spares), half })
+        (jobs > 0).then_some(Allowance { jobs: jobs.min(wanted + spares).min(fitting), half })
     }
 
     /// Spreads a refill over the queues. It also looks into those whose state is in doubt.

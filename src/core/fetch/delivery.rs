@@ -47,7 +47,10 @@ impl Fetcher {
         let now = Instant::now();
         let run_ended = idle_threads::count_job_in_run(now);
         let mut state = self.state.lock();
-        if !state.takes_work(now) || !state.next_is_fresh(capsule, now) {
+        if !state.takes_work(now)
+            || !state.next_is_fresh(capsule, now)
+            || state.capsules[capsule].put_off(now).is_some()
+        {
             return Next::Wait;
         }
         let threads = &mut state.capsules[capsule].threads;
@@ -112,6 +115,7 @@ fn wait_for_job(state: &mut MutexGuard<FetchState>, capsule: usize, waker: &Wake
     loop {
         let has_job = state.takes_work(now) && state.has_job(capsule, now);
         let start_at = state.capsules[capsule].threads.may_start_at(waker, now).filter(|_| has_job);
+        let start_at = start_at.map(|at| state.capsules[capsule].put_off(now).map_or(at, |until| until.max(at)));
         if waker.interrupted() || now >= deadline || state.quiet != was_quiet {
             return false;
         } else if start_at.is_some_and(|at| at <= now) {

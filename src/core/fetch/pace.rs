@@ -7,6 +7,7 @@ const LONGEST_HORIZON: Duration = Duration::from_millis(50);
 const MOST_JOBS: f64 = 1500.0;
 /// A spare job is expected to find a thread within this time.
 const SPARE_HORIZON: Duration = Duration::from_millis(40);
+/// Or a quarter of the running jobs, if that is more.
 const MOST_SPARES: usize = 4;
 /// A spare job waits here, though an idle peer could start it. A backlog that has lasted this long shows there is none.
 const SPARES_AFTER: Duration = Duration::from_millis(500);
@@ -44,7 +45,7 @@ impl Pace {
     /// Running a script costs Redis about as much as all that stock does for a job, so a few jobs share one.
     pub fn spare(&self, running: usize, now: Instant) -> usize {
         let Some(runtime) = self.usual_runtime.filter(|_| now >= self.spares_from) else { return 0 };
-        ((SPARE_HORIZON.div_duration_f64(runtime) * running as f64) as usize).min(MOST_SPARES)
+        ((SPARE_HORIZON.div_duration_f64(runtime) * running as f64) as usize).min(MOST_SPARES.max(running / 4))
     }
 
     /// The backlog has ended, or a job has waited in vain for a thread.
@@ -109,7 +110,7 @@ mod tests {
         assert_eq!(pace.spare(9, later), 0);
         pace.count(job, start);
         assert_eq!(pace.spare(9, start), 0);
-        assert_eq!([0, 2, 9, 200].map(|running| pace.spare(running, later)), [0, 0, 3, MOST_SPARES]);
+        assert_eq!([0, 2, 9, 15, 200].map(|running| pace.spare(running, later)), [0, 0, 3, MOST_SPARES, 50]);
         pace.hold_off_spares(later);
         assert_eq!(pace.spare(9, later), 0);
     }

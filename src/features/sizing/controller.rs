@@ -5,8 +5,8 @@ use super::demand::{Demand, Load, blend};
 
 /// One job computes while another is fetched or asks the database.
 const FEWEST: usize = 2;
-/// Each second, the size grows by at most this factor, or by one thread for each reading.
-const GROWTH: f64 = 2.25;
+/// Each second, the size grows by about this factor at most.
+const GROWTH: f64 = 2.5;
 /// The seconds over which the most jobs that ran at once are forgotten.
 const PEAK_SPAN: f64 = 5.0;
 /// After this many seconds with no job, what is known of the last ones says nothing of the next.
@@ -73,6 +73,14 @@ pub(super) struct Decision {
     pub most_running: usize,
 }
 
+impl Decision {
+    /// How many threads may be in line for the GVL when a job starts. It takes short turns to keep many threads busy,
+    /// and a line of those is soon served.
+    pub fn longest_line(&self) -> usize {
+        self.size.saturating_sub(12) / 3
+    }
+}
+
 pub(super) struct Controller {
     /// Sidekiq's `concurrency`. The app is known to bear that many jobs, so no shortage takes the size below it.
     base: usize,
@@ -124,7 +132,7 @@ impl Controller {
 
         let helpful = self.demand.update(&reading.load, reading.seconds).max(FEWEST);
         let helpful = helpful.max(self.make_way_past_long_jobs(reading, helpful));
-        let step = ((self.size as f64 * GROWTH.powf(reading.seconds.min(0.2))) as usize).max(self.size + 1);
+        let step = (self.size as f64 * GROWTH.powf(reading.seconds.min(0.2))).ceil() as usize;
         let shortages = [
             (self.pool_ceiling(reading), Bound::Pool),
             (reading.memory.map(|memory| self.budget.ceiling(memory, self.size)), Bound::Memory),

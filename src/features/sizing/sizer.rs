@@ -53,7 +53,8 @@ impl Sizer {
         gvl: &'static TimeSlices,
     ) -> Self {
         let (now, status) = (Instant::now(), fetcher.status());
-        let capsules = settings.capsules.iter().zip(shared).map(|(&position, shared)| {
+        let capsules = settings.capsules.iter().zip(shared).enumerate().map(|(group, (&position, shared))| {
+            fetcher.watch_gvl_line(position, move || gvl.line_of_group(group));
             let mut capsule = Capsule {
                 position,
                 shared: Arc::clone(shared),
@@ -121,7 +122,8 @@ impl Capsule {
             load: Load {
                 with_job: threads(activity.thread_time, before.thread_time),
                 wanting_gvl: threads(gvl.wanted, gvl_before.wanted),
-                holding_gvl: threads(gvl.held, gvl_before.held),
+                awaiting_pool: awaiting_pool as f64,
+                owning_gvl: threads(gvl.owned, gvl_before.owned),
                 wanting_core: self.cores.on_core + self.cores.awaiting_core,
                 on_core: self.cores.on_core,
             },
@@ -138,8 +140,9 @@ impl Capsule {
         }
     }
 
-    fn apply(&mut self, Decision { size, bound, most_running }: Decision, fetcher: &Fetcher, now: Instant) {
-        fetcher.resize(self.position, Size { threads: size, bound: Some(bound.name()), most_running });
+    fn apply(&mut self, decision: Decision, fetcher: &Fetcher, now: Instant) {
+        let (Decision { size, bound, most_running }, longest_line) = (decision, decision.longest_line());
+        fetcher.resize(self.position, Size { threads: size, bound: Some(bound.name()), most_running, longest_line });
         let needed = size.max(self.controller.at_rest().size);
         if needed >= self.shared.threads_needed.load(Ordering::Relaxed) || now - self.needed_at >= SPARE_THREADS_LAST {
             self.shared.threads_needed.store(needed, Ordering::Relaxed);

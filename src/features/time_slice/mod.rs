@@ -102,9 +102,18 @@ impl TimeSlices {
         self.update(|policy, now| policy.times_of_group(group, now)).unwrap_or_default()
     }
 
-    /// The thread wants the GVL.
+    pub(crate) fn line_of_group(&self, group: usize) -> usize {
+        self.shared.lock().policy.as_ref().map_or(0, |policy| policy.line_of_group(group))
+    }
+
+    /// The thread wants the GVL. Whichever thread has woken it reports this.
     pub fn ready(&self, thread: ThreadId) {
-        self.update(|policy, now| policy.ready(thread, now));
+        self.update(|policy, now| {
+            if gvl::NativeThread::current().was_last_to_acquire_gvl() {
+                policy.woken_by_owner(thread, now);
+            }
+            policy.ready(thread, now);
+        });
     }
 
     /// The thread has the GVL. It must report this itself.

@@ -126,6 +126,21 @@ impl Policy {
         times
     }
 
+    /// How many of the group's threads are back from I/O, and wait for the GVL.
+    pub fn line_of_group(&self, group: usize) -> usize {
+        self.claims.iter().filter(|(id, _)| self.group_of(*id) == Some(group)).count()
+    }
+
+    /// The GVL's owner wakes this thread, as it does when it frees a lock. [`Self::ready`] follows.
+    pub fn woken_by_owner(&mut self, id: ThreadId, now: Instant) {
+        let is_by_peer = self.owner.is_some_and(|owner| self.group_of(owner.id).is_some());
+        if is_by_peer
+            && let Some(Thread { activity: Activity::Away { at, .. }, group: Some(group), .. }) = self.threads.get(&id)
+        {
+            self.groups[*group].add_wait_for_peer(now - *at);
+        }
+    }
+
     pub fn exited(&mut self, id: ThreadId) {
         self.threads.remove(&id);
         self.owner.take_if(|owner| owner.id == id);
@@ -219,6 +234,10 @@ impl Policy {
 
     pub fn turn(&self) -> Turn {
         self.turn
+    }
+
+    fn group_of(&self, id: ThreadId) -> Option<usize> {
+        self.threads.get(&id)?.group
     }
 
     fn stop_waiting(&mut self, id: ThreadId) {

@@ -17,6 +17,8 @@ pub struct Kind {
     pub cpu: u32,
     pub wait: u32,
     pub hops: u32,
+    /// Added to its last wait.
+    pub call: u32,
     pub pins_connection: bool,
     /// Taken at the end of its first wait.
     pub megabytes: u32,
@@ -45,6 +47,7 @@ pub struct Worker {
     pub most_awaiting_pool: usize,
     controller: Option<Controller>,
     allowed: usize,
+    longest_line: usize,
     random: StdRng,
     now: u32,
     /// When each running job began, by its id.
@@ -73,6 +76,7 @@ impl Worker {
             most_awaiting_pool: 0,
             controller: None,
             allowed: threads,
+            longest_line: usize::MAX,
             random: StdRng::seed_from_u64(seed),
             now: 0,
             running: BTreeMap::new(),
@@ -96,7 +100,7 @@ impl Worker {
         let kinds = Vec::from_iter(mix.iter().flat_map(|(kind, weight)| std::iter::repeat_n(*kind, *weight)));
         for _ in 0..seconds * 1000 {
             self.now += 1;
-            while self.running.len() < self.allowed && !(self.queue.is_empty() && kinds.is_empty()) {
+            while self.may_start() && !(self.queue.is_empty() && kinds.is_empty()) {
                 let kind = self.queue.pop_front().unwrap_or_else(|| kinds[self.random.random_range(0..kinds.len())]);
                 self.start(kind);
             }
@@ -106,6 +110,13 @@ impl Worker {
             }
         }
         self
+    }
+
+    /// As the fetcher decides it.
+    fn may_start(&self) -> bool {
+        let is_crowded = self.wanting_gvl.len().saturating_sub(1) > self.longest_line || !self.now.is_multiple_of(5);
+        let is_put_off = self.controller.is_some() && self.running.len() > 1 && self.now < self.started.1 + 50;
+        self.running.len() < self.allowed && !(is_put_off && is_crowded)
     }
 
     fn vary(&mut self, mean: u32) -> u32 {
@@ -143,13 +154,14 @@ impl Worker {
         }
         self.reading.load.with_job += self.running.len() as f64;
         self.reading.load.wanting_gvl += self.wanting_gvl.len() as f64;
+        self.reading.load.awaiting_pool += self.awaiting_pool.len() as f64;
         self.compute();
     }
 
     fn compute(&mut self) {
         let Some(mut job) = self.wanting_gvl.pop_front() else { return };
         let load = &mut self.reading.load;
-        (load.holding_gvl, load.wanting_core) = (load.holding_gvl + 1.0, load.wanting_core + 1.0);
+        (load.owning_gvl, load.wanting_core) = (load.owning_gvl + 1.0, load.wanting_core + 1.0);
         load.on_core += 1.0 / f64::from(self.rivals + 1);
         (job.cpu, self.turn) = (job.cpu - 1, self.turn + 1);
         if job.cpu > 0 && self.turn < TURN {
@@ -159,7 +171,8 @@ impl Worker {
         if job.cpu > 0 {
             return self.wanting_gvl.push_back(job);
         }
-        let woken = self.now + 1 + self.vary(job.kind.wait / job.kind.hops);
+        let woken =
+            self.now + 1 + self.vary(job.kind.wait / job.kind.hops) + if job.hops == 1 { job.kind.call } else { 0 };
         self.away.insert((woken + self.rivals * 4, job.id), (job, woken));
     }
 
@@ -172,8 +185,8 @@ impl Worker {
 
     fn read(&mut self) {
         let mut reading = std::mem::take(&mut self.reading);
-        let Load { with_job, wanting_gvl, holding_gvl, wanting_core, on_core } = &mut reading.load;
-        for total in [with_job, wanting_gvl, holding_gvl, wanting_core, on_core] {
+        let Load { with_job, wanting_gvl, owning_gvl, wanting_core, on_core, awaiting_pool } = &mut reading.load;
+        for total in [with_job, wanting_gvl, owning_gvl, wanting_core, on_core, awaiting_pool] {
             *total /= f64::from(READING);
         }
         let (seconds, grown) = (|since: u32| f64::from(self.now - since) / 1000.0, f64::from(self.used.1) * MEGABYTE);
@@ -188,7 +201,7 @@ impl Worker {
             ..reading
         };
         let Some(decision) = self.controller.as_mut().map(|controller| controller.decide(&reading)) else { return };
-        self.allowed = decision.most_running;
+        (self.allowed, self.longest_line) = (decision.most_running, decision.longest_line());
         self.decisions.push(decision);
     }
 }

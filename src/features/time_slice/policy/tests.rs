@@ -306,3 +306,21 @@ proptest! {
         prop_assert_eq!(scene.policy.saturated_from(), None);
     }
 }
+
+#[test]
+fn a_group_has_its_threads_turns_and_their_waits_for_the_gvl_and_for_each_other() {
+    let mut scene = Scene::new();
+    [PDF, QUERY].into_iter().for_each(|id| scene.policy.join_group(id, 0));
+    for owner_of_lock in [CSV, PDF] {
+        scene.run(QUERY, ms(1));
+        scene.block(QUERY);
+        scene.run(owner_of_lock, ms(20));
+        scene.policy.woken_by_owner(QUERY, scene.now);
+        scene.ready(QUERY);
+        assert_eq!([0, 1].map(|group| scene.policy.line_of_group(group)), [1, 0]);
+        scene.block(owner_of_lock);
+    }
+    scene.now += ms(100);
+    let times = scene.policy.times_of_group(0, scene.now);
+    assert_eq!(times, GroupTimes { owned: ms(22), wanted: ms(22 + 20 + 100), turns: 1 });
+}
