@@ -2,6 +2,7 @@
 
 require_relative "batch/callback_start"
 require_relative "batch/feature"
+require_relative "checkpoints"
 require_relative "cron"
 require_relative "drain"
 require_relative "encryption"
@@ -48,6 +49,7 @@ module Sidekiq
         Rerun,
         Batch::CallbackStart,
         Replicas,
+        Checkpoints,
         Limiter::Feature,
         Snooze::Feature,
         ReportAfter,

@@ -35,6 +35,9 @@ module Sidekiq
           yield
         end
 
+        # For a job that is written to its working set again. `src/features/rerun/` looks for the mark at the start.
+        def as_stored(execution, job) = execution.part(Started) ? { "oxide_started" => true, **job } : job
+
         def burial_if_interrupted(execution) = (burial(execution) if execution.part(Started))
 
         # A crash has interrupted the job in another process.

@@ -27,9 +27,9 @@ end
 
 local function queue_copy()
   local _, _, queue = require('working_set/working_set').parse(args.field)
-  local field = '"oxide_copy":"' .. redis.sha1hex(args.owner .. args.field .. table.concat(redis.call('TIME'))):sub(1, 16) .. '"'
+  local field = '"oxide_failover":"' .. redis.sha1hex(args.owner .. args.field .. table.concat(redis.call('TIME'))):sub(1, 16) .. '"'
   local payload, renamed = args.unmarked, 0
-  if args.copy and args.copy:match('^%x+$') then payload, renamed = payload:gsub('"oxide_copy":"' .. args.copy .. '"', field) end
+  if args.copy and args.copy:match('^%x+$') then payload, renamed = payload:gsub('"oxide_failover":"' .. args.copy .. '"', field) end
   if renamed == 0 then payload = payload:gsub('{', '{' .. field .. ',', 1) end
   redis.call('SET', key, UNDECIDED, 'EX', SECONDS_WITH_COPIES)
   redis.call('RPUSH', KEY.QUEUE_PREFIX .. queue, payload)

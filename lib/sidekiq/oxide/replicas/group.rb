@@ -15,7 +15,7 @@ module Sidekiq
         MOST_SENDS = 5
         SETTINGS_LIFE = 10
         # Names a copy that was made of a job in a failover.
-        COPY = "oxide_copy"
+        COPY = "oxide_failover"
 
         # How many replicas a write must reach. Nil means one, where the master has any.
         def self.wanted = Core::Setup.configuration.wait_for_replicas.then { _1 == :auto ? nil : _1 || 0 }
