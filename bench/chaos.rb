@@ -24,7 +24,7 @@ class Chaos < Suite
   def chaos
     trial do
       @random = Random.new(@options[:seed])
-      @redis = own(SentinelGroup.new(dir, "--appendonly", "yes", "--appendfsync", "always"))
+      @redis = own(SentinelGroup.new(dir, "--appendonly", "yes", "--appendfsync", "always", down_after_ms: DOWN_AFTER_MS))
       forbid_automatic_failover
       @timeline = ChaosRun::Timeline.new
       @all_workers = []
@@ -73,10 +73,10 @@ class Chaos < Suite
   end
 
   def inject(fault, batch)
-    failover = FAILOVERS.key?(fault)
+    failover = FAILOVERS.include?(fault)
     failover ? feed_across_failover(batch) : feed(batch)
-    sleep @random.rand(0.01..0.15)
-    @timeline.record(fault, loses_writes: failover) { failover ? fail_over(fault) : send(fault, @random.rand(WORKERS)) }
+    sleep @random.rand(0.01..0.1)
+    @timeline.record(fault, loses_writes: failover) { send(fault, @random.rand(WORKERS)) }
   end
 
   def drain

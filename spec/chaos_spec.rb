@@ -52,11 +52,15 @@ RSpec.describe "A short chaos run" do
       expect(verdicts).to eq [true, true, true, false]
     end
 
-    it "excuses a second start with rerun: false only if the first was in a failover" do
+    it "excuses no second start with rerun: false, and no lost batch whose block has returned, by a failover" do
       during = nil
       timeline.record(:crash_failover, loses_writes: true) { during = Time.now.to_f }
-      expect(history("Once", starts: [during, during + 60])).to be_started_again.and be_starts_lost_in_failover
-      expect(history("Once", starts: [during - 60, during])).not_to be_starts_lost_in_failover
+      expect(history("Once", starts: [during, during + 60])).to be_started_again
+      verdicts = [{}, { "bid/top" => [during] }].map do |filled|
+        journal = Hash.new({}.freeze).merge("start" => { "bid/top#plain" => [during] }, "filled" => filled)
+        ChaosRun::BatchHistory.new(path: "bid/top", journal:, dead: [], timeline:).never_made?
+      end
+      expect(verdicts).to eq [true, false]
     end
   end
 end

@@ -45,6 +45,7 @@ module ChaosRun
     def report_faults(journal)
       swallowed, reporting, reported = %w[swallowed reporting reported].map { |event| journal[event].values.sum(&:size) }
       report "Chaos, seed #{@options[:seed]}", "#{figure(jobs.size)} jobs; #{@timeline.names.size} faults: #{counted(@timeline.names)}"
+      report "  seconds in each kind", @timeline.seconds.map { |name, seconds| "#{seconds.round} #{name}" }.join(", ")
       report "  shutdowns that a job swallowed", swallowed
       report "  error handlers cut short", reporting - reported
       return if @recovery_times.empty?
@@ -56,12 +57,13 @@ module ChaosRun
       forbid "lost", histories.select(&:lost?)
       forbid "dead for a reason that does not fit", histories.select(&:wrongly_dead?)
       forbid "started more often than the faults explain", histories.select(&:unbounded?)
-      forbid "started again despite rerun: false", histories.select(&:started_again?), &:starts_lost_in_failover?
+      forbid "started again despite rerun: false", histories.select(&:started_again?)
       forbid "in the retry set twice", histories.select(&:retried_twice), &:met_failover?
       forbid "in the dead set twice", histories.select(&:dead_twice?), &:met_failover?
     end
 
-    # The block says whether writes that Redis lost in a failover can explain a job.
+    # The block says whether writes that Redis lost in a failover can explain a job. Only what waits for no
+    # replica has that excuse.
     def forbid(what, histories, &excuse)
       excused, offenders = histories.partition { excuse&.call(_1) }
       report "  #{what}", excuse ? "#{offenders.size}, and #{excused.size} in a failover" : offenders.size

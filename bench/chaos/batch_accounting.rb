@@ -11,8 +11,8 @@ module ChaosRun
       histories = batch_histories(journal)
       report "  nested batches", figure(histories.size)
       forbid "called back early", histories.select(&:called_back_early?)
-      forbid "with a callback queued twice", histories.select(&:queued_twice?), &:met_failover?
-      forbid "never called back", histories.select(&:never_called_back?), &:met_failover?
+      forbid "with a callback queued twice", histories.select(&:queued_twice?)
+      forbid "never called back", histories.select(&:never_called_back?).reject(&:never_made?)
       forbid "left open", redis.call("ZRANGE", "oxide:v1:batches:open", 0, -1)
     end
 

@@ -16,9 +16,11 @@ module ChaosRun
 
     def never_called_back? = (any_dead? ? %w[finish] : %w[complete success finish]).any? { times(_1, path).empty? }
 
-    # Redis can lose a fill, or the script that queued a callback.
-    def met_failover?
-      [*queue_times.flatten, *times("filled", path[%r{\A.+?/top}]), *times("start", "#{path}#plain")].any? { timeline.failing_over?(_1) }
+    # An old master can run the jobs of a block that then raises, or whose process is killed, before it has a replica.
+    def never_made?
+      root = path[%r{\A.+?/top}]
+      starts = BatchTree.members_with_childrens(root).flat_map { times("start", _1) }
+      times("filled", root).empty? && starts.all? { timeline.failing_over?(_1) }
     end
 
     def to_s = "batch #{path}: called back at #{%w[complete success finish].to_h { [_1, times(_1, path)] }}"

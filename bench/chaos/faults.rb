@@ -5,30 +5,29 @@ require_relative "kinds"
 module ChaosRun
   # What the run does to the workers and to Redis. A fault that is no failover takes a worker's slot.
   module Faults
-    # The slow ones are rare, so that a thousand take about twenty minutes.
+    # The slow ones are rare, so that a thousand take under a quarter of an hour. A tenth are failovers.
     PER_THOUSAND = {
-      kill: 160, terminate: 100, freeze_process: 70, drop_connections: 320, restart_redis: 80, flush_scripts: 242,
-      planned_failover: 7, crash_failover: 7, hurried_failover: 7, hang_failover: 7
+      kill: 110, terminate: 50, freeze_process: 40, drop_connections: 340, restart_redis: 50, flush_scripts: 310,
+      planned_failover: 8, crash_failover: 22, hurried_failover: 55, hang_failover: 15
     }.freeze
-    FAILOVERS = {
-      planned_failover: { hurry: false }, hurried_failover: { hurry: true },
-      crash_failover: { hang: false }, hang_failover: { hang: true }
-    }.freeze
+    # A sentinel's default is far longer, and most of a crash's time is spent on this.
+    DOWN_AFTER_MS = 1000
+    FAILOVERS = %i[planned_failover hurried_failover crash_failover hang_failover].freeze
 
     private
 
-    # A short run has one of each, as far as it goes.
+    # A short run has one of each, as far as it goes, and a thousand have exactly their shares.
     def draw_faults(count)
-      weighted = PER_THOUSAND.flat_map { |fault, weight| [fault] * weight }.shuffle(random: @random)
-      PER_THOUSAND.keys.chain(weighted.cycle).first(count).shuffle(random: @random)
+      others = PER_THOUSAND.flat_map { |fault, weight| [fault] * (weight - 1) }.shuffle(random: @random)
+      (PER_THOUSAND.keys + others).cycle.first(count).shuffle(random: @random)
     end
 
     def kill(slot)
       victim = @workers[slot]
       died = now
       victim.kill
-      # Every other recovery is left alone and timed; the rest meet the next faults.
-      recovery = Thread.new { await_recovery(victim.pid) && (now - died) } if @random.rand(2).zero?
+      # One recovery in ten is left alone and timed; the rest meet the next faults.
+      recovery = Thread.new { await_recovery(victim.pid) && (now - died) } if @random.rand(10).zero?
       @workers[slot] = start(slot)
       @recovery_times << recovery.value if recovery
     end
@@ -49,7 +48,7 @@ module ChaosRun
 
     def freeze_process(slot)
       @workers[slot].signal("STOP")
-      sleep @random.rand(0.1..(LEASE * 2.0))
+      sleep @random.rand(0.1..(LEASE * 1.75))
       @workers[slot].signal("CONT")
     end
 
@@ -66,13 +65,18 @@ module ChaosRun
       redis.call("DBSIZE")
     end
 
-    def fail_over(fault)
-      options = FAILOVERS.fetch(fault)
-      return redis.planned_failover(**options) if options.key?(:hurry)
+    def planned_failover(_) = redis.planned_failover(hurry: false)
 
+    # The old master takes writes for a moment, and not for the sentinel's ten seconds.
+    def hurried_failover(_) = redis.planned_failover { sleep @random.rand(0.5) }
+
+    def crash_failover(_, hang: false)
+      redis.await_promotable
       change_quorum(1)
-      redis.crash_failover(**options) { forbid_automatic_failover }
+      redis.crash_failover(hang:) { forbid_automatic_failover }
     end
+
+    def hang_failover(slot) = crash_failover(slot, hang: true)
 
     # A slow restart must not turn into a failover that the accounting knows nothing of. One sentinel is no quorum of two.
     def forbid_automatic_failover = change_quorum(2)

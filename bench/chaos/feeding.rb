@@ -6,7 +6,7 @@ module ChaosRun
   # Gives each job its kind, and pushes it.
   module Feeding
     # About as long as a failover takes to put another master in place.
-    FAILOVER_SECONDS = 5.0
+    FAILOVER_SECONDS = 3.0
     LOCK_SECONDS = 86_400
 
     private

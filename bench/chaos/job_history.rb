@@ -20,9 +20,6 @@ module ChaosRun
     # A failover can undo the fetch or the settlement of a job that started during it. The job then exists twice.
     def met_failover? = starts.any? { timeline.failing_over?(_1) }
 
-    # Only a lost record of one start excuses the next.
-    def starts_lost_in_failover? = starts.sort[..-2].all? { timeline.failing_over?(_1) }
-
     def to_s
       faults = starts.empty? ? [] : timeline.between(*starts.minmax).map(&:name)
       "job #{id} (#{kind.name}): started at #{starts}, finished #{finishes} times, dead of #{deaths.map(&:error)}, met #{faults}"

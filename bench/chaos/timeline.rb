@@ -20,6 +20,8 @@ module ChaosRun
 
     def names = @faults.map(&:name)
 
+    def seconds = @faults.group_by(&:name).sort.to_h.transform_values { |faults| faults.sum { _1.to - LEASE - _1.from } }
+
     def to_s = @faults.map { "#{_1.name} #{_1.from} #{_1.to - LEASE}\n" }.join
 
     def between(from, to) = @faults.select { |fault| fault.from <= to && fault.to >= from }

@@ -14,13 +14,13 @@ class SentinelGroup
   attr_reader :sentinels
 
   # The options are for both data servers.
-  def initialize(dir, *options, sentinels: 1)
+  def initialize(dir, *options, sentinels: 1, down_after_ms: DOWN_AFTER_MS)
     @servers = Array.new(2) { RedisServer.new(dir, "--repl-diskless-sync-delay", 0, *options) }
     replica.call("REPLICAOF", "127.0.0.1", master.port)
     await_sync
     @sentinels = Array.new(sentinels) { RedisServer.new(dir, "--sentinel", config: <<~CONF) }
       sentinel monitor #{NAME} 127.0.0.1 #{master.port} 1
-      sentinel down-after-milliseconds #{NAME} #{DOWN_AFTER_MS}
+      sentinel down-after-milliseconds #{NAME} #{down_after_ms}
       sentinel failover-timeout #{NAME} #{DOWN_AFTER_MS}
     CONF
   end
@@ -67,14 +67,6 @@ class SentinelGroup
     eventually { replica.info("replication")["slave_repl_offset"].to_i >= offset }
   end
 
-  def kill = [*sentinels, *@servers].each(&:kill)
-
-  private
-
-  def sentinel = sentinels.find { _1.process.alive? }
-
-  def await_sync = eventually(60) { replica.info("replication")["master_link_status"] == "up" }
-
   # A sentinel reads a replica's state every ten seconds, and at once on a new connection.
   def await_promotable
     unless promotable?
@@ -83,6 +75,14 @@ class SentinelGroup
     end
     await_replication
   end
+
+  def kill = [*sentinels, *@servers].each(&:kill)
+
+  private
+
+  def sentinel = sentinels.find { _1.process.alive? }
+
+  def await_sync = eventually(60) { replica.info("replication")["master_link_status"] == "up" }
 
   def promotable?
     known = sentinel.call("SENTINEL", "REPLICAS", NAME).find { _1["port"] == replica.port.to_s }
