@@ -26,6 +26,7 @@ require_relative "oxide/cancellation"
 require_relative "oxide/cancelled_job"
 require_relative "oxide/cron_manager"
 require_relative "oxide/current_job"
+require_relative "oxide/finding"
 require_relative "oxide/metrics_app"
 require_relative "oxide/raw_payload"
 require_relative "oxide/stranded_jobs"
@@ -38,6 +39,7 @@ module Sidekiq
     private_constant :Core, :Supervisor
 
     extend Cancellation
+    extend Finding
     extend Pausing
 
     class << self
@@ -115,11 +117,17 @@ module Sidekiq
       # @return [Boolean]
       def leader? = Leader.leader?
 
-      # Calls the block each time that this worker gains the role of leader, or loses it.
+      # Calls the block each time that this worker gains the role of leader or loses it, or that an attempt ends here.
       #
-      # @param event [:leader, :leader_lost]
+      # @param event [:leader, :leader_lost, :job_end]
+      # @yieldparam ending [JobEnd] for `:job_end`, on the job's thread
       # @return [void]
-      def on(event, &hook) = Leader.on(event, hook)
+      def on(event, &hook)
+        return JobEndHooks.add(hook) if event == :job_end
+        return Leader.on(event, hook) if event in :leader | :leader_lost
+
+        raise ArgumentError, "the event must be :leader, :leader_lost or :job_end, not #{event.inspect}"
+      end
     end
 
     Core::Setup.apply_variables

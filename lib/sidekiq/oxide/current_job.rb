@@ -21,6 +21,13 @@ module Sidekiq
       # @return [Boolean] whether the job has been cancelled, or is past its `max_runtime`
       def cancelled? = Running::Stop.requested?(@execution)
 
+      # Says how far the job has come, for {Oxide.job} and the Web UI. It does not call Redis, so any row may call it.
+      #
+      # @param done [Numeric]
+      # @param total [Numeric, nil]
+      # @return [void]
+      def progress(done, total = nil) = ProgressReports.note(@execution, done, total)
+
       # @return [String]
       def inspect = "#<#{self.class} recoveries=#{recoveries}>"
     end

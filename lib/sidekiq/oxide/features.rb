@@ -8,6 +8,8 @@ require_relative "drain"
 require_relative "encryption"
 require_relative "ending"
 require_relative "expiry"
+require_relative "history"
+require_relative "job_end_hooks"
 require_relative "job_waiter/feature"
 require_relative "leader"
 require_relative "limiter/feature"
@@ -15,6 +17,7 @@ require_relative "limits"
 require_relative "operator_retry"
 require_relative "pausing"
 require_relative "plugins"
+require_relative "progress_reports"
 require_relative "queued_jobs"
 require_relative "reliable_push"
 require_relative "replicas"
@@ -62,6 +65,9 @@ module Sidekiq
         Sizing,
         Trim,
         Drain,
+        ProgressReports,
+        History,
+        JobEndHooks,
         Plugins
       ]
     end

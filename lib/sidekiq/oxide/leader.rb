@@ -21,7 +21,6 @@ module Sidekiq
         def hook_lists = @hooks.values
 
         def on(event, hook)
-          raise ArgumentError, "the event must be :leader or :leader_lost, not #{event.inspect}" unless @hooks[event]
           raise ArgumentError, "on(#{event.inspect}) needs a block" unless hook
 
           hooks(event) << hook

@@ -15,6 +15,7 @@ require_relative "web/route"
 require_relative "web/templates"
 require_relative "web/elements"
 require_relative "web/paged"
+require_relative "web/search_box"
 require_relative "web/table"
 require_relative "web/chart"
 require_relative "web/page"
@@ -35,6 +36,10 @@ module Sidekiq
       PAGES = {
         "/oxide" => Pages::OverviewPage,
         "/oxide/recovery" => Pages::RecoveryPage,
+        "/oxide/find" => Pages::FindPage,
+        "/oxide/find/cancel" => Pages::CancelFoundQuestion,
+        "/oxide/job" => Pages::JobPage,
+        "/oxide/job/cancel" => Pages::CancelAnyJobQuestion,
         "/oxide/running" => Pages::RunningPage,
         "/oxide/running/job" => Pages::RunningJobPage,
         "/oxide/running/cancel" => Pages::CancelQuestion,
@@ -51,6 +56,8 @@ module Sidekiq
         "/oxide/cron/disable" => Pages::DisableCronQuestion
       }.freeze
       ACTIONS = {
+        "/oxide/find" => Actions::CancelFound,
+        "/oxide/job" => Actions::CancelJob,
         "/oxide/running" => Actions::CancelJob,
         "/oxide/failures" => Actions::ChangeFailures,
         "/oxide/queues" => Actions::PauseQueue,

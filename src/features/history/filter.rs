@@ -36,6 +36,8 @@ pub(super) struct Kept<'a> {
     pub secrets: Vec<&'a RawValue>,
     pub is_encrypted: bool,
     pub has_failed_before: bool,
+    /// The semaphore of an ordered job's line, after a `|`. Its wait list does not name that one.
+    pub line: &'a str,
     /// The length of `members` past which values are left out.
     limit: usize,
 }
@@ -49,6 +51,8 @@ impl Filter {
         let members = String::with_capacity(160);
         let mut kept = Kept { members, is_encrypted, has_failed_before, limit: MOST_BYTES, ..Kept::default() };
         self.add_fields(&mut kept, &fields);
+        kept.line =
+            field(&fields, "oxide_order").and_then(|mark| unquoted(mark).split(" ~").nth(1)).unwrap_or_default();
 
         let arguments = field(&fields, "args").and_then(items).unwrap_or_default();
         let active_job = arguments.first().filter(|_| is_set("wrapped")).and_then(|data| self::members(data.get()));

@@ -51,7 +51,8 @@ pub(super) fn write(lanes: &mut [String; 2], attempt: &Attempt, at: u64, worker:
     let _ = write!(line, "{outcome}\t{at}\t{micros}\t{worker}\t{}\t{{{}", details.unwrap_or("{}"), job.members);
     line.pop();
     if let Some(list) = &attempt.wait_list {
-        let _ = write!(line, ",\"oxide_keys\":{:?}", Vec::from_iter(keys_of(list).map(digest)));
+        let _ =
+            write!(line, ",\"oxide_keys\":{:?}", Vec::from_iter(keys_of(&format!("{list}{}", job.line)).map(digest)));
     }
     line.push_str("}\n");
     Some(())

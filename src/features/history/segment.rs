@@ -71,13 +71,16 @@ fn cost(value: &[u8]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
     use super::*;
 
     #[test]
     fn a_small_job_takes_under_60_bytes_and_is_read_back() {
+        let mut random = StdRng::seed_from_u64(1);
         let line = |job: u64| {
-            let jid =
-                (u128::from(job).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835).rotate_left(job as u32)) >> 32;
+            let jid = random.random::<u128>() >> 32;
             let job_json =
                 format!(r#"{{"class":"Charge","jid":"{jid:024x}","queue":"default","args":["order-{job}"]}}"#);
             format!(
@@ -89,7 +92,7 @@ mod tests {
         let lines: String = (1..=2000).map(line).collect();
         let packed = pack(lines.as_bytes()).unwrap();
         let label = Label::parse(&format!("5 {}", packed.label)).unwrap();
-        assert_eq!((label.number, label.ids.count, label.unpack(&packed.body)), (5, 2000, lines.into()));
+        assert_eq!((label.number, label.ids.count, label.unpack(&packed.body) == lines.as_bytes()), (5, 2000, true));
         assert!(cost(&packed.body) + cost(&packed.ids) < 2000 * 60 && label.terms.slack < 150, "{}", packed.label);
     }
 }

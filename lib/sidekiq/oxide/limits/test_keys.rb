@@ -25,8 +25,6 @@ module Sidekiq
             end)
           end
 
-          private
-
           # Gems add theirs in `configure_server`, which a test does not run.
           def workers_chain
             chain = Sidekiq.default_configuration.server_middleware.copy_for(Sidekiq.default_configuration)
@@ -34,6 +32,8 @@ module Sidekiq
             missing.filter_map { Core::JobOptions.class_named(_1) }.each { chain.add(_1) }
             chain
           end
+
+          private
 
           # Where the app's own middleware carries it, the test's context is the only copy that there is.
           def needs_callers_context?(job)

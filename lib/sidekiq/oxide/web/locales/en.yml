@@ -283,3 +283,28 @@ en:
   OxideNowEnabled: Enabled %{name}.
   OxideAlreadyEnabled: "%{name} was not disabled."
   OxideStaysDisabled: "%{name} stays disabled by its own status. Change that where the entry is defined."
+  OxideFind: Find
+  OxideFindJobs: Find jobs
+  OxideFindHelp: "Type a jid, a class, a tag, a key or a whole argument. To narrow it down, add any of"
+  OxideBadSearch: "That cannot be searched for:"
+  OxideNoJobFound: No job matches.
+  OxideMoreJobsMatch: More than %{count} jobs match, and only the first are listed.
+  OxideNoHistory: The history setting is off, so a job cannot be found once it has ended.
+  OxideJobUnknown: No job with this id is known.
+  OxideJobTooOld: This job has ended, and is too old for the history to have it.
+  OxideJobGone: This job is nowhere in Redis, and its end was not recorded. Its queue or set may have been cleared.
+  OxideJobBatch: Batch
+  OxideJobTrace: Trace
+  OxideJobEntry: Sidekiq's page for it
+  OxideJobTwin: Its work was left to
+  OxideAttempts: Attempts
+  OxideOutcome: Outcome
+  OxideCancelFound: Cancel these jobs
+  OxideAskCancelJobs: Cancel %{count} jobs?
+  OxideAskCancelJobs_one: Cancel 1 job?
+  OxideCancelJobsConsequence: A job that waits is removed, and one that is running is stopped. Neither is retried or kept.
+  OxideLaterJobsStay: Jobs that are pushed from now on stay.
+  OxideNoneToCancel: No job that waits or runs matches.
+  OxideCancelledJobs: Cancelled %{count} jobs.
+  OxideCancelledJobs_one: Cancelled 1 job.
+  OxideCancelOutOfTime: Time ran out after %{count} jobs. Cancel again for the rest.

@@ -1,0 +1,106 @@
+# frozen_string_literal: true
+
+require "time"
+
+module Sidekiq
+  module Oxide
+    class CLI
+      class Find < Command
+        usage "find [TEXT]", "Find jobs in any state, by jid, class, tag, key or argument"
+        option "--class CLASS", "only jobs of this class"
+        option "--arg VALUE", "only jobs with this argument, or with NAME=VALUE"
+        option "--key KEY", "only jobs with this key of a limit or a fair share"
+        option "--tag TAG", "only jobs with this tag"
+        option "--queue QUEUE", "only jobs of this queue"
+        option "--state STATE", "only jobs in this state, such as pending, dead or succeeded"
+        option "--limit COUNT", "list at most so many (default 50)"
+        option "--json", "print JSON"
+        option "--cancel", "cancel those that wait or run"
+        option "--yes", "do not ask"
+
+        CRITERIA = %i[class arg key tag queue state].freeze
+        MISSING = { unknown: "no job matches", too_old: "that job has ended, and is too old for the history" }.freeze
+        ATTEMPT_HEADINGS = %w[ENDED OUTCOME TIME WORKER ERROR].freeze
+
+        def run(*texts)
+          @criteria = criteria(texts)
+          return cancel if options[:cancel]
+
+          jobs = FoundJobs.new(search).first(limit + 1)
+          jobs = [by_id] if jobs.empty?
+          warn "sidekiq-oxide: more jobs match; --limit lists more than #{limit}" if jobs.size > limit
+          puts options[:json] ? json(jobs.first(limit)) : text(jobs.first(limit))
+        end
+
+        private
+
+        def audited? = options.key?(:cancel)
+
+        # An argument may be a secret.
+        def as_typed(_arguments) = super([]).sub(/--arg .*?(?= --|\z)/m, "--arg [FILTERED]")
+
+        def criteria(texts)
+          raise Error, "find takes one text; put it in quotes if it has spaces" if texts.size > 1
+
+          given = { **options.slice(*CRITERIA), text: texts.first }.compact
+          raise Error, "find needs a text, or one of #{CRITERIA.map { "--#{_1}" }.join(", ")}" if given.empty?
+
+          given
+        end
+
+        def search = Finding::Search.new(Finding::Criteria.typed(@criteria))
+
+        def limit
+          @limit ||= Integer(options.fetch(:limit, "50"), 10, exception: false)&.then { _1 if _1.positive? } or
+            raise Error, "--limit must be a whole number from 1 on"
+        end
+
+        def by_id
+          job = Oxide.job(@criteria[:text]) if @criteria.keys == [:text]
+          return job if job&.found?
+
+          hint = "; without the history setting, a job that has ended is not kept" unless History::RECORDS.current.kept?
+          raise Error, "#{MISSING[job&.state || :unknown]}#{hint}"
+        end
+
+        def cancel
+          audit.action = "cancel"
+          count, created_until = search.count_cancellable
+          return puts "No job that waits or runs matches" if count.zero?
+
+          ask("Cancel #{Core::Readable.count(count, "job")}?") unless options[:yes]
+          audit.count = search.cancel(created_until:) { audit.count = _1 }
+          puts "Cancelled #{Core::Readable.count(audit.count, "job")}"
+        end
+
+        def json(jobs)
+          timed = ->(fields) { fields.merge(at: fields[:at]&.getutc&.iso8601(3)) }
+          JSON.pretty_generate(jobs.map(&:to_h).map { timed[_1].merge(attempts: _1[:attempts].map(&timed)) })
+        end
+
+        def text(jobs)
+          return details(jobs.first) if jobs.one?
+
+          table("Jobs", %w[JID CLASS STATE TIME QUEUE ARGUMENTS], jobs) do |job|
+            [job.jid, job.class_name, job.state, time(job.at), job.queue, job.args.inspect[0, 80]]
+          end
+        end
+
+        def details(job)
+          facts = { "Job" => job.jid, "Class" => job.class_name, "Arguments" => job.args.inspect[0, 1000],
+                    "Queue" => job.queue, "State" => job.state, "Why" => job.reason, "Time" => time(job.at),
+                    "Worker" => job.worker, "Progress" => job.progress, "Batch" => job.bid, "Trace" => job.trace_id }
+          lines = facts.compact.map { |name, value| "#{"#{name}:".ljust(11)}#{printable(value)}" }
+          [*lines, table("Attempts", ATTEMPT_HEADINGS, job.attempts) { attempt_row(_1) }]
+        end
+
+        def attempt_row(attempt)
+          [time(attempt.at), attempt.outcome, attempt.duration&.then { format("%.3fs", _1) }, attempt.worker,
+           [attempt.error_class, attempt.error_message].compact.join(": ")]
+        end
+
+        def time(at) = at&.getutc&.iso8601
+      end
+    end
+  end
+end

@@ -1,0 +1,103 @@
+# frozen_string_literal: true
+
+require_relative "../cancellation"
+require_relative "lookup"
+
+module Sidekiq
+  module Oxide
+    module Finding
+      # Finds the jobs that meet some criteria: first those that are stored, and then those that the history has.
+      class Search
+        CANCELLABLE = [*Places::PENDING, *Places::WITH_A_PROCESS].freeze
+        # Each pass finds the jobs that had moved during the one before.
+        MOST_PASSES = 3
+        # A job whose last attempt is older than this, in seconds, has not just slipped past the scan.
+        SETTLED_AFTER = 60
+
+        extend Cancellation
+
+        def initialize(criteria)
+          @criteria = criteria
+        end
+
+        def each
+          seen = Set.new
+          jobs.each_page(@criteria.states & Places::STATES) do |page|
+            page.each { yield Lookup.of_stored(_1) if seen.add?(Values.ids(_1.job).first) }
+          end
+          each_record do |record|
+            next unless @criteria.met_by_record?(record.job) && seen.add?(Values.ids(record.job).first)
+
+            of_record(record).then { yield _1 if @criteria.states.include?(_1.state) }
+          end
+        end
+
+        # How many jobs `cancel` would take, and when the latest of them was created.
+        def count_cancellable
+          created = {}
+          jobs.each_page(@criteria.states & CANCELLABLE) do |page|
+            page.each { created[_1.job["jid"]] = _1.created_at }
+          end
+          [created.size, created.values.max]
+        end
+
+        # With the time from `count_cancellable`, it leaves the jobs that have been created since they were counted.
+        def cancel(created_until: nil, &progress)
+          cancelled = Set.new
+          left = []
+          MOST_PASSES.times do
+            before = cancelled.size
+            left = remove_stored(cancelled, created_until, &progress)
+            break if cancelled.size == before
+          end
+          # Last, so that no other of the jobs takes the thread of one that is stopped.
+          jobs.each_page(@criteria.states & Places::WITH_A_PROCESS) { left.concat(older(_1, created_until)) }
+          (left.map { _1.job["jid"] }.uniq - cancelled.to_a).each do |jid|
+            cancelled << jid if Search.cancel(jid)
+            progress&.call(cancelled.size)
+          end
+          cancelled.size
+        end
+
+        private
+
+        def jobs = Lookup::JOBS.current.new(@criteria)
+
+        def each_record(&)
+          return if (@criteria.states - Places::STATES).empty?
+
+          records = History::RECORDS.current
+          records.each({ id: @criteria.id }, &) if @criteria.id
+          records.each({ terms: @criteria.terms }, &)
+        end
+
+        def of_record(record)
+          outcome = record.attempt.outcome
+          return Lookup.of_ended(record) if Criteria::ENDED.include?(outcome)
+
+          id = Values.ids(record.job).first or return Lookup.of_records([record])
+          found = Lookup.of_records(Lookup.records_of(id).then { _1.any? ? _1 : [record] })
+          found.state == :gone && (Time.now - found.at < SETTLED_AFTER || partial?) ? Lookup.call(id) : found
+        end
+
+        # Whether some places were left out of the scan.
+        def partial? = (Places::STATES - @criteria.states).any?
+
+        # Returns those that had moved.
+        def remove_stored(cancelled, created_until)
+          moved = []
+          source = jobs
+          source.each_page(@criteria.states & Places::PENDING) do |page|
+            page = older(page, created_until)
+            removed = source.remove(page).each { cancelled << _1.job["jid"] }
+            moved.concat(page - removed)
+            yield cancelled.size if block_given?
+          end
+          moved
+        end
+
+        def older(page, time) = time ? page.select { _1.created_at <= time } : page
+      end
+    end
+  end
+end

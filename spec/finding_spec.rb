@@ -1,0 +1,91 @@
+# frozen_string_literal: true
+
+RSpec.describe "Finding jobs" do
+  include WaitListProbes
+
+  let(:app) { fixture("found_jobs") }
+
+  def ask(code, **) = script(code, setup: app, **)
+
+  def find(*) = command("find", *).tap(&:wait).log
+
+  it "says where each job is, why it waits and how far it has come, and cancels one key's jobs wherever they are" do
+    running, waiting, other = [701, 702, 801].map { push("OfAccount", _1) }
+    reporting = push("Reporting", 1)
+    dead = push("Leaking", 1, retry: 0)
+    start_worker(setup: app)
+    await_events("start", 3)
+    await_waiting(1)
+    eventually { entries("dead").any? && own_keys.grep(/progress/).any? }
+    idle = push("OfAccount", 703, queue: "idle")
+
+    result = ask(<<~RUBY)
+      finder.pause_class(Quick)
+      held, scheduled = Quick.perform_async, OfAccount.perform_in(600, 704)
+      sleep 0.01 until finder.job(held).state == :held
+      jobs = [*#{[running, waiting, idle, dead]}, held, scheduled].map { finder.job(_1) }
+      [jobs.map { [_1.state, _1.reason] }, finder.job(#{reporting.inspect}).progress.then { [_1.to_s, _1.percent] },
+       finder.search(key: 7).map { _1.args.first }.sort, finder.search(key: 7).cancel, finder.job(#{other.inspect}).state]
+    RUBY
+    expect(result).to eq [
+      [["running", nil], ["waiting", "It waits for a slot of the concurrency limit account for the key 7."],
+       ["queued", "No worker serves its queue."], ["dead", "It failed for good with ArgumentError, and runs only if someone retries it."],
+       ["held", "Its class is paused."], ["scheduled", "It is not due yet."]],
+      ["3,000 of 10,000", 30], [701, 702, 703, 704], 4, "running"
+    ]
+    eventually { jobs_in_working_sets == 2 }
+    open_gate
+    eventually { jobs_in_working_sets.zero? && own_keys.grep(/progress/).empty? }
+    expect([ids, jobs_in_wait_lists, queued("idle"), entries("schedule")]).to eq [[801], 0, [], []]
+  end
+
+  it "says why a job waits behind its key's head, or has snoozed" do
+    start_worker(setup: app)
+    head, behind = %w[first second].map { push("InOrder", "a@example.com", _1) }
+    eventually { entries("schedule").any? && jobs_in_wait_lists == 1 }
+    expect(ask("[*#{[head, behind]}.map { finder.job(_1).reason }, finder.search(key: 'a@example.com').cancel]")).to eq [
+      "It has asked to snooze, and runs again when it is due.",
+      "It waits for the earlier jobs of the ordered limit InOrder for the key a@example.com. Their head, job #{head}, is to run again.", 2
+    ]
+  end
+
+  it "finds by a record or a tenant, and cancels among many jobs while more are pushed" do
+    tenant = ->(id) { { acts_as_tenant: { class: "Account", id: } } }
+    push_raw(*Array.new(5000) { payload("Quick", "n#{_1}", **tenant[_1 % 10]) })
+    active = push("Wrapper", { job_id: "its-id", arguments: [{ order: { _aj_globalid: "gid://app/Order/7" } }] }, wrapped: "ShipJob")
+    result = ask(<<~RUBY)
+      %w[cgi/escape global_id].each { require _1 }
+      order, account = %w[Order Account].map { GlobalID.new("gid://app/\#{_1}/7") }
+      finds = [{ arg: order }, { arg: "Order/7" }, { arg: { order: 7 } }, { class: "ShipJob" }, { text: "its-id" }, { arg: { other: 7 } }].map { found(**_1) }
+      errors = [{ key: nil }, { arg: {} }, { state: :lost }, { klass: 1 }].map { |wrong| finder.search(**wrong) rescue $!.message[0, 13] }
+      [finds, errors, finder.search(arg: account).cancel { Quick.perform_bulk([[0]] * 20) }]
+    RUBY
+    expect(result).to eq [[*[[active]] * 5, []], ["key is nil; i", "arg is {}; it", "state is :los", "search takes "], 500]
+    expect(queued.filter_map { _1.dig("acts_as_tenant", "id") }.tally).to eq([*0..6, 8, 9].to_h { [_1, 500] })
+  end
+
+  it "is a command too" do
+    first, second = [1, 2].map { push("Quick", "order-#{_1}", { "account" => 7 }, tags: ["mail"]) }
+    expect(find("order-1")).to include("Job:       #{first}", "State:     queued", "Why:       No worker serves its queue.")
+    expect(JSON.parse(find("--tag", "mail", "--json")).map { _1["jid"] }).to contain_exactly(first, second)
+    expect(find("nobody")).to include "no job matches; without the history setting"
+    expect(find("--arg", "account=7", "--cancel", "--yes")).to eq "Cancelled 2 jobs\n"
+    expect(JSON.parse(redis.call("LINDEX", own_keys.grep(/audit/).first, 0))).to include("action" => "cancel", "count" => 2)
+    expect(queued).to be_empty
+  end
+
+  it "works under Sidekiq::Testing, with no Redis" do
+    env = { "REDIS_URL" => "redis://127.0.0.1:#{Ports.take}", "SIDEKIQ_OXIDE_HISTORY" => "1" }
+    expect(ask(<<~RUBY, env:)).to eq [%w[queued scheduled], 1, %w[succeeded cancelled discarded], [%w[Reporting succeeded], %w[Leaking discarded]], "unknown"]
+      Sidekiq.respond_to?(:testing!) ? Sidekiq.testing!(:fake) : require("sidekiq/testing")
+      ends = []
+      finder.on(:job_end) { ends << [_1.class_name, _1.outcome] }
+      File.write("gate", "")
+      jids = [Reporting.perform_async(1), OfAccount.perform_in(60, 701), Leaking.perform_async]
+      before = [jids.first(2).map { finder.job(_1).state }, finder.search(key: 7).cancel]
+      Reporting.drain
+      Leaking.drain rescue nil
+      [*before, jids.map { finder.job(_1).state }, ends, Sidekiq::Job.clear_all.then { finder.job(jids.first).state }]
+    RUBY
+  end
+end
