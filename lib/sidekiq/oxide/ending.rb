@@ -2,7 +2,6 @@
 
 require_relative "ending/api_patches"
 require_relative "ending/copies"
-require_relative "ending/in_tests"
 require_relative "ending/visit"
 
 module Sidekiq

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "../ending/in_tests"
+require_relative "../core/fake_queues"
 require_relative "memory_batch"
 require_relative "memory_fill"
 
@@ -84,7 +84,7 @@ module Sidekiq
               tree.first.parent&.note_death
               tree.reverse_each(&:advance)
             end
-            queued_members.each { |job| Ending::InTests.remove(job) if cancelled_job?(job) }
+            queued_members.each { |job| Core::FakeQueues.remove(job) if cancelled_job?(job) }
             true
           end
 
@@ -124,7 +124,7 @@ module Sidekiq
 
           private
 
-          def queued_members = Sidekiq::Queues.jobs_by_queue.values.flatten(1).select { _1[Membership::KEY] }
+          def queued_members = Core::FakeQueues.jobs.select { _1[Membership::KEY] }
 
           def cancelled_job?(job) = !job[Membership::CALLBACK] && find(job[Membership::KEY][/[^:]*/])&.cancelled?
 

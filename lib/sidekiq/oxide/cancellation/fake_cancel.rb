@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../core/fake_queues"
+
 module Sidekiq
   module Oxide
     module Cancellation
@@ -7,10 +9,10 @@ module Sidekiq
       module FakeCancel
         class << self
           def call(id)
-            job = Sidekiq::Queues.jobs_by_queue.values.flatten(1).find { |queued| ids_of(queued).include?(id) }
+            job = Core::FakeQueues.jobs.find { |queued| ids_of(queued).include?(id) }
             return unless job
 
-            Ending::InTests.remove(job)
+            Core::FakeQueues.remove(job)
             job["at"] ? :scheduled : :queued
           end
 
