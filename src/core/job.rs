@@ -48,7 +48,8 @@ impl Fields<'_> {
 pub struct Job<'a> {
     /// Its queue's name.
     pub queue: Cow<'a, str>,
-    /// Its class; for Active Job, the wrapped one.
+    /// Its class; for Active Job, the wrapped one. For a job that is about to run it is its label in the metrics, which
+    /// for a mail is the mailer's action.
     pub class: Cow<'a, str>,
     /// The job hash.
     pub fields: Fields<'a>,

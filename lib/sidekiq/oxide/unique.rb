@@ -76,7 +76,7 @@ module Sidekiq
           dropped.each do |job, owner|
             job_class = Core::Payload.class_name(job)
             Core::Report.info("a #{job_class} is not pushed, because job #{owner} holds its unique lock")
-            Core::Backend.process&.count_duplicate(job["queue"].to_s, job_class)
+            Core::Backend.process&.count_duplicate(job["queue"].to_s, Core::Payload.label(job))
             EnqueueStatus.note(job, false)
           end
         end

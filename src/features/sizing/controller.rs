@@ -94,6 +94,8 @@ pub(super) struct Controller {
     budget: Budget,
     awaiting_pool: f64,
     pool_fullness: f64,
+    /// The share of recent time in which both a thread and the GVL were free.
+    slack: f64,
     idle_seconds: f64,
     jammed_seconds: f64,
 }
@@ -112,6 +114,7 @@ impl Controller {
             budget: Budget::new(base),
             awaiting_pool: 0.0,
             pool_fullness: 0.0,
+            slack: 0.0,
             idle_seconds: IDLE_UNTIL_RESET,
             jammed_seconds: 0.0,
         }
@@ -145,6 +148,7 @@ impl Controller {
         let wanted = if helpful >= self.most { (self.most, Bound::MaxConcurrency) } else { (helpful, Bound::Cpu) };
         let (size, bound) = ceilings.fold(wanted, |least, next| if next.0 < least.0 { next } else { least });
         self.size = size;
+        let bound = if self.slack > 0.75 { Bound::Work } else { bound };
         Decision { size, bound, most_running: size.min(self.admitted(reading)) }
     }
 
@@ -152,6 +156,7 @@ impl Controller {
         let Reading { seconds, load, .. } = *reading;
         blend(&mut self.peak, 0.0, seconds, PEAK_SPAN);
         self.peak = self.peak.max(reading.running as f64);
+        blend(&mut self.slack, (reading.running < self.size && load.owning_gvl < 0.5).into(), seconds, 1.0);
         self.budget.update(load.with_job, reading.jobs_ended > 0, reading.memory, seconds);
         blend(&mut self.awaiting_pool, reading.awaiting_pool as f64, seconds, 0.5);
         blend(&mut self.pool_fullness, reading.pool_is_full.into(), seconds, 1.0);

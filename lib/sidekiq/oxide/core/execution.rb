@@ -38,8 +38,8 @@ module Sidekiq
         # Runs the native chain's first half. Returns the features that the job uses, or nil.
         def start(job_hash, job_class)
           @job_hash = job_hash
-          # As Payload.class_name, without the calls that every job would pay for.
-          name = job_hash["wrapped"] || job_hash["class"]
+          # A plain job pays for no call.
+          name = job_hash["wrapped"] || job_hash["display_class"] ? Payload.label(job_hash) : job_hash["class"]
           # This sets `@call`. Ruby can be interrupted between a return and an assignment, which would leak it.
           @process&.begin_job(self, job_hash, @queue_name.to_s, name.to_s)
           @features = Features.used_by(job_hash, job_class) or return

@@ -150,3 +150,13 @@ fn jobs_that_only_wait_are_bound_by_the_setting_their_child_processes_or_the_sys
     assert_eq!(settled(|size| Reading { awaiting_child: size, ..waiting(size) }), (5, Bound::Subprocesses));
     assert_eq!(settled(|size| Reading { most_threads: Some(40), ..waiting(size) }), (40, Bound::System));
 }
+
+#[test]
+fn a_trickle_of_jobs_that_compute_is_bound_by_the_work() {
+    let mut worker = Worker::following(5, 200, 0);
+    for _ in 0..10 {
+        worker.queue.push_back(kind(50, 0, 1));
+        worker.run(1, &[]);
+    }
+    assert_eq!(last(&worker), (2, Bound::Work));
+}

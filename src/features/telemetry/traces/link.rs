@@ -46,7 +46,7 @@ impl Link<PushResult> for Producer {
             return None;
         }
         let name = format!("{} publish", shortened(&job.queue, LONGEST_NAME));
-        let attributes = attributes(job, "publish", "send");
+        let attributes = attributes(job, &job.class, "publish", "send");
         let span = self.0.start(name, SpanKind::Producer, attributes, context::extract(&job.ambient), None);
         if !job.fields.has("traceparent") {
             let own = span.span_context();
@@ -108,11 +108,12 @@ impl Link<Ending> for Consumer {
             && began.is_none_or(|began| now - began <= self.parent_window * LONGEST_TRACE_IN_WINDOWS);
         let (parent, link) = if joins { (producer, None) } else { (None, producer.map(SpanLink::with_context)) };
 
-        let mut attributes = attributes(job, "process", "process");
+        let class = job.fields.text("wrapped").or(job.fields.text("class")).unwrap_or(&job.class);
+        let mut attributes = attributes(job, class, "process", "process");
         let attempt = job.fields.number("retry_count").map_or(1, |retries| (retries as i64).saturating_add(2));
         attributes.push(KeyValue::new("messaging.sidekiq.attempt", attempt));
         attributes.extend(job.latency().map(|seconds| KeyValue::new("messaging.sidekiq.time_in_queue", seconds)));
-        let name = format!("{} process", shortened(&job.class, LONGEST_NAME));
+        let name = format!("{} process", shortened(class, LONGEST_NAME));
         JobSpan {
             span: self.traces.start(name, SpanKind::Consumer, attributes, parent, link),
             trace_age: TraceAge {
@@ -131,14 +132,14 @@ impl Link<Ending> for Consumer {
     }
 }
 
-fn attributes(job: &Job, operation: &'static str, operation_type: &'static str) -> Vec<KeyValue> {
+fn attributes(job: &Job, class: &str, operation: &'static str, operation_type: &'static str) -> Vec<KeyValue> {
     let mut attributes = Vec::with_capacity(8);
     attributes.extend([
         KeyValue::new("messaging.system", "sidekiq"),
         KeyValue::new("messaging.operation.name", operation),
         KeyValue::new("messaging.operation.type", operation_type),
         KeyValue::new("messaging.destination.name", shortened(&job.queue, LONGEST_NAME)),
-        KeyValue::new("messaging.sidekiq.job_class", shortened(&job.class, LONGEST_NAME)),
+        KeyValue::new("messaging.sidekiq.job_class", shortened(class, LONGEST_NAME)),
     ]);
     attributes
         .extend(job.fields.text("jid").map(|jid| KeyValue::new("messaging.message.id", shortened(jid, LONGEST_NAME))));

@@ -11,14 +11,16 @@ module Sidekiq
 
             def call(jobs, _dropped) = jobs.group_by { Payload.class_of(_1) }.each_value { of_one_class(_1) }
 
-            # Middleware may have sent some of them to other queues.
+            # Middleware may have sent some of them to other queues. Only Active Jobs of one class differ in label.
             def of_one_class(jobs)
               process = Backend.process or return
-              job_class = Payload.class_name(jobs.first)
-              return process.count_enqueued(jobs.first["queue"].to_s, job_class, 1) if jobs.size == 1
+              first = jobs.first
+              return process.count_enqueued(first["queue"].to_s, Payload.label(first), 1) if jobs.size == 1
 
-              counts = jobs.map { _1["queue"] }.tally
-              counts.each { |queue, count| process.count_enqueued(queue.to_s, job_class, count) }
+              by_label = first["wrapped"] ? jobs.group_by { Payload.label(_1) } : { Payload.label(first) => jobs }
+              by_label.each do |label, alike|
+                alike.map { _1["queue"] }.tally.each { |queue, count| process.count_enqueued(queue.to_s, label, count) }
+              end
             end
           end
         end
