@@ -77,7 +77,7 @@ RSpec.describe "What each class costs" do
       redis.call("HSET", period(3600), "Mail", "5 5 5 5 5 5")
       redis.call("SET", period(900), "text")
       expect(fleet["classes"]).to eq [{ "class" => "Mail", "runs" => 3, "failures" => 1, "seconds" => 4.0, "cpu_seconds" => 0.75,
-                                        "allocations" => 100, "memory_growth_bytes" => 4096 }]
+                                        "allocations" => 100, "memory_growth_bytes" => 4096, "gvl_wait_seconds" => 0.000009 }]
     end
 
     it "keeps 1,000 classes in a period" do

@@ -223,6 +223,18 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(workers.each { _1.signal("TERM") }.map(&:wait)).to all(be_success)
     end
 
+    it "for the console's calls and the doctor" do
+      redis.call("HSET", "oxide:v1:costs:#{redis.call("TIME").first.to_i / 300 * 300}", "Report", "1 0 90000000 1 0 0 80000000")
+      push("Quick", queue: "unserved")
+      launch(oxide: false).then { eventually { redis.call("SCARD", "processes") == 1 } }
+      script(<<~RUBY, setup: "#{app}require 'active_record'; require 'rails/generators'")
+        %i[status running_jobs failures costs].each { Oxide.public_send(_1) }
+        Oxide.doctor.each { [_1.check, _1.loses_jobs, _1.problem, _1.remedy] }
+        oxide("doctor", status: 1)
+        Rails::Generators.invoke("sidekiq_oxide:install", [], destination_root: Dir.pwd) && nil
+      RUBY
+    end
+
     it "through an outage, over TLS" do
       pki = Certificates.new(dir)
       @redis = start_redis("--tls-port", port, "--tls-cert-file", pki.cert_file, "--tls-key-file", pki.key_file, "--tls-ca-cert-file", pki.ca_file)

@@ -27,6 +27,7 @@ require_relative "oxide/cancelled_job"
 require_relative "oxide/cron_manager"
 require_relative "oxide/current_job"
 require_relative "oxide/finding"
+require_relative "oxide/inspection"
 require_relative "oxide/metrics_app"
 require_relative "oxide/raw_payload"
 require_relative "oxide/stranded_jobs"
@@ -40,6 +41,7 @@ module Sidekiq
 
     extend Cancellation
     extend Finding
+    extend Inspection
     extend Pausing
 
     class << self

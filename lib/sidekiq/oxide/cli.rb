@@ -9,6 +9,7 @@ require_relative "cli/cancel"
 require_relative "cli/check"
 require_relative "cli/cron_command"
 require_relative "cli/discard"
+require_relative "cli/doctor_command"
 require_relative "cli/drain_command"
 require_relative "cli/failures_command"
 require_relative "cli/jobs"
@@ -42,6 +43,7 @@ module Sidekiq
         CronCommand,
         AuditCommand,
         Check,
+        DoctorCommand,
         Monitor
       ].freeze
       # OptionParser would keep the last of two, and the operator would believe that both had been acted on.

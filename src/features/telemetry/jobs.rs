@@ -205,6 +205,7 @@ impl Row {
             cpu: self.cpu,
             allocations: self.allocations.unwrap_or(0),
             memory_growth: self.memory_growth.unwrap_or(0),
+            gvl_wait: self.gvl_wait.unwrap_or_default(),
         }
     }
 }

@@ -9,9 +9,10 @@ module Sidekiq
         option "--json", "print JSON"
 
         def run
-          listing = Running::Jobs.list(backtrace: options.key?(:backtrace))
-          return puts json(listing) if options[:json]
+          backtrace = options.key?(:backtrace)
+          return puts JSON.pretty_generate(Oxide.running_jobs(backtrace:)) if options[:json]
 
+          listing = Running::Jobs.list(backtrace:)
           puts text(listing.jobs)
           listing.unanswered.each do |identity|
             warn "sidekiq-oxide: #{printable(identity)} did not answer, so its jobs are not listed"
@@ -19,11 +20,6 @@ module Sidekiq
         end
 
         private
-
-        def json(listing)
-          jobs = listing.jobs.map { |job| job.to_h.transform_keys(class_name: :class) }
-          JSON.pretty_generate({ jobs:, unanswered: listing.unanswered })
-        end
 
         def text(jobs)
           lines = table("Running jobs", %w[TIME CLASS JID QUEUE PROCESS STATE], jobs) do |job|

@@ -41,6 +41,7 @@ struct ClassCost {
     cpu_seconds: f64,
     allocations: u64,
     memory_growth_bytes: u64,
+    gvl_wait_seconds: f64,
 }
 
 impl FleetCosts {
@@ -75,6 +76,7 @@ fn summed(periods: Vec<redis::Value>) -> Vec<ClassCost> {
         cpu_seconds: cost.cpu.as_secs_f64(),
         allocations: cost.allocations,
         memory_growth_bytes: cost.memory_growth,
+        gvl_wait_seconds: cost.gvl_wait.as_secs_f64(),
     });
     described.collect()
 }
@@ -144,8 +146,9 @@ fn period_start(seconds: u64) -> u64 {
     seconds - seconds % PERIOD_SECONDS
 }
 
-fn encode(Cost { runs, failures, elapsed, cpu, allocations, memory_growth }: Cost) -> String {
-    format!("{runs} {failures} {} {} {allocations} {memory_growth}", elapsed.as_micros(), cpu.as_micros())
+fn encode(Cost { runs, failures, elapsed, cpu, allocations, memory_growth, gvl_wait }: Cost) -> String {
+    let [elapsed, cpu, gvl_wait] = [elapsed, cpu, gvl_wait].map(|time| time.as_micros());
+    format!("{runs} {failures} {elapsed} {cpu} {allocations} {memory_growth} {gvl_wait}")
 }
 
 fn decode(figures: &[u8]) -> Option<Cost> {
@@ -158,5 +161,7 @@ fn decode(figures: &[u8]) -> Option<Cost> {
         cpu: Duration::from_micros(next()?),
         allocations: next()?,
         memory_growth: next()?,
+        // The format began without it.
+        gvl_wait: Duration::from_micros(next().unwrap_or(0)),
     })
 }

@@ -36,6 +36,7 @@ pub(crate) struct Cost {
     pub allocations: u64,
     /// In bytes.
     pub memory_growth: u64,
+    pub gvl_wait: Duration,
 }
 
 impl std::ops::AddAssign for Cost {
@@ -46,6 +47,7 @@ impl std::ops::AddAssign for Cost {
         self.cpu = self.cpu.saturating_add(other.cpu);
         self.allocations = self.allocations.saturating_add(other.allocations);
         self.memory_growth = self.memory_growth.saturating_add(other.memory_growth);
+        self.gvl_wait = self.gvl_wait.saturating_add(other.gvl_wait);
     }
 }
 
@@ -59,6 +61,7 @@ impl Cost {
             cpu: self.cpu - earlier.cpu,
             allocations: self.allocations - earlier.allocations,
             memory_growth: self.memory_growth - earlier.memory_growth,
+            gvl_wait: self.gvl_wait - earlier.gvl_wait,
         }
     }
 }

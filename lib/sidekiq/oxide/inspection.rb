@@ -1,0 +1,49 @@
+# frozen_string_literal: true
+
+require_relative "failures"
+require_relative "pausing"
+require_relative "running"
+require_relative "telemetry"
+
+module Sidekiq
+  module Oxide
+    # Gives a console what the command and the Web UI show.
+    module Inspection
+      # Queues, pauses, sets, processes, recoveries and cron, as `sidekiq-oxide status --json` prints them.
+      #
+      # @return [Hash]
+      def status
+        fleet = Core::Instance.current.status.except("backlog")
+        fleet.merge("stock_workers" => Pausing::WorkerFetches.new.stock_workers)
+      end
+
+      # The jobs that are running, as `sidekiq-oxide jobs --json` prints them.
+      #
+      # @return [Hash] "jobs", oldest first, and the workers that left the question "unanswered"
+      def running_jobs(backtrace: false)
+        listing = Running::Jobs.list(backtrace:)
+        { "jobs" => listing.jobs.map { _1.to_h.transform_keys(class_name: :class).transform_keys(&:name) },
+          "unanswered" => listing.unanswered }
+      end
+
+      # The retry and dead sets by class and error, as `sidekiq-oxide failures --json` prints them.
+      #
+      # @return [Hash]
+      def failures = Failures.summary
+
+      # What each class has cost the fleet in the last hour.
+      #
+      # @return [Hash] "span_seconds" and "classes"
+      def costs = Telemetry::ClassCosts.of_fleet
+
+      # What to change in the app, its Redis and its fleet. What can lose a job comes first.
+      #
+      # @return [Array<Doctor::Finding>]
+      def doctor
+        require_relative "doctor"
+        Doctor.findings(status)
+      end
+    end
+    private_constant :Inspection
+  end
+end
