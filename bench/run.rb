@@ -11,6 +11,7 @@ require_relative "memory"
 require_relative "processes"
 require_relative "scheduling"
 require_relative "client"
+require_relative "outbox"
 require_relative "limits"
 require_relative "batches"
 require_relative "failures"
@@ -25,7 +26,7 @@ require_relative "support/steal"
 
 $stdout.sync = true
 suites = [Throughput, Latency, TimeSlices, Queues, Load, Memory, Processes, RunningJobRows, Scheduling, Client, Limits, BatchRows,
-          FailureRows, CostRows, CancelRows, WebRows]
+          OutboxRows, FailureRows, CostRows, CancelRows, WebRows]
 usual = suites.flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
 long = RedmineRows.rows.to_h { [_1, RedmineRows] }.merge("chaos" => Chaos, "soak" => Soak)
 rows = usual.merge(long)

@@ -94,6 +94,12 @@ groups:
         labels: { severity: page }
         annotations: { summary: "{{ $labels.instance }} holds jobs that it cannot send to Redis" }
 
+      - alert: SidekiqOutboxStuck
+        expr: max by (database) (sidekiq_oxide_outbox_oldest_age_seconds) > 60
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "The outbox of {{ $labels.database }} has committed jobs that do not reach Redis" }
+
       - alert: SidekiqSchedulerStalled
         expr: sidekiq_scheduler_poll_age_seconds > 60
         for: 1m

@@ -231,6 +231,19 @@ tests:
             exp_annotations: { summary: A process died without shutting down }
       - { alertname: SidekiqCrashLoop, eval_time: 65m }
 
+  - name: the outbox is reported while its oldest row stays
+    interval: 1m
+    input_series:
+      - { series: 'sidekiq_oxide_outbox_oldest_age_seconds{database="primary", instance="a"}', values: 0 1 61 121 181 0 }
+    alert_rule_test:
+      - { alertname: SidekiqOutboxStuck, eval_time: 1m }
+      - alertname: SidekiqOutboxStuck
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: page, database: primary }
+            exp_annotations: { summary: The outbox of primary has committed jobs that do not reach Redis }
+      - { alertname: SidekiqOutboxStuck, eval_time: 5m }
+
   - name: unsent jobs are reported only when the outage lasts
     interval: 1m
     input_series:

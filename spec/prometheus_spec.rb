@@ -46,6 +46,7 @@ RSpec.describe "Prometheus" do
              processes:, setup: fixture("every_metric"))
       await_events("boot", processes)
       eventually { (%w[oxide_limit_waiting_jobs jobs_enqueued_total jobs_rerouted_total job_waiter_timeouts_total] - metrics.keys.map { _1[/\w+/] }).empty? }
+      eventually { metrics.key?('oxide_outbox_rows{database="primary"}') }
       eventually { metrics.key?('oxide_paused_class_latency_seconds{class="Gated"}') }
     end
 

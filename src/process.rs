@@ -161,6 +161,11 @@ impl Process {
         self.readings.waiters.count(worker, timed_out);
     }
 
+    /// Takes a measure of one database's outbox. Without `rows`, this process measures it no longer.
+    pub fn note_outbox(&self, name: &str, key: &str, rows: Option<u64>, oldest_age: f64) {
+        self.readings.outboxes.note(name, key, rows, oldest_age);
+    }
+
     pub(crate) fn cost_writer(&self) -> CostWriter {
         CostWriter::new(&self.readings.jobs, self.sample_interval)
     }

@@ -13,6 +13,7 @@ pub mod failures;
 pub mod history;
 pub mod leader;
 pub mod limits;
+pub(crate) mod outbox;
 pub(crate) mod queued;
 pub mod reliable_push;
 pub mod replicas;

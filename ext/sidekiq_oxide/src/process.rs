@@ -108,6 +108,17 @@ impl Process {
         this.0.run(ruby, |process| process.count_wait(&text(worker), timed_out))
     }
 
+    fn note_outbox(
+        ruby: &Ruby,
+        this: &Self,
+        name: RString,
+        key: RString,
+        rows: Option<u64>,
+        age: f64,
+    ) -> Result<(), Error> {
+        this.0.run(ruby, |process| process.note_outbox(&text(name), &text(key), rows, age))
+    }
+
     fn has_events(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
         this.0.run(ruby, oxide::Process::has_events)
     }
@@ -150,6 +161,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("count_enqueued", method!(Process::count_enqueued, 3))?;
     class.define_method("count_duplicate", method!(Process::count_duplicate, 2))?;
     class.define_method("count_wait", method!(Process::count_wait, 2))?;
+    class.define_method("note_outbox", method!(Process::note_outbox, 4))?;
     class.define_method("events?", method!(Process::has_events, 0))?;
     class.define_method("next_event", method!(Process::next_event, 1))?;
     class.define_method("join_sampler_election", method!(Process::join_sampler_election, 2))?;

@@ -95,13 +95,16 @@ module Sidekiq
       end
 
       # Adds the jobs that the block pushes, and the batches that it fills. They start at its end, unless it raises.
+      # With `outbox` and inside a transaction, they start at the commit.
       #
       # @return [Array<String>, nil] their jids; nil with {#autoflush=}, where the list would have no bound
       # @raise [Immutable]
       def jobs(&block)
         raise ArgumentError, "jobs needs a block that pushes jobs" unless block
 
-        Core::PushScope.around(JobsBlock::METHOD) { JobsBlock.new(@definition, autoflush).run(&block) }
+        Core::PushScope.around(JobsBlock::METHOD, in_transaction: Outbox.transactions.any?) do
+          JobsBlock.new(@definition, autoflush).run(&block)
+        end
       end
 
       # Runs steps one after another. Each is a child batch, and is filled once the one before it has succeeded.

@@ -15,6 +15,7 @@ require_relative "leader"
 require_relative "limiter/feature"
 require_relative "limits"
 require_relative "operator_retry"
+require_relative "outbox/feature"
 require_relative "pausing"
 require_relative "plugins"
 require_relative "progress_reports"
@@ -58,6 +59,7 @@ module Sidekiq
         ReportAfter,
         Encryption,
         Tracing,
+        Outbox::Feature,
         ReliablePush,
         Pausing,
         Leader,

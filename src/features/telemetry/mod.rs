@@ -9,6 +9,7 @@ pub(crate) mod keys;
 pub mod log;
 mod otel;
 pub(crate) mod otlp_metrics;
+pub(crate) mod outboxes;
 pub mod readings;
 pub(crate) mod sampler;
 pub mod traces;

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::exposition::{self, Family, Page};
 use super::jobs::{HistogramLabels, JobMetrics};
+use super::outboxes::Outboxes;
 use super::sampler::Samples;
 use super::unsent::UnsentTotals;
 use super::waiters::WaiterMetrics;
@@ -29,6 +30,7 @@ pub struct Readings {
     pub(crate) waiters: WaiterMetrics,
     pub(crate) samples: Arc<Samples>,
     pub(crate) unsent: Mutex<Arc<UnsentTotals>>,
+    pub(crate) outboxes: Outboxes,
     histograms: HistogramLabels,
     worker: Mutex<Option<Weak<dyn WorkerReadings>>>,
 }
@@ -65,6 +67,7 @@ impl Readings {
         self.waiters.write(page);
         self.samples.write_duration(page);
         self.unsent.lock().write(page);
+        self.outboxes.write(page);
         self.worker().inspect(|worker| worker.write(page));
 
         let Diagnostics { redis_errors, restarts, dropped, .. } = &*self.diagnostics;

@@ -3,6 +3,7 @@
 require_relative "additions"
 require_relative "buffered_parts"
 require_relative "early_exit"
+require_relative "inner_transactions"
 require_relative "membership"
 require_relative "other_threads"
 
@@ -29,6 +30,7 @@ module Sidekiq
           @jids = [] unless @autoflush
           @buffered = BufferedParts.new(definition, @autoflush)
           @other_threads = OtherThreads.new(bid)
+          @inner_transactions = InnerTransactions.new(self)
           @thread = Thread.current
           @pid = ::Process.pid
         end
@@ -50,8 +52,9 @@ module Sidekiq
         def accept(addition)
           is_open = exclusively do
             next false if @closed
+            next true if @inner_transactions.put_off?(addition)
 
-            addition.thread.equal?(@thread) ? addition.join(self) : keep_apart(addition)
+            addition.thread.equal?(@thread) ? @inner_transactions.join([addition]) : keep_apart(addition)
             true
           end
           (@around ? @around.accept(addition) : addition.leave) unless is_open
@@ -120,7 +123,7 @@ module Sidekiq
 
         def close
           @closed = :cut_short
-          @other_threads.sort_out(@around).each { _1.join(self) }
+          @inner_transactions.join(@other_threads.sort_out(@around))
           @definition.make_callback_jobs unless @definition.stored?
           @outer ? hand_to_outer : JobsBlock.outside { @fill.finish(@buffered.take) }
           @closed = :whole

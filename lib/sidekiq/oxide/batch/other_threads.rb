@@ -43,9 +43,9 @@ module Sidekiq
 
         private
 
-        # The thread's own push has long returned, and the error is not the block's.
+        # The thread's own push has long returned, and neither the error nor an open transaction is its own.
         def pass_on(addition, around)
-          around ? around.accept(addition) : addition.leave
+          Core::Transactions.ignoring(Core::Transactions.open) { around ? around.accept(addition) : addition.leave }
         rescue StandardError => e
           message = "cannot send #{addition} from a thread that outlived batch #{@bid}: #{e.message}"
           Core::Report.error(Error.new(message))

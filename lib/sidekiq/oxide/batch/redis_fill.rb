@@ -41,8 +41,7 @@ module Sidekiq
         end
 
         def finish(parts)
-          raise Error, "Batch #{@request[:root]} lacks jobs: an error was rescued after a flush" if @has_gap
-
+          refuse_gap
           stream(parts) if @stop_renewing
           reply = @stop_renewing ? send_parts([], seals: true) : send_parts(parts, starts: true, seals: true)
           @stop_renewing&.close
@@ -57,6 +56,10 @@ module Sidekiq
         end
 
         private
+
+        def refuse_gap
+          raise Error, "Batch #{@request[:root]} lacks jobs: an error was rescued after a flush" if @has_gap
+        end
 
         # The last request has the flags, and its reply is returned once the replicas have them all. What is left to do
         # then is safe in a failover, as a worker carries on any fill that has started.

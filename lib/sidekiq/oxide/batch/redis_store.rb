@@ -2,6 +2,7 @@
 
 require_relative "membership"
 require_relative "redis_fill"
+require_relative "staged_fill"
 require_relative "stored_members"
 require_relative "sweep"
 
@@ -26,7 +27,7 @@ module Sidekiq
         REPORT = Core::RedisScript.new("batch/report")
 
         class << self
-          def new_fill(root) = RedisFill.new(root)
+          def new_fill(root) = Outbox.transaction&.then { StagedFill.new(root, _1) } || RedisFill.new(root)
 
           def read(bid)
             values, *sizes = Sidekiq.redis do |redis|

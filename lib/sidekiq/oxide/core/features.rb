@@ -22,6 +22,7 @@ module Sidekiq
       #   push_span(job)                With tracing on, returns what Ruby adds to the push's span.
       #   on_push_stopped(job)          Client middleware has stopped the job.
       #   push_fields                   Returns the fields for which it needs `on_push`. Without any, a push is plain.
+      #   push_condition                Returns a lambda, if any, that says when it needs `on_push` for every job.
       #   on_push(push)                 Changes a Push. With the gem off, only if it has `steps_when_off?`.
       #   on_push_scope                 The app is opening a PushScope.
       #   ties                          Returns the fields that a job's successor takes over.

@@ -43,7 +43,7 @@ module Sidekiq
             listeners.each { _1.call(written, pairs) }
           end
 
-          def follow_settings = @has_field = @steps = nil
+          def follow_settings = @has_field = @conditions = @steps = nil
 
           def steps
             @steps ||= Setup.active? ? [Succession, *Features.with(:on_push), Count] : Features.with(:steps_when_off?)
@@ -54,7 +54,8 @@ module Sidekiq
           def plain?(jobs)
             execution = Execution.current
             has_field = @has_field ||= Payload.test_for_any(Features.call(:push_fields).flatten)
-            is_watched = PushScope.any_open?
+            conditions = @conditions ||= Features.call(:push_condition).compact
+            is_watched = PushScope.any_open? || conditions.any?(&:call)
             jobs.none? { |job| is_watched || has_field.call(job) || execution&.successor&.same_job?(job) }
           end
         end

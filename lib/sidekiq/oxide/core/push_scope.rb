@@ -25,11 +25,12 @@ module Sidekiq
 
           def outside(kind, &) = with(open.grep_v(kind), &)
 
-          # For a block that the app opens. `name` is the method that takes it.
-          def around(name)
+          # For a block that the app opens. `name` is the method that takes it, and `in_transaction` says that no push
+          # of the block would be put off until an open transaction commits.
+          def around(name, in_transaction: false)
             prepare(name)
             Transactions.ignoring(Transactions.open & callers_transactions) do
-              refuse_transaction(name)
+              refuse_transaction(name) unless in_transaction
               yield
             end
           end

@@ -8,13 +8,6 @@ module Sidekiq
     module ReliablePush
       # A sink that tries another, and puts the push in a buffer if Redis is away.
       class Spool
-        # Stands in for the pipeline while a push is recorded. Only a plugin's own commands get this far.
-        module NoPipeline
-          def self.method_missing(*) = throw(:needs_redis)
-
-          def self.respond_to_missing?(*) = false
-        end
-
         def initialize(buffer, direct)
           @buffer = buffer
           @direct = direct
@@ -40,10 +33,8 @@ module Sidekiq
           # Another gem's fetcher acknowledges its job without asking us.
           return false if execution && !execution.own_fetch?
 
-          recording = Core::Push::Recording.new(pipeline: NoPipeline)
-          return false unless catch(:needs_redis) { recording.tap { _1.take(push) } }
-
-          mark = ReliablePush.buffers.keep(@buffer, recording.writes) or return false
+          writes = Core::Push::Recording.without_redis(push) or return false
+          mark = ReliablePush.buffers.keep(@buffer, writes) or return false
           execution&.attach(KeptPushes)&.note(@buffer, mark)
           true
         end

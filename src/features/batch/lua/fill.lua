@@ -128,7 +128,7 @@ function fill.continue(id, writer)
     if batches.find(bid) then close_batch(id, batches.find(bid), {abandoned = abandoned, root = root, by_member = by_member}) end
   end
   if redis.call('EXISTS', fill.key(id, KEY.OPENED_ENDING)) == 1 then return true end
-  if redis.call('ZREM', KEY.BATCH_FILLS, id) == 1 then redis.call('EXPIRE', key, ENDED_FILL_SECONDS) end
+  if redis.call('ZREM', KEY.BATCH_FILLS, id) == 1 then redis.call('EXPIRE', key, redis.call('HGET', key, 'life') or ENDED_FILL_SECONDS) end
   return false
 end
 

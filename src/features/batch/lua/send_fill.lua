@@ -3,6 +3,8 @@
 local args = arguments [[
   @refused_when_full, id, root, reopens?: flag, caller?, lease: number,
   starts?: flag, seals?: flag, abandons?: flag, only_renews?: flag,
+  -- Given by a fill that a database has committed: the seconds for which it may be sent again.
+  life?: number,
   -- How many parts have been sent, and a part to stage, if there is one.
   parts: number, openings?, members?, writes?: [{kind, target, value}]
 ]]
@@ -23,9 +25,11 @@ end
 
 local function start_fill()
   local root, by_member = batches.find(args.root), args.reopens and is_within(args.caller, args.root)
-  if args.reopens and not root then return 'NOSUCHBATCH' end
+  -- The jobs of a committed fill must run, whatever has become of their batch.
+  if args.life then redis.call('HSET', key, 'life', args.life) end
+  if args.reopens and not root and not args.life then return 'NOSUCHBATCH' end
   -- A dead job that is retried by hand may still add to a batch that has finished.
-  if root and (root.success_at or ((root.finish_at or root.cancelled) and not by_member)) then return 'IMMUTABLE' end
+  if root and not args.life and (root.success_at or ((root.finish_at or root.cancelled) and not by_member)) then return 'IMMUTABLE' end
   redis.call('HSET', key, 'root', args.root, 'lease', args.lease)
   if by_member then redis.call('HSET', key, 'by_member', 1) end
   -- From here on a worker sees it through, if its process does not, so it needs no TTL and must not be evicted.
@@ -45,7 +49,7 @@ local refusal = is_new_part and pushes.refusal(args.writes)
 if refusal then return redis.error_reply(refusal) end
 if is_new_part then
   redis.call('HSET', key, 'part:' .. staged + 1, fill.pack(args), 'staged', staged + 1)
-  if not started then redis.call('EXPIRE', key, STAGED_SECONDS) end
+  if not started then redis.call('EXPIRE', key, args.life or STAGED_SECONDS) end
 end
 if args.starts and not started then
   refusal = start_fill()

@@ -7,12 +7,22 @@ module Sidekiq
         # A sink that keeps what Sidekiq's client would write. Its owner then writes that in a script of its own,
         # such as the one that removes a due entry or closes a cron occurrence.
         class Recording
+          # Stands in for the pipeline. Only a plugin's own commands get this far.
+          module NoPipeline
+            def self.method_missing(*) = throw(:needs_redis)
+
+            def self.respond_to_missing?(*) = false
+          end
+
           class << self
             # Returns the writes of the block's pushes to `pool`. `due_jid` names one that is not a new job.
             #
             # Client middleware and Active Job's callbacks may push more jobs, through clients of their own. Those too
             # must be written exactly once, so the recording is a PushScope.
             def record(pool, due_jid = nil, &) = new(pool:, due_jid:).tap { _1.open(&) }.writes
+
+            # The push's writes, found with no connection. Nil if a plugin adds commands of its own.
+            def without_redis(push) = catch(:needs_redis) { new(pipeline: NoPipeline).tap { _1.take(push) }.writes }
 
             # A push to another Redis cannot be part of the script, and goes at once.
             def of(pool) = current&.then { _1 if _1.pool.equal?(pool) }

@@ -1,0 +1,14 @@
+# frozen_string_literal: true
+
+module Sidekiq
+  module Oxide
+    module Outbox
+      # A row of the table, with a member for each column. `docs/outbox.md` describes them.
+      Row = Struct.new(:id, :format, :kind, :redis, :created_ms, :bytes, :body) do
+        # Ruby's own would show the jobs' arguments.
+        def inspect = "#<#{self.class} #{id}>"
+      end
+      private_constant :Row
+    end
+  end
+end

@@ -1,0 +1,146 @@
+# frozen_string_literal: true
+
+require_relative "../core/service"
+require_relative "address"
+require_relative "delivery"
+
+module Sidekiq
+  module Oxide
+    module Outbox
+      # Sends the rows that were left in one database, and measures them.
+      #
+      # One worker at a time does that, only to spare the database: two at once would do no harm. Each pass begins at
+      # the first row, since a lower id can commit later.
+      class Sweep
+        INTERVAL = 1
+        SEAT_MS = 2500
+        PAGE = 2000
+        # A row belongs to the process that has committed it for this long.
+        GRACE_MS = 1000
+        MOST_REPORTED = 100
+
+        def initialize(database, server)
+          @database = database
+          @server = server
+          @seat = "#{Native::Keys::SWEEPER_PREFIX}#{database.key}"
+          @reported = Set.new
+          @measured_at = -Float::INFINITY
+          @stopped = Thread::Queue.new
+          @service = Core::Service.new(:sweep) { round }
+        end
+
+        def stop
+          @stopped.close
+          @service.stop
+        end
+
+        def join
+          return unless @service.join
+
+          @database.disconnect
+          leave_seat
+        end
+
+        private
+
+        def round
+          attend
+        rescue ::ActiveRecord::ActiveRecordError, ConfigurationError => e
+          note_trouble(:database, e)
+          @database.disconnect
+          leave_seat
+        ensure
+          @stopped.pop(timeout: INTERVAL)
+        end
+
+        # While Redis is away no worker has the seat, and each measures, so that the alert can fire.
+        def attend
+          seated? ? pass : stand_by
+          @trouble = nil
+        rescue *Delivery::REDIS_AWAY => e
+          measure
+          note_trouble(:redis, e)
+        end
+
+        def seated?
+          Address.own_pool.with do |redis|
+            holder = redis.call("GET", @seat)
+            next false if holder && holder != @server.identity
+
+            @has_sat = !redis.call("SET", @seat, @server.identity, holder ? "XX" : "NX", "PX", SEAT_MS).nil?
+          end
+        end
+
+        def leave_seat
+          return unless @has_sat
+
+          @has_sat = false
+          Address.own_pool.with { _1.call("DEL", @seat) if _1.call("GET", @seat) == @server.identity }
+        rescue *REDIS_ERRORS
+          # The seat lapses by itself.
+        end
+
+        def stand_by
+          @has_sat = false
+          @database.disconnect
+          @server.process.note_outbox(@database.name, @database.key, nil, 0)
+          @measured_at = -Float::INFINITY
+        end
+
+        def pass
+          after = ""
+          began = now_ms
+          loop do
+            read_at = Core::Clock.monotonic
+            rows = @database.table.page(@database.connection, after, PAGE)
+            send_page(rows.select { ours?(_1, began) }, read_at)
+            measure
+            break if rows.size < PAGE || @stopped.closed? || !seated?
+
+            after = rows.last.id
+          end
+        end
+
+        # A row from a host whose clock is ahead does not wait for this one's to catch up.
+        def ours?(row, now) = !(now - row.created_ms).between?(0, GRACE_MS) && Address.own?(row.redis)
+
+        def send_page(rows, read_at)
+          delivery = Delivery.new(Address.own_pool, is_late: true)
+          Delivery.groups(rows).each do |group|
+            group = @database.table.load_bodies(@database.connection, group)
+            break if Delivery.stale?(read_at) || @stopped.closed?
+
+            delivery.secure(group)
+          end
+          delivery.delete(@database.table, @database.connection)
+          delivery.refusals.each { |id, cause| report(id, cause) }
+        end
+
+        def report(id, cause)
+          return unless @reported.size < MOST_REPORTED && @reported.add?(id)
+
+          Core::Report.error(Error.new("row #{id} stays in the outbox of the database #{@database.name}: #{cause}"))
+        end
+
+        def measure
+          return if Core::Clock.monotonic - @measured_at < Core::Setup.configuration.sample_interval
+
+          @measured_at = Core::Clock.monotonic
+          rows, oldest = @database.table.census(@database.connection)
+          @server.process.note_outbox(@database.name, @database.key, rows, oldest ? (now_ms - oldest) / 1000.0 : 0)
+        end
+
+        def now_ms = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :millisecond)
+
+        # Once for each spell. The worker has its own word for an outage of Redis.
+        def note_trouble(source, error)
+          return if @trouble == source || ReliablePush::Outage.shown_by?(error)
+
+          @trouble = source
+          Core::Report.error(Error.new("the outbox of the database #{@database.name} is not swept: #{error.message}"))
+        end
+      end
+      private_constant :Sweep
+    end
+  end
+end
