@@ -12,6 +12,7 @@ require_relative "cli/discard"
 require_relative "cli/doctor_command"
 require_relative "cli/drain_command"
 require_relative "cli/failures_command"
+require_relative "cli/find"
 require_relative "cli/jobs"
 require_relative "cli/keys"
 require_relative "cli/monitor"
@@ -30,6 +31,7 @@ module Sidekiq
       COMMANDS = [
         Status,
         Jobs,
+        Find,
         FailuresCommand,
         Retry,
         Discard,
@@ -47,7 +49,7 @@ module Sidekiq
         Monitor
       ].freeze
       # OptionParser would keep the last of two, and the operator would believe that both had been acted on.
-      GIVEN_ONCE = %i[class error set].freeze
+      GIVEN_ONCE = %i[class error set arg key tag queue state].freeze
 
       # Returns the exit status.
       def run(argv)

@@ -24,7 +24,8 @@ module Sidekiq
           Core::Features.reconsider_classes
         end
 
-        def server_part(server) = (Settings.new(server) if on?)
+        # Not for a monitor, which runs no job and may not have the app's filters.
+        def server_part(server) = (Settings.new(server) if on? && server.launcher)
 
         def acts_in_tests?(_job) = on?
 

@@ -1,7 +1,6 @@
 //! Copies what a record keeps of a job, which is never a secret. `lua/filter.lua` does the same inside Redis.
 
-use std::collections::BTreeSet;
-
+use foldhash::HashSet;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -22,7 +21,7 @@ pub(super) struct Filter {
     /// A value is filtered if its key, in lower case, contains one of these.
     words: Vec<String>,
     /// Fields that say nothing of a job's work.
-    skipped: BTreeSet<String>,
+    skipped: HashSet<String>,
     /// The Active Job classes that log their arguments. Only Lua needs these; a worker asks the class itself.
     open_classes: Vec<String>,
 }
@@ -183,7 +182,8 @@ fn symbol(value: &RawValue) -> Option<&RawValue> {
 }
 
 fn unquoted(text: &RawValue) -> &str {
-    text.get().trim_matches('"')
+    let text = text.get();
+    text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text)
 }
 
 fn field<'a>(fields: &[(&RawValue, &'a RawValue)], name: &str) -> Option<&'a RawValue> {
@@ -225,7 +225,8 @@ mod tests {
     use super::*;
 
     fn kept(job: &Value, hides_arguments: bool) -> Value {
-        let filter = Filter { words: vec!["passw".into()], skipped: ["retry".into()].into(), ..Filter::default() };
+        let filter =
+            Filter { words: vec!["passw".into()], skipped: HashSet::from_iter(["retry".into()]), ..Filter::default() };
         let members = filter.keep(&format!("{job:#}"), hides_arguments).unwrap().members;
         assert!(!members.contains(['\n', '\t']) && members.len() < 3 * MOST_BYTES, "{members}");
         serde_json::from_str(&format!("{{{}}}", members.trim_end_matches(','))).unwrap()

@@ -56,13 +56,12 @@ pub(super) fn visit(line: &[u8], mut visit: impl FnMut(Kind, &[u8])) {
     let Some((outcome, job)) = record::parts(line) else { return };
     visit(Kind::Term, outcome);
     // An argument may be a hash with such a key too. The job's own come before any argument.
-    let mut unseen_ids: Vec<&[u8]> = vec![b"jid", b"job_id"];
+    let (mut has_jid, mut has_job_id) = (false, false);
     values(job, |key, value| {
-        if let Some(position) = unseen_ids.iter().position(|name| *name == key) {
+        if key == b"jid" && !std::mem::replace(&mut has_jid, true) {
+            return visit(Kind::Id, value);
+        } else if key == b"job_id" && !std::mem::replace(&mut has_job_id, true) {
             visit(Kind::Id, value);
-            if unseen_ids.remove(position) == b"jid" {
-                return;
-            }
         }
         visit(Kind::Term, value);
         if let Some(path) = value.strip_prefix(b"gid://").and_then(|rest| rest.split(|byte| *byte == b'?').next()) {

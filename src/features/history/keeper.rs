@@ -101,8 +101,9 @@ fn spare_memory(redis: &mut Socket) -> RedisResult<Option<i64>> {
 
 /// Makes one segment, if the inbox has enough for one and no other worker is at it.
 fn pack_inbox(redis: &mut Socket, lane: &str) -> RedisResult<bool> {
-    let claimed: Option<(u64, Vec<Vec<u8>>)> = scripts::history::CLAIM.invoke(redis, &args! { lane })?;
-    let Some((up_to, entries)) = claimed else { return Ok(false) };
+    let claimed: Option<(u64, u64, Vec<Vec<u8>>)> = scripts::history::CLAIM.invoke(redis, &args! { lane })?;
+    let Some((up_to, cost, entries)) = claimed else { return Ok(false) };
     let segment::Packed { ids, body, label } = segment::pack(&entries.concat())?;
-    scripts::history::SHELVE.invoke(redis, &args! { lane, up_to, ids: &ids, body: &body, label })
+    scripts::history::SHELVE
+        .invoke(redis, &args! { lane, up_to, count: entries.len(), cost, ids: &ids, body: &body, label })
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::index::{self, Kind};
 use super::segment::Label;
-use super::{LANES, keys};
+use super::{LANES, keys, record};
 use crate::core::error::Result;
 use crate::core::store::{Pool, Socket, args, scripts};
 
@@ -65,16 +65,17 @@ impl Reading {
 
     fn matches(&self, lines: &[u8]) -> Vec<String> {
         let mut met = vec![false; self.groups.len()];
-        let matching = lines.rsplit(|byte| *byte == b'\n').filter(|line| {
+        let mut matching = record::select(lines, |line| {
             met.fill(false);
             index::visit(line, |kind, value| {
                 for (is_met, group) in met.iter_mut().zip(&self.groups) {
                     *is_met |= kind == self.kind && group.iter().any(|wanted| wanted.as_bytes() == value);
                 }
             });
-            !line.is_empty() && !met.contains(&false)
+            !met.contains(&false)
         });
-        matching.map(|line| String::from_utf8_lossy(line).into_owned()).collect()
+        matching.reverse();
+        matching
     }
 
     fn candidates(&self, redis: &mut Socket, shelves: &[&str]) -> RedisResult<Vec<Label>> {

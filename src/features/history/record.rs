@@ -1,5 +1,5 @@
 //! A record is one line: its outcome, the time in ms, the attempt's µs, the worker, details and the job, with tabs
-//! between them. The last two are JSON objects.
+//! between them. The last two are JSON objects. A worker of `^` is that of the line before.
 
 use std::fmt::Write;
 
@@ -10,6 +10,8 @@ use super::filter::{FILTERED, Filter, Kept, shortened};
 use super::index::values;
 use crate::core::outcome::Outcome;
 use crate::core::working_set::Attempt;
+
+const DITTO: &str = "^";
 
 /// What Ruby has said of an attempt. The first three are a record's details.
 #[derive(Default, Deserialize, Serialize)]
@@ -38,7 +40,9 @@ pub(super) fn write(lanes: &mut [String; 2], attempt: &Attempt, at: u64, worker:
     let remarks = attempt.remarks.as_ref().map(|json| serde_json::from_slice(json).unwrap_or_else(unread));
     let mut remarks = remarks.unwrap_or_default();
     let spare = remarks.payload.take();
-    let payload = attempt.payload.as_ref().map(|payload| String::from_utf8_lossy(payload)).or(spare.map(Into::into))?;
+    let bytes = attempt.payload.as_deref().map(Vec::as_slice).or(spare.as_ref().map(String::as_bytes))?;
+    // The strict check is several times faster than the lossy one.
+    let payload = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let job = filter.keep(&payload, remarks.hides_arguments).filter(|_| !remarks.has_only_waited)?;
     remarks.error_message = remarks.error_message.take().and_then(|message| without_secrets(&message, &job));
 
@@ -47,6 +51,7 @@ pub(super) fn write(lanes: &mut [String; 2], attempt: &Attempt, at: u64, worker:
     let line = &mut lanes[usize::from(has_failed || job.has_failed_before || attempt.strikes > 0)];
     let details = attempt.remarks.as_ref().and_then(|_| serde_json::to_string(&remarks).ok());
     let (outcome, micros, details) = (attempt.outcome.name(), attempt.duration.as_micros() as u64, details.as_deref());
+    let worker = if line.is_empty() { worker } else { DITTO };
     // Writing to a String cannot fail.
     let _ = write!(line, "{outcome}\t{at}\t{micros}\t{worker}\t{}\t{{{}", details.unwrap_or("{}"), job.members);
     line.pop();
@@ -88,6 +93,21 @@ fn without_secrets(message: &str, job: &Kept) -> Option<String> {
     (!job.is_encrypted).then(|| if quotes_secret { FILTERED.to_owned() } else { shortened(message) })
 }
 
+/// The lines that are `wanted`, each with its worker written out.
+pub(super) fn select(lines: &[u8], mut wanted: impl FnMut(&[u8]) -> bool) -> Vec<String> {
+    let (mut selected, mut worker) = (Vec::new(), &lines[..0]);
+    for line in lines.split(|byte| *byte == b'\n') {
+        let Some(own) = line.split(|byte| *byte == b'\t').nth(3) else { continue };
+        worker = if own == DITTO.as_bytes() { worker } else { own };
+        if wanted(line) {
+            let mut fields = Vec::from_iter(line.split(|byte| *byte == b'\t'));
+            fields[3] = worker;
+            selected.push(String::from_utf8_lossy(&fields.join(&b'\t')).into_owned());
+        }
+    }
+    selected
+}
+
 /// A line's outcome and its job.
 pub(super) fn parts(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut fields = line.splitn(6, |byte| *byte == b'\t');
@@ -114,6 +134,12 @@ mod tests {
     fn the_stored_form_stays_as_it_is() {
         let line = "succeeded\t1\t2000\tw\t{}\t{\"jid\":\"j\",\"args\":[1],\"oxide_keys\":[\"f7c3bc1d808e\"]}\n";
         assert_eq!(written(Outcome::Succeeded, r#"{"jid":"j","args":[1]}"#, "{}"), [line, ""]);
+    }
+
+    #[test]
+    fn a_line_is_read_with_the_worker_of_the_one_before() {
+        let lines = b"a\t1\t2\tw\t{}\t{}\nb\t1\t2\t^\t{}\t{}\nb\t1\t\t\t{}\t{}\n";
+        assert_eq!(select(lines, |line| line[0] == b'b'), ["b\t1\t2\tw\t{}\t{}", "b\t1\t\t\t{}\t{}"]);
     }
 
     #[test]

@@ -56,7 +56,7 @@ pub(super) fn pack(lines: &[u8]) -> io::Result<Packed> {
         });
     }
     let ((ids_shape, ids), (terms_shape, terms)) = (index::build(ids), index::build(terms));
-    let mut body = DeflateEncoder::new(terms, Compression::new(2));
+    let mut body = DeflateEncoder::new(terms, Compression::fast());
     body.write_all(lines)?;
     let body = body.finish()?;
     let numbers = [cost(&body), cost(&ids), ids_shape.count, ids_shape.slack, terms_shape.count, terms_shape.slack];

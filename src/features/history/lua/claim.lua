@@ -1,5 +1,5 @@
--- Gives the caller the oldest entries of an inbox to pack, after the number that follows them. Returns nil if there are
--- too few, or another worker has them. A claim only saves work: records that are packed twice are read once.
+-- Gives the caller the oldest entries of an inbox to pack, after the number that follows them and their cost. Returns nil
+-- if there are too few, or another worker has them. A claim only saves work: a record that is packed twice is read once.
 local args = arguments [[ HISTORY, lane ]]
 local clock = require 'store/clock'
 local store = require 'history/store'
@@ -15,4 +15,6 @@ if #entries == 0 then
   return false
 end
 redis.call('HSET', KEY.HISTORY, field, string.format('%d', clock.ms()))
-return {up_to, entries}
+local cost = 0
+for i = 1, #entries do cost = cost + store.cost(entries[i]) end
+return {up_to, cost, entries}

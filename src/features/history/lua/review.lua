@@ -6,7 +6,17 @@ local store = require 'history/store'
 
 local SMALL_KEYS = 2048
 
-if args.filter then redis.call('SET', KEY.HISTORY_FILTER, args.filter) end
+-- Several apps may share a Redis, so what any worker has filtered stays filtered.
+local function with_earlier_words(json)
+  local filter, earlier, has = cjson.decode(json), redis.call('GET', KEY.HISTORY_FILTER), {}
+  for _, word in ipairs(filter.words) do has[word] = true end
+  for _, word in ipairs(earlier and cjson.decode(earlier).words or {}) do
+    if not has[word] then filter.words[#filter.words + 1] = word end
+  end
+  return cjson.encode(filter)
+end
+
+if args.filter then redis.call('SET', KEY.HISTORY_FILTER, with_earlier_words(args.filter)) end
 local filter_bytes = redis.call('STRLEN', KEY.HISTORY_FILTER)
 if filter_bytes == 0 then return false end
 

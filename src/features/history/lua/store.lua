@@ -17,6 +17,7 @@ store.state = state
 local function cost(entry)
   return math.ceil(#entry * 1.25) + 16
 end
+store.cost = cost
 
 local function count(field, change)
   state[field] = state[field] + change
@@ -60,6 +61,13 @@ function store.take(lane, entries)
   if not taken then state['inbox:' .. lane] = 0 end
   for _, entry in ipairs(taken or {}) do count('inbox:' .. lane, -cost(entry)) end
   count('taken:' .. lane, taken and #taken or 0)
+end
+
+-- The same for entries whose cost is known, which then need not pass through Lua again.
+function store.take_unread(lane, entries, their_cost)
+  redis.call('LTRIM', KEY.HISTORY_INBOX_PREFIX .. lane, entries, -1)
+  count('inbox:' .. lane, -their_cost)
+  count('taken:' .. lane, entries)
 end
 
 -- A segment's number, and what its body and its ids cost.
