@@ -15,7 +15,7 @@ Gem::Specification.new do |spec|
 
   spec.files = Dir[
     "{LICENSE,README.md,CHANGELOG.md,ARCHITECTURE.md,Cargo.toml,Cargo.lock}", "docs/*.{md,svg,png}",
-    "examples/{alerts.yml,grafana.json}", "exe/*", "lib/**/*.{rb,erb,css,yml}",
+    "examples/{alerts.yml,grafana.json}", "exe/*", "lib/**/*.{rb,erb,css,js,yml}",
     "sig/**/*.rbs", "src/**/*.{rs,lua,txt}", "ext/sidekiq_oxide/{extconf.rb,Cargo.toml,{,src/}*.rs}", base: __dir__
   ]
   spec.bindir = "exe"

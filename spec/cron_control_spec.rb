@@ -89,9 +89,14 @@ RSpec.describe "An operator's control of cron" do
     expect([queued("yearly").size, shown]).to match [1, include("run_requested" => false, "last_run" => Integer, "run_requests" => 1)]
 
     replies = control(<<~RUBY)
-      first = Cron::Control.run("yearly", requests_seen: 1)
+      first = Cron::Control.run("yearly", form: "older page", requests_seen: 0)
       sleep 0.01 while Core::Instance.current.status["cron"].first["run_requested"]
-      [first, *[1, 0, nil].map { Cron::Control.run("yearly", requests_seen: _1) }].map(&:outcome)
+      [{ form: "older page", requests_seen: 0 }, { form: "next page", requests_seen: 2 }, {}].map do |request|
+        # As if the last request had only just been made.
+        entry = JSON.parse(Sidekiq.redis { _1.call("HGET", "oxide:v1:cron:entries", "yearly") }).merge("requested_at" => Time.now.to_f + 1)
+        Sidekiq.redis { _1.call("HSET", "oxide:v1:cron:entries", "yearly", JSON.generate(entry)) }
+        Cron::Control.run("yearly", **request)
+      end.unshift(first).map(&:outcome)
     RUBY
     expect([replies, queued("yearly").size]).to eq [%w[requested already_run already_run already_run], 2]
   end

@@ -162,7 +162,7 @@ RSpec.describe "Failed jobs" do
       retrying = command("retry", "--all", "--yes")
       eventually { redis.info("commandstats")["cmdstat_zscan"].to_s[/\d+/].to_i > 6 }
       open_gate
-      expect([retrying.wait, retrying.log]).to match [be_success, include("Retried 0 jobs", "Had left the set meanwhile: 1 job")]
+      expect([retrying.wait, retrying.log]).to match [be_success, include("Retried 0 jobs", "Were on their way to run already: 1 job")]
       expect([queued_ids("idle"), sizes]).to eq [["slow"], [0, 0]]
     end
 
@@ -197,6 +197,16 @@ RSpec.describe "Failed jobs" do
         expect([discarding.wait, entries("retry").map { _1["args"] }]).to match [be_success, [[2]]]
       end
     end
+  end
+
+  it "counts and discards the retries that a paused queue holds, deep among jobs that have not failed" do
+    push_raw(*Array.new(900) { _1 % 3 == 1 ? failed("Quick", _1) : payload("Quick", _1) })
+    expect(output("discard", "--all", "--yes")).to start_with "No failed job matches"
+    redis.call("SADD", "paused", "default")
+    expect(output("failures")).to include "Also held by a pause: 300 jobs of Quick with IOError"
+    expect(output("retry", "--all", "--yes")).to end_with "300 held\nRetried 0 jobs\nHeld until their class or queue is resumed: 300 jobs\n"
+    expect(output("discard", "--all", "--yes")).to end_with "Discarded 300 jobs\n"
+    expect(queued_ids).to eq((0...900).reject { _1 % 3 == 1 })
   end
 
   it "tells each of many batches of its discarded job once, though the command is killed on the way" do

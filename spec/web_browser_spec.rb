@@ -2,8 +2,8 @@
 
 RSpec.describe "The Web UI's Oxide tab in Chromium" do
   include WebUI
+  include Browsing
 
-  let(:browser) { own(Browser.new(program("chromedriver"), dir)).tap(&:block_scripts) }
   let(:hostile) { %(<img src=x id="injected"> & "a/b") }
 
   def start_rails
@@ -24,10 +24,6 @@ RSpec.describe "The Web UI's Oxide tab in Chromium" do
     bid
   end
 
-  def screenshot(*name)
-    browser.screenshot(File.join(FileUtils.mkdir_p("#{Sandbox::ROOT}/tmp/web-#{Sidekiq::MAJOR}").first, "#{name.join("-")}.png"))
-  end
-
   # What a reader would trip over on the page that is open.
   def flaws
     names = browser.map(".oxide td .btn", "it.ariaLabel")
@@ -39,23 +35,20 @@ RSpec.describe "The Web UI's Oxide tab in Chromium" do
       untranslated: browser.text(".oxide").scan(/Oxide[A-Z]\w+|%\{\w+\}/),
       second_font: browser.map(".oxide .btn", "getComputedStyle(it).fontFamily").uniq.drop(1),
       same_name: names.tally.select { |name, count| name.nil? || count > 1 }.keys,
+      faint: faint_texts,
       errors: browser.errors.grep(/oxide\.css|Content Security Policy/) }.reject { |_, found| found.empty? }
   end
 
-  def click(name)
-    browser.evaluate("window.left = true")
-    browser.click("//*[contains(@class, 'oxide')]//*[self::a or self::button][@aria-label='#{name}' or .='#{name}']")
-    eventually { browser.evaluate("!window.left && document.readyState == 'complete'") }
-  end
-
   it "is readable at both widths, in both colour schemes and from right to left, and works with no script" do
-    browser
+    browser.block_scripts
     start_rails
     bid = start_fleet
+    command("resume", hostile).wait
     paths = visit("oxide").css(".oxide > nav a").map { _1["href"] }
     paths << visit("oxide").at("a[href*='oxide/recovery']")["href"]
     paths << "oxide/batches/#{bid}"
     paths << "oxide/running/job?jid=#{events("start").last["jid"]}"
+    paths << "oxide/failures/group?class=Declined&error=ArgumentError"
     paths << "oxide/failures/confirm?do=discard&class=Declined&error=ArgumentError"
 
     { "en" => [[1280, "light"], [390, "dark"]], "ar" => [[1280, "dark"], [390, "light"]] }.each do |language, looks|

@@ -11,14 +11,30 @@ RSpec.describe "Cron in the Web UI" do
 
   before { start_web }
 
-  it "runs an entry once for a double click, and shows the run" do
+  it "runs an entry once for a double click, shows the run, and runs it again from an older page" do
     start_poller
-    page = visit("oxide/cron")
+    older, page = Array.new(2) { visit("oxide/cron") }
     expect(rows(page, "cron").first).to include("Last run" => "never", "Status" => "On time")
     expect(messages(press(page, "Run now: report"))).to eq ["Asked for one run of report."]
-    eventually { ids == ["by hand"] && row["Last run"].end_with?(" ago") }
-    expect(messages(click_again)).to eq ["report has just been run, so it is not run again."]
-    expect([redis.call("ZCARD", "oxide:v1:cron:pending"), ids]).to eq [0, ["by hand"]]
+    expect(messages(click_again)).to match [/has just been run|waiting already/]
+    eventually { ids == ["by hand"] && row["Last run"].end_with?(" ago") && redis.call("ZCARD", "oxide:v1:cron:pending").zero? }
+    expect(messages(press(older, "Run now: report"))).to eq ["Asked for one run of report."]
+    eventually { ids == ["by hand"] * 2 }
+    expect(messages(press(page, "Run now: report", name: "gone"))).to eq ["There is no cron entry gone."]
+  end
+
+  it "shows how overdue the entries of a dead worker are, and not those that a deploy has removed" do
+    file = ->(name, *entries) { write(name, entries.to_h { [_1, { "cron" => "* * * * * *", "class" => "Quick" }] }.to_json) }
+    doomed = [start_worker(cron_file: file["billing.yml", "invoice"]), start_worker(cron_file: file["old.yml", "kept", "removed"])]
+    survivor = start_worker(cron_file: file["new.yml", "kept"])
+    doomed.each(&:kill)
+    shown = -> { rows(visit("oxide/cron"), "cron").map { _1.values_at("Name", "Next run", "Status") } }
+    late = [end_with(" ago"), /\ANo poller Overdue by \d/]
+    eventually { shown.call in [[_, _, /No poller/], [_, _, "On time"]] }
+    expect(shown.call).to match [["invoice Quick", *late], include("kept Quick")]
+    survivor.kill
+    eventually { shown.call.all? { _1.last.start_with?("No poller") } }
+    expect([shown.call, command("status").tap(&:wait).log]).to match [[["invoice Quick", *late], ["kept Quick", *late]], /no poller, and overdue by/]
   end
 
   it "says that a run waits while there is no poller, and keeps only one" do
@@ -27,7 +43,7 @@ RSpec.describe "Cron in the Web UI" do
     told = Array.new(3) { messages(press(visit("oxide"), "Run now: report")) }
     expect(told.map(&:first)).to match ["Asked for one run of report.", *[/waiting already/] * 2]
     expect(told.map(&:last)).to all(match(/No poller is alive/))
-    expect([row["Status"], redis.call("ZCARD", "oxide:v1:cron:pending")]).to eq ["No poller A run is waiting", 1]
+    expect([row["Status"], redis.call("ZCARD", "oxide:v1:cron:pending")]).to match [/\ANo poller .*A run is waiting\z/, 1]
   end
 
   it "tells an added entry from a registered one, as status does, and blames no file" do
@@ -44,7 +60,7 @@ RSpec.describe "Cron in the Web UI" do
   it "shows why a push fails, and disables the entry only after asking" do
     start_poller(setup: "config.client_middleware { _1.add(Class.new { def call(*) = raise('<b>no tenant</b>') }) }")
     # The first release's form has only the name.
-    press(visit("oxide/cron"), "Run now: report", do: nil, requests_seen: nil)
+    press(visit("oxide/cron"), "Run now: report", do: nil, form: nil, requests_seen: nil)
     eventually { row["Status"].start_with?("Failing") }
     expect(row).to include("Last run" => "never", "Status" => include("<b>no tenant</b>"))
 

@@ -22,13 +22,13 @@ RSpec.describe "Failures in the Web UI" do
     start_web
     page = visit("oxide/failures")
     expect(rows(page, "failures").map { _1.values_at("Class", "Error", "Retries", "Dead") })
-      .to eq [["Quick", "KeyError <b>boom</b> The latest job", "3", "2"], ["Quick", "<IOError> <b>boom</b> The latest job", "1", "0"]]
+      .to eq [["Quick", "KeyError <b>boom</b> The latest job · All jobs", "3", "2"], ["Quick", "<IOError> <b>boom</b> The latest job · All jobs", "1", "0"]]
     expect(words(press(page, "The latest job"))).to include "KeyError"
 
     questions = ["Retry Now: Quick, KeyError", "Discard: Quick, <IOError>"].map { press(page, _1) }
     expect([questions.map { _1.at("#oxide-question h1").text }, sizes]).to eq [["Retry 5 jobs now?", "Discard 1 job?"], [0, 4, 2]]
     expect([messages(press(questions.first, "Retry Now")), sizes]).to eq [["Retried 5 jobs."], [5, 1, 0]]
-    expect([messages(click_again), sizes]).to eq [["None of those jobs is left."], [5, 1, 0]]
+    expect([messages(click_again), sizes]).to eq [["Retried 5 jobs."], [5, 1, 0]]
     expect([messages(press(press(page, "Discard: Quick, <IOError>"), "Discard")), sizes]).to eq [["Discarded 1 job."], [5, 0, 0]]
   end
 
@@ -50,7 +50,7 @@ RSpec.describe "Failures in the Web UI" do
 
     press(press(visit("oxide/failures"), "Retry Now: Quick, KeyError"), "Retry Now")
     fail_into("retry", 5, "Quick", "KeyError", failed_at: stamp(Time.now - 60), retried_at: stamp(Time.now + 1))
-    expect([messages(click_again), sizes]).to eq [["None of those jobs is left."], [5, 7, 0]]
+    expect([messages(click_again), sizes]).to eq [["Retried 5 jobs."], [5, 7, 0]]
   end
 
   it "shows no encrypted argument on any page, nor does the command, and neither needs a key to retry the job" do
@@ -77,8 +77,20 @@ RSpec.describe "Failures in the Web UI" do
     start_web
     question = press(visit("oxide/failures"), "Discard: Quick, KeyError")
     expect { press(question, "Discard", class: "", error: "") }.to raise_error(/\A400/)
-    expect { press(visit("oxide/failures/confirm?do=discard&class=Quick&error=KeyError"), "Discard", failed_until: "NaN") }.to raise_error(/\A400/)
+    expect(messages(press(question, "Discard", error: "<IOError>"))).to match [/too old, so nothing was changed/]
     expect(sizes).to eq [0, 4, 2]
+  end
+
+  it "retries the counted jobs that have failed again, says what became of the others, and keeps few questions" do
+    start_web
+    25.times { visit("oxide/failures/confirm?do=retry&class=Quick&error=KeyError") }
+    question = visit("oxide/failures/confirm?do=retry&class=Quick&error=KeyError")
+    expect(own_keys.grep(/:selection:/).size).to eq 20
+    failed_again, came_due, succeeded = redis.call("ZRANGE", "retry", 0, -1).grep(/KeyError/).tap { redis.call("ZREM", "retry", *_1) }
+    redis.call("ZADD", "dead", 1, JSON.generate(JSON.parse(failed_again).merge("retry_count" => 1, "error_class" => "Other")))
+    push_raw(came_due, JSON.generate(JSON.parse(succeeded).except("error_class")))
+    expect(messages(press(question, "Retry Now"))).to match ["Retried 3 jobs.", /\A1 job had succeeded/, /\A1 job was on its way/]
+    expect(sizes).to eq [5, 1, 0]
   end
 
   it "says how far it got when a request runs out of time, and loses nothing" do

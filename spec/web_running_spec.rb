@@ -31,6 +31,17 @@ RSpec.describe "Running jobs in the Web UI" do
     expect([await_events("done").map { _1["id"] }, entries("retry")]).to eq [[2], []]
   end
 
+  it "says that the worker of a job which cannot be stopped needs a restart, and goes back to the filter" do
+    skip "Ruby 3.2 does not say which thread has the GVL" if RUBY_VERSION < "3.3"
+    jid = push("Hog", 1)
+    launch
+    page = await_rows("oxide/running?filter=hog", "running") { _1.first&.fetch("Status")&.include?("other threads") }
+    job_page = eventually { press(page, "Backtrace: #{jid}").then { _1 if _1.at("#oxide-job") } }
+    expect(press(job_page, "← Back").at("[name=filter]")["value"]).to eq "hog"
+    form = { jid:, authenticity_token: page.at("[name=authenticity_token]")&.[]("value") }
+    eventually { messages(visit("oxide/running", form)).first.end_with?("needs a restart.") }
+  end
+
   it "names a worker that does not answer" do
     start_worker.signal("STOP")
     identity = redis.call("ZRANGE", "oxide:v1:leases", 0, 0).first

@@ -29,6 +29,18 @@ RSpec.describe "The Web UI's Oxide tab" do
     expect(messages(visit("oxide/recovery?process=none&at=1"))).to eq ["That recovery is no longer recorded."]
   end
 
+  it "names the jobs that a dead worker holds, and says which of them a recovery has left dead" do
+    once, plain = [{ rerun: false }, {}].map { push("Gated", 1, **_1) }
+    start_worker(lease: 1).tap { await_events("start", 2) }.kill
+    page = await_rows("oxide", "processes") { _1.first["Status"].start_with?("Dead") }
+    expect(rows(press(page, "Holds 2 jobs until it is recovered"), "process").map { _1.values_at("Job", "Class") })
+      .to match [[once, /must not start twice/], [plain, "Gated"]]
+    start_worker(lease: 1)
+    page = await_rows("oxide", "incidents") { _1.first&.fetch("Jobs")&.include?("1 is dead") }
+    expect(rows(visit(page.at("#oxide-incidents td a")["href"]), "recovery").map { _1.values_at("Job", "Status") })
+      .to match [[once, /\ADead It had started/], [plain, "Went back to its queue"]]
+  end
+
   it "leads from a poison pill to its dead job, whatever the digits of its time" do
     pills = Array.new(25) { { kind: "pill", at: 1_798_541_704 + (_1 / 29.0), class: "Killer", jid: "pill#{_1}", kept: true } }
     pills.each do |pill|

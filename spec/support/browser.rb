@@ -17,7 +17,15 @@ class Browser
     wanted = { "goog:chromeOptions" => { args: }, "goog:loggingPrefs" => { browser: "SEVERE" } }
     @session = "/session/#{request(:post, "/session", capabilities: { alwaysMatch: wanted })["sessionId"]}"
     devtools("Network.enable")
+    reset
+  end
+
+  def reset
+    devtools("Network.clearBrowserCookies")
+    devtools("Network.setBlockedURLs", urls: [])
     resize(1280)
+    prefer("light")
+    speak("en")
   end
 
   def visit(url) = request(:post, "/url", url:)
@@ -30,6 +38,21 @@ class Browser
   def map(css, expression) = evaluate("[...document.querySelectorAll(#{css.to_json})].map(it => #{expression})")
 
   def click(xpath) = request(:post, "/element/#{find(xpath)}/click")
+
+  def click_at(left, top)
+    %w[mousePressed mouseReleased].each { devtools("Input.dispatchMouseEvent", type: _1, x: left, y: top, button: "left", clickCount: 1) }
+  end
+
+  # WebDriver has a character for each key.
+  def press(key) = request(:post, "/actions", actions: [{ type: "key", id: "keys", actions: %w[keyDown keyUp].map { { type: _1, value: key } } }])
+
+  # Runs the script before each page's own, for the length of the block.
+  def on_each_page(source)
+    added = devtools("Page.addScriptToEvaluateOnNewDocument", source:)
+    yield
+  ensure
+    devtools("Page.removeScriptToEvaluateOnNewDocument", identifier: added["identifier"])
+  end
 
   def type(xpath, text) = request(:post, "/element/#{find(xpath)}/value", text:)
 
@@ -44,10 +67,11 @@ class Browser
   # What the console has logged since the last call: failed requests, and breaches of the content security policy.
   def errors = request(:post, "/se/log", type: "browser").map { _1["message"] }
 
-  # Of the whole page.
-  def screenshot(path)
-    resize(*evaluate("[innerWidth, document.documentElement.scrollHeight]"))
+  def screenshot(path, whole: true)
+    size = evaluate("[innerWidth, innerHeight]")
+    resize(size.first, evaluate("document.documentElement.scrollHeight")) if whole
     File.binwrite(path, request(:get, "/screenshot").unpack1("m"))
+    resize(*size)
   end
 
   def kill

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use magnus::{Error, Module, Object, RArray, RModule, Ruby, function, method};
+use magnus::{Error, Module, Object, RArray, RModule, RString, Ruby, function, method};
 use oxide::core::runtime::Waker;
 use oxide::features::failures;
 use oxide::features::schedule::SchedulerSettings;
@@ -23,19 +23,32 @@ impl Selection {
         Ok(selection.map(|selection| Self(Owned::new(Mutex::new(selection)))))
     }
 
+    /// Nil if this thread was interrupted.
+    fn load(ruby: &Ruby, pool: &Pool, dump: RString) -> Result<Option<Self>, Error> {
+        let dump = convert::bytes(dump);
+        let selection = pool.call(ruby, |pool, _| failures::Selection::load(pool, &dump).map(Some))?;
+        Ok(selection.map(|selection| Self(Owned::new(Mutex::new(selection)))))
+    }
+
+    fn dump(ruby: &Ruby, this: &Self) -> Result<RString, Error> {
+        let dump = this.0.run(ruby, |selection| selection.lock().unwrap_or_else(PoisonError::into_inner).dump())?;
+        Ok(ruby.str_from_slice(&dump))
+    }
+
     fn tally(ruby: &Ruby, this: &Self) -> Result<String, Error> {
         let tally = this.0.run(ruby, |selection| selection.lock().unwrap_or_else(PoisonError::into_inner).tally())?;
         to_json(ruby, &tally)
     }
 
-    fn discard_next(ruby: &Ruby, this: &Self, pool: &Pool) -> Result<RArray, Error> {
-        let discarded = this.step(ruby, pool, failures::Selection::discard_next)?;
-        ruby.ary_try_from_iter(discarded.iter().map(|entry| convert::payload(ruby, entry)))
-    }
-
-    fn read_next(ruby: &Ruby, this: &Self, pool: &Pool) -> Result<RArray, Error> {
-        let page = this.step(ruby, pool, failures::Selection::read_next)?;
-        ruby.ary_try_from_iter(page.iter().map(|(set, entry)| Ok((*set, convert::payload(ruby, entry)?))))
+    fn discard_next(ruby: &Ruby, this: &Self, pool: &Pool, leave_entries: bool) -> Result<(RArray, RArray), Error> {
+        let (discarded, left) =
+            this.step(ruby, pool, |selection, pool, waker| selection.discard_next(pool, leave_entries, waker))?;
+        Ok((
+            ruby.ary_try_from_iter(discarded.iter().map(|entry| convert::payload(ruby, entry)))?,
+            ruby.ary_try_from_iter(
+                left.iter().map(|(set, entry)| convert::payload(ruby, entry).map(|entry| (*set, entry))),
+            )?,
+        ))
     }
 
     fn retry_next(ruby: &Ruby, this: &Self, pool: &Pool, settings: String) -> Result<RArray, Error> {
@@ -66,17 +79,25 @@ impl Selection {
 }
 
 /// JSON's null if this thread was interrupted.
-fn summarize(ruby: &Ruby, pool: &Pool) -> Result<String, Error> {
-    to_json(ruby, &pool.call(ruby, failures::summarize)?)
+fn summarize(ruby: &Ruby, pool: &Pool, text: String) -> Result<String, Error> {
+    to_json(ruby, &pool.call(ruby, |pool, waker| failures::summarize(pool, &text, waker))?)
+}
+
+/// JSON's null if this thread was interrupted.
+fn details(ruby: &Ruby, pool: &Pool, filter: String, text: String) -> Result<String, Error> {
+    let filter = from_json(ruby, &filter)?;
+    to_json(ruby, &pool.call(ruby, |pool, waker| failures::details(pool, &filter, &text, waker))?)
 }
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Selection", ruby.class_object())?;
-    class.define_singleton_method("summarize", function!(summarize, 1))?;
+    class.define_singleton_method("summarize", function!(summarize, 2))?;
+    class.define_singleton_method("details", function!(details, 3))?;
+    class.define_singleton_method("load", function!(Selection::load, 2))?;
     class.define_singleton_method("find", function!(Selection::find, 2))?;
     class.define_method("tally", method!(Selection::tally, 0))?;
-    class.define_method("discard_next", method!(Selection::discard_next, 1))?;
-    class.define_method("read_next", method!(Selection::read_next, 1))?;
+    class.define_method("discard_next", method!(Selection::discard_next, 2))?;
+    class.define_method("dump", method!(Selection::dump, 0))?;
     class.define_method("retry_next", method!(Selection::retry_next, 2))?;
     class.define_method("commit", method!(Selection::commit, 2))
 }

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "pausing/held_jobs"
+require_relative "pausing/known_classes"
 require_relative "pausing/memory_store"
 require_relative "pausing/pause_warnings"
 require_relative "pausing/paused_classes"
@@ -39,7 +40,7 @@ module Sidekiq
       def paused = PausedQueues.names.sort
 
       # Has every worker hold back the jobs of one class, while their queues go on.
-      # It logs a warning if a worker will go on running them.
+      # It logs a warning if nothing is known of the class, or if a worker will go on running its jobs.
       #
       # @param job_class [Class, String, Symbol] a Sidekiq job or an Active Job; its subclasses are not paused
       # @return [Boolean] false if it was paused already

@@ -9,6 +9,7 @@ require_relative "access"
 require_relative "cron/control"
 require_relative "failures"
 require_relative "web/html"
+require_relative "web/lasting_token"
 require_relative "web/wording"
 require_relative "web/request"
 require_relative "web/route"
@@ -31,6 +32,7 @@ module Sidekiq
       ROOT = File.join(__dir__, "web")
       # Browsers keep it for a day, so each version has an address of its own.
       STYLESHEET = "oxide/css/oxide.css".then { "#{_1}?#{Digest::SHA256.file("#{ROOT}/assets/#{_1}").hexdigest[0, 8]}" }
+      SCRIPT = File.read("#{ROOT}/steady.js").freeze
 
       # A name travels in the query or the form, since it may contain anything that a path cannot.
       PAGES = {
@@ -40,10 +42,12 @@ module Sidekiq
         "/oxide/find/cancel" => Pages::CancelFoundQuestion,
         "/oxide/job" => Pages::JobPage,
         "/oxide/job/cancel" => Pages::CancelAnyJobQuestion,
+        "/oxide/process" => Pages::ProcessPage,
         "/oxide/running" => Pages::RunningPage,
         "/oxide/running/job" => Pages::RunningJobPage,
         "/oxide/running/cancel" => Pages::CancelQuestion,
         "/oxide/failures" => Pages::FailuresPage,
+        "/oxide/failures/group" => Pages::FailureGroupPage,
         "/oxide/failures/confirm" => Pages::FailuresQuestion,
         "/oxide/queues" => Pages::QueuesPage,
         "/oxide/batches" => Pages::BatchesPage,
@@ -75,6 +79,7 @@ module Sidekiq
         app.get("/batches/:bid") { redirect "#{root_path}oxide/#{current_path}" } unless defined?(Sidekiq::Batch)
       end
 
+      Sidekiq::Web::CsrfProtection.prepend(LastingToken) if defined?(Sidekiq::Web::CsrfProtection)
       Core::Compat.register_web(self, name: "oxide", tab: "Oxide", root_dir: ROOT)
     end
     private_constant :Web

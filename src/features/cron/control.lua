@@ -1,11 +1,13 @@
 -- Does an operator's action to an entry. Returns its outcome, how many runs it dropped, and
--- the version of the entry's file. Returns nothing if there is no such entry.
-local args = arguments [[ now: number, name, action, requests_seen?: number ]]
+-- the versions of the file that have the entry. Returns nothing if there is no such entry.
+local args = arguments [[ now: number, name, action, form?, requests_seen?: number ]]
 local entries = require 'cron/entries'
 
-local now, name, requests_seen = args.now, args.name, args.requests_seen
--- Without `requests_seen`, a request this soon after another is taken for the same one.
+local now, name = args.now, args.name
+-- A request is taken for a repeat this soon after another, unless it comes from another page's form.
 local REPEAT_SECONDS = 5
+-- The second click of a double click can land on the page that the first has led to.
+local DOUBLE_CLICK_SECONDS = 1.5
 
 local entry = entries.load(name)
 if not entry then return false end
@@ -28,11 +30,11 @@ end
 
 function actions.run()
   local requests = entry.requests or 0
-  local repeated = math.abs(now - (entry.requested_at or 0)) < REPEAT_SECONDS
-  if requests_seen then repeated = requests_seen ~= requests end
+  local age, is_other_form = math.abs(now - (entry.requested_at or 0)), args.form and args.form ~= entry.form
+  local repeated = age < (not is_other_form and REPEAT_SECONDS or args.requests_seen == requests and DOUBLE_CLICK_SECONDS or 0)
   if repeated then return waiting[1] and 'already_waiting' or 'already_run' end
 
-  entry.requests, entry.requested_at = requests + 1, second
+  entry.requests, entry.requested_at, entry.form = requests + 1, now, args.form
   if waiting[1] then
     entry.requested = entries.occurrence_of(waiting[1])
     return 'already_waiting'
@@ -44,4 +46,4 @@ end
 
 local outcome, dropped = actions[args.action]()
 entries.save(name, entry)
-return {outcome, dropped or 0, entry.file}
+return {outcome, dropped or 0, {entry.file, unpack(entry.also_in or {})}}

@@ -7,7 +7,7 @@ use crate::core::error::Result;
 use crate::core::store::{Pool, args, scripts};
 
 /// What an operator can ask for.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
 pub enum ControlAction {
     /// No occurrence runs until the entry is enabled, and those that wait to be pushed are dropped.
@@ -16,7 +16,9 @@ pub enum ControlAction {
     Enable,
     /// Leaves one run for the next poller that ticks, unless one is waiting already.
     Run {
-        /// The entry's `run_requests` in the status that the operator saw. Once that has moved, this is a repeat.
+        /// Names the drawing of the page that the request comes from.
+        form: Option<String>,
+        /// The entry's `run_requests` on that page.
         requests_seen: Option<u64>,
     },
 }
@@ -34,19 +36,19 @@ pub struct ControlReply {
 
 /// `None` if no process has registered such an entry.
 pub fn apply(pool: &Pool, name: &str, action: ControlAction) -> Result<Option<ControlReply>> {
-    let (action, requests_seen) = match action {
-        ControlAction::Disable => ("disable", None),
-        ControlAction::Enable => ("enable", None),
-        ControlAction::Run { requests_seen } => ("run", requests_seen),
+    let (action, form, requests_seen) = match action {
+        ControlAction::Disable => ("disable", None, None),
+        ControlAction::Enable => ("enable", None, None),
+        ControlAction::Run { form, requests_seen } => ("run", form, requests_seen),
     };
     pool.run(|redis| {
         let liveness = Liveness::read(redis)?;
-        let reply: Option<(String, u64, String)> =
-            scripts::cron::CONTROL.invoke(redis, &args! { now: liveness.now, name, action, requests_seen })?;
-        Ok(reply.map(|(outcome, dropped, file)| ControlReply {
+        let reply: Option<(String, u64, Vec<String>)> = scripts::cron::CONTROL
+            .invoke(redis, &args! { now: liveness.now, name, action, form: form.as_ref(), requests_seen })?;
+        Ok(reply.map(|(outcome, dropped, files)| ControlReply {
             outcome,
             dropped,
-            poller_alive: liveness.has_poller(&file),
+            poller_alive: files.iter().any(|file| liveness.has_poller(file)),
         }))
     })
 }

@@ -28,12 +28,11 @@ impl Liveness {
         Ok(Self { now: seconds + micros / 1e6, any_poller, last_ticks: files.into_iter().collect(), latest_tick })
     }
 
-    /// Whether the file is live; with no poller running, whether it was among the last.
-    pub fn is_current(&self, file: &str) -> bool {
-        file == ADDED_FILE || self.last_ticks.get(file).is_some_and(|ticked| self.latest_tick - ticked <= FILE_LIFE)
+    pub fn last_tick(&self, file: &str) -> f64 {
+        self.last_ticks.get(file).copied().unwrap_or_default()
     }
 
     pub fn has_poller(&self, file: &str) -> bool {
-        self.any_poller && self.is_current(file)
+        self.any_poller && (file == ADDED_FILE || self.latest_tick - self.last_tick(file) <= FILE_LIFE)
     }
 }

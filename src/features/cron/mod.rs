@@ -45,6 +45,8 @@ const TICK: Duration = Duration::from_secs(1);
 pub struct Schedule {
     /// A digest of the entries, which tells two versions of the file apart.
     digest: String,
+    /// The `cron_file`, if there is one.
+    path: Option<String>,
     zone: Option<String>,
     entries: Vec<CronEntry>,
     /// What a monitor needs to know of each class that this process has, as JSON.

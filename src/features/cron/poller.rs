@@ -37,6 +37,7 @@ type TickReply = (Vec<(usize, i64, bool)>, Vec<String>, Vec<String>, usize, BTre
 
 pub(super) struct Poller {
     digest: String,
+    path: Option<String>,
     /// Names this process's file in Redis. The same file in another zone is another version.
     version: String,
     /// The file's entries, and then the added ones.
@@ -65,13 +66,14 @@ pub(super) struct Poller {
 
 impl Poller {
     pub fn new(schedule: Schedule, owner: &str, readings: &Arc<Readings>) -> Result<Self> {
-        let Schedule { digest, zone, entries, classes, monitor } = schedule;
+        let Schedule { digest, path, zone, entries, classes, monitor } = schedule;
         let timers = entries.into_iter().map(|entry| EntryTimer::new(entry, zone.as_deref())).collect::<Result<_>>()?;
         let app = if monitor { App::default() } else { App { zone: Some(zone.clone()), classes } };
         let prefix = if monitor { MONITOR_FILE } else { "" };
         Ok(Self {
             version: format!("{prefix}{digest}:{}", zone.unwrap_or_default()),
             digest,
+            path,
             timers,
             added: AddedEntries::default(),
             app,
@@ -238,9 +240,11 @@ impl Poller {
         let entries = Argument::list(timers.iter().map(|timer| {
             args! { name: &timer.entry.name, timing: &timer.timing, class: &timer.entry.class, last: timer.last }
         }));
-        let (file, app) = (&self.version, serde_json::json!(app).to_string());
-        let (lasts, rewound): (Vec<i64>, Vec<String>) = scripts::cron::REGISTER
-            .invoke(redis, &args! { now, file, booting, forget_after: FORGET_SECONDS, app, entries })?;
+        let (file, path, app) = (&self.version, self.path.as_ref(), serde_json::json!(app).to_string());
+        let (lasts, rewound): (Vec<i64>, Vec<String>) = scripts::cron::REGISTER.invoke(
+            redis,
+            &args! { now, file, path, file_life: FILE_LIFE, booting, forget_after: FORGET_SECONDS, app, entries },
+        )?;
         timers.into_iter().zip(lasts).for_each(|(timer, last)| timer.advance(last));
         self.registered = true;
         self.report_rewound(&rewound);

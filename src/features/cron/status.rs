@@ -13,6 +13,8 @@ use crate::core::store::Socket;
 
 /// An entry that is late by more seconds than this is overdue.
 const LATENESS_ALLOWED: f64 = 5.0;
+/// A version of the file that goes on for longer than this beside its successor was not replaced by it after all.
+const LONGEST_DEPLOY: f64 = 900.0;
 
 /// When this changes, the entry starts afresh.
 #[derive(Serialize, Deserialize)]
@@ -22,12 +24,15 @@ pub(super) struct Timing {
     pub enabled: bool,
 }
 
-/// `entries.lua` describes `ran`, `requested` and `pushed`.
+/// `entries.lua` describes `ran`, `requested` and `pushed`, and `register.lua` `also_in` and `left_out_at`.
 #[derive(Deserialize)]
 pub(super) struct Stored {
     pub timing: String,
     class: String,
     pub file: String,
+    #[serde(default)]
+    also_in: Vec<String>,
+    left_out_at: Option<f64>,
     pub last: i64,
     ran: Option<i64>,
     requested: Option<i64>,
@@ -35,6 +40,18 @@ pub(super) struct Stored {
     #[serde(default)]
     requests: u64,
     error: Option<String>,
+}
+
+impl Stored {
+    fn has_poller(&self, liveness: &Liveness) -> bool {
+        [&self.file].into_iter().chain(&self.also_in).any(|file| liveness.has_poller(file))
+    }
+
+    /// Any other entry without a poller has lost it by accident, and an operator must see that.
+    fn was_removed_by_deploy(&self, liveness: &Liveness) -> bool {
+        !self.has_poller(liveness)
+            && self.left_out_at.is_some_and(|at| liveness.last_tick(&self.file) - at < LONGEST_DEPLOY)
+    }
 }
 
 /// The first of these that is true of an entry.
@@ -92,12 +109,13 @@ impl EntryStatus {
 
         let first_awaited = pending.iter().copied().chain(next_after(stored.last)).min().filter(|_| enabled);
         let overdue = first_awaited.map_or(0.0, |due| (liveness.now - due as f64).max(0.0));
+        let has_poller = stored.has_poller(liveness);
         let error = stored.error.filter(|_| !pending.is_empty());
         let run_requested = stored.requested.is_some_and(|run| pending.contains(&run));
         let closed = [stored.ran, stored.requested].into_iter().flatten().filter(|run| !pending.contains(run));
         let states = [
             (!enabled && !run_requested, EntryState::Disabled),
-            (!liveness.has_poller(&stored.file), EntryState::NoPoller),
+            (!has_poller, EntryState::NoPoller),
             (error.is_some(), EntryState::Failing),
             (overdue > LATENESS_ALLOWED, EntryState::Overdue),
             (run_requested, EntryState::RunRequested),
@@ -129,7 +147,7 @@ pub(super) fn parse_run(member: &str) -> Option<(i64, &str)> {
     Some((occurrence.parse().ok()?, name))
 }
 
-/// The entries of every live file; with no poller running, those of the last one.
+/// Every entry but those that a deploy has removed.
 pub(crate) fn read(redis: &mut Socket) -> RedisResult<Vec<EntryStatus>> {
     let liveness = Liveness::read(redis)?;
     let mut pipe = redis::pipe();
@@ -143,7 +161,8 @@ pub(crate) fn read(redis: &mut Socket) -> RedisResult<Vec<EntryStatus>> {
     }
 
     let statuses = entries.into_iter().filter_map(|(name, stored)| {
-        let stored = serde_json::from_str::<Stored>(&stored).ok().filter(|stored| liveness.is_current(&stored.file))?;
+        let stored =
+            serde_json::from_str::<Stored>(&stored).ok().filter(|stored| !stored.was_removed_by_deploy(&liveness))?;
         let (pending, disabled) = (pending.remove(name.as_str()).unwrap_or_default(), disabled.contains(&name));
         EntryStatus::new(name, stored, &pending, disabled, &liveness)
     });

@@ -1,37 +1,55 @@
-//! One member of the retry or dead set.
+//! A job as Redis has it.
 
-use super::Set;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use serde::Deserialize;
+
 use crate::core::payload::Payload;
-use crate::core::runtime::clock;
 
 /// These stand where a name would, so that such a group can be chosen like any other.
 const UNREADABLE: &str = "(unreadable)";
 const NO_NAME: &str = "(none)";
 
 #[derive(Clone)]
-pub(super) struct Failure {
-    pub set: Set,
+pub(super) struct Entry {
+    /// In a sorted set.
     pub score: f64,
     pub bytes: Vec<u8>,
 }
 
+/// The same through all of a job's retries, and in every process of one build.
+pub(super) type JobId = u64;
+
 /// A class and an error.
 pub(super) type GroupName = (String, String);
 
-pub(super) fn group_name(job: Option<&Payload>) -> GroupName {
-    let class = job.map_or(Some(UNREADABLE.to_owned()), Payload::class);
-    let error = job.and_then(|job| job.name("error_class"));
-    (class.unwrap_or_else(|| NO_NAME.to_owned()), error.unwrap_or_else(|| NO_NAME.to_owned()))
+#[derive(Deserialize)]
+struct ActiveJob {
+    job_id: String,
 }
 
-impl Failure {
-    /// When the job failed first and last. One that was killed before it ran has only the time of its death.
-    pub fn failure_times(&self, job: Option<&Payload>) -> (Option<f64>, Option<f64>) {
-        let time = |key| job?.time(key);
-        let failed_at = time("failed_at").or_else(|| clock::seconds(self.score).filter(|_| self.set == Set::Dead));
-        // A burial stamps a new `failed_at`, and leaves the `retried_at` of an earlier failure.
-        let times = [failed_at, time("retried_at")].into_iter().flatten();
-        (times.clone().reduce(f64::min), times.reduce(f64::max))
+pub(super) fn group_name(job: Option<&Payload>) -> GroupName {
+    let or_none = |name: Option<String>| name.filter(|name| !name.is_empty()).unwrap_or_else(|| NO_NAME.to_owned());
+    let class = job.map_or(Some(UNREADABLE.to_owned()), Payload::class);
+    (or_none(class), or_none(job.and_then(|job| job.name("error_class"))))
+}
+
+/// `retry_on` gives an Active Job a new jid, and changes its arguments' hash.
+pub(super) fn active_job_id(job: &Payload) -> Option<String> {
+    job.span("wrapped").and_then(|_| job.get::<(ActiveJob,)>("args")).map(|(job,)| job.job_id)
+}
+
+impl Entry {
+    /// An app may give several jobs one jid, so their class and arguments count too.
+    pub fn id(&self, job: Option<&Payload>) -> JobId {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        match (job.and_then(active_job_id), job) {
+            (Some(id), _) => hasher.hash_one(id),
+            (None, Some(job)) if job.span("jid").is_some() => {
+                hasher.hash_one(["jid", "class", "args"].map(|key| job.raw(key)))
+            }
+            _ => hasher.hash_one(&self.bytes),
+        }
     }
 
     /// Sidekiq takes one off the count, so that a retry by hand uses up none of the job's own. `None` if Ruby must
@@ -43,5 +61,25 @@ impl Failure {
             bytes.splice(span, job.get::<i64>("retry_count")?.checked_sub(1)?.to_string().into_bytes());
         }
         Some(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(json: &str) -> JobId {
+        Entry { score: 0.0, bytes: json.into() }.id(Payload::read(json.as_bytes()).as_ref())
+    }
+
+    #[test]
+    fn a_job_keeps_its_id_through_retries_and_shares_it_with_no_other() {
+        let first = id(r#"{"jid":"a","class":"A","args":[1],"retry_count":0}"#);
+        assert_eq!(first, id(r#"{"oxide_started":true,"class":"A","args":[1],"jid":"a","retry_count":1}"#));
+        assert_ne!(first, id(r#"{"jid":"a","class":"A","args":[2],"retry_count":0}"#));
+        assert_eq!(
+            id(r#"{"jid":"a","wrapped":"A","args":[{"job_id":"x","executions":1}]}"#),
+            id(r#"{"jid":"b","wrapped":"A","args":[{"job_id":"x","executions":2}]}"#)
+        );
     }
 }

@@ -1,49 +1,50 @@
 //! The jobs that an operator has chosen, and their retry or discard, a page at a time.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::entry::{Failure, group_name};
-use super::scan::{Fingerprints, Scan};
-use super::{Set, SetCounts};
+use super::census::Filter;
+use super::chase::Chase;
+use super::entry::{Entry, JobId};
+use super::place::{Pauses, Place};
+use super::scan::Page;
+use super::{SetCounts, keys, removal};
 use crate::core::error::Result;
 use crate::core::payload::Payload;
 use crate::core::runtime::{Waker, clock};
 use crate::core::store::Pool;
-use crate::features::schedule::claim::{Claim, Fate, Move};
+use crate::features::schedule::claim::{Claim, Fate};
 use crate::features::schedule::{Pushed, SchedulerSettings};
 
 /// After a kill, the claimed entries of the retry set come due this much later.
 const CLAIM_LIFE: Duration = Duration::from_secs(10);
-/// Each may be the last job of another batch, and a script must stay short.
-const DISCARDED_AT_ONCE: usize = 111;
+/// A claim may be that of a process that was killed, and must have lapsed by then.
+const PATIENCE_FOR_CLAIMS: Duration = Duration::from_secs(15);
+/// A discarded job that is running gets this long to end by itself. Then it is cancelled.
+const PATIENCE_FOR_WORKERS: Duration = Duration::from_secs(2);
 /// Few enough that slow client middleware is through with them well within a claim's life.
 const CLAIMED_AT_ONCE: usize = 50;
 /// A whole page, for middleware that has been so quick that the round trips would take as long.
 const CLAIMED_AT_ONCE_IF_QUICK: usize = 250;
 const QUICK_PER_JOB: Duration = Duration::from_millis(1);
-const PAUSE_FOR_CLAIMS: Duration = Duration::from_millis(250);
 
-/// Which jobs to choose. What is left out matches all.
-#[derive(Deserialize)]
-pub struct Filter {
-    class: Option<String>,
-    error: Option<String>,
-    set: Option<Set>,
-    /// An earlier selection's `last_failed_at`, which leaves out the jobs that have failed since it was made.
-    failed_until: Option<f64>,
-}
-
-/// How far a selection has come. Once it is finished, the jobs that are not counted here had left their set.
+/// How far a selection has come. Once it is finished, the jobs that are not counted here were nowhere to be found.
 #[derive(Clone, Default, Serialize)]
 pub struct SelectionTally {
+    size: usize,
+    /// Where they were counted, if that was in this process.
     #[serde(flatten)]
-    chosen: SetCounts,
-    /// When the latest of those failed, by its worker's clock.
-    last_failed_at: f64,
+    counted: SetCounts,
     /// Retried, or discarded.
     done: u64,
+    /// Queued, now or before, but their class or queue is paused.
+    paused: u64,
+    /// Queued or running already, so that they needed no retry.
+    underway: u64,
+    /// Of those that were discarded, how many a worker had, which are cancelled.
+    cancelled: u64,
     /// Stopped by client middleware, and so deleted, as by Sidekiq's own retry.
     dropped: u64,
     /// Could not be pushed, and stay.
@@ -55,16 +56,12 @@ pub struct SelectionTally {
     finished: bool,
 }
 
-/// The entries that matched when it was made. A job that fails again is a new entry, so it is not retried in a loop,
-/// and none is discarded that the operator did not count.
+/// The jobs that matched when it was made. Each is retried once at most, and none is discarded that was not counted.
 pub struct Selection {
-    sets: Vec<Set>,
-    pending: Fingerprints,
-    scan: Scan,
-    /// Since when only entries that others have claimed are left.
-    waiting_since: Option<Instant>,
-    /// Of the last page, those that must pass Sidekiq's client.
-    for_ruby: Vec<Failure>,
+    chase: Chase,
+    pauses: Pauses,
+    /// Of the last page, the set, and its entries that must pass Sidekiq's client.
+    for_ruby: (&'static str, Vec<Entry>),
     with_ruby: Option<WithRuby>,
     is_client_quick: bool,
     tally: SelectionTally,
@@ -73,33 +70,44 @@ pub struct Selection {
 /// The entries that Ruby has now.
 struct WithRuby {
     claim: Claim,
-    entries: Vec<Failure>,
+    entries: Vec<Entry>,
     since: Instant,
 }
+
+/// Payloads, or entries with their sets.
+type Discarded = (Vec<Vec<u8>>, Vec<(&'static str, Vec<u8>)>);
 
 impl Selection {
     /// `None` if the waker was interrupted.
     pub fn new(pool: &Pool, filter: &Filter, waker: &Waker) -> Result<Option<Self>> {
-        let sets = filter.set.map_or(Set::BOTH.to_vec(), |set| vec![set]);
-        let (mut pending, mut tally) = (Fingerprints::default(), SelectionTally::default());
-        let is_complete = Scan::new(&sets).visit(pool, waker, |entry| {
-            let job = Payload::read(&entry.bytes);
-            let failed_at = entry.failure_times(job.as_ref()).1.unwrap_or_default();
-            if filter.matches(job.as_ref(), failed_at) && pending.insert(entry) {
-                tally.chosen.add(entry.set);
-                tally.last_failed_at = tally.last_failed_at.max(failed_at);
-            }
+        let (mut ids, mut counted) = (HashSet::new(), SetCounts::default());
+        let is_complete = filter.visit(pool, waker, |failure| {
+            ids.insert(failure.id);
+            counted.add(failure.set);
         })?;
-        Ok(is_complete.then_some(Self {
-            scan: Scan::new(&sets),
-            sets,
-            pending,
-            waiting_since: None,
-            for_ruby: Vec::new(),
+        is_complete.then(|| Self::of(pool, ids, counted)).transpose()
+    }
+
+    /// The jobs that [`Self::dump`] has named, in any process.
+    pub fn load(pool: &Pool, dump: &[u8]) -> Result<Self> {
+        let ids = dump.chunks_exact(size_of::<JobId>()).filter_map(|id| id.try_into().ok()).map(JobId::from_le_bytes);
+        Self::of(pool, ids.collect(), SetCounts::default())
+    }
+
+    /// Eight bytes for each job.
+    pub fn dump(&self) -> Vec<u8> {
+        self.chase.ids().flat_map(JobId::to_le_bytes).collect()
+    }
+
+    fn of(pool: &Pool, ids: HashSet<JobId>, counted: SetCounts) -> Result<Self> {
+        Ok(Self {
+            tally: SelectionTally { size: ids.len(), counted, ..SelectionTally::default() },
+            chase: Chase::new(ids),
+            pauses: Pauses::read(pool)?,
+            for_ruby: (keys::RETRY, Vec::new()),
             with_ruby: None,
             is_client_quick: false,
-            tally,
-        }))
+        })
     }
 
     /// What has happened so far.
@@ -108,29 +116,55 @@ impl Selection {
     }
 
     /// Discards the next page. Returns the jobs that were not yet dead, for which other gems may still hold locks.
-    pub fn discard_next(&mut self, pool: &Pool, waker: &Waker) -> Result<Vec<Vec<u8>>> {
-        let mut discarded = Vec::new();
-        for entries in self.next_page(pool, waker)?.chunks(DISCARDED_AT_ONCE) {
-            let fates = replace(pool, None, entries, &vec![Some(Vec::new()); entries.len()])?;
-            discarded.extend(self.note(entries.to_vec(), fates));
+    /// With `leave_entries`, those of sorted sets are returned second instead, for a caller that removes them itself.
+    pub fn discard_next(&mut self, pool: &Pool, leave_entries: bool, waker: &Waker) -> Result<Discarded> {
+        let Some(Page { place, entries, depth }) = self.next_page(pool, true, waker)? else {
+            return Ok(Discarded::default());
+        };
+        let fates = match &place {
+            Place::Sorted(set) if leave_entries => {
+                entries.iter().for_each(|entry| _ = self.chase.give_up(entry));
+                return Ok((Vec::new(), entries.into_iter().map(|entry| (*set, entry.bytes)).collect()));
+            }
+            Place::Sorted(set) => removal::from_set(pool, set, &entries)?,
+            Place::Queued(list) => removal::from_list(pool, list, depth, &entries)?,
+            Place::Fetched(_) => {
+                entries.iter().try_for_each(|entry| self.cancel_in_time(pool, entry))?;
+                return Ok(Discarded::default());
+            }
+        };
+        let mut removed = self.note(entries, fates);
+        if matches!(place, Place::Queued(_)) {
+            self.chase.note_removed_from_list(removed.len());
         }
-        self.tally.done += discarded.len() as u64;
-        Ok(discarded.into_iter().filter(|entry| entry.set == Set::Retry).map(|entry| entry.bytes).collect())
+        self.tally.done += removed.iter().filter(|entry| self.chase.settle(entry)).count() as u64;
+        removed.retain(|_| !matches!(place, Place::Sorted(keys::DEAD)));
+        Ok((removed.into_iter().map(|entry| entry.bytes).collect(), Vec::new()))
     }
 
-    /// The next page, as each entry's set and bytes, for a caller that removes them itself.
-    pub fn read_next(&mut self, pool: &Pool, waker: &Waker) -> Result<Vec<(&'static str, Vec<u8>)>> {
-        Ok(self.next_page(pool, waker)?.into_iter().map(|entry| (entry.set.key(), entry.bytes)).collect())
+    /// It may fail just before its worker hears of this, so one more scan follows.
+    fn cancel_in_time(&mut self, pool: &Pool, entry: &Entry) -> Result<()> {
+        let Some(id) = Payload::read(&entry.bytes).and_then(|job| job.get::<String>("jid")) else { return Ok(()) };
+        if self.chase.is_pending(entry) && self.chase.wait() > PATIENCE_FOR_WORKERS {
+            removal::from_worker(pool, &id)?;
+            self.chase.settle(entry);
+            self.tally.done += 1;
+            self.tally.cancelled += 1;
+        }
+        Ok(())
     }
 
     /// Retries the next page. Returns the entries that Sidekiq's client must push, claimed for [`Self::commit`].
     pub fn retry_next(&mut self, pool: &Pool, settings: &SchedulerSettings, waker: &Waker) -> Result<Vec<Vec<u8>>> {
-        if self.for_ruby.is_empty() {
+        if self.for_ruby.1.is_empty() {
             self.retry_ordinary(pool, settings, waker)?;
         }
         let count = if self.is_client_quick { CLAIMED_AT_ONCE_IF_QUICK } else { CLAIMED_AT_ONCE };
-        let entries = self.for_ruby.split_off(self.for_ruby.len().saturating_sub(count));
-        let Some(set) = entries.first().map(|entry| entry.set.key()) else { return Ok(Vec::new()) };
+        let (set, waiting) = (self.for_ruby.0, &mut self.for_ruby.1);
+        let entries = waiting.split_off(waiting.len().saturating_sub(count));
+        if entries.is_empty() {
+            return Ok(Vec::new());
+        }
         let (score, fates) = pool.run(|redis| {
             // Stock pollers go by the score alone, and an operator's machine may have any clock.
             let (seconds, micros): (f64, f64) = redis::cmd("TIME").query(redis)?;
@@ -148,88 +182,73 @@ impl Selection {
     pub fn commit(&mut self, pool: &Pool, pushed: Pushed) -> Result<()> {
         let Some(WithRuby { claim, entries, since }) = self.with_ruby.take() else { return Ok(()) };
         self.is_client_quick = since.elapsed() < QUICK_PER_JOB * entries.len() as u32;
-        self.push(pool, Some(claim), entries, &pushed)
+        self.push(pool, claim, entries, &pushed)
     }
 
     fn retry_ordinary(&mut self, pool: &Pool, settings: &SchedulerSettings, waker: &Waker) -> Result<()> {
+        let Some(page) = self.next_page(pool, false, waker)? else { return Ok(()) };
+        let Place::Sorted(set @ (keys::RETRY | keys::DEAD)) = page.place else {
+            for entry in &page.entries {
+                self.chase.settle(entry);
+                *if self.is_paused(entry) { &mut self.tally.paused } else { &mut self.tally.underway } += 1;
+            }
+            return Ok(());
+        };
         let (mut entries, mut writes) = (Vec::new(), Vec::new());
-        for entry in self.next_page(pool, waker)? {
+        self.for_ruby.0 = set;
+        for entry in page.entries {
             let job = if settings.through_ruby() { None } else { entry.with_retry_given_back() };
             match job.and_then(|job| settings.prepare(&job, clock::now())) {
                 Some(write) => {
                     entries.push(entry);
                     writes.push(Some(vec![write]));
                 }
-                None => self.for_ruby.push(entry),
+                None => self.for_ruby.1.push(entry),
             }
         }
-        self.push(pool, None, entries, &writes)
+        self.push(pool, Claim::on_unclaimed(set, None), entries, &writes)
     }
 
-    fn push(&mut self, pool: &Pool, claim: Option<Claim>, entries: Vec<Failure>, pushed: &Pushed) -> Result<()> {
-        let fates = replace(pool, claim, &entries, pushed)?;
-        let is_dropped = |(fate, writes): &(&Fate, &Option<Vec<_>>)| {
-            **fate == Fate::Done && writes.as_ref().is_some_and(Vec::is_empty)
-        };
-        let dropped = fates.iter().zip(pushed).filter(is_dropped).count() as u64;
-        self.tally.done += self.note(entries, fates).len() as u64 - dropped;
-        self.tally.dropped += dropped;
+    fn push(&mut self, pool: &Pool, claim: Claim, entries: Vec<Entry>, pushed: &Pushed) -> Result<()> {
+        let fates = removal::replace(pool, claim, &entries, pushed)?;
+        for ((entry, fate), writes) in entries.into_iter().zip(fates).zip(pushed) {
+            let Some(entry) = self.note(vec![entry], vec![fate]).pop() else { continue };
+            self.chase.settle(&entry);
+            *match writes.as_deref() {
+                Some([]) => &mut self.tally.dropped,
+                _ if self.is_paused(&entry) => &mut self.tally.paused,
+                _ => &mut self.tally.done,
+            } += 1;
+        }
         Ok(())
     }
 
-    /// A claim may be that of a process that was killed, so the sets are read again until it must have lapsed.
-    fn next_page(&mut self, pool: &Pool, waker: &Waker) -> Result<Vec<Failure>> {
-        if !self.pending.is_empty()
-            && let Some(mut page) = self.scan.next_page(pool)?
-        {
-            page.retain(|entry| self.pending.remove(entry));
-            return Ok(page);
-        }
-        if self.tally.claimed == 0 || self.waiting_since.get_or_insert_with(Instant::now).elapsed() > CLAIM_LIFE * 3 / 2
-        {
-            self.tally.finished = true;
-        } else {
-            waker.pause(PAUSE_FOR_CLAIMS);
-            (self.scan, self.tally.claimed) = (Scan::new(&self.sets), 0);
-        }
-        Ok(Vec::new())
+    fn is_paused(&self, entry: &Entry) -> bool {
+        !self.pauses.is_empty() && Payload::read(&entry.bytes).is_some_and(|job| self.pauses.hold(&job))
     }
 
-    /// Counts the entries that stay, and returns those that were dealt with.
-    fn note(&mut self, entries: Vec<Failure>, fates: Vec<Fate>) -> Vec<Failure> {
+    fn next_page(&mut self, pool: &Pool, with_copies: bool, waker: &Waker) -> Result<Option<Page>> {
+        let page = self.chase.next_page(pool, with_copies)?;
+        self.tally.finished = page.is_none() && !self.chase.start_over(waker);
+        Ok(page)
+    }
+
+    /// Counts the entries that stay for good, and returns those that were dealt with. The rest are looked for again.
+    fn note(&mut self, entries: Vec<Entry>, fates: Vec<Fate>) -> Vec<Entry> {
         let mut done = Vec::new();
         for (entry, fate) in entries.into_iter().zip(fates) {
             match fate {
                 Fate::Done => done.push(entry),
-                Fate::Gone => {}
-                Fate::Claimed => self.tally.claimed += u64::from(self.pending.insert(&entry)),
+                Fate::Claimed if self.chase.is_pending(&entry) && self.chase.wait() > PATIENCE_FOR_CLAIMS => {
+                    self.tally.claimed += u64::from(self.chase.give_up(&entry));
+                }
+                Fate::Gone | Fate::Claimed => {}
                 Fate::Kept(refusal) => {
-                    self.tally.kept += 1;
+                    self.tally.kept += u64::from(self.chase.give_up(&entry));
                     self.tally.refusal = self.tally.refusal.take().or(refusal);
                 }
             }
         }
         done
-    }
-}
-
-/// Replaces entries of one set with their writes. Those that stay get back the scores that they had.
-fn replace(pool: &Pool, claim: Option<Claim>, entries: &[Failure], pushed: &Pushed) -> Result<Vec<Fate>> {
-    let Some(first) = entries.first() else { return Ok(Vec::new()) };
-    let mut claim = claim.unwrap_or_else(|| Claim::on_unclaimed(first.set.key(), None));
-    let moves = entries.iter().zip(pushed).map(|(entry, writes)| Move {
-        entry: &entry.bytes,
-        writes: writes.as_deref(),
-        score_if_it_stays: entry.score,
-    });
-    pool.run(|redis| claim.commit(redis, moves.clone(), None))
-}
-
-impl Filter {
-    fn matches(&self, job: Option<&Payload>, failed_at: f64) -> bool {
-        let (class, error) = group_name(job);
-        self.class.as_ref().is_none_or(|wanted| *wanted == class)
-            && self.error.as_ref().is_none_or(|wanted| *wanted == error)
-            && self.failed_until.is_none_or(|until| failed_at <= until)
     }
 }

@@ -34,7 +34,9 @@ module Sidekiq
         def cancel(jid)
           state = Oxide.cancel(jid) or return
           audit.count += 1
-          puts "#{jid} #{ANSWERS.fetch(state)}"
+          hung = Running::Jobs.list(jid:).unstoppable if state == :running
+          answer = hung && "is cancelled, but does not stop. Its worker needs a restart: #{printable(hung.process)}"
+          puts "#{jid} #{answer || ANSWERS.fetch(state)}"
           state
         end
 

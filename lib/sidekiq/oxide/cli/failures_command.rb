@@ -19,6 +19,7 @@ module Sidekiq
 
           groups, ungrouped = summary.values_at("groups", "ungrouped")
           puts table("Failures", HEADINGS, groups) { row(_1) }
+          groups.select { _1["held"].positive? }.each { puts held(_1) }
           puts "Not shown: #{Core::Readable.count(ungrouped, "job")} in further groups" if ungrouped.positive?
         end
 
@@ -27,6 +28,11 @@ module Sidekiq
         def row(group)
           [*group.values_at("class", "error"), *group.values_at("retry", "dead").map { Core::Readable.number(_1) },
            ago(group["first_at"]), ago(group["last_at"]), example(group["example"])]
+        end
+
+        def held(group)
+          printable("Also held by a pause: #{Core::Readable.count(group["held"], "job")} of " \
+                    "#{group["class"]} with #{group["error"]}")
         end
 
         def ago(time) = time ? "#{Core::Readable.duration(Time.now.to_f - time)} ago" : "-"

@@ -8,12 +8,19 @@ module Sidekiq
     class CLI
       # What `retry` and `discard` share. A subclass has `act(selection)`, and its verb's `past_tense`.
       class GroupCommand < Command
+        # What else became of the jobs.
+        OTHERS = { cancelled: "Of those, a worker had and is told to stop",
+                   paused: "Held until their class or queue is resumed",
+                   underway: "Were on their way to run already",
+                   dropped: "Stopped by client middleware, and so deleted",
+                   gone: "Had succeeded or been removed meanwhile" }.freeze
+
         def self.inherited(command)
           super
           command.audited
           command.option "--class CLASS", "only jobs of this class"
           command.option "--error ERROR", "only jobs that failed with this error class"
-          command.option "--set SET", "only jobs in this set: retry or dead"
+          command.option "--set SET", "only jobs in this set: retry, dead or held"
           command.option "--all", "every failed job"
           command.option "--yes", "do not ask"
         end
@@ -23,8 +30,8 @@ module Sidekiq
           return puts "No failed job matches; `sidekiq-oxide failures` lists the groups" if selection.empty?
 
           puts describe(selection)
-          confirm(selection) unless options[:yes]
-          report(with_progress(selection).tap { audit.count = _1.done })
+          ask("#{verb.capitalize} #{jobs(selection.size)}?") unless options[:yes]
+          report(with_progress(selection).tap { audit.count = _1.done + _1.paused })
         end
 
         private
@@ -42,18 +49,9 @@ module Sidekiq
         end
 
         def describe(selection)
-          counts = selection.counts.map { |set, count| "#{Core::Readable.number(count)} in the #{set} set" }
+          retries, dead, held = selection.counts.values_at(*Failures::SETS).map { Core::Readable.number(_1) }
+          counts = ["#{retries} in the retry set", "#{dead} in the dead set", *("#{held} held" unless held == "0")]
           "Found #{jobs(selection.size)}: #{counts.join(", ")}"
-        end
-
-        # The question goes to standard error, so that it shows when the output is piped.
-        def confirm(selection)
-          $stdout.flush
-          $stderr.print "#{verb.capitalize} #{jobs(selection.size)}? [y/N] "
-          answer = $stdin.gets
-          $stderr.puts unless answer && $stdin.tty?
-          raise Error, "no answer, so nothing was changed; --yes goes on without asking" unless answer
-          raise Error, "nothing was changed" unless answer.scrub.strip.match?(/\Ay(es)?\z/i)
         end
 
         def with_progress(selection)
@@ -70,8 +68,7 @@ module Sidekiq
 
         def report(result)
           puts "#{past_tense} #{jobs(result.done)}"
-          puts "Stopped by client middleware, and so deleted: #{jobs(result.dropped)}" if result.dropped.positive?
-          puts "Had left the set meanwhile: #{jobs(result.gone)}" if result.gone.positive?
+          OTHERS.each { |name, text| puts "#{text}: #{jobs(result.to_h[name])}" if result.to_h[name].positive? }
           left = []
           left << "#{jobs(result.claimed)} that another process is about to push" if result.claimed.positive?
           left << "#{jobs(result.kept)} #{why_kept(result)}" if result.kept.positive?

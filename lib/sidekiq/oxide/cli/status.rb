@@ -106,6 +106,8 @@ module Sidekiq
                   when "overdue" then "overdue by #{duration(entry["overdue"])}"
                   else entry["state"].tr("_", " ")
                   end
+          is_late = entry["state"] == "no_poller" && entry["overdue"].positive?
+          state += ", and overdue by #{duration(entry["overdue"].ceil)}" if is_late
           requested = entry["run_requested"] && entry["state"] != "run_requested"
           [("added at run time" if entry["added"]), ("run requested" if requested), state].compact.join("; ")
         end

@@ -21,8 +21,9 @@ module Sidekiq
           def enable(name) = apply(name, action: :enable)
 
           # The outcome is :requested, :already_waiting, or :already_run for the repeat of a request that is done.
-          # A form passes the entry's "run_requests" from the status that it was drawn with, and then works only once.
-          def run(name, requests_seen: nil) = apply(name, action: :run, requests_seen:)
+          # A page passes a name for its form, and the entry's "run_requests" as it showed them. By those a double click
+          # is told from another request.
+          def run(name, form: nil, requests_seen: nil) = apply(name, action: :run, form:, requests_seen:)
 
           private
 

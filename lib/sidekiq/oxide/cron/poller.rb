@@ -26,7 +26,8 @@ module Sidekiq
         def settings
           entries = @entries.map(&:settings)
           digest = Digest::SHA256.hexdigest(JSON.generate(entries))[0, 16]
-          { digest:, zone: @schedule.zone, entries:, classes:, monitor: @monitor }
+          path = Core::Setup.configuration.cron_file&.to_s
+          { digest:, path:, zone: @schedule.zone, entries:, classes:, monitor: @monitor }
         end
 
         def summary = "cron (#{@entries.size} #{@entries.one? ? "entry" : "entries"})"

@@ -17,7 +17,7 @@ module Sidekiq
         attr_reader :done, :kept, :problem
 
         def initialize
-          @sets = [RetrySet.new, DeadSet.new].to_h { [_1.name, _1] }
+          @sets = [RetrySet.new, DeadSet.new, ScheduledSet.new].to_h { [_1.name, _1] }
           @done = @kept = 0
         end
 
@@ -25,7 +25,7 @@ module Sidekiq
         def call(entries)
           # The gems load a job's class and arguments.
           gone = Sidekiq.default_configuration[:reloader].call { entries.select { |set, entry| delete(set, entry) } }
-          gone.filter_map { |set, entry| entry if set == "retry" }
+          gone.filter_map { |set, entry| entry unless set == "dead" }
         end
 
         private

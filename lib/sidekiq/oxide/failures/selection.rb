@@ -7,26 +7,27 @@ require_relative "../plugins/removed_jobs"
 module Sidekiq
   module Oxide
     module Failures
-      # The entries that matched a filter at one moment. It is retried or discarded once.
+      # The jobs that matched a filter at one moment. It is retried or discarded once, wherever they are by then.
       class Selection
-        # What became of a selection's jobs. `done` were retried or discarded, `dropped` were stopped by client
-        # middleware, and `gone` had left their set. Still there are `claimed`, which another process has, and
-        # `kept`, which could not be pushed or deleted, one of them for the reason in `problem`.
-        Result = Data.define(:done, :dropped, :gone, :claimed, :kept, :problem)
+        # As `SelectionTally` in `src/features/failures/selection.rs` describes them.
+        COUNTS = %w[done paused underway dropped claimed kept].freeze
+        # `gone` were nowhere to be found, and `problem` says why one of those that were `kept` was.
+        Result = Data.define(*COUNTS.map(&:to_sym), :cancelled, :gone, :problem)
 
-        # How many are in "retry", and in "dead".
-        attr_reader :counts
+        def self.load(dump) = new(Failures.until_answered { Native::Selection.load(_1, dump) })
+
+        # How many were counted in each of SETS, and in all.
+        attr_reader :counts, :size
 
         def initialize(native)
           @native = native
           @counts = tally.slice(*SETS)
+          @size = tally["size"]
         end
-
-        def size = counts.values.sum
 
         def empty? = size.zero?
 
-        def last_failed_at = tally["last_failed_at"]
+        def dump = @native.dump
 
         # Each of these two yields how many jobs it has dealt with so far, and returns a Result.
         def retry(&progress)
@@ -40,34 +41,31 @@ module Sidekiq
         end
 
         def discard(&progress)
-          return discard_through_api(&progress) if ApiDiscard.wanted?
-
+          @api = ApiDiscard.new if ApiDiscard.wanted?
           in_steps(progress) do
-            Plugins::RemovedJobs.settle_payloads(Core::Instance.current.with_pool { @native.discard_next(_1) })
+            discarded, entries = Core::Instance.current.with_pool { @native.discard_next(_1, !@api.nil?) }
+            discarded += @api.call(entries) if entries.any?
+            Plugins::RemovedJobs.settle_payloads(discarded)
           end
         end
 
         private
 
-        def discard_through_api
-          api = ApiDiscard.new
-          until tally["finished"]
-            yield api.done + api.kept if block_given?
-            Plugins::RemovedJobs.settle_payloads(api.call(Core::Instance.current.with_pool { @native.read_next(_1) }))
-          end
-          gone = size - api.done - api.kept
-          Result.new(done: api.done, dropped: 0, gone:, claimed: 0, kept: api.kept, problem: api.problem)
-        end
+        def tally
+          so_far = JSON.parse(@native.tally)
+          return so_far unless @api
 
-        def tally = JSON.parse(@native.tally)
+          so_far.merge("done" => so_far["done"] + @api.done, "kept" => so_far["kept"] + @api.kept,
+                       "refusal" => so_far["refusal"] || @api.problem)
+        end
 
         def in_steps(progress)
           until (so_far = tally)["finished"]
-            progress&.call(so_far.values_at("done", "dropped", "kept").sum)
+            progress&.call(so_far.values_at(*COUNTS).sum)
             yield
           end
-          counted = so_far.slice("done", "dropped", "claimed", "kept").transform_keys(&:to_sym)
-          Result.new(**counted, gone: size - counted.values.sum, problem: so_far["refusal"])
+          gone = size - so_far.values_at(*COUNTS).sum
+          Result.new(**so_far.slice(*COUNTS, "cancelled").transform_keys(&:to_sym), gone:, problem: so_far["refusal"])
         end
       end
     end

@@ -18,6 +18,8 @@ module Sidekiq
 
           def queue?(_name) = true
 
+          def class?(_name) = true
+
           def held_counts = {}
 
           def return_held_jobs(_job_class) = nil

@@ -21,6 +21,8 @@ module Sidekiq
 
           def queue?(name) = call("SISMEMBER", "queues", name) == 1
 
+          def class?(name) = KnownClasses.include?(name)
+
           def held_counts = HeldJobs.counts
 
           def return_held_jobs(job_class) = HeldJobs.return_to_queues(job_class)

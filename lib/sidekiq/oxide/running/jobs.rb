@@ -9,7 +9,10 @@ module Sidekiq
         # and Ruby was free to give it.
         Entry = Data.define(:jid, :class_name, :queue, :process, :seconds, :state, :holds_gvl, :backtrace)
         # `jobs` are oldest first. `unanswered` has the identities of the workers whose jobs are missing from them.
-        Listing = Data.define(:jobs, :unanswered)
+        Listing = Data.define(:jobs, :unanswered) do
+          # A job on which a request to stop has no effect.
+          def unstoppable = jobs.find { _1.state == "hung" || _1.holds_gvl }
+        end
 
         class << self
           def list(backtrace: false, jid: nil)

@@ -44,6 +44,8 @@ module Sidekiq
 
         def queue_link(queue) = link(identifier(queue), "queues/#{ERB::Util.url_encode(queue)}")
 
+        def job_link(jid) = jid && link(identifier(jid), "oxide/job", jid:)
+
         def batch_link(bid) = link(identifier(bid), "oxide/batches/#{ERB::Util.url_encode(bid)}")
 
         # To Sidekiq's page for an entry of "retries" or "morgue".

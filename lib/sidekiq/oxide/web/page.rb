@@ -14,6 +14,7 @@ module Sidekiq
         # Each part of the tab: its path and its name's key.
         TABS = {
           "oxide" => "Summary",
+          "oxide/find" => "OxideFind",
           "oxide/running" => "OxideRunning",
           "oxide/failures" => "Failures",
           "oxide/queues" => "Queues",
@@ -38,6 +39,9 @@ module Sidekiq
 
         def current_tab = request.here[%r{\Aoxide(/\w+)?}]
 
+        # The page that led here, with its filter and its page's number.
+        def back = request.origin(current_tab)
+
         def status = @status ||= Core::Instance.current.status
 
         def render(template, ...) = send(:"#{template}_template", ...)
@@ -56,9 +60,11 @@ module Sidekiq
 
         def page_of(list, rows) = paged(list, rows.size) { |offset, count| rows[offset, count] }
 
+        def filter_text = param("filter").to_s.scrub.strip
+
         # The rows for which the block's text has what the user typed in the filter.
         def filtered(rows)
-          wanted = param("filter").to_s.scrub.strip.downcase
+          wanted = filter_text.downcase
           wanted.empty? ? rows : rows.select { yield(_1).to_s.scrub.downcase.include?(wanted) }
         end
 

@@ -17,8 +17,6 @@ module Sidekiq
         private
 
         def template = :question
-
-        def back = request.origin(current_tab)
       end
     end
   end

@@ -7,8 +7,8 @@ module Sidekiq
       class Request
         MESSAGES = "oxide_messages"
         # A session is often a cookie of 4 kB.
-        LONGEST_MESSAGE = 300
-        MOST_MESSAGES = 4
+        LONGEST_MESSAGE = 280
+        MOST_MESSAGES = 6
         OWN_PATH = %r{\Aoxide(/[\w/-]*)?(\?[\w%&=+.*-]*)?\z}
 
         # The request lacks something, or has a value that no page offers.
@@ -74,7 +74,8 @@ module Sidekiq
         def in_sidekiq_layout(html)
           # Sidekiq's style_tag returns the tag in some versions, and adds it to the head in others.
           @action.add_to_head { %(<link rel="stylesheet" href="#{url(STYLESHEET)}" nonce="#{@action.csp_nonce}">) }
-          @action.erb("<%= oxide_page %>", locals: { oxide_page: html })
+          script = Html.tag(:script, Html.new(SCRIPT), nonce: @action.csp_nonce)
+          @action.erb("<%= oxide_page %>", locals: { oxide_page: html + script })
         end
 
         private

@@ -27,12 +27,13 @@ module Sidekiq
           end
 
           def apply(name)
-            return Cron::Control.run(name, requests_seen:) if [nil, "run"].include?(request.param("do"))
+            return Cron::Control.run(name, form:, requests_seen:) if [nil, "run"].include?(request.param("do"))
 
             Cron::Control.public_send(choice("do", %w[disable enable]), name)
           end
 
-          # With this count from the page that it was on, a form works once however often it is sent.
+          def form = request.param("form")&.then { _1.b[/\A\h{1,32}\z/] || request.unusable("form") }
+
           def requests_seen
             request.param("requests_seen")&.then { _1.b[/\A\d{1,18}\z/]&.to_i || request.unusable("requests_seen") }
           end

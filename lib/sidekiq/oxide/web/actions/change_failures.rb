@@ -4,9 +4,14 @@ module Sidekiq
   module Oxide
     module Web
       module Actions
-        # Retries or discards a group of failures.
+        # Retries or discards the jobs that FailuresQuestion has counted.
         class ChangeFailures < Action
           DONE = { "retry" => "OxideRetried", "discard" => "OxideDiscarded" }.freeze
+          # Each other count of a result that is told, with its level and its key.
+          OTHERS = { kept: %w[warning OxideKept], dropped: %w[warning OxideDropped],
+                     claimed: %w[warning OxideClaimed], paused: %w[warning OxideHeldByPause],
+                     cancelled: %w[warning OxideWereRunning], gone: %w[warning OxideNotFound],
+                     underway: %w[info OxideUnderway] }.freeze
           # Routers and servers commonly end a request at 30 s, and the user would then hear nothing.
           MOST_SECONDS = 20
 
@@ -19,27 +24,31 @@ module Sidekiq
           def perform
             deadline = Core::Clock.monotonic + MOST_SECONDS
             change = choice("do", DONE.keys)
-            selection = Failures.select(job_class: required("class"), error: required("error"), failed_until:)
-            return tell("info", "OxideNoneLeft") if selection.empty?
+            saved = Failures::SavedSelection.new(change, *%w[class error question].map { required(_1) })
+            messages = case (taken = saved.take(deadline))
+                       when nil then [["warning", "OxideQuestionExpired", {}]]
+                       when :busy then [["warning", "OxideStillBusy", {}]]
+                       when Array then taken
+                       else apply(change, taken, deadline).tap { saved.report(_1) }
+                       end
+            messages.each { |level, key, values| request.tell(level, key, **values.transform_keys(&:to_sym)) }
+          end
 
+          def apply(change, selection, deadline)
             result = selection.public_send(change) do |done|
               audit.count = done
               is_out_of_time = done.positive? && Core::Clock.monotonic > deadline
-              return tell("warning", "OxideOutOfTime", done:, count: selection.size) if is_out_of_time
+              return [["warning", "OxideOutOfTime", { done:, count: selection.size }]] if is_out_of_time
             end
-            tell_result(change, result)
-            audit.count = result.done
+            audit.count = result.done + result.paused
+            describe(change, result)
           end
 
-          # With this time from the question, a form takes no job that was not counted, however late or often it is
-          # sent.
-          def failed_until = required("failed_until").b[/\A\d{1,12}\.\d+\z/]&.to_f || request.unusable("time")
-
-          def tell_result(change, result)
-            tell(result.done.positive? ? "success" : "info", DONE[change], count: result.done)
-            counts = { "OxideKept" => result.kept, "OxideDropped" => result.dropped,
-                       "OxideTakenMeanwhile" => result.gone + result.claimed }
-            counts.each { |key, count| tell("warning", key, count:, problem: result.problem) if count.positive? }
+          def describe(change, result)
+            messages = { done: ["success", DONE[change]], **OTHERS }.map do |name, (level, key)|
+              [level, key, { count: result.public_send(name), problem: result.problem }]
+            end
+            messages.select { _1.last[:count].positive? }
           end
         end
       end

@@ -25,6 +25,9 @@ module Sidekiq
 
           def pause(name)
             tell(*(Oxide.pause_class(name) ? %w[success OxideClassNowPaused] : %w[info OxideAlreadyPaused]), name:)
+            tell("warning", "OxideUnknownClass", name:) if Pausing::PauseWarnings.unknown_class?(name)
+          rescue RedisError
+            raise
           rescue Error => e
             tell("warning", "OxideCannotPause", name:, problem: e.message)
           end

@@ -40,6 +40,9 @@ en:
   OxideDead: Dead
   OxideHoldsJobs: Holds %{count} jobs until it is recovered
   OxideHoldsJobs_one: Holds 1 job until it is recovered
+  OxideFetchedJobs: The jobs that it has fetched and not finished. Once it is dead, a live worker or a monitor recovers them.
+  OxideHoldsNoJobs: "%{process} holds no jobs now. They have ended, or have been recovered."
+  OxideWillBeBuried: It had started, and must not start twice, so a recovery leaves it dead.
   OxideWithoutGem: Runs without sidekiq-oxide
   OxideLeaseAge: Lease age
   OxideLeaseAge_help: the time since the process last told Redis that it is alive. Once its lease runs out, it counts as dead.
@@ -51,7 +54,11 @@ en:
   OxideNoIncidents: None in the last seven days.
   OxideKind: Kind
   OxideRecovery: Recovery
-  OxideRecovery_help: a process died, and its jobs went back to their queues.
+  OxideRecovery_help: a process died, and its jobs went back to their queues. A poison pill, or a job that must not start twice, goes on to the dead set.
+  OxideWentBack: Went back to its queue
+  OxideNotRerun: It had started, and must not start twice
+  OxideNowDead: "%{count} are dead"
+  OxideNowDead_one: 1 is dead
   OxideRecovered: "%{count} jobs from %{process}"
   OxideRecovered_one: 1 job from %{process}
   OxideNoSuchRecovery: That recovery is no longer recorded.
@@ -85,6 +92,7 @@ en:
   OxideHeld: Held
   OxideHeld_help: jobs that workers have set aside. Unpausing returns them to the front of their queues.
   OxideClassNowPaused: Paused %{name}. Running jobs finish, and the others are held.
+  OxideUnknownClass: No class %{name} is known here, and no recent job has that name. Check its spelling.
   OxideNotAClass: “%{name}” is not the name of a class, such as Billing::ChargeJob.
   OxideCannotPause: "Could not pause %{name}: %{problem}."
   OxideClassPauseIgnored: "%{count} workers lack this gem's fetch, and still run paused classes:"
@@ -102,6 +110,7 @@ en:
   OxideCancelled_help: it has been told to stop, and has not yet done so.
   OxideHung: Hung
   OxideHung_help: every attempt to stop it has failed.
+  OxideNeedsRestart: Its worker needs a restart
   OxideHoldsGVL: Keeps its process's other threads from running
   OxideBacktrace: Backtrace
   OxideNoBacktrace: There is no backtrace, since Ruby did not answer in time. Native code may be holding its lock.
@@ -110,6 +119,8 @@ en:
   OxideCancel: Cancel job
   OxideAskCancel: Cancel this job?
   OxideCancelConsequence: It is stopped, perhaps in the middle of its work, and is not retried. Its batch counts it as failed.
+  OxideCancelHungConsequence: It cannot be stopped, and goes on until its worker is restarted. Once cancelled, it does not run again after that.
+  OxideCannotStop: Job %{jid} is cancelled, but does not stop. Its worker, %{process}, needs a restart.
   OxideToldToStop: Job %{jid} has been told to stop.
   OxideCancelledElsewhere: Job %{jid} was waiting to run, and is cancelled.
   OxideCancelUnconfirmed: A worker has job %{jid}, and did not say that it is running. It will not start from now on.
@@ -122,6 +133,15 @@ en:
   OxideFirstFailed: First failed
   OxideLastFailed: Last failed
   OxideLatestJob: The latest job
+  OxideAllJobs: All jobs
+  OxideJobsAndMessages: All jobs, with other messages
+  OxideMatchingJobs: "%{count} jobs match"
+  OxideMatchingJobs_one: 1 job matches
+  OxideAndHeld: and %{count} held
+  OxideDetails: Details
+  OxideOtherMessages: "%{count} more jobs have other messages."
+  OxideOtherMessages_one: 1 more job has another message.
+  OxideLatestOf: These are the latest %{count} of %{total}.
   OxideUngrouped: There are too many groups. %{count} more jobs are in none of these.
   OxideUngrouped_one: There are too many groups. 1 more job is in none of these.
   OxideDiscard: Discard
@@ -130,10 +150,11 @@ en:
   OxideRetryConsequence: The jobs go back to their queues at once.
   OxideAskDiscard: Discard %{count} jobs?
   OxideAskDiscard_one: Discard 1 job?
-  OxideDiscardConsequence: The jobs are deleted, and cannot be brought back.
-  OxideLaterFailuresStay: Jobs that fail from now on are left alone.
+  OxideDiscardConsequence: The jobs are deleted, and cannot be brought back. One that is running again by then is cancelled.
+  OxideLaterFailuresStay: Only the jobs that are counted here are touched.
   OxideGroupEmpty: No job is left in that group.
-  OxideNoneLeft: None of those jobs is left.
+  OxideQuestionExpired: That question is too old, so nothing was changed. Choose the group again.
+  OxideStillBusy: An earlier click is still at work on those jobs, or was cut short. See what is left here.
   OxideRetried: Retried %{count} jobs.
   OxideRetried_one: Retried 1 job.
   OxideDiscarded: Discarded %{count} jobs.
@@ -142,8 +163,15 @@ en:
   OxideKept_one: "1 job could not be pushed, and stays: %{problem}"
   OxideDropped: Client middleware stopped %{count} jobs, which are gone.
   OxideDropped_one: Client middleware stopped 1 job, which is gone.
-  OxideTakenMeanwhile: Something else took %{count} jobs meanwhile.
-  OxideTakenMeanwhile_one: Something else took 1 job meanwhile.
+  OxideClaimed: "%{count} jobs stay, because another process is about to push them."
+  OxideClaimed_one: 1 job stays, because another process is about to push it.
+  OxideHeldByPause: "%{count} jobs are held, because their class or queue is paused. They run once it is unpaused."
+  OxideHeldByPause_one: 1 job is held, because its class or queue is paused. It runs once that is unpaused.
+  OxideWereRunning: Workers had %{count} of them, and have been told to stop.
+  OxideNotFound: "%{count} jobs had succeeded or been removed since they were counted."
+  OxideNotFound_one: 1 job had succeeded or been removed since it was counted.
+  OxideUnderway: "%{count} jobs were on their way to run already."
+  OxideUnderway_one: 1 job was on its way to run already.
   OxideOutOfTime: This request had time for %{done} of %{count} jobs. Repeat it for the rest.
   # Batches
   OxideBatches: Batches
@@ -264,7 +292,7 @@ en:
   OxideDisabledByStatus: Its own status disables it.
   OxideAddedAtRunTime: Added at run time.
   OxideNoPoller: No poller
-  OxideNoPoller_help: no live process has this entry, so nothing pushes its jobs.
+  OxideNoPoller_help: no live process has this entry, so nothing pushes its jobs. If that is meant, disable it.
   OxideFailing: Failing
   OxideRunWaiting: A run is waiting
   OxideEnable: Enable

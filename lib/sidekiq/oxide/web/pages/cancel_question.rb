@@ -19,7 +19,7 @@ module Sidekiq
 
           def question = t("OxideAskCancel")
 
-          def consequence = t("OxideCancelConsequence")
+          def consequence = t(listing.unstoppable ? "OxideCancelHungConsequence" : "OxideCancelConsequence")
 
           def facts = { "Job" => identifier(jid), **job_facts(listing.jobs.first) }
 

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "securerandom"
+
 module Sidekiq
   module Oxide
     module Web
@@ -18,9 +20,18 @@ module Sidekiq
 
           def cron_state(entry) = label(*STATES.fetch(entry["state"]), time: Core::Readable.duration(entry["overdue"]))
 
+          def form_name = @form_name ||= SecureRandom.hex(6)
+
+          # The run that is awaited, which is in the past for an entry that is held up.
+          def next_run(entry) = moment(late?(entry) ? Time.now - entry["overdue"] : entry["next_run"])
+
+          def late?(entry) = entry["overdue"].positive? && %w[no_poller failing overdue].include?(entry["state"])
+
           # What is true of the entry beside its state.
           def cron_notes(entry)
-            [(t("OxideRunWaiting") if entry["run_requested"] && entry["state"] != "run_requested"),
+            overdue = t("OxideOverdue", time: Core::Readable.duration(entry["overdue"].ceil))
+            [(overdue if late?(entry) && entry["state"] != "overdue"),
+             (t("OxideRunWaiting") if entry["run_requested"] && entry["state"] != "run_requested"),
              (t("OxideDisabledByStatus") if entry["disabled_by"] == "file"),
              (t("OxideAddedAtRunTime") if entry["added"]),
              entry["error"]].compact

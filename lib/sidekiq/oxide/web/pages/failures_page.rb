@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "class_rows"
+require_relative "failure_rows"
 require_relative "pause_notices"
 
 module Sidekiq
@@ -9,30 +10,22 @@ module Sidekiq
       module Pages
         class FailuresPage < Page
           include ClassRows
+          include FailureRows
           include PauseNotices
-
-          # Sidekiq's page for each set.
-          SET_PAGES = { "retry" => "retries", "dead" => "morgue" }.freeze
 
           private
 
           def template = :failures
 
-          def summary = @summary ||= Failures.summary
+          def summary = @summary ||= Failures.summary(filter_text)
 
-          def groups = page_of("groups", filtered(summary["groups"]) { "#{_1["class"]} #{_1["error"]}" })
+          def groups = page_of("groups", summary["groups"])
 
-          def example_link(example)
-            return unless example["jid"]
-
-            entry_link(t("OxideLatestJob"), SET_PAGES.fetch(example["set"]), example["score"], example["jid"])
-          end
-
-          def subject(group) = group.values_at("class", "error").join(", ")
-
-          def group_button(key, change, group, **)
-            query = { do: change, **group.slice("class", "error") }
-            link_button(key, subject(group), "oxide/failures/confirm", query, **)
+          def group_link(group)
+            is_part = group["matches"] < group["count"]
+            key = group["messages_differ"] ? "OxideJobsAndMessages" : "OxideAllJobs"
+            link(t(is_part ? "OxideMatchingJobs" : key, count: group["matches"]), "oxide/failures/group",
+                 { **group.slice("class", "error"), filter: (filter_text if is_part), back: request.here })
           end
         end
       end

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require "securerandom"
+
 module Sidekiq
   module Oxide
     module Web
@@ -26,13 +28,17 @@ module Sidekiq
           def consequence = "#{t(TEXTS[change][1])} #{t("OxideLaterFailuresStay")}"
 
           def facts
+            retries, dead, held = selection.counts.values_at(*Failures::SETS)
             { "Class" => identifier(job_class), "Error" => identifier(error),
-              "Retries" => number(selection.counts["retry"]), "Dead" => number(selection.counts["dead"]) }
+              "Retries" => number(retries), "Dead" => number(dead), "OxideHeld" => number(held.nonzero?) }
           end
 
           def answer
-            fields = { do: change, class: job_class, error:, failed_until: selection.last_failed_at }
-            Answer.new(TEXTS[change][2], "oxide/failures", fields)
+            @answer ||= begin
+              fields = { do: change, class: job_class, error:, question: SecureRandom.hex(8) }
+              Failures::SavedSelection.new(*fields.values).save(selection)
+              Answer.new(TEXTS[change][2], "oxide/failures", fields)
+            end
           end
         end
       end

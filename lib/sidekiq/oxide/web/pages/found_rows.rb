@@ -12,8 +12,6 @@ module Sidekiq
 
           private
 
-          def job_link(jid) = link(identifier(jid), "oxide/job", jid:)
-
           def state_label(state)
             colour = COLOURS.keys.find { COLOURS[_1].include?(state) } || "default"
             tag(:span, state.name.tr("_", " ").capitalize, class: "label label-#{colour}")

@@ -33,6 +33,13 @@ module Sidekiq
             Html.join([*named, *("…" if counts.size > MOST_CLASSES)], ", ")
           end
 
+          def burials = @burials ||= Readers::BurialReader.new
+
+          def held_jobs_link(process)
+            text = t("OxideHoldsJobs", count: process["jobs"])
+            process["jobs"].zero? ? text : link(text, "oxide/process", process.slice("identity"))
+          end
+
           def process_state(process)
             return label("danger", "OxideDead") unless process["alive"]
 

@@ -19,6 +19,14 @@ module Sidekiq
             status["incidents"].find { _1.values_at("kind", "process", "at").map(&:to_s) == wanted }
           end
 
+          def burials = @burials ||= Readers::BurialReader.new
+
+          def fate(job)
+            entry = burials.entry(job, recovery) or return t("OxideWentBack")
+            reason = entry["error_class"] == PoisonPill.name ? "OxidePill" : "OxideNotRerun"
+            Html.join([label("danger", "Dead"), detail(entry_link(t(reason), "morgue", entry.score, entry.jid))], " ")
+          end
+
           def unlisted_count = recovery["count"] - recovery["jobs"].size
         end
       end

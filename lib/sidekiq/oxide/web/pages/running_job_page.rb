@@ -10,7 +10,7 @@ module Sidekiq
         class RunningJobPage < Page
           include RunningRows
 
-          def call = listing.jobs.any? ? super : leave_missing_job(current_tab)
+          def call = listing.jobs.any? ? super : leave_missing_job(back)
 
           private
 

@@ -13,7 +13,8 @@ module Sidekiq
           private
 
           def job_state(job)
-            Html.join([label(*STATES.fetch(job.state)), (detail(t("OxideHoldsGVL")) if job.holds_gvl)], " ")
+            notes = [("OxideNeedsRestart" if job.state == "hung"), ("OxideHoldsGVL" if job.holds_gvl)].compact
+            Html.join([label(*STATES.fetch(job.state)), *notes.map { detail(t(_1)) }], " ")
           end
 
           def job_facts(job)

@@ -1,0 +1,53 @@
+# frozen_string_literal: true
+
+require_relative "../telemetry/class_costs"
+
+module Sidekiq
+  module Oxide
+    module Pausing
+      # Looks for a sign that a class exists, for a process that may not have the app's code. It reads only a sample of
+      # the jobs, since all that rests on it is a warning of a misspelt name.
+      module KnownClasses
+        MOST_KEYS = 200
+        JOBS_AT_EACH_END = 50
+        SCAN_STEP = 1000
+        MOST_SCAN_STEPS = 20
+
+        class << self
+          def include?(name)
+            text = %("#{name}").b
+            Telemetry::ClassCosts.of_fleet["classes"].any? { _1["class"] == name } || HeldJobs.counts.key?(name) ||
+              samples.any? { |command| Array(call(*command)).flatten.any? { _1.to_s.b.include?(text) } } ||
+              %w[retry dead schedule].any? { in_set?(_1, text) }
+          end
+
+          private
+
+          def samples
+            queues = call("SRANDMEMBER", "queues", MOST_KEYS).product([[0, JOBS_AT_EACH_END], [-JOBS_AT_EACH_END, -1]])
+            owners = call("ZRANGE", Native::Keys::LEASES, 0, MOST_KEYS)
+            [["HVALS", Native::Keys::CRON_ENTRIES], *queues.map { |queue, ends| ["LRANGE", "queue:#{queue}", *ends] },
+             *owners.map { ["HRANDFIELD", "#{Native::Keys::WORKING_PREFIX}#{_1}", JOBS_AT_EACH_END, "WITHVALUES"] }]
+          end
+
+          def in_set?(set, text)
+            cursor = "0"
+            MOST_SCAN_STEPS.times do
+              cursor, found = call("ZSCAN", set, cursor, "MATCH", "*#{text}*", "COUNT", SCAN_STEP)
+              return true if found&.any?
+              break if [nil, "0"].include?(cursor)
+            end
+            false
+          end
+
+          # A key of another type has no jobs.
+          def call(*command)
+            Sidekiq.redis { _1.call(*command) }
+          rescue RedisClient::CommandError
+            []
+          end
+        end
+      end
+    end
+  end
+end
