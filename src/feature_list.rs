@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::core::hooks::Hooks;
 use crate::features::{
-    batch, cancel, drain, ending, evictions, history, limits, replicas, rerun, running, unique, waiter,
+    batch, cancel, debounce, drain, ending, evictions, history, limits, replicas, rerun, running, unique, waiter,
 };
 use crate::process::Process;
 
@@ -24,6 +24,7 @@ pub(crate) fn attach(hooks: &mut Hooks, process: &Process, owner: &str) -> Attac
     let cancelled = cancel::attach(hooks);
     let inbox = running::attach(hooks, &cancelled.waker);
     let drain = drain::attach(hooks, owner);
+    debounce::attach(hooks);
     unique::attach(hooks);
     batch::attach(hooks);
     waiter::attach(hooks);

@@ -5,6 +5,7 @@ pub mod batch;
 pub mod cancel;
 pub mod cron;
 pub mod drain;
+pub mod debounce;
 pub mod encryption;
 pub mod ending;
 pub(crate) mod evictions;

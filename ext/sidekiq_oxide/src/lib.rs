@@ -5,6 +5,7 @@
 mod classifier;
 mod convert;
 mod cron;
+mod debounce;
 mod effects;
 mod failures;
 mod fetcher;
@@ -63,6 +64,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     limiter::define(native)?;
     fleet::define(native)?;
     limits::define(native)?;
+    debounce::define(native)?;
     unique::define(native)?;
     rerun::define(native)?;
     replicas::define(ruby, native)?;

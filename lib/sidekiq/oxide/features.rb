@@ -5,6 +5,7 @@ require_relative "batch/feature"
 require_relative "checkpoints"
 require_relative "cron"
 require_relative "drain"
+require_relative "debounce"
 require_relative "encryption"
 require_relative "ending"
 require_relative "expiry"
@@ -49,6 +50,7 @@ module Sidekiq
         Running,
         Limits,
         Limits::Order,
+        Debounce,
         Unique,
         Rerun,
         Batch::CallbackStart,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backlog::UnsentJob;
 use crate::core::push::Write;
+use crate::features::debounce::DEBOUNCE;
 use crate::features::unique::LOCK;
 
 pub(super) const HEADER: &[u8] = b"sidekiq-oxide unsent jobs 1\n";
@@ -20,6 +21,9 @@ struct LineHead {
     /// Its name, and its life in milliseconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     lock: Option<(String, u64)>,
+    /// Its mark, and the milliseconds for which it may be put off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    debounce: Option<(String, u64)>,
 }
 
 #[derive(Default)]
@@ -39,6 +43,7 @@ pub(super) fn lines(jobs: &[UnsentJob]) -> Vec<u8> {
             match write {
                 Write::Queue(name, _) => destination.queue = Some(name.clone()),
                 Write::Schedule(at, _) | Write::Dead(at, _) => destination.at = Some(at.to_string()),
+                Write::Guard(DEBOUNCE, mark, leeway) => destination.debounce = Some((mark.clone(), *leeway)),
                 Write::Guard(_, name, life) => destination.lock = Some((name.clone(), *life)),
             }
         }
@@ -70,14 +75,15 @@ fn checksum(rest: &[u8]) -> String {
 fn job(line: &[u8]) -> Option<UnsentJob> {
     let (_, rest) = line.split_at_checked(9).filter(|(sum, rest)| *sum == checksum(rest).as_bytes())?;
     let mut parts = rest.splitn(2, |&byte| byte == b'\t');
-    let LineHead { queue, at, lock } = serde_json::from_slice(parts.next()?).ok()?;
+    let LineHead { queue, at, lock, debounce } = serde_json::from_slice(parts.next()?).ok()?;
     let payload = parts.next()?.to_vec();
     let write = match queue {
         Some(queue) => Write::Queue(queue, payload),
         None => Write::Schedule(at?.parse().ok()?, payload),
     };
     let lock = lock.map(|(name, life)| Write::Guard(LOCK, name, life));
-    Some(UnsentJob(lock.into_iter().chain([write]).collect()))
+    let guard = lock.or(debounce.map(|(mark, leeway)| Write::Guard(DEBOUNCE, mark, leeway)));
+    Some(UnsentJob(guard.into_iter().chain([write]).collect()))
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ module Sidekiq
       # On the way of a push:
       #
       #   options                       Returns the `sidekiq_options` that it adds.
+      #   check_declaration(job, given) A class calls `sidekiq_options` with these keys. `job` has all its options.
       #   check_options(job)            Before the client middleware, for a new job that has any feature's option.
       #   acts_in_tests?(job)           Whether Sidekiq::Testing must run this job through our server middleware.
       #   push_span(job)                With tracing on, returns what Ruby adds to the push's span.

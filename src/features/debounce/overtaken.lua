@@ -1,0 +1,7 @@
+-- Whether a later twin does the work of a job that was refused its turn: one that has started, or is sure to.
+local args = arguments [[ mark ]]
+local records = require 'debounce/records'
+
+local key, jid = records.parts(args.mark)
+local latest, started, entry, score = unpack(redis.call('HMGET', key, 'latest', 'started', 'entry', 'score'))
+return jid ~= '' and latest and latest ~= jid and (started == '1' or records.is_waiting(entry, score)) and 1 or 0
