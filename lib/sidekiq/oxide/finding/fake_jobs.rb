@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "../ending"
+require_relative "../core/fake_queues"
 require_relative "../places"
 require_relative "stored"
 
@@ -14,14 +14,14 @@ module Sidekiq
         end
 
         def each_page(states)
-          all = Sidekiq::Queues.jobs_by_queue.values.flatten(1).map do |job|
+          all = Core::FakeQueues.jobs.map do |job|
             place = job["at"] ? [:scheduled, "set", "schedule", nil] : [:queued, "queue", "", job["queue"]]
             Stored.new(Places::Scan::Entry.new(Places::Place.new(*place), nil, job["at"]), job)
           end
           yield all.select { states.include?(_1.state) && @criteria.met_by_stored?(_1) }
         end
 
-        def remove(jobs) = jobs.each { Ending::InTests.remove(_1.job) }
+        def remove(jobs) = jobs.each { Core::FakeQueues.remove(_1.job) }
       end
     end
   end
