@@ -9,6 +9,7 @@ class Limits < Suite
   THROTTLED = "$LOAD_PATH.concat(ENV.fetch('THROTTLED_LIBS').split(':')); require 'sidekiq/throttled'\n"
   ONE_KEY = "limit Counted, concurrency: 100"
   MANY_KEYS = "limit Counted, concurrency: 1, key: ->(key) { key }"
+  ORDERED = "Counted.sidekiq_limit concurrency: 1, ordered: true, key: ->(key) { key }"
   COUNT = 40_000
   PATIENCE = 30
 
@@ -20,6 +21,12 @@ class Limits < Suite
       report "  Redis CPU with ten times the backlog", "#{figure(trial { drain(true, rule, keys, backlog: 10) }.last)} us a job"
       beside_throttled { drain(false, THROTTLED + rule, keys).then { "#{figure(_1)} jobs/s, and #{figure(_2)} us of Redis CPU a job" } }
     end
+  end
+
+  def ordered
+    stock, ours = pairs { |oxide| drain(oxide, oxide ? ORDERED : "", 10_000) }
+    compare("Ordered no-ops, 10,000 keys, against plain ones on stock", "jobs/s", stock.map(&:first), ours.map(&:first))
+    compare("  Redis CPU", "us a job", stock.map(&:last), ours.map(&:last))
   end
 
   def free_job

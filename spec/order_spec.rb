@@ -90,6 +90,16 @@ RSpec.describe "An ordered key" do
     eventually { leftover_keys.grep_v(/cancelled/).empty? }
   end
 
+  it "lists the successor of retry_on as its head, and queues that on request" do
+    setup = "class Patient < ActiveOrdered; retry_on IOError, wait: 3600; end"
+    id = client("#{setup}; [Patient.perform_later(1, 'a', 'fail_once'), Patient.perform_later(2, 'a')].first.job_id")
+    worker(setup:)
+    eventually { keys.last.match?(/hooks +a +runs in .* #{id} +1\n/) }
+    expect(keys("retry", "hooks", "a").first).to be true
+    await_events("done", 2)
+    expect(ids("start")).to eq [1, 1, 2]
+  end
+
   it "gives up a head that another process has removed, but none that was moved, or is in a backlog" do
     %w[removed moved queued].each_with_index { |key, id| push("Ordered", id, key, "fail_once", retry_queue: key) && push("Ordered", 10 + id, key) }
     worker

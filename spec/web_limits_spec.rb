@@ -41,6 +41,7 @@ RSpec.describe "Limits in the Web UI" do
     expect(rows(page, "heads").map { _1.values_at("Key", "Status", "Head", "Waiting") })
       .to contain_exactly(["ann@example.com", /\AStopped/, heads[0], "1"], ["<b> bob", /\AStopped/, heads[1], "1"])
     expect(rows(visit("oxide/limits?filter=ann@"), "keys").map(&:values)).to eq [["ann@example.com", "Stopping", "1 of 1 at once", "1"]]
+    expect(messages(visit("oxide"))).to eq ["2 ordered keys are stopped, because their heads have died."]
 
     open_gate("mended")
     expect(messages(press(page, "Skip: #{heads[0]}"))).to include(start_with("The key goes on"))

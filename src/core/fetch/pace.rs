@@ -15,7 +15,7 @@ const SPARES_AFTER: Duration = Duration::from_millis(500);
 /// A job from a wait list keeps its slots while it is buffered. Only jobs this short, for which another process would
 /// be no quicker, are fetched before a thread is free, and only a few.
 const LONGEST_PREFETCHED_WITH_SLOTS: Duration = Duration::from_micros(250);
-const MOST_PREFETCHED_WITH_SLOTS: usize = 64;
+const MOST_PREFETCHED_WITH_SLOTS: usize = 128;
 
 /// A count of finished jobs that fades over the horizon, so it settles at rate times horizon.
 pub(super) struct Pace {

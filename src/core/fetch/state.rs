@@ -16,6 +16,8 @@ use crate::core::working_set::{Effects, Ledger, Part, QueueId, Run, Settlement, 
 const ACK_DELAY: Duration = Duration::from_millis(7);
 /// Someone waits for this ack, and no job is at hand whose ack could join it. It waits only for its thread's fetch.
 const AWAITED_ACK_DELAY: Duration = Duration::from_micros(300);
+/// The ack frees slots, but more jobs with slots are buffered, which only very short ones are. They share its script.
+const GRANT_ACK_DELAY: Duration = Duration::from_millis(1);
 /// A thread that waits for Redis is woken by each reply; this only bounds each sleep.
 const REPLY_WAIT: Duration = Duration::from_secs(1);
 
@@ -120,7 +122,7 @@ impl FetchState {
             effects.thread_time = self.end_grant_of_run(token, &effects, now);
         }
         let (requeues, had_grant) = (effects.requeues(), effects.thread_time.is_some());
-        let urgency = effects.urgency();
+        let (urgency, is_gone) = (effects.urgency(), effects.destination.is_none());
         let Some(run) = self.ledger.settle(token, effects) else { return };
         let capsule = &mut self.capsules[run.capsule];
         capsule.running -= 1;
@@ -132,9 +134,12 @@ impl FetchState {
             pace.count(now - run.since, now);
         }
         let delay = if urgency == Urgency::IfLast && capsule.buffer.len() == 0 { AWAITED_ACK_DELAY } else { ACK_DELAY };
+        let QueueState { granted, running, .. } = self.queue_states[run.ticket.queue];
+        let urgent_delay = if had_grant && is_gone && granted > running { GRANT_ACK_DELAY } else { Duration::ZERO };
+        let delay = if urgency == Urgency::Now { urgent_delay } else { delay };
         self.quarantine.note_end(run.ticket);
         // Until a struck job's ack lands, a crash would strike it again.
-        self.flush_by(if urgency == Urgency::Now || run.ticket.strikes > 0 { now } else { now + delay });
+        self.flush_by(if run.ticket.strikes > 0 { now } else { now + delay });
     }
 
     /// Sends effects that end no job in the working set.

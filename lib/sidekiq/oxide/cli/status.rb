@@ -46,9 +46,11 @@ module Sidekiq
         end
 
         def limits
-          table("Limits with waiting jobs", %w[NAME WAITING LATENCY], @status["limits"]) do |limit|
+          text = table("Limits with waiting jobs", %w[NAME WAITING LATENCY], @status["limits"]) do |limit|
             [limit["name"], number(limit["waiting"]), duration(limit["latency"])]
           end
+          stopped = Limits::Order::WaitingKey.stopped_count
+          stopped.zero? ? text : "#{text}\n  Stopped keys: #{number(stopped)}. `sidekiq-oxide keys` lists them"
         end
 
         def processes

@@ -15,6 +15,12 @@ module Sidekiq
 
         def self.on_active_job = ActiveJobRefusals.install
 
+        # Any Active Job may snooze or be refused, and a test must see that past the job's catch-all handlers.
+        def self.acts_in_tests?(job)
+          Core::ActiveJobSupport.install if job["wrapped"]
+          job.key?("wrapped")
+        end
+
         def self.disguise(execution, error)
           Wait.new(error) if !error.is_a?(Wait) && Rescheduling.new(execution, error).allowed?
         end

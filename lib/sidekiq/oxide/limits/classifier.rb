@@ -92,7 +92,7 @@ module Sidekiq
             job, finder, alone = read(payload)
             break if alone && index.positive?
 
-            found << (finder ? place_of(job, finder) : [nil, job ? KeyText::NONE : Rules::UNCLASSIFIED])
+            found << (finder ? place_of(job, finder, alone) : [nil, list_without_rules(job)])
             break if alone || Core::Clock.monotonic > deadline
           end
         end
@@ -105,10 +105,12 @@ module Sidekiq
           nil
         end
 
-        def place_of(job, finder)
-          return [nil, finder.rules.unclassified] if finder.doubts?(job)
+        def list_without_rules(job) = job ? KeyText::NONE : Rules::UNCLASSIFIED
 
-          place = finder.wait_list(job, disposable: true)
+        def place_of(job, finder, has_context)
+          return [nil, finder.rules.unclassified] if has_context && finder.doubts?(job)
+
+          place = has_context ? finder.wait_list(job, disposable: true) : finder.wait_list_without_context(job)
           [place, finder.rules.destination(job, place)]
         rescue Overdue
           Core::Report.warn("a key block of #{Core::Payload.class_of(job)} has not returned in " \

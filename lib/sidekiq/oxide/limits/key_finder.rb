@@ -52,6 +52,13 @@ module Sidekiq
           wait_list_through(@entries, job, disposable:)
         end
 
+        # The same, more cheaply, for a disposable job for which `restores_context?` is false.
+        def wait_list_without_context(job)
+          return wait_list(job, disposable: true) if @job_class.respond_to?(:sidekiq_around_key)
+
+          Encryption.sealing(job) { rules.wait_list(job, disposable: true) }
+        end
+
         def wait_list_through(entries, job, disposable: false, live: false, borrowed: false)
           return rules.wait_list(job) unless rules.keyed?
 

@@ -23,7 +23,7 @@ module Sidekiq
             return false if @recent.empty?
 
             now = Core::Clock.monotonic
-            place.split(/[| ]/).any? { @recent.fetch(_1, now) > now }
+            @recent.any? { |_, ends| ends > now } && place.split(/[| ]/).any? { @recent.fetch(_1, now) > now }
           end
         end
       end

@@ -37,8 +37,7 @@ module Sidekiq
 
           # Where the app's own middleware carries it, the test's context is the only copy that there is.
           def needs_callers_context?(job)
-            fields = JobContext.new(job).fields.keys.map { _1[/[^.]*/] } & job.keys
-            fields.any? { |field| KeyScope::KNOWN.values.none? { _1.match?(field) } } ||
+            KeyScope.unknown_fields?(job) ||
               Testing.server_middleware.any? { _1.klass != Core::ServerMiddleware && !KeyScope.known?(_1) }
           end
         end

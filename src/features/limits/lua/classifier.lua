@@ -60,7 +60,7 @@ function classifier.commit(name, count, place_of)
     end
     moved = position
   end
-  for _, list in ipairs(lists) do wait_lists.add(queue, list, 'LPUSH', by_list[list]) end
+  wait_lists.add_all(queue, lists, by_list)
   if #ordered > 0 then
     require('order/lines').join(queue, ordered)
     require('order/lines').save()

@@ -56,7 +56,7 @@ local function hold_paused(queue, fair, list, most)
   return others
 end
 
-local function serve_next_list(queue, fair, most, jobs, lists, served)
+local function serve_next_list(queue, fair, most, jobs, lists, served, emptied)
   local list = redis.call('LPOP', fair.ready_key)
   if not list then
     -- Someone has deleted the list. `update_turn` writes only a score that differs from the one read, as this one does.
@@ -66,29 +66,31 @@ local function serve_next_list(queue, fair, most, jobs, lists, served)
   local key, needed = wait_lists.list_key(queue, list), wait_lists.semaphores_of(list)
   most = hold_paused(queue, fair, list, queue.has_one_fair_key and fair.ready_lists == 1 and most or 1)
   local length, free, fullest = redis.call('LLEN', key), wait_lists.room_in(queue, needed, shared_limits.slots_in_turn)
-  for _, semaphore in ipairs(needed) do
-    if shared_limits.slots_in_turn(queue, semaphore) > math.min(free, length, 1) then wait_lists.wake_next(queue, semaphore) end
+  local used = (free > 0 and length > 0) and 1 or 0
+  for i = 1, #needed do
+    local its_free = needed[2] and shared_limits.slots_in_turn(queue, needed[i]) or free
+    if its_free > used then wait_lists.wake_next(queue, needed[i]) end
   end
 
   local count = math.min(length, free, most)
   if count > 0 then
     local first, fields = #jobs, fetching.store(fetch, fetching.read_front(fetch, key, count), queue.name, jobs)
     count = #jobs - first
-    redis.call('LTRIM', key, 0, -count - 1)
+    redis.call('LTRIM', key, '0', integer(-count - 1))
     grants.give(args.owner, fields, queue, list, needed)
     for i = 1, count do lists[first + i] = list end
-    for _, semaphore in ipairs(needed) do served[semaphore] = true end
+    for i = 1, #needed do served[needed[i]] = true end
     queue.clock = math.max(queue.clock, fair.used)
     fair.used, queue.ready, length = queue.clock, queue.ready - count, length - count
   end
 
   if length > 0 and free > count then return redis.call('RPUSH', fair.ready_key, list) end
   fair.ready_lists, queue.ready = fair.ready_lists - 1, queue.ready - length
-  if length > 0 then wait_lists.block(queue, list, length, fullest) else redis.call('SREM', wait_lists.lists_key(queue), list) end
+  if length > 0 then wait_lists.block(queue, list, length, fullest) else emptied[#emptied + 1] = list end
 end
 
 local function take_from_wait_lists(queue, most, jobs, lists)
-  local before, served = #jobs, {}
+  local before, served, emptied = #jobs, {}, {}
   local last = before + math.min(most, wait_list_room, fetch.room)
   local function goes_on() return #jobs < last and fetch.budget > 0 and lists_to_serve > 0 end
   while queue.ready > 0 and goes_on() do
@@ -100,11 +102,12 @@ local function take_from_wait_lists(queue, most, jobs, lists)
     local fair = wait_state.open_fair_key(queue, next_two[1])
     queue.has_one_fair_key = #next_two == 1
     repeat
-      serve_next_list(queue, fair, last - #jobs, jobs, lists, served)
+      serve_next_list(queue, fair, last - #jobs, jobs, lists, served, emptied)
       lists_to_serve = lists_to_serve - 1
     until not (queue.has_one_fair_key and fair.ready_lists > 0 and goes_on())
     wait_state.update_turn(queue, fair)
   end
+  if emptied[1] then redis.call('SREM', wait_lists.lists_key(queue), unpack(emptied)) end
   shared_limits.note_served(queue, served)
   fetch.room, wait_list_room = fetch.room - (#jobs - before), wait_list_room - (#jobs - before)
 end

@@ -71,11 +71,11 @@ end
 -- How many jobs the semaphores allow, and the one that allows the fewest. `count` can stand in for `wait_lists.free_slots`.
 function wait_lists.room_in(queue, needed, count)
   local fewest, fullest = math.huge, nil
-  for _, semaphore in ipairs(needed) do
-    local free = (count or wait_lists.free_slots)(queue, semaphore)
-    if free < fewest then fewest, fullest = free, semaphore end
+  for i = 1, #needed do
+    local free = (count or wait_lists.free_slots)(queue, needed[i])
+    if free < fewest then fewest, fullest = free, needed[i] end
   end
-  return math.max(fewest, 0), fullest
+  return fewest > 0 and fewest or 0, fullest
 end
 
 function wait_lists.list_key(queue, list)
@@ -164,19 +164,33 @@ function wait_lists.wake_next(queue, semaphore)
   wait_lists.make_ready(queue, list, length)
 end
 
--- `push` is LPUSH for the back of the list, and RPUSH for its front.
-function wait_lists.add(queue, list, push, payloads)
+-- Returns whether the list is new, and so has yet to be added to the queue's set of them.
+local function add_unlisted(queue, list, push, payloads)
   local count, fair = #payloads, wait_lists.fair_key_of(queue, list)
   local was_empty = redis.call(push, wait_lists.list_key(queue, list), unpack(payloads)) == count
   fair.jobs, queue.jobs = fair.jobs + count, queue.jobs + count
   if was_empty then
-    redis.call('SADD', wait_lists.lists_key(queue), list)
     local free, fullest = wait_lists.room_in(queue, wait_lists.semaphores_of(list))
     if free > 0 then wait_lists.make_ready(queue, list, count) else wait_lists.block(queue, list, count, fullest) end
   else
     local blocker = wait_lists.blocker_of(queue, list)
     if blocker then wait_lists.count_blocked(queue, blocker.name, count) else queue.ready = queue.ready + count end
   end
+  return was_empty
+end
+
+-- `push` is LPUSH for the back of the list, and RPUSH for its front.
+function wait_lists.add(queue, list, push, payloads)
+  if add_unlisted(queue, list, push, payloads) then redis.call('SADD', wait_lists.lists_key(queue), list) end
+end
+
+-- Adds to the back of each of these lists, in turn.
+function wait_lists.add_all(queue, lists, payloads_by_list)
+  local new = {}
+  for _, list in ipairs(lists) do
+    if add_unlisted(queue, list, 'LPUSH', payloads_by_list[list]) then new[#new + 1] = list end
+  end
+  if new[1] then redis.call('SADD', wait_lists.lists_key(queue), unpack(new)) end
 end
 
 return wait_lists

@@ -14,7 +14,7 @@ heads.NOT_STOPPED = 1e10
 local known, changed = {}, {}
 
 function heads.parse(line, record)
-  local state, id, on_death, at, is_shared, list, queue = record:match('^(%l+) ([^ ]+) (%l+) ([^ ]+) ([01]) ([^ ]+) (.*)$')
+  local state, id, on_death, at, is_shared, list, queue = record:match('^(%l+) (%S+) (%l+) (%S+) (%d) (%S+) (.*)')
   return {line = line, state = state, id = id, on_death = on_death, at = at, is_shared = is_shared == '1', list = list, queue = queue}
 end
 
@@ -67,7 +67,7 @@ function heads.admit(job, queue_name)
     unlist(head)
     heads.note_queue(head, queue_name)
   end
-  job.state, job.at, job.queue, job.is_shared = 'admitted', '0', queue_name, head and head.is_shared
+  job.state, job.queue, job.is_shared = 'admitted', queue_name, head and head.is_shared
   known[job.line], changed[job.line] = job, true
 end
 
@@ -93,7 +93,7 @@ function heads.save()
     local head = known[line]
     if head then
       count = count + 2
-      fields[count - 1], fields[count] = line, head.state .. ' ' .. head.id .. ' ' .. head.on_death .. ' ' .. head.at
+      fields[count - 1], fields[count] = line, head.state .. ' ' .. head.id .. ' ' .. head.on_death .. ' ' .. (head.at or '0')
         .. (head.is_shared and ' 1 ' or ' 0 ') .. head.list .. ' ' .. head.queue
     else
       gone[#gone + 1] = line

@@ -13,10 +13,12 @@ local lines = {}
 -- By queue and then by wait list, the heads that are to join it. They leave their lines only once they have.
 local admitted, left, emptied = {}, {}, {}
 
+-- By queue and then by limit, how many jobs the lines have gained.
+local gains = {}
+
 local function count(queue, line, jobs)
-  local fair = wait_state.open_fair_key(queue, wait_lists.LINE)
-  fair.jobs, queue.jobs = fair.jobs + jobs, queue.jobs + jobs
-  wait_lists.count_blocked(queue, line:match('^..([^/]+)'), jobs)
+  local of_queue, name = gains[queue] or {}, line:sub(3, line:find('/', 3, true) - 1)
+  gains[queue], of_queue[name] = of_queue, (of_queue[name] or 0) + jobs
 end
 
 local function admit(queue, job, payload)
@@ -58,7 +60,8 @@ local function enqueued_at(job)
   return tonumber(job.payload:match('.*"enqueued_at":%s*([%d.]+)')) or 0
 end
 
--- The first job of the line in one queue. The stand-in of a cancelled job has no mark, and nothing to do.
+-- The first job of the line in one queue, that queue, the line's key, and whether the job is its last.
+-- The stand-in of a cancelled job has no mark, and nothing to do.
 local function front(line, name)
   local queue = wait_state.open_queue(name)
   local key = wait_lists.list_key(queue, line)
@@ -67,8 +70,8 @@ local function front(line, name)
   if not payload then return end
   local job, is_last = mark.of(payload), #found == 1
   if job then
-    job.payload, job.from, job.key, job.is_last = payload, queue, key, is_last
-    return job
+    job.payload = payload
+    return job, queue, key, is_last
   end
   redis.call('RPOP', key)
   count(queue, line, -1)
@@ -79,29 +82,28 @@ end
 -- The head's successor if that has come already, and else the oldest of the line's first jobs.
 local function next_job(head)
   if not head.is_shared then return front(head.line, head.queue) end
-  local oldest
+  local oldest, its_queue
   for _, name in ipairs(heads.queues(head)) do
     local job = front(head.line, name)
-    if job and job.id == head.id then return job end
-    if job and (not oldest or enqueued_at(job) < enqueued_at(oldest)) then oldest = job end
+    if job and job.id == head.id then return front(head.line, name) end
+    if job and (not oldest or enqueued_at(job) < enqueued_at(oldest)) then oldest, its_queue = job, name end
   end
-  return oldest
+  if oldest then return front(head.line, its_queue) end
 end
 
-local function admit_from_line(job)
-  local queue = job.from
+local function admit_from_line(job, queue, key, is_last)
   admit(queue, job, job.payload)
   count(queue, job.line, -1)
-  left[#left + 1] = job.key
-  if not job.is_last then return end
+  left[#left + 1] = key
+  if not is_last then return end
   emptied[queue] = emptied[queue] or {}
   table.insert(emptied[queue], job.line)
 end
 
 -- The head is done with, and the key goes on.
 function lines.advance(head)
-  local job = next_job(head)
-  if job then admit_from_line(job) else heads.remove(head) end
+  local job, queue, key, is_last = next_job(head)
+  if job then admit_from_line(job, queue, key, is_last) else heads.remove(head) end
 end
 
 function lines.note_death(head)
@@ -110,8 +112,8 @@ end
 
 -- The head comes back through this queue: at a time, which is its score, or else soon.
 function lines.await(head, queue_name, at)
-  local job = next_job(head)
-  if job and job.id == head.id then return admit_from_line(job) end
+  local job, queue, key, is_last = next_job(head)
+  if job and job.id == head.id then return admit_from_line(job, queue, key, is_last) end
   heads.set_state(head, at and 'away' or 'due', at)
   heads.note_queue(head, queue_name)
   head.queue = queue_name
@@ -130,7 +132,14 @@ function lines.save()
   end
   for i = 1, #left do redis.call('RPOP', left[i]) end
   for queue, names in pairs(emptied) do redis.call('SREM', wait_lists.lists_key(queue), unpack(names)) end
-  admitted, left, emptied = {}, {}, {}
+  for queue, of_queue in pairs(gains) do
+    local fair = wait_state.open_fair_key(queue, wait_lists.LINE)
+    for name, jobs in pairs(of_queue) do
+      fair.jobs, queue.jobs = fair.jobs + jobs, queue.jobs + jobs
+      wait_lists.count_blocked(queue, name, jobs)
+    end
+  end
+  admitted, left, emptied, gains = {}, {}, {}, {}
   heads.save()
 end
 

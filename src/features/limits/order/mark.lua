@@ -5,8 +5,9 @@ local FIELD = '"oxide_order":"'
 
 -- Nil for a text that is no mark.
 function mark.parse(text)
-  local id, on_death, list, line = text:match('^([^ ]+) (%l+) ([^ ]+) (~[^ ]+)$')
-  return id and {id = id, on_death = on_death, list = list, line = line}
+  local id, on_death, list, line = text:match('^(%S+) (%l+) (%S+) (~.*)')
+  -- Lua would otherwise rebuild the table when its callers add to it.
+  return id and {id = id, on_death = on_death, list = list, line = line, payload = nil}
 end
 
 -- An argument may be another job with its mark. The job's own comes after its arguments.
@@ -14,7 +15,7 @@ function mark.of(payload)
   local _, last = payload:find(FIELD, 1, true)
   local at = last
   while at do last, _, at = at, payload:find(FIELD, at, true) end
-  return last and mark.parse(payload:match('^[^"]*', last + 1))
+  return last and mark.parse(payload:sub(last + 1, (payload:find('"', last + 1, true) or 0) - 1))
 end
 
 -- The payload with this mark, in place of any earlier one of that job.

@@ -26,6 +26,9 @@ function tie.end_job(job, from, outcome)
   is_used = true
 end
 
+-- Its twin joins the line as a new job.
+tie.replaced = tie.end_job
+
 function tie.finish()
   if is_used then require('limits/wait_state').save() end
 end

@@ -19,6 +19,8 @@ module Sidekiq
             # The stopped ones first, and of each kind the one that has waited longest.
             def list(offset, count) = listing(first: offset, last: offset + count - 1)
 
+            def stopped_count = list(0, 1).stopped
+
             def of_line(line) = listing(line:).keys.first
 
             # The key is its text, or the digest that is shown for it. A limit without a key has none.

@@ -247,6 +247,8 @@ en:
   OxideHead_help: the key's first job. The others wait until it has ended.
   OxideKeyStopped: Stopped
   OxideKeyStopped_help: the head has died, and its class asks that the key wait until someone retries or skips it.
+  OxideStoppedKeys: "%{count} ordered keys are stopped, because their heads have died."
+  OxideStoppedKeys_one: 1 ordered key is stopped, because its head has died.
   OxideHeadAway: Runs later
   OxideHeadDue: On its way
   OxideSkipHead: Skip
