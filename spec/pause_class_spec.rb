@@ -9,9 +9,20 @@ RSpec.describe "Pausing a class" do
 
   def await_held(count) = eventually { held == count && jobs_in_working_sets.zero? }
 
+  it "warns of a class that no worker has and no job names, and pauses it all the same" do
+    worker(setup: "module Billing; autoload :Lazy, 'missing'; end")
+    push("Queued", queue: "unserved")
+    redis.call("ZADD", "dead", 1, payload("Wrapper", wrapped: "Died"))
+    # A worker that is slow to answer counts as not having the class.
+    eventually { !output("pause", "--class", "Billing::Lazy").include?("warning") }
+    expect(%w[Queued Died].map { output("pause", "--class", _1) }).to eq ["Queued is paused\n", "Died is paused\n"]
+    expect(output("pause", "--class", "Billing::Quick")).to match(/is paused\n.*warning: no worker has a class Billing::Quick/)
+  end
+
   it "holds its jobs while the queue goes on, and resumes them in order" do
     worker("-c", 1, setup: "class Other < Quick; end")
-    expect([output("pause", "--class", "Quick"), output("pause", "--class", "::Quick")]).to eq ["Quick is paused\n", "Quick was paused already\n"]
+    expect([output("pause", "--class", "Quick"), output("pause", "--class", "::Quick")])
+      .to match [start_with("Quick is paused\n"), start_with("Quick was paused already\n")]
     push_raw(*(1..3000).map { payload(_1 % 10 == 0 ? "Other" : "Quick", _1, { class: "Quick" }) })
     others, paused = (1..3000).partition { _1 % 10 == 0 }
     await_events("done", 300)

@@ -44,7 +44,7 @@ RSpec.describe "The Web UI's Oxide tab in Chromium" do
     start_rails
     bid = start_fleet
     command("resume", hostile).wait
-    paths = visit("oxide").css(".oxide > nav a").map { _1["href"] }
+    paths = visit("oxide").css(".oxide > nav a").map { _1["href"].sub(/find\z/, "find?q=Declined") }
     paths << visit("oxide").at("a[href*='oxide/recovery']")["href"]
     paths << "oxide/batches/#{bid}"
     paths << "oxide/running/job?jid=#{events("start").last["jid"]}"

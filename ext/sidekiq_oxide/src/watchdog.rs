@@ -53,6 +53,10 @@ impl Watchdog {
         this.0.run(ruby, |watchdog| watchdog.confirm(token, StopStep::Raise, false))
     }
 
+    fn confirm_class(ruby: &Ruby, this: &Self, name: String, is_there: bool) -> Result<(), Error> {
+        this.0.run(ruby, |watchdog| watchdog.confirm_class(name, is_there))
+    }
+
     fn give_backtraces(ruby: &Ruby, this: &Self, backtraces: String) -> Result<(), Error> {
         let backtraces = from_json(ruby, &backtraces)?;
         this.0.run(ruby, |watchdog| watchdog.give_backtraces(backtraces))
@@ -69,10 +73,16 @@ fn cancel_running_job(ruby: &Ruby, pool: &Pool, jid: RString) -> Result<bool, Er
     pool.call(ruby, |pool, waker| fleet::cancel(pool, jid, waker))
 }
 
+fn workers_have_class(ruby: &Ruby, pool: &Pool, name: String) -> Result<bool, Error> {
+    pool.call(ruby, |pool, waker| fleet::has_class(pool, name, waker))
+}
+
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Watchdog", ruby.class_object())?;
     class.define_singleton_method("running_jobs", function!(running_jobs, 3))?;
     class.define_singleton_method("cancel_running_job", function!(cancel_running_job, 2))?;
+    class.define_singleton_method("workers_have_class?", function!(workers_have_class, 2))?;
+    class.define_method("confirm_class", method!(Watchdog::confirm_class, 2))?;
     class.define_method("adopt", method!(Watchdog::adopt, 2))?;
     class.define_method("forget", method!(Watchdog::forget, 1))?;
     class.define_method("start_clock", method!(Watchdog::start_clock, 2))?;

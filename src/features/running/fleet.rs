@@ -22,17 +22,26 @@ pub struct Listing {
     jobs: Vec<ListedJob>,
     /// The workers that have a lease, and did not answer in time.
     unanswered: Vec<String>,
+    #[serde(skip)]
+    has_class: bool,
 }
 
 /// The running jobs, or only those with this id.
 pub fn list(pool: &Pool, jid: Option<String>, backtrace: bool, waker: &Waker) -> Result<Listing> {
-    ask(pool, &Request { id: new_id(), jid, backtrace, cancel: false }, waker)
+    ask(pool, &Request { id: new_id(), jid, backtrace, ..Request::default() }, waker)
 }
 
 /// Starts to stop the running jobs with this id, and says whether there were any.
 pub fn cancel(pool: &Pool, jid: String, waker: &Waker) -> Result<bool> {
-    let request = Request { id: new_id(), jid: Some(jid), backtrace: false, cancel: true };
+    let request = Request { id: new_id(), jid: Some(jid), cancel: true, ..Request::default() };
     Ok(!ask(pool, &request, waker)?.jobs.is_empty())
+}
+
+/// Whether the app of some worker has this class.
+pub fn has_class(pool: &Pool, name: String, waker: &Waker) -> Result<bool> {
+    // No job has that id, so none is listed.
+    let request = Request { id: new_id(), jid: Some(name.clone()), class: Some(name), ..Request::default() };
+    Ok(ask(pool, &request, waker)?.has_class)
 }
 
 /// The time and the pid are in it because forked processes share the state of their random numbers.
@@ -61,8 +70,8 @@ fn ask(pool: &Pool, request: &Request, waker: &Waker) -> Result<Listing> {
     if unanswered.is_empty() || !request.cancel {
         pool.run(|redis| request.remove(redis))?;
     }
-    let readable = answers.values().filter_map(|answer| serde_json::from_slice(answer).ok());
-    Ok(Listing { jobs: oldest_first(readable.collect()), unanswered })
+    let readable: Vec<Answer> = answers.values().filter_map(|answer| serde_json::from_slice(answer).ok()).collect();
+    Ok(Listing { has_class: readable.iter().any(|answer| answer.has_class), jobs: oldest_first(readable), unanswered })
 }
 
 /// Workers answer at different times, so each job's age is brought forward to that of the last answer.

@@ -46,6 +46,8 @@ pub enum Order {
     Report { token: u64, is_error: bool, message: String },
     /// Call [`Watchdog::give_backtraces`].
     Backtraces,
+    /// Call [`Watchdog::confirm_class`].
+    Class { name: String },
 }
 
 /// What the timer, the jobs' threads and Ruby's watchdog thread share.
@@ -66,6 +68,8 @@ struct WatchdogState {
     escalations: HashMap<u64, Escalation>,
     orders: Vec<Order>,
     backtraces: Option<Backtraces>,
+    /// Whether the app has each class that was asked about.
+    classes: HashMap<String, bool>,
     ruby: Option<Waker>,
     ruby_seen: Instant,
     timer_wakes: Instant,
@@ -85,6 +89,7 @@ impl Watchdog {
             escalations: HashMap::default(),
             orders: Vec::new(),
             backtraces: None,
+            classes: HashMap::default(),
             ruby: None,
             ruby_seen: Instant::now(),
             timer_wakes: Instant::now(),
@@ -167,6 +172,12 @@ impl Watchdog {
     /// Answers [`Order::Backtraces`].
     pub fn give_backtraces(&self, backtraces: Backtraces) {
         self.state.lock().backtraces = Some(backtraces);
+        self.wake_timer();
+    }
+
+    /// Answers [`Order::Class`].
+    pub fn confirm_class(&self, name: String, is_there: bool) {
+        self.state.lock().classes.insert(name, is_there);
         self.wake_timer();
     }
 

@@ -20,19 +20,29 @@ use crate::core::store::{Socket, args, scripts};
 pub(super) const LIFE: Duration = Duration::from_secs(5);
 pub(super) const MOST_OPEN: usize = 100;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Request {
     pub id: String,
     /// Only the jobs with this id are meant.
     pub jid: Option<String>,
     pub backtrace: bool,
     pub cancel: bool,
+    /// Asks whether the worker's app has this class.
+    pub class: Option<String>,
+}
+
+/// What one worker has to say to a request.
+pub(super) struct Reply {
+    pub jobs: Vec<ListedJob>,
+    pub has_class: bool,
 }
 
 /// What `lua/answer.lua` has filed.
 #[derive(Deserialize)]
 pub(super) struct Answer {
     pub as_of_ms: u64,
+    #[serde(default)]
+    pub has_class: bool,
     pub jobs: Vec<ListedJob>,
 }
 
@@ -54,9 +64,12 @@ impl Request {
         scripts::running::ASK.invoke(redis, &args! { request: self.member(), life: LIFE, most_open: MOST_OPEN })
     }
 
-    pub fn answer(&self, redis: &mut Socket, owner: &str, jobs: &[ListedJob], as_of: Instant) -> RedisResult<()> {
-        let (answers, jobs) = (keys::answers(&self.id), serde_json::json!(jobs).to_string());
-        scripts::running::ANSWER.invoke(redis, &args! { answers, owner, jobs, age: as_of.elapsed(), life: LIFE })
+    pub fn answer(&self, redis: &mut Socket, owner: &str, reply: &Reply, as_of: Instant) -> RedisResult<()> {
+        let (answers, jobs) = (keys::answers(&self.id), serde_json::json!(reply.jobs).to_string());
+        scripts::running::ANSWER.invoke(
+            redis,
+            &args! { answers, owner, jobs, has_class: reply.has_class, age: as_of.elapsed(), life: LIFE },
+        )
     }
 
     pub fn remove(&self, redis: &mut Socket) -> RedisResult<()> {

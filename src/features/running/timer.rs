@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::escalation::Action;
-use super::requests::{self, ListedJob, Request};
+use super::requests::{self, ListedJob, Reply, Request};
 use super::{Backtraces, ORDER_WAIT, Order, Reason, RunningJob, Watchdog, WatchdogState};
 use crate::core::error::Result;
 use crate::core::runtime::Waker;
@@ -127,6 +127,8 @@ impl Timer {
                 state.backtraces = None;
                 state.post(Order::Backtraces);
             }
+            request.class.iter().for_each(|name| state.post(Order::Class { name: name.clone() }));
+            let needs_ruby = needs_ruby || request.class.is_some();
             self.requests.push((request, if needs_ruby { round.now + BACKTRACE_WAIT } else { round.now }));
         }
     }
@@ -157,13 +159,17 @@ impl Timer {
         self.reported_stuck = stuck.iter().map(|job| job.token).collect();
     }
 
-    fn answers(&mut self, state: &mut WatchdogState, round: &TimerRound) -> Vec<(Request, Vec<ListedJob>)> {
-        let backtraces = state.backtraces.take();
-        let due: Vec<_> = self.requests.extract_if(.., |(_, at)| backtraces.is_some() || *at <= round.now).collect();
+    fn answers(&mut self, state: &mut WatchdogState, round: &TimerRound) -> Vec<(Request, Reply)> {
+        let (backtraces, classes) = (state.backtraces.take(), std::mem::take(&mut state.classes));
+        let has_ruby_answered =
+            |request: &Request| request.class.as_ref().map_or(backtraces.is_some(), |name| classes.contains_key(name));
+        let due: Vec<_> =
+            self.requests.extract_if(.., |(request, at)| has_ruby_answered(request) || *at <= round.now).collect();
         let answer = |(request, _): (Request, Instant)| {
             let backtraces = backtraces.as_ref().filter(|_| request.backtrace);
             let jobs = meant_by(&request, round).map(|job| self.listed(job, backtraces, state, round)).collect();
-            (request, jobs)
+            let has_class = request.class.as_ref().and_then(|name| classes.get(name)) == Some(&true);
+            (request, Reply { jobs, has_class })
         };
         due.into_iter().map(answer).collect()
     }
@@ -221,7 +227,7 @@ impl Timer {
     }
 
     /// An answer that cannot be sent is dropped. The asker then names this worker as one that did not answer.
-    fn send(&mut self, answers: &[(Request, Vec<ListedJob>)], as_of: Instant) {
+    fn send(&mut self, answers: &[(Request, Reply)], as_of: Instant) {
         if answers.is_empty() {
             if self.connection_used.elapsed() >= CONNECTION_LIFE {
                 self.connection.close();
@@ -231,7 +237,7 @@ impl Timer {
         self.connection_used = Instant::now();
         let may_be_stale = self.connection.is_open();
         let send = |redis: &mut Socket| {
-            answers.iter().try_for_each(|(request, jobs)| request.answer(redis, &self.owner, jobs, as_of))
+            answers.iter().try_for_each(|(request, reply)| request.answer(redis, &self.owner, reply, as_of))
         };
         if self.connection.run(send).is_err() && may_be_stale {
             let _ = self.connection.run(send);

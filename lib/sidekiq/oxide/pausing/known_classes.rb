@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../running/classes"
 require_relative "../telemetry/class_costs"
 
 module Sidekiq
@@ -14,14 +15,17 @@ module Sidekiq
         MOST_SCAN_STEPS = 20
 
         class << self
-          def include?(name)
+          def include?(name) = Running::Classes.here?(name) || Running::Classes.on_a_worker?(name) || jobs_of?(name)
+
+          private
+
+          # Its workers may be scaled to zero.
+          def jobs_of?(name)
             text = %("#{name}").b
             Telemetry::ClassCosts.of_fleet["classes"].any? { _1["class"] == name } || HeldJobs.counts.key?(name) ||
               samples.any? { |command| Array(call(*command)).flatten.any? { _1.to_s.b.include?(text) } } ||
               %w[retry dead schedule].any? { in_set?(_1, text) }
           end
-
-          private
 
           def samples
             queues = call("SRANDMEMBER", "queues", MOST_KEYS).product([[0, JOBS_AT_EACH_END], [-JOBS_AT_EACH_END, -1]])

@@ -24,22 +24,13 @@ module Sidekiq
             if ignoring.any?
               ["#{name} is paused, but not for workers without this gem's fetch: #{WorkerFetches.list(ignoring)}"]
             elsif unknown_class?(name)
-              ["there is no class #{name} here, and no recent job has that name. It is paused in case one comes"]
+              ["no worker has a class #{name}, and no recent job has that name. It is paused in case one comes"]
             else
               []
             end
           end
 
-          def unknown_class?(name) = !defined_here?(name) && !STORE.current.class?(name)
-
-          private
-
-          # Looking inside a module may load it.
-          def defined_here?(name)
-            Object.const_defined?(name)
-          rescue StandardError, ScriptError
-            false
-          end
+          def unknown_class?(name) = !STORE.current.class?(name)
         end
       end
     end

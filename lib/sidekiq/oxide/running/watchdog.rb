@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "backtrace"
+require_relative "classes"
 require_relative "stop"
 require_relative "../core/server_part"
 
@@ -31,6 +32,7 @@ module Sidekiq
           case order
           in { kind: "stop", token:, reason:, step: } then stop_job(token, reason.to_sym, step)
           in { kind: "report", token:, is_error:, message: } then report(token, is_error ? :error : :warn, message)
+          in { kind: "class", name: } then native.confirm_class(name, Classes.here?(name))
           in { kind: "backtraces" } then native.give_backtraces(JSON.generate(backtraces))
           end
         end
