@@ -7,6 +7,8 @@ RSpec.describe "Finding jobs" do
 
   def ask(code, **) = script(code, setup: app, **)
 
+  def await_heartbeat = eventually { redis.call("SCARD", "processes").positive? }
+
   def find(*) = command("find", *).tap(&:wait).log
 
   it "says where each job is, why it waits and how far it has come, and cancels one key's jobs wherever they are" do
@@ -16,7 +18,8 @@ RSpec.describe "Finding jobs" do
     start_worker(setup: app)
     await_events("start", 3)
     await_waiting(1)
-    eventually { entries("dead").any? && own_keys.grep(/progress/).any? }
+    eventually { entries("dead").any? && own_keys.grep(/progress/).any? { redis.call("GET", _1)&.include?("[3000,") } }
+    await_heartbeat
     idle = push("OfAccount", 703, queue: "idle")
 
     result = ask(<<~RUBY)
@@ -43,6 +46,7 @@ RSpec.describe "Finding jobs" do
     start_worker(setup: app)
     head, behind = %w[first second].map { push("InOrder", "a@example.com", _1) }
     eventually { entries("schedule").any? && jobs_in_wait_lists == 1 }
+    await_heartbeat
     expect(ask("[*#{[head, behind]}.map { finder.job(_1).reason }, finder.search(key: 'a@example.com').cancel]")).to eq [
       "It has asked to snooze, and runs again when it is due.",
       "It waits for the earlier jobs of the ordered limit InOrder for the key a@example.com. Their head, job #{head}, is to run again.", 2
@@ -64,13 +68,24 @@ RSpec.describe "Finding jobs" do
     expect(queued.filter_map { _1.dig("acts_as_tenant", "id") }.tally).to eq([*0..6, 8, 9].to_h { [_1, 500] })
   end
 
+  it "finds a job that is still in the outbox, and one that is debounced" do
+    env = { "DATABASE_URL" => create_database(:sqlite), "SIDEKIQ_OXIDE_OUTBOX" => "true" }
+    expect(script(<<~RUBY, setup: fixture("outbox") + app, env:)).to match [[/in the outbox/, /debounced/], %w[unsent scheduled]]
+      migrate
+      jids = []
+      orphaned { jids << Quick.perform_async("order-1") }
+      jids << Quick.set(debounce: 600).perform_async("order-1")
+      [jids.map { finder.job(_1).reason }, finder.search(arg: "order-1", state: :pending).map(&:state)]
+    RUBY
+  end
+
   it "is a command too" do
     first, second = [1, 2].map { push("Quick", "order-#{_1}", { "account" => 7 }, tags: ["mail"]) }
     expect(find("order-1")).to include("Job:       #{first}", "State:     queued", "Why:       No worker serves its queue.")
     expect(JSON.parse(find("--tag", "mail", "--json")).map { _1["jid"] }).to contain_exactly(first, second)
     expect(find("nobody")).to include "no job matches; without the history setting"
     expect(find("--arg", "account=7", "--cancel", "--yes")).to eq "Cancelled 2 jobs\n"
-    expect(JSON.parse(redis.call("LINDEX", own_keys.grep(/audit/).first, 0))).to include("action" => "cancel", "count" => 2)
+    expect(JSON.parse(redis.call("LINDEX", "oxide:v1:audit", 0))).to include("action" => "cancel", "count" => 2)
     expect(queued).to be_empty
   end
 

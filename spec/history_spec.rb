@@ -23,6 +23,7 @@ RSpec.describe "The history" do
     hook = "Sidekiq::Oxide.on(:job_end) { note('end', _1.jid, outcome: _1.outcome, error: _1.error&.class); raise 'hook' if _1.outcome == :skipped }"
     killed = push("Gated", 1)
     start_worker(history: 8, lease: 1).tap { await_events("start") }.signal("KILL")
+    expect(ask("sleep 0.1 while finder.job(#{killed.inspect}).state == :running; finder.job(#{killed.inspect}).state")).to eq "interrupted"
     open_gate
     failed = push("Failing", "order-7", tags: ["mail"])
     expired = push("Quick", 2, expires_in: 1, oxide_expires_at: 1)
@@ -97,12 +98,14 @@ RSpec.describe "The history" do
       JSON.parse(jobs.first)["jid"]
     end
     used = -> { history_keys.sum { redis.call("MEMORY", "USAGE", _1, "SAMPLES", 0).to_i } }
-    expect(used.call).to be_between(700_000, 1 << 20)
+    expect(full = used.call).to be_between(1 << 19, 1 << 20)
+    redis.call("CONFIG", "RESETSTAT")
     expect(ask("[*#{[failed, jids.first, jids.last, "nobody"]}.map { finder.job(_1).state }, found(arg: 'order-18-0')]"))
       .to eq ["discarded", "too_old", "succeeded", "unknown", [jids[18]]]
+    expect(redis.call("INFO", "commandstats")[/cmdstat_get:calls=(\d+)/, 1].to_i).to be_between(1, 6), "only the segments with a match are read"
 
     redis.call("CONFIG", "SET", "maxmemory", redis.call("INFO", "memory")[/used_memory:(\d+)/, 1].to_i * 105 / 100)
-    eventually { used.call < 700_000 }
+    eventually { used.call < full - 50_000 }
     worker.await("Redis is nearly full, so the history keeps only")
     push("Quick", 1)
     await_events("done")

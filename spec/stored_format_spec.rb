@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
 # What a release has stored must open in every later one. Add a case for each format version, and never edit one.
+require "zlib"
+
 RSpec.describe "Redis as format version 1 left it" do
   it "gives up a dead process's jobs, with their strikes" do
     fresh, struck, pill = %w[fresh struck pill].map { payload("Quick", _1) }
@@ -67,6 +69,18 @@ RSpec.describe "Redis as format version 1 left it" do
     %w[a b].each { push("Quick", _1, oxide_batch: "child:#{_1}", bid: "child") }
     start_worker("-c", 1)
     expect(await_events("done", 4).map { _1["id"] }).to eq ["a", "b", "child success", "parent success"]
+  end
+
+  it "finds the jobs in its history" do
+    index = ->(*values) { values.map { Zlib.crc32(_1) }.sort.pack("N*") }
+    lines = %(retried\t1000\t2000\th:1:a\t{"error_class":"IOError"}\t{"jid":"a","args":[7]}\nsucceeded\t2000\t5\t^\t{}\t{"jid":"a","args":[7]}\n)
+    deflated = Zlib::Deflate.new(1, -Zlib::MAX_WBITS).deflate(lines, Zlib::FINISH)
+    redis.call("MSET", "oxide:v1:history:v1:segment:2", index["7", "retried", "succeeded"] + deflated,
+               "oxide:v1:history:v1:ids:2", index["a"], "oxide:v1:history:v1:ids:1", index["old"])
+    { failed: "2 400 200 1 0 3 2", forgotten: "1 400 200 1 0 3 2" }.each { redis.call("RPUSH", "oxide:v1:history:v1:shelf:#{_1}", _2) }
+    redis.call("HSET", "oxide:v1:history:v1:state", "room", 1 << 20)
+    found = script("[Sidekiq::Oxide.search(arg: 7).first.attempts.map { [_1.outcome, _1.worker, _1.error_class] }, Sidekiq::Oxide.job('old').state]")
+    expect(found).to eq [[%w[retried h:1:a IOError], ["succeeded", "h:1:a", nil]], "too_old"]
   end
 
   it "honours the keys in its payloads" do

@@ -6,8 +6,8 @@ module Sidekiq
   module Oxide
     # A job as {Oxide.job} or {Oxide.search} has found it.
     class FoundJob
-      # @return [Symbol] `:scheduled`, `:queued`, `:waiting`, `:held`, `:running`, `:interrupted`, `:retrying` or
-      #   `:dead`; the outcome with which it has ended; `:gone`, `:too_old` or `:unknown`
+      # @return [Symbol] `:unsent`, `:scheduled`, `:queued`, `:waiting`, `:held`, `:running`, `:interrupted`,
+      #   `:retrying` or `:dead`; the outcome with which it has ended; `:gone`, `:too_old` or `:unknown`
       attr_reader :state
       # @return [Hash] the job as Sidekiq has it, or what the history has kept of that
       attr_reader :item

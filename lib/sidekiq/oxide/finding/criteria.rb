@@ -12,7 +12,10 @@ module Sidekiq
         NAMES = %i[class arg key tag queue text state].freeze
         # The outcomes after which a job does not go on.
         ENDED = %i[succeeded skipped discarded cancelled deleted duplicate replaced].freeze
-        STATES = [*Places::STATES, *ENDED, :gone].freeze
+        # An unsent job is in the outbox.
+        STORED = [:unsent, *Places::STATES].freeze
+        PENDING = [:unsent, *Places::PENDING].freeze
+        STATES = [*STORED, *ENDED, :gone].freeze
         # No JSON encoder escapes these.
         VERBATIM = /[\w .:@-]+/
 
@@ -106,7 +109,7 @@ module Sidekiq
         end
 
         def states_in(given)
-          states = Array(given).map { _1.to_s.to_sym }.flat_map { _1 == :pending ? Places::PENDING : _1 }
+          states = Array(given).map { _1.to_s.to_sym }.flat_map { _1 == :pending ? PENDING : _1 }
           return states if states.any? && (states - STATES).empty?
 
           raise ArgumentError, "state is #{given.inspect[0, 100]}; it must be pending, #{STATES.join(", ")}, or a list"

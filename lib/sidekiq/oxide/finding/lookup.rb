@@ -83,7 +83,7 @@ module Sidekiq
 
           # A job that has done its work is not looked for in the backlog, which can be long.
           def find(ids, records)
-            states = done?(records) ? Places::WITH_A_PROCESS : Places::STATES
+            states = done?(records) ? Places::WITH_A_PROCESS : Criteria::STORED
             JOBS.current.new(ids).each_page(states) { |jobs| return jobs.first if jobs.any? }
             nil
           end

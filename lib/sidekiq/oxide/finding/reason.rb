@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../batch"
 require_relative "../limits/order/waiting_key"
 
 module Sidekiq
@@ -16,7 +17,10 @@ module Sidekiq
         end
 
         def sentence
+          return "Its batch is cancelled, so it does not start." if in_cancelled_batch?
+
           case @place.state
+          when :unsent then "It is in the outbox of the database #{@place.name}, and has yet to be sent."
           when :interrupted then "Its worker has stopped answering, and another is about to return it to its queue."
           when :scheduled then scheduled
           when :retrying then "It failed#{with_error}, and waits for its retry."
@@ -26,6 +30,13 @@ module Sidekiq
         end
 
         private
+
+        def in_cancelled_batch?
+          bid = @job["oxide_batch"].to_s[/\A[^:]+/] if Places::PENDING.include?(@place.state) && !@job["oxide_callback"]
+          bid && Batch::Status.new(bid).cancelled?
+        rescue Batch::NoSuchBatch
+          false
+        end
 
         def with_error = (" with #{@job["error_class"]}" if @job["error_class"])
 

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../outbox/unsent"
 require_relative "../places"
 require_relative "../plugins/removed_jobs"
 require_relative "stored"
@@ -7,7 +8,7 @@ require_relative "stored"
 module Sidekiq
   module Oxide
     module Finding
-      # The jobs in Redis that meet some criteria.
+      # The jobs in Redis, or on their way there, that meet some criteria.
       class RedisJobs
         REMOVE = Core::RedisScript.new("cancel/remove")
         REMOVED_AT_ONCE = 100
@@ -18,11 +19,10 @@ module Sidekiq
 
         # Yields them as Stored, a page at a time. A job that moves meanwhile can come twice, or be missed.
         def each_page(states)
+          each_unsent { yield meeting(_1) } if states.include?(:unsent)
           Places.each_group(states) do |places|
             places = places.select { @criteria.possible_in?(_1) }
-            (@scan = Places::Scan.new(places, @criteria.needles(places))).each_page do |entries|
-              yield entries.filter_map { Stored.read(_1) }.select { @criteria.met_by_stored?(_1) }
-            end
+            (@scan = Places::Scan.new(places, @criteria.needles(places))).each_page { yield meeting(_1) }
           end
         end
 
@@ -37,6 +37,15 @@ module Sidekiq
         end
 
         private
+
+        def each_unsent
+          Outbox::Unsent.each_page do |database, payloads|
+            place = Places::Place.new(:unsent, "outbox", database, nil)
+            yield payloads.map { Places::Scan::Entry.new(place, _1, nil) }
+          end
+        end
+
+        def meeting(entries) = entries.filter_map { Stored.read(_1) }.select { @criteria.met_by_stored?(_1) }
 
         def remove_from(place, jobs)
           removed = []

@@ -8,7 +8,7 @@ module Sidekiq
     module Finding
       # Finds the jobs that meet some criteria: first those that are stored, and then those that the history has.
       class Search
-        CANCELLABLE = [*Places::PENDING, *Places::WITH_A_PROCESS].freeze
+        CANCELLABLE = [*Criteria::PENDING, *Places::WITH_A_PROCESS].freeze
         # Each pass finds the jobs that had moved during the one before.
         MOST_PASSES = 3
         # A job whose last attempt is older than this, in seconds, has not just slipped past the scan.
@@ -22,7 +22,7 @@ module Sidekiq
 
         def each
           seen = Set.new
-          jobs.each_page(@criteria.states & Places::STATES) do |page|
+          jobs.each_page(@criteria.states & Criteria::STORED) do |page|
             page.each { yield Lookup.of_stored(_1) if seen.add?(Values.ids(_1.job).first) }
           end
           each_record do |record|
@@ -36,7 +36,7 @@ module Sidekiq
         def count_cancellable
           created = {}
           jobs.each_page(@criteria.states & CANCELLABLE) do |page|
-            page.each { created[_1.job["jid"]] = _1.created_at }
+            page.each { created[_1.jid] = _1.created_at }
           end
           [created.size, created.values.max]
         end
@@ -51,9 +51,9 @@ module Sidekiq
             break if cancelled.size == before
           end
           # Last, so that no other of the jobs takes the thread of one that is stopped.
-          jobs.each_page(@criteria.states & Places::WITH_A_PROCESS) { left.concat(older(_1, created_until)) }
-          (left.map { _1.job["jid"] }.uniq - cancelled.to_a).each do |jid|
-            cancelled << jid if Search.cancel(jid)
+          jobs.each_page(@criteria.states & (CANCELLABLE - Places::PENDING)) { left.concat(older(_1, created_until)) }
+          left.each do |stored|
+            cancelled << stored.jid if !cancelled.include?(stored.jid) && cancel_one(stored)
             progress&.call(cancelled.size)
           end
           cancelled.size
@@ -63,8 +63,11 @@ module Sidekiq
 
         def jobs = Lookup::JOBS.current.new(@criteria)
 
+        # An unsent job is not found, but is dropped once a worker fetches it.
+        def cancel_one(stored) = Search.cancel(stored.jid) || stored.state == :unsent
+
         def each_record(&)
-          return if (@criteria.states - Places::STATES).empty?
+          return if (@criteria.states - Criteria::STORED).empty?
 
           records = History::RECORDS.current
           records.each({ id: @criteria.id }, &) if @criteria.id
@@ -81,7 +84,7 @@ module Sidekiq
         end
 
         # Whether some places were left out of the scan.
-        def partial? = (Places::STATES - @criteria.states).any?
+        def partial? = (Criteria::STORED - @criteria.states).any?
 
         # Returns those that had moved.
         def remove_stored(cancelled, created_until)
@@ -89,7 +92,7 @@ module Sidekiq
           source = jobs
           source.each_page(@criteria.states & Places::PENDING) do |page|
             page = older(page, created_until)
-            removed = source.remove(page).each { cancelled << _1.job["jid"] }
+            removed = source.remove(page).each { cancelled << _1.jid }
             moved.concat(page - removed)
             yield cancelled.size if block_given?
           end

@@ -24,6 +24,8 @@ module Sidekiq
           @job = job
         end
 
+        def jid = job["jid"]
+
         def place = entry.place
 
         def state = place.state

@@ -17,7 +17,7 @@ module Sidekiq
           # forms, and a tenant of acts_as_tenant's as its model and id.
           def of(job)
             data = Core::ActiveJobSupport.data(job)
-            context = JobContext.new(job).fields
+            context = context_of(job)
             tenant = context.values_at("acts_as_tenant.class", "acts_as_tenant.id").flatten.compact.map(&:to_s)
             [*within(data ? data["arguments"] : job["args"], nil),
              *context.flat_map { |name, values| within(values, name[/[^.]*\z/]) },
@@ -25,6 +25,13 @@ module Sidekiq
           end
 
           private
+
+          # One odd job must not end a search.
+          def context_of(job)
+            JobContext.new(job).fields
+          rescue JSON::JSONError, EncodingError
+            {}
+          end
 
           def within(value, name)
             case value

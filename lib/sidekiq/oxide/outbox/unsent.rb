@@ -7,7 +7,7 @@ require_relative "jobs"
 module Sidekiq
   module Oxide
     module Outbox
-      # The jobs that are committed, and that Redis may not have yet.
+      # The jobs that are committed, and that Redis does not have yet.
       # @api private
       module Unsent
         PAGE = 200
@@ -31,8 +31,14 @@ module Sidekiq
             while (rows = page(database, after))&.any?
               after = rows.last.id
               known = rows.select { _1.kind == Jobs::KIND && _1.format <= Table::FORMAT }
-              known.each { |row| database.table.load_bodies(database.connection, [row]).each(&) }
+              unsent(known).each { |row| database.table.load_bodies(database.connection, [row]).each(&) }
             end
+          end
+
+          # A row stays for a while after it has been sent.
+          def unsent(rows)
+            marks = rows.empty? ? [] : Sidekiq.redis { _1.call("MGET", *rows.map { |row| Jobs.sent_key(row) }) }
+            rows.zip(marks).filter_map { |row, mark| row unless mark }
           end
 
           # A database that is down must not hide the jobs in Redis.
