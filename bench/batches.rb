@@ -32,7 +32,32 @@ class BatchRows < Suite
     end
   end
 
+  def batch_cancel
+    [250_000, 1_000_000].each do |count|
+      trial { report "Cancelling a batch of #{figure(count)}, among 1% of other jobs", fill_and_cancel(count) }
+    end
+  end
+
   private
+
+  def fill_and_cancel(count)
+    bid = client(<<~RUBY)
+      batch = new_batch(1).tap { _1.autoflush = 1000 }
+      batch.jobs do
+        (#{count} / 1000).times do
+          Noop.perform_bulk([[]] * 1000)
+          Sidekiq.redis { _1.call("LPUSH", "queue:default", *[#{payload("Noop").inspect}] * 10) }
+        end
+      end
+      batch.bid
+    RUBY
+    redis.call("CONFIG", "SET", "slowlog-log-slower-than", 1000, "slowlog-max-len", 100_000)
+    redis.call("SLOWLOG", "RESET")
+    seconds = client("began = realtime; Sidekiq::Oxide::Batch.new(#{bid.inspect}).cancel; realtime - began")
+    raise "members are left" unless backlog(%w[default]) == count / 100
+
+    "#{figure(seconds)} s, #{figure(seconds * 1e6 / count)} us a job; #{slowest_scripts}"
+  end
 
   def client(code, oxide: true, setup: "")
     filler = start_script(code, oxide:, setup: APP + setup + JOBS, env: { "RUBY_YJIT_ENABLE" => "1" })

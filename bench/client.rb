@@ -22,6 +22,15 @@ class Client < Suite
     end
   end
 
+  def debounce
+    count, plain = PUSHES.fetch("perform_async")
+    { "to one of 100 keys" => "_1 % 100", "each to a new key" => "count + _1" }.each do |keys, argument|
+      debounced = "Noop.sidekiq_options(debounce: 60); count.times { Noop.perform_async(#{argument}) }"
+      sides = pairs { |on| microseconds_a_job(count, on ? debounced : plain, env: {}) }
+      compare("A debounced perform_async, #{keys}", "us a job", *sides, baseline: "plain")
+    end
+  end
+
   private
 
   def microseconds_a_job(count, code, env:, oxide: true)

@@ -94,10 +94,13 @@ RSpec.describe "Debounced jobs" do
   end
 
   it "debounces pushes that were kept in an outage, and lets none of them replace a later one" do
-    env = { "SIDEKIQ_OXIDE_RELIABLE_PUSH" => "unsent" }
-    client("%w[a b].product([1, 2]) { Reindex.perform_async(*_1) }", env: env.merge("REDIS_URL" => "unix://#{dir}/no-redis"))
+    env = { "SIDEKIQ_OXIDE_RELIABLE_PUSH" => File.join(dir, "unsent"), "REDIS_URL" => redis.url }
+    redis.kill
+    held_up = start_script("%w[a b].product([1, 2]) { Reindex.perform_async(*_1) }; warn 'kept'; sleep", setup: app, env:)
+    held_up.tap { _1.await(/^kept$/) }.kill
+    redis.start
     client("Reindex.perform_async('a', 3)")
-    start_script("sleep", env:)
+    start_worker(env:)
 
     eventually { arguments.include?(["b", 2]) }
     expect(arguments).to contain_exactly(["a", 3], ["b", 2])

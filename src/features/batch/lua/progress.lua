@@ -107,6 +107,13 @@ function progress.note(kind, member, state_name)
   end
 end
 
+local replaced_jobs = {}
+
+-- The job counts as succeeded. The same script may have yet to add it, or to make its batch.
+function progress.note_replaced(member)
+  replaced_jobs[#replaced_jobs + 1] = member
+end
+
 -- Returns how many of them were members.
 local function remove_jobs(batch, jids)
   local removed = redis.call('SREM', batches.key(batch.bid, KEY.UNRUN_ENDING), unpack(jids))
@@ -117,6 +124,7 @@ end
 
 -- The last step of every script that changes a batch.
 function progress.finish()
+  for i = 1, #replaced_jobs do progress.note('job', replaced_jobs[i], 'succeeded') end
   for batch, jids in pairs(succeeded_jobs) do remove_jobs(batch, jids) end
   for batch, jids in pairs(cancelled_jobs) do redis.call('HINCRBY', batch.key, 'cancelled', remove_jobs(batch, jids)) end
   -- A callback that was queued in this script must show in its parent before that parent is judged.

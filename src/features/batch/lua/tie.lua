@@ -13,9 +13,9 @@ function tie.end_job(job)
   require('batch/progress').note(job.oxide_callback and 'callback' or 'job', job.oxide_batch, 'dead')
 end
 
--- Only a fill writes a member, and its script goes on to `progress.finish` once it has added its jobs.
+-- Only a fill writes a member, and its script ends with `progress.finish`.
 function tie.replaced(job)
-  if type(job.oxide_batch) == 'string' then require('batch/progress').note('job', job.oxide_batch, 'succeeded') end
+  if type(job.oxide_batch) == 'string' then require('batch/progress').note_replaced(job.oxide_batch) end
 end
 
 -- The callbacks of the batches that a clearing ends may go to the very queue. Sidekiq 8 counts in milliseconds.

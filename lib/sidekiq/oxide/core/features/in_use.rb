@@ -22,8 +22,11 @@ module Sidekiq
             feature.around_middleware(execution, instance) { around_middleware(execution, instance, index + 1, &rest) }
           end
 
-          # What the job's end means to the features. Each effect is an array that begins with its kind.
+          # What the job's end means to the features. Each effect is an array that begins with its kind. One
+          # feature alone may give nil for none.
           def effects_of(job, outcome, next_run)
+            return @on_end.first.on_end(job, outcome, next_run) if @on_end.size == 1
+
             effects = []
             @on_end.each do |feature|
               own = feature.on_end(job, outcome, next_run)
