@@ -132,6 +132,31 @@ RSpec.describe "The outbox" do
     process.await(/is dropped, because another job holds its unique lock/)
   end
 
+  it "carries debounced jobs and ordered keys, and lets no swept push undo a later one" do
+    setup = <<~RUBY
+      class Indexing < Quick
+        sidekiq_options debounce: 3600
+        def self.sidekiq_unique_context(job) = job["args"].first
+      end
+      class InOrder < Failing
+        sidekiq_limit concurrency: 1, ordered: true
+        def perform(id) = id.zero? ? super : note("done", id)
+      end
+    RUBY
+    client(<<~RUBY, setup:)
+      migrate
+      orphaned { [Indexing.perform_async("a", 1), Indexing.perform_async("b", 1), Indexing.perform_async("b", 2), 5.times { InOrder.perform_async(_1) }] }
+      Order.transaction { [2, 3].each { Indexing.perform_async("a", _1) } }
+      rolled_back { Indexing.perform_async("a", 4) }
+    RUBY
+    worker(setup:)
+    eventually { entries("retry").any? }
+    expect(entries("schedule").map { _1["args"] }).to contain_exactly(["a", 3], ["b", 2])
+    open_gate("mended")
+    make_due("retry")
+    expect(await_events("done", 5).map { _1["id"] }).to eq [*0..4]
+  end
+
   it "is ahead of the app's callbacks, takes their pushes, and leaves a job that Sidekiq pushes again alone" do
     push("Quick", "moved", queue: "old")
     client(<<~RUBY)

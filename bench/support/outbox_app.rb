@@ -21,18 +21,18 @@ OutboxShop.initialize!
 class Order < ActiveRecord::Base; end
 
 # Notes when this process has run as many as COUNT says.
-module Counting
+module RunCount
   RUN = Queue.new
 
   def perform(*) = (note("all run") if (RUN << true).size >= Integer(ENV.fetch("COUNT")))
 end
 
 class CountedJob < ActiveJob::Base
-  include Counting
+  include RunCount
 end
 
 class Counted < Noop
-  include Counting
+  include RunCount
 end
 
 def migrate

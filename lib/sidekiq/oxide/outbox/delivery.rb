@@ -34,15 +34,11 @@ module Sidekiq
 
         # Slices of the rows, in their order, each for one script.
         def self.groups(rows)
-          bytes = count = 0
-          rows.slice_when do |last, row|
-            bytes += last.bytes
-            has_room = (count += 1) < (kinds[row.kind]&.rows_per_script || 1) && bytes + row.bytes <= BYTES_PER_SCRIPT
-            next false if has_room && last.kind == row.kind
+          return [rows] if rows.size == 1
 
-            bytes = count = 0
-            true
-          end.to_a
+          rows.chunk(&:kind).flat_map do |kind, alike|
+            Slices.of(alike, BYTES_PER_SCRIPT, kinds[kind]&.rows_per_script || 1, &:bytes)
+          end
         end
 
         # By jid, the job that stands in for each that was dropped; and by id, why a row was not sent.

@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+require_relative "commit"
+require_relative "slices"
+
 module Sidekiq
   module Oxide
     module Outbox
@@ -13,10 +16,8 @@ module Sidekiq
         class << self
           # A body is the `jobs` argument of `reliable_push/send`. It is ASCII, so that it fits any character set.
           def bodies(staged)
-            bytes = 0
-            slices = staged.flat_map(&:jobs).each_slice(JOBS_PER_ROW).flat_map do |jobs|
-              jobs.chunk { (bytes += _1[:writes].last[:value].bytesize) / Delivery::BYTES_PER_SCRIPT }.map(&:last)
-            end
+            jobs = staged.flat_map(&:jobs)
+            slices = Slices.of(jobs, Delivery::BYTES_PER_SCRIPT, JOBS_PER_ROW) { _1[:writes].last[:value].bytesize }
             slices.map { JSON.generate(_1, ASCII) }
           end
 
@@ -58,7 +59,9 @@ module Sidekiq
         # Which jobs are written is known only after the commit, so it takes the push's listeners over.
         def take(push)
           writes = Core::Push::Recording.without_redis(push) || Core::Push::Recording.new.tap { _1.take(push) }.writes
-          @jobs = writes.slice_after { |kind, *| kind in :queue | :schedule }.map do |own|
+          # A job's own write follows its guard.
+          jobs = writes.size == 1 ? [writes] : writes.slice_after { _1.first in :queue | :schedule }
+          @jobs = jobs.map do |own|
             { writes: Core::Push::Recording.arguments(own).each { _1.transform_values!(&:to_s) } }
           end
           @pool = push.pool

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "row"
+require_relative "slices"
 
 module Sidekiq
   module Oxide
@@ -59,8 +60,7 @@ module Sidekiq
         end
 
         def insert(connection, rows)
-          bytes = 0
-          rows.chunk { (bytes += _1.bytes) / BYTES_PER_INSERT }.each do |_, some|
+          Slices.of(rows, BYTES_PER_INSERT, &:bytes).each do |some|
             values = some.map { |row| "(#{row.to_a.map { connection.quote(_1) }.join(", ")})" }
             connection.execute("INSERT INTO #{@name} (#{COLUMNS}) VALUES #{values.join(", ")}", "Outbox Create")
           end
