@@ -18,6 +18,7 @@ require_relative "failures"
 require_relative "costs"
 require_relative "web"
 require_relative "cancel"
+require_relative "history"
 require_relative "running_jobs"
 require_relative "redmine"
 require_relative "chaos"
@@ -26,7 +27,7 @@ require_relative "support/steal"
 
 $stdout.sync = true
 suites = [Throughput, Latency, TimeSlices, Queues, Load, Memory, Processes, RunningJobRows, Scheduling, Client, Limits, BatchRows,
-          OutboxRows, FailureRows, CostRows, CancelRows, WebRows]
+          OutboxRows, FailureRows, CostRows, CancelRows, HistoryRows, WebRows]
 usual = suites.flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
 long = RedmineRows.rows.to_h { [_1, RedmineRows] }.merge("chaos" => Chaos, "soak" => Soak)
 rows = usual.merge(long)
