@@ -100,6 +100,12 @@ groups:
         labels: { severity: page }
         annotations: { summary: "The outbox of {{ $labels.database }} has committed jobs that do not reach Redis" }
 
+      - alert: SidekiqReplicasMissing
+        expr: sidekiq_oxide_replicas_missing > 0
+        for: 10m
+        labels: { severity: ticket }
+        annotations: { summary: "{{ $labels.instance }} goes on without Redis's replicas, so a failover can lose or repeat work" }
+
       - alert: SidekiqSchedulerStalled
         expr: sidekiq_scheduler_poll_age_seconds > 60
         for: 1m

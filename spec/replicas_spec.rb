@@ -27,7 +27,8 @@ RSpec.describe "wait_for_replicas" do
     @redis = group = own(SentinelGroup.new(dir))
     setup = "config.redis = #{group.settings}\n#{filling}"
     worker("-c", 2, setup:)
-    2.times { push("Gated", "blocking") }
+    # These two end on the old master, whose acks are lost.
+    2.times { push("Gated", "blocking", rerun: false) }
     await_events("start", 2)
     20.times { push("Quick", _1, rerun: false) }
     client("fill_batch('before') { Quick.perform_async('before') }", setup:)

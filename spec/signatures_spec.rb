@@ -235,6 +235,17 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       RUBY
     end
 
+    it "with a replica, and for jobs that save checkpoints" do
+      open_gate
+      redis.call("CONFIG", "SET", "repl-diskless-sync-delay", 0)
+      start_redis("--replicaof", "127.0.0.1", redis.port)
+      eventually { redis.info("replication")["slave0"]&.include?("online") }
+      worker = launch(setup: fixture("signatures/replicas"))
+      script("use_replicas; nil", setup: fixture("signatures/replicas"))
+      [await_events("done", 5, 60), await_events("callback", 3), worker.await("the master has its own copy")]
+      expect(worker.stop).to be_success
+    end
+
     it "through an outage, over TLS" do
       pki = Certificates.new(dir)
       @redis = start_redis("--tls-port", port, "--tls-cert-file", pki.cert_file, "--tls-key-file", pki.key_file, "--tls-ca-cert-file", pki.ca_file)

@@ -67,11 +67,13 @@ class SentinelGroup
     eventually { replica.info("replication")["slave_repl_offset"].to_i >= offset }
   end
 
-  # A sentinel reads a replica's state every ten seconds, and at once on a new connection.
+  # A sentinel reads its servers' states every ten seconds, unless it can be hurried.
   def await_promotable
     unless promotable?
       sentinel.call("SENTINEL", "RESET", NAME)
+      change_info_period(100)
       eventually(60) { promotable? }
+      change_info_period(10_000)
     end
     await_replication
   end
@@ -83,6 +85,12 @@ class SentinelGroup
   def sentinel = sentinels.find { _1.process.alive? }
 
   def await_sync = eventually(60) { replica.info("replication")["master_link_status"] == "up" }
+
+  def change_info_period(milliseconds)
+    sentinel.call("SENTINEL", "DEBUG", "INFO-PERIOD", milliseconds)
+  rescue RedisClient::CommandError
+    # Redis 6.2 lacks the command.
+  end
 
   def promotable?
     known = sentinel.call("SENTINEL", "REPLICAS", NAME).find { _1["port"] == replica.port.to_s }

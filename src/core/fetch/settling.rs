@@ -97,6 +97,11 @@ impl Fetcher {
         self.state.lock().ledger.is_unsettled(token)
     }
 
+    /// Has the job's settlement sent again, should a failover undo it.
+    pub(crate) fn remember_settlement(&self, token: u64) {
+        self.state.lock().ledger.remember_settlement(token);
+    }
+
     /// Sends the step to Redis. [`Self::await_step`] must follow.
     pub fn record_step(&self, token: u64, step: &StartStep) {
         let mut state = self.state.lock();

@@ -68,7 +68,10 @@ impl Replicas {
                 Ok(Some((answer, receipt))) => match answer.as_str() {
                     // The fetch thread has put it back meanwhile, so its being there proves nothing.
                     "present" if is_restored(fetcher, job) => return Some(Start::Refused),
-                    "present" if self.await_receipt(&receipt, waker)? == Fate::Safe => return Some(Start::Now),
+                    "present" if self.await_receipt(&receipt, waker)? == Fate::Safe => {
+                        fetcher.remember_settlement(job.token);
+                        return Some(Start::Now);
+                    }
                     "superseded" => return Some(Start::Superseded),
                     "stranger" => return Some(Start::Refused),
                     _ => {}

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../replicas"
 require_relative "membership"
 require_relative "redis_fill"
 require_relative "staged_fill"
@@ -53,7 +54,7 @@ module Sidekiq
 
           def update(bid, fields) = edit(bid, fields: fields.map { |name, value| { name:, value: } })
 
-          def add_callback(bid, entry) = edit(bid, callback: JSON.generate(entry)) == 1
+          def add_callback(bid, entry) = Replicas.write { edit(bid, callback: JSON.generate(entry)) } == 1
 
           def invalidate(bid, jids) = jids.each_slice(PAGE) { edit(bid, invalid_jids: _1) }
 
@@ -62,7 +63,7 @@ module Sidekiq
           def deleted?(bid) = call("HEXISTS", key(bid), "deleted") == 1
 
           def cancel(bid)
-            has_more = run(CANCEL, bid, bid:) or return false
+            has_more = Replicas.write { run(CANCEL, bid, bid:) } or return false
             has_more = CANCEL.call while has_more == 1
             Sweep.call { call("ZSCORE", Native::Keys::CANCELLED_BATCHES, bid) }
             true
