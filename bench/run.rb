@@ -20,6 +20,7 @@ require_relative "web"
 require_relative "cancel"
 require_relative "history"
 require_relative "running_jobs"
+require_relative "sizing"
 require_relative "redmine"
 require_relative "chaos"
 require_relative "soak"
@@ -27,7 +28,7 @@ require_relative "support/steal"
 
 $stdout.sync = true
 suites = [Throughput, Latency, TimeSlices, Queues, Load, Memory, Processes, RunningJobRows, Scheduling, Client, Limits, BatchRows,
-          OutboxRows, FailureRows, CostRows, CancelRows, HistoryRows, WebRows]
+          OutboxRows, FailureRows, CostRows, CancelRows, SizingRows, HistoryRows, WebRows]
 usual = suites.flat_map { |suite| suite.rows.map { [_1, suite] } }.to_h
 long = RedmineRows.rows.to_h { [_1, RedmineRows] }.merge("chaos" => Chaos, "soak" => Soak)
 rows = usual.merge(long)

@@ -43,7 +43,7 @@ RSpec.describe "Prometheus" do
     before do
       push("Everything", wrapped: %(Odd"\\\n))
       launch(metrics_port: port, sample_interval: 0.2, cron_file: write("cron.yml", "tick: { cron: '* * * * * *', class: Failing }"),
-             processes:, setup: fixture("every_metric"))
+             processes:, max_concurrency: 5, setup: fixture("every_metric"))
       await_events("boot", processes)
       eventually { (%w[oxide_limit_waiting_jobs jobs_enqueued_total jobs_rerouted_total job_waiter_timeouts_total] - metrics.keys.map { _1[/\w+/] }).empty? }
       eventually { metrics.key?('oxide_outbox_rows{database="primary"}') }
@@ -64,8 +64,8 @@ RSpec.describe "Prometheus" do
     it "finds each metric in the reference, and no other" do
       reference = %w[metrics processes].map { File.read(File.join(Sandbox::ROOT, "docs/#{_1}.md"), encoding: "UTF-8") }.join
       documented = reference.scan(/^\| `(sidekiq_\w+)` \| (\w+) \|/).to_h
-      # Time slices measure it, and older Rubies have none.
-      documented.delete("sidekiq_job_gvl_wait_seconds_total") if Gem::Version.new(RUBY_VERSION) < Gem::Version.new("3.3.1")
+      # These need the GVL hooks, which older Rubies lack.
+      %w[sidekiq_job_gvl_wait_seconds_total sidekiq_oxide_capsule_bound].each { documented.delete(_1) } if Gem::Version.new(RUBY_VERSION) < Gem::Version.new("3.3.1")
       expect(documented).to eq families
     end
 
