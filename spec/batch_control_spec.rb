@@ -51,6 +51,20 @@ RSpec.describe "A batch" do
       expect([callbacks_until("b finish"), await_events("done", 2).map { _1["id"] }]).to eq [["b finish"], %w[other other]]
     end
 
+    it "leaves an ordered key's other jobs to go on in their order" do
+      worker(setup:)
+      client(<<~RUBY, setup:)
+        InOrder.perform_async("first")
+        batch = fill_batch { 300.times { InOrder.perform_async("member") } }
+        InOrder.perform_async("last")
+        sleep 0.02 until Sidekiq.redis { |redis| redis.call("KEYS", "*:wait-list:*").sum { redis.call("LLEN", _1) } } == 301
+        batch.cancel
+      RUBY
+      expect(callbacks_until("b finish")).to eq ["b finish"]
+      open_gate
+      expect(await_events("done", 2).map { _1["id"] }).to eq %w[first last]
+    end
+
     it "is a death in its parent, takes no more jobs, and cannot be cancelled once it has succeeded" do
       seen = client(<<~RUBY)
         child = nil
@@ -93,8 +107,8 @@ RSpec.describe "A batch" do
     callbacks_until("b finish")
     expect([ids, ids("start")]).to eq [["pick 7"] * 2, ["post 7"]]
 
-    open_gate("mended")
-    push_raw(payload("Quick", "by hand", oxide_batch: redis.call("KEYS", "*:failed").first.then { "#{_1.split(":")[3]}:#{redis.call("ZRANGE", _1, 0, 0).first}" }))
+    failed = redis.call("KEYS", "*:failed").first
+    push("Quick", "by hand", oxide_batch: "#{failed.split(":")[3]}:#{redis.call("ZRANGE", failed, 0, 0).first}")
     callbacks_until("b success")
     expect([ids.last(2), client("Batch::Status.new(#{bid.inspect}).child_count")]).to eq [["by hand", "bill"], 4]
   end

@@ -47,7 +47,7 @@ RSpec.describe "Jobs with random features, tenants and endings" do
   end
 
   def overlapping
-    apart = cases.select { _1.with?(:concurrency) || _1.unique? }.map(&:number)
+    apart = cases.select { _1.with?(:concurrency) || _1.takes_turns? }.map(&:number)
     steps = events.select { %w[start left].include?(_1["kind"]) && apart.include?(_1["id"].first) }.group_by { _1["id"] }
     steps.select { |_work, own| own.each_cons(2).any? { _1["kind"] == _2["kind"] } }.keys
   end

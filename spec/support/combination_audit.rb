@@ -17,6 +17,7 @@ class CombinationAudit
       "it ran to its end #{count("done")} times" => runs_allowed?,
       "it was started #{count("start")} times" => starts_allowed?,
       "perform got another argument" => @events.all? { _1["intact"] != false },
+      "a replaced push ran" => @events.none? { _1["link"] == Combinations::REPLACED },
       "an equal push was accepted" => count("twin").zero?,
       "its batch fired #{callbacks}" => callbacks_allowed?,
       "its tracker heard #{@heard}" => heard_allowed? }.reject { _2 }.keys
@@ -54,10 +55,14 @@ class CombinationAudit
 
   def callbacks_allowed?
     return callbacks.empty? unless @case.with?(:batch)
+    return callbacks.uniq == ["finish"] if @case.ending == :batch_cancelled
     return callbacks.include?("finish") if own_end_unknown?
 
     (@crashed ? callbacks.uniq : callbacks).sort == ["finish", fate == :ran ? "success" : "death"].sort
   end
 
-  def heard_allowed? = !@case.with?(:tracked) || own_end_unknown? || @heard == (fate == :ran ? [1, 0, 0] : [0, 1, 0])
+  def heard_allowed?
+    replaced = @case.replaces? ? 1 : 0
+    !@case.with?(:tracked) || own_end_unknown? || @heard == (fate == :ran ? [replaced + 1, 0, 0] : [replaced, 1, 0])
+  end
 end

@@ -3,5 +3,5 @@ local args = arguments [[ mark ]]
 local records = require 'debounce/records'
 
 local key, jid = records.parts(args.mark)
-local latest, started, entry, score = unpack(redis.call('HMGET', key, 'latest', 'started', 'entry', 'score'))
-return jid ~= '' and latest and latest ~= jid and (started == '1' or records.is_waiting(entry, score)) and 1 or 0
+local latest, state, entry, score = unpack(redis.call('HMGET', key, 'latest', 'state', 'entry', 'score'))
+return jid ~= '' and latest and latest ~= jid and (state == 'started' or records.is_waiting(entry, score)) and 1 or 0

@@ -2,8 +2,8 @@
 -- The mark of a job that was pushed for a set time has no jid: it only takes turns.
 --
 --   latest, asked, deadline   The jid of the last push, the time at which its quiet ends, and the latest that it may be due
---   entry, score, behind      That job as the scheduled set has it, and whether it waits there only for a twin's end
---   started                   Whether it has started
+--   entry, score              That job as the scheduled set has it
+--   state                     Whether it is 'new', is 'behind' a twin that runs, is 'next' after that, or has 'started'
 --   working, field            The place in a working set of the twin that has the turn
 --   jobs                      How many twins have yet to end. The record goes with the last.
 local records = {}

@@ -9,19 +9,20 @@ local SPARE_SECONDS = 86400
 -- has the job's `score`, the waiting `twin` if there is one, and that twin's jid as `later` if it was pushed after this job.
 function replacing.plan(mark, asked)
   local key, jid = records.parts(mark)
-  local latest, its_asked, deadline, entry, score = unpack(redis.call('HMGET', key, 'latest', 'asked', 'deadline', 'entry', 'score'))
+  local latest, its_asked, deadline, entry, score, state =
+    unpack(redis.call('HMGET', key, 'latest', 'asked', 'deadline', 'entry', 'score', 'state'))
   if latest == jid then return end
   local twin = records.is_waiting(entry, score) and entry
   return {
     key = key, jid = jid, asked = asked, twin = twin, later = twin and tonumber(its_asked) > tonumber(asked) and latest,
-    score = twin and tonumber(deadline) < tonumber(asked) and deadline or asked,
+    score = twin and tonumber(deadline) < tonumber(asked) and deadline or asked, was_fetched = twin and state ~= 'new',
   }
 end
 
 -- `leeway` is the ms for which later pushes may put off a job that replaces none.
 function replacing.carry_out(plan, payload, leeway)
   local key = plan.key
-  redis.call('HSET', key, 'latest', plan.jid, 'asked', plan.asked, 'entry', payload, 'score', plan.score, 'behind', '0', 'started', '0')
+  redis.call('HSET', key, 'latest', plan.jid, 'asked', plan.asked, 'entry', payload, 'score', plan.score, 'state', 'new')
   if plan.twin then return redis.call('ZREM', KEY.SCHEDULE, plan.twin) end
   local deadline = plan.asked + leeway / 1000
   redis.call('HSET', key, 'deadline', string.format('%.6f', deadline))

@@ -16,13 +16,13 @@ end
 -- The condition is the job's mark, and the seconds for which its record must last.
 function settlement.start(set, own_field, condition)
   local key, jid = records.parts(condition.first)
-  local latest, started, working, field = unpack(redis.call('HMGET', key, 'latest', 'started', 'working', 'field'))
+  local latest, state, working, field = unpack(redis.call('HMGET', key, 'latest', 'state', 'working', 'field'))
   -- A turn that is the job's own shows that this call is a repeat, after a lost reply.
   if working == set.key and field == own_field then return true end
-  if is_running(working, field) or (started == '1' and jid ~= '' and jid ~= latest) then return false end
+  if is_running(working, field) or (state == 'started' and jid ~= '' and jid ~= latest) then return false end
   redis.call('HSET', key, 'working', set.key, 'field', own_field)
   if jid == latest then
-    redis.call('HSET', key, 'started', 1)
+    redis.call('HSET', key, 'state', 'started')
     redis.call('HDEL', key, 'entry')
   end
   records.keep_for(key, condition.second)
@@ -38,22 +38,22 @@ function settlement.move(_, job, payload)
   if type(reply) == 'table' then return reply.err end
   local _, strikes = require('working_set/working_set').parse(job.field)
   if strikes > 0 then require('working_set/strikes').remember(payload, strikes) end
-  if jid == latest then redis.call('HSET', key, 'entry', payload, 'score', score, 'behind', 1) end
+  if jid == latest then redis.call('HSET', key, 'entry', payload, 'score', score, 'state', 'behind') end
 end
 
 -- The effect is a mark, and the seconds for which its record must last: '0' for a job that has ended for good.
 function settlement.apply(_, effect)
   local key, jid = records.parts(effect.first)
-  local latest, entry, score, behind, working, field, jobs =
-    unpack(redis.call('HMGET', key, 'latest', 'entry', 'score', 'behind', 'working', 'field', 'jobs'))
+  local latest, entry, score, state, working, field, jobs =
+    unpack(redis.call('HMGET', key, 'latest', 'entry', 'score', 'state', 'working', 'field', 'jobs'))
   if not (latest or working) then return end
   local has_ended, has_runner = effect.second == '0', is_running(working, field)
   jobs = has_ended and jid ~= '' and redis.call('HINCRBY', key, 'jobs', -1) or tonumber(jobs) or 0
   if not has_runner and jobs <= 0 and (not entry or jid == latest) then return redis.call('DEL', key) end
   if not has_ended then records.keep_for(key, effect.second) end
-  if not has_runner and behind == '1' and records.is_waiting(entry, score) then
+  if not has_runner and state == 'behind' and records.is_waiting(entry, score) then
     redis.call('ZADD', KEY.SCHEDULE, now(), entry)
-    redis.call('HSET', key, 'score', now(), 'behind', 0)
+    redis.call('HSET', key, 'score', now(), 'state', 'next')
   end
 end
 

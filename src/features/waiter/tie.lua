@@ -23,7 +23,6 @@ end
 
 function tie.replaced(job)
   notify(job, 's:')
-  tie.finish()
 end
 
 function tie.finish()

@@ -21,16 +21,16 @@ module Sidekiq
             push.sink = push.jobs.one? && !Unique::Terms.scope(push.jobs.first) ? self : Unique::RedisLocks
           end
 
+          # The general script takes what the short one leaves, and whatever else a plugin's patch has made of the job.
           def take(push)
+            writes = nil
             push.write do |pipeline, jobs, &own|
               writes = Core::Push::Recording.arguments(push.record(pipeline, jobs, &own).first)
-              if writes in [{ target: mark, value: leeway }, { kind: :schedule, target: at, value: payload }]
-                SCRIPT.call_in(pipeline, push.pool, mark:, leeway:, at:, payload:) { nil }
-              else
-                # A plugin's patch of Sidekiq's write has made something else of it.
-                Unique::RedisLocks::SCRIPT.call_in(pipeline, push.pool, writes:) { nil }
-              end
+              next unless writes in [{ target: mark, value: leeway }, { kind: :schedule, target: at, value: payload }]
+
+              SCRIPT.call_in(pipeline, push.pool, mark:, leeway:, at:, payload:) { writes = nil if _1 == 1 }
             end
+            push.pool.with { Unique::RedisLocks::SCRIPT.call_on(_1, writes:) } if writes
           end
 
           def redis? = true

@@ -78,6 +78,7 @@ function ending.replace(payload, twin)
   local job = ending.parse_if_tied(payload)
   if job then ask_ties('replaced', job) end
   require('store/witnesses').tell(payload, 'replaced', {twin = twin})
+  ending.finish()
 end
 
 -- Client middleware may stop an entry on its way from a set to its queue, and still push other jobs. So the entry ends
