@@ -12,12 +12,12 @@ local now, booting = args.now, args.booting
 
 -- An entry belongs to the version that booted last. Its `also_in` names the others that were live and had it then.
 local function other_live_files(entry)
-  local files = {}
+  local live = {}
   for _, file in ipairs({entry.file, unpack(entry.also_in or {})}) do
     local is_live = now - entries.last_tick(file) <= args.file_life
-    if is_live and file ~= args.file then files[#files + 1] = file end
+    if is_live and file ~= args.file then live[#live + 1] = file end
   end
-  return files[1] and files
+  return live[1] and live
 end
 
 entries.mark_file_live(args.file, now)

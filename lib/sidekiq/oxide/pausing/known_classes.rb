@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-require_relative "../running/classes"
+require_relative "../core/app_classes"
 require_relative "../telemetry/class_costs"
 
 module Sidekiq
@@ -15,9 +15,13 @@ module Sidekiq
         MOST_SCAN_STEPS = 20
 
         class << self
-          def include?(name) = Running::Classes.here?(name) || Running::Classes.on_a_worker?(name) || jobs_of?(name)
+          def include?(name) = Core::AppClasses.exist?(name) || on_a_worker?(name) || jobs_of?(name)
 
           private
+
+          def on_a_worker?(name)
+            Core::Instance.current.with_pool_via { Native::Watchdog.workers_have_class?(_1, name) }
+          end
 
           # Its workers may be scaled to zero.
           def jobs_of?(name)

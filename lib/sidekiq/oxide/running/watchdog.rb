@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 require_relative "backtrace"
-require_relative "classes"
 require_relative "stop"
+require_relative "../core/app_classes"
 require_relative "../core/server_part"
 
 module Sidekiq
@@ -32,7 +32,7 @@ module Sidekiq
           case order
           in { kind: "stop", token:, reason:, step: } then stop_job(token, reason.to_sym, step)
           in { kind: "report", token:, is_error:, message: } then report(token, is_error ? :error : :warn, message)
-          in { kind: "class", name: } then native.confirm_class(name, Classes.here?(name))
+          in { kind: "class", name: } then native.confirm_class(name, Core::AppClasses.exist?(name))
           in { kind: "backtraces" } then native.give_backtraces(JSON.generate(backtraces))
           end
         end
