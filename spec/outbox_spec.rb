@@ -26,6 +26,9 @@ RSpec.describe "The outbox" do
         odd = "'\"\\ ☃ 😀 \u0000 ?; --"
         seen = client(<<~RUBY)
           migrate
+          # Most apps' tables come from db/schema.rb.
+          ActiveRecord::Migration.verbose = false
+          eval(ActiveRecord::SchemaDumper.dump(Order.connection_pool, StringIO.new).string)
           queue = Sidekiq::Queue.new
           inside = Order.transaction do
             Quick.perform_async(#{odd.dump})
@@ -280,9 +283,11 @@ RSpec.describe "The outbox" do
         Sidekiq::Client.via(Sidekiq::RedisConnection.create(url: #{other.url.inspect}, size: 1)) { Quick.perform_async("other") }
         Quick.perform_async("own")
       end
+      sql("UPDATE sidekiq_oxide_outbox SET created_ms = created_ms - 3600000")
     RUBY
     worker
     expect(await_events("done").map { _1["id"] }).to eq ["own"]
+    expect(await_events("error").first["message"]).to include("no worker of that Redis has sent it")
     second = start_worker(setup: app, env: env.merge("REDIS_URL" => other.url, "SIDEKIQ_OXIDE_OUTBOX" => "sharded"))
     expect(eventually { events("done").find { _1["id"] == "other" } }["pid"]).to eq second.pid
   end

@@ -17,13 +17,18 @@ module Sidekiq
         PAGE = 2000
         # A row belongs to the process that has committed it for this long.
         GRACE_MS = 1000
+        # After this long, a row for another Redis seems to have no worker.
+        STRANDED_MS = 300_000
         MOST_REPORTED = 100
+        # A database that is busy for a moment is no news.
+        FAILURES_TO_REPORT = 3
 
         def initialize(database, server)
           @database = database
           @server = server
           @seat = "#{Native::Keys::SWEEPER_PREFIX}#{database.key}"
           @reported = Set.new
+          @failures = 0
           @measured_at = -Float::INFINITY
           @stopped = Thread::Queue.new
           @service = Core::Service.new(:sweep) { round }
@@ -46,7 +51,7 @@ module Sidekiq
         def round
           attend
         rescue ::ActiveRecord::ActiveRecordError, ConfigurationError => e
-          note_trouble(:database, e)
+          note_failure(e)
           @database.disconnect
           leave_seat
         ensure
@@ -56,10 +61,10 @@ module Sidekiq
         # While Redis is away no worker has the seat, and each measures, so that the alert can fire.
         def attend
           seated? ? pass : stand_by
-          @trouble = nil
+          @failures = 0
         rescue *Delivery::REDIS_AWAY => e
           measure
-          note_trouble(:redis, e)
+          note_failure(e)
         end
 
         def seated?
@@ -102,7 +107,13 @@ module Sidekiq
         end
 
         # A row from a host whose clock is ahead does not wait for this one's to catch up.
-        def ours?(row, now) = !(now - row.created_ms).between?(0, GRACE_MS) && Address.own?(row.redis)
+        def ours?(row, now)
+          age = now - row.created_ms
+          return !age.between?(0, GRACE_MS) if Address.own?(row.redis)
+
+          report(row.id, "it is for #{row.redis}, and no worker of that Redis has sent it") if age > STRANDED_MS
+          false
+        end
 
         def send_page(rows, read_at)
           delivery = Delivery.new(Address.own_pool, is_late: true)
@@ -133,10 +144,9 @@ module Sidekiq
         def now_ms = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :millisecond)
 
         # Once for each spell. The worker has its own word for an outage of Redis.
-        def note_trouble(source, error)
-          return if @trouble == source || ReliablePush::Outage.shown_by?(error)
+        def note_failure(error)
+          return if ReliablePush::Outage.shown_by?(error) || (@failures += 1) != FAILURES_TO_REPORT
 
-          @trouble = source
           Core::Report.error(Error.new("the outbox of the database #{@database.name} is not swept: #{error.message}"))
         end
       end
