@@ -199,6 +199,16 @@ RSpec.describe "The outbox" do
     await_metrics { _1['oxide_outbox_rows{database="primary"}']&.zero? }
   end
 
+  it "has another worker sweep when the first one dies, also while jobs have all the app's connections" do
+    client("migrate")
+    first = worker
+    eventually { own_keys.grep(/seat:outbox/).any? }
+    worker(setup: "ActiveRecord::Base.establish_connection(url: ENV['DATABASE_URL'], pool: 1); Thread.new { Order.lease_connection.then { sleep } }")
+    first.kill
+    client("orphaned { Quick.perform_async(1) }")
+    expect(await_events("done").size).to eq 1
+  end
+
   it "keeps a row until a replica has its jobs" do
     client("migrate")
     redis.call("CONFIG", "SET", "repl-diskless-sync-delay", 0)

@@ -3,17 +3,16 @@
 require_relative "../core/service"
 require_relative "address"
 require_relative "delivery"
+require_relative "seat"
 
 module Sidekiq
   module Oxide
     module Outbox
       # Sends the rows that were left in one database, and measures them.
       #
-      # One worker at a time does that, only to spare the database: two at once would do no harm. Each pass begins at
-      # the first row, since a lower id can commit later.
+      # Each pass begins at the first row, since a lower id can commit later.
       class Sweep
         INTERVAL = 1
-        SEAT_MS = 2500
         PAGE = 2000
         # A row belongs to the process that has committed it for this long.
         GRACE_MS = 1000
@@ -26,7 +25,7 @@ module Sidekiq
         def initialize(database, server)
           @database = database
           @server = server
-          @seat = "#{Native::Keys::SWEEPER_PREFIX}#{database.key}"
+          @seat = Seat.new(database, server.identity)
           @reported = Set.new
           @failures = 0
           @measured_at = -Float::INFINITY
@@ -43,7 +42,7 @@ module Sidekiq
           return unless @service.join
 
           @database.disconnect
-          leave_seat
+          @seat.leave
         end
 
         private
@@ -53,40 +52,21 @@ module Sidekiq
         rescue ::ActiveRecord::ActiveRecordError, ConfigurationError => e
           note_failure(e)
           @database.disconnect
-          leave_seat
+          @seat.leave
         ensure
           @stopped.pop(timeout: INTERVAL)
         end
 
         # While Redis is away no worker has the seat, and each measures, so that the alert can fire.
         def attend
-          seated? ? pass : stand_by
+          @seat.take? ? pass : stand_by
           @failures = 0
         rescue *Delivery::REDIS_AWAY => e
           measure
           note_failure(e)
         end
 
-        def seated?
-          Address.own_pool.with do |redis|
-            holder = redis.call("GET", @seat)
-            next false if holder && holder != @server.identity
-
-            @has_sat = !redis.call("SET", @seat, @server.identity, holder ? "XX" : "NX", "PX", SEAT_MS).nil?
-          end
-        end
-
-        def leave_seat
-          return unless @has_sat
-
-          @has_sat = false
-          Address.own_pool.with { _1.call("DEL", @seat) if _1.call("GET", @seat) == @server.identity }
-        rescue *REDIS_ERRORS
-          # The seat lapses by itself.
-        end
-
         def stand_by
-          @has_sat = false
           @database.disconnect
           @server.process.note_outbox(@database.name, @database.key, nil, 0)
           @measured_at = -Float::INFINITY
@@ -100,7 +80,7 @@ module Sidekiq
             rows = @database.table.page(@database.connection, after, PAGE)
             send_page(rows.select { ours?(_1, began) }, read_at)
             measure
-            break if rows.size < PAGE || @stopped.closed? || !seated?
+            break if rows.size < PAGE || @stopped.closed? || !@seat.take?
 
             after = rows.last.id
           end
