@@ -82,12 +82,13 @@ RSpec.describe "wait_for_replicas" do
 
   it "sends a fill and a spool file again, under the same jids, to a master that has lost them" do
     spool_one
-    replica_of(redis).process.signal("STOP")
+    replica = replica_of(redis).tap { _1.process.signal("STOP") }
     clients = [start_client("jid = nil\nfill_batch { jid = Quick.perform_async('member') }\njid"),
                start_script("Sidekiq.redis(&:ping)\nsleep 0.02 while Dir['unsent/*/*.jobs'].any?", env: spool)]
     first = eventually { queued.then { _1 if _1.size == 2 && redis.info("clients")["blocked_clients"] == "2" } }
     redis.kill
-    redis.start
+    redis.start("--repl-diskless-sync-delay", "0")
+    replica.process.signal("CONT")
 
     expect(first.map { _1["jid"] }).to include(clients.map { finish(_1) }.first)
     expect([queued.map { _1["jid"] }.sort, spooled]).to eq [first.map { _1["jid"] }.sort, []]

@@ -26,8 +26,10 @@ use crate::core::runtime::Waker;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::store::{Pool, RedisSettings, Socket, Store};
 
-/// How long a master that has no replicas is taken to have none.
+/// How long a master that never had a replica is taken to have none.
 const STANDALONE_LIFE: Duration = Duration::from_secs(5);
+/// A master that has restarted shows no sign of its replicas until they are back, so they are remembered for this long.
+const REPLICA_MEMORY: Duration = Duration::from_secs(3600);
 /// No write waits longer for a master that cannot be reached.
 const LONGEST_DOUBT: Duration = Duration::from_secs(20);
 
@@ -57,9 +59,11 @@ pub struct Replicas {
     diagnostics: Arc<Diagnostics>,
 }
 
+#[derive(Default)]
 struct Known {
     /// The master is under Sentinel, or has been seen with a replica.
     expects_replicas: bool,
+    replica_seen_at: Option<Instant>,
     standalone_at: Option<Instant>,
     has_reported_silence: bool,
 }
@@ -72,7 +76,7 @@ impl Replicas {
         let store = Store::new(redis, &Arc::default());
         Self {
             wanted,
-            known: Mutex::new(Known { expects_replicas, standalone_at: None, has_reported_silence: false }),
+            known: Mutex::new(Known { expects_replicas, ..Known::default() }),
             prober: Mutex::new(Prober::new(&store, diagnostics)),
             store,
             latest: Mutex::default(),
@@ -113,7 +117,8 @@ impl Replicas {
         let view = View::read(info);
         let receipt = view.clone().filter(|view| self.wanted_of(view) > 0);
         let mut known = self.known.lock();
-        known.standalone_at = receipt.is_none().then(Instant::now);
+        // Where replicas are expected, one can attach and be promoted at any moment.
+        known.standalone_at = (view.is_none() || (receipt.is_none() && !known.expects_replicas)).then(Instant::now);
         if view.is_none() && known.expects_replicas && !std::mem::replace(&mut known.has_reported_silence, true) {
             let message = "wait_for_replicas has no effect: Redis refuses INFO replication, or gives no offsets there";
             self.diagnostics.report(Event::Error(message.to_owned()));
@@ -163,7 +168,37 @@ impl Replicas {
 
     fn wanted_of(&self, master: &View) -> usize {
         let mut known = self.known.lock();
-        known.expects_replicas |= master.replicas() > 0;
-        self.wanted.unwrap_or_else(|| master.is_replicated(known.expects_replicas).into())
+        if master.replicas() > 0 {
+            (known.expects_replicas, known.replica_seen_at) = (true, Some(Instant::now()));
+        }
+        let had_replica = known.replica_seen_at.is_some_and(|at| at.elapsed() < REPLICA_MEMORY);
+        self.wanted.unwrap_or_else(|| (had_replica || master.is_replicated(known.expects_replicas)).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_restarted_master_is_not_taken_for_one_without_replicas() {
+        const ALONE: &str = "role:master\nmaster_replid:a\nmaster_repl_offset:0\n";
+        let replicas = |sentinels| {
+            let server = json!({ "host": "127.0.0.1", "port": 1, "db": 0 });
+            let settings = json!({
+                "master": server, "sentinels": vec![&server; sentinels], "connect_timeout": 1, "read_timeout": 1,
+                "write_timeout": 1,
+            });
+            Replicas::new(None, serde_json::from_value(settings).unwrap(), &Arc::default())
+        };
+        let after_restart = |replicas: Replicas| (replicas.read_receipt(ALONE).is_some(), replicas.is_idle());
+        let has_seen_one = replicas(0);
+        has_seen_one.read_receipt(&format!("{ALONE}slave0:state=online,offset=0\n"));
+        assert_eq!(
+            [replicas(0), replicas(1), has_seen_one].map(after_restart),
+            [(false, true), (false, false), (true, false)]
+        );
     }
 }
