@@ -48,8 +48,6 @@ fn glibc_malloc() -> Option<Malloc> {
         trim: || _ = unsafe { libc::malloc_trim(0) },
         // SAFETY: as above.
         cap_arenas: |count| _ = unsafe { libc::mallopt(libc::M_ARENA_MAX, count) },
-        // SAFETY: both only read.
-        heap_top: || unsafe { libc::sbrk(0).addr().saturating_sub(libc::mallinfo().keepcost.cast_unsigned() as usize) },
     })
 }
 

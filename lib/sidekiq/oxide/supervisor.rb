@@ -9,6 +9,7 @@ require_relative "supervisor/signals"
 require_relative "supervisor/supervision"
 require_relative "telemetry/settings"
 require_relative "time_slice"
+require_relative "trim"
 
 module Sidekiq
   module Oxide
@@ -26,6 +27,7 @@ module Sidekiq
         ForkHooks::BEFORE.each(&:call)
         TimeSlice.before_fork
         Forking.warm_up
+        Trim.before_fork
         @signals = Signals.new
         Supervision.refork = Refork.new(@config, @signals) if settings.refork_after
         @native = Native::Supervisor.new(native_settings)

@@ -11,6 +11,13 @@ module Sidekiq
       class << self
         def on_startup(_config) = (Native::Trimmer.tune if wanted?)
 
+        def before_fork
+          return unless wanted?
+
+          Native::Trimmer.tune
+          Native::Trimmer.pack
+        end
+
         def server_part(server) = (new(server) if wanted?)
 
         private

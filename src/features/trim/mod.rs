@@ -3,6 +3,8 @@
 //! glibc returns only what lies at the top of a heap, and gives each thread a heap of its own, up to eight for each
 //! core. So a worker keeps the pages of its largest jobs for life, once for each thread that ran one.
 
+mod packing;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,19 +15,13 @@ use crate::core::runtime::{Waker, clock};
 
 /// Ruby's threads take turns under the GVL, so more arenas would spare them no waiting.
 const ARENAS: i32 = 2;
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// Each page that is given back and needed again costs a fault.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A trim locks each arena in turn, so it may take no more than this part of the time.
 const PAUSE_PER_TRIM: u32 = 500;
 /// A process that has computed less than this since the last trim has freed little.
 const LEAST_WORK: Duration = Duration::from_millis(5);
-
-/// As powers of two. A gap above the largest is filled with several blocks.
-const SMALLEST_GAP: u32 = 5;
-const LARGEST_GAP: u32 = 16;
-const CHUNK_HEADER: usize = 8;
-/// Of each size.
-const MOST_GAPS: usize = 1 << 20;
 
 /// The calls of glibc's allocator, which only the binding can make.
 #[derive(Clone, Copy)]
@@ -34,8 +30,6 @@ pub struct Malloc {
     pub trim: fn(),
     /// Sets `M_ARENA_MAX`.
     pub cap_arenas: fn(i32),
-    /// Where the main arena's unused end begins.
-    pub heap_top: fn() -> usize,
 }
 
 impl Malloc {
@@ -46,16 +40,10 @@ impl Malloc {
         }
     }
 
-    /// On the main thread of a template. Its heap is full of small gaps, and a fork that allocates in one gets its own
-    /// copy of the whole page. So the gaps are filled once, here, and forks allocate in new pages, densely.
+    /// In a process that is about to fork, and has no other thread.
     pub fn pack(self) {
         (self.trim)();
-        let top = (self.heap_top)();
-        for size in (SMALLEST_GAP..=LARGEST_GAP).rev().map(|power| (1 << power) - CHUNK_HEADER) {
-            // glibc takes from the top only when no gap is large enough.
-            let blocks = std::iter::repeat_with(|| Vec::<u8>::with_capacity(size)).take(MOST_GAPS);
-            blocks.take_while(|block| block.as_ptr().addr() < top).for_each(std::mem::forget);
-        }
+        packing::pack_arenas(ARENAS.unsigned_abs() as usize);
     }
 }
 
