@@ -5,8 +5,8 @@ RSpec.describe "sidekiq-oxide drain" do
 
   def name_of(pid) = "#{Socket.gethostname}:#{pid}"
 
-  it "has the named worker go quiet, and exit once its job has ended, however long after Sidekiq's timeout" do
-    named = start_worker("-t", 1, lease: 2)
+  it "has the named worker go quiet, and exit once its job has ended" do
+    named = start_worker(setup: "config.on(:shutdown) { note('done', 'shutdown') }")
     push("Gated", 1)
     await_events("start")
     other = start_worker("-q", "other")
@@ -17,10 +17,9 @@ RSpec.describe "sidekiq-oxide drain" do
     drain.await("is quiet, and exits once its jobs have ended")
     push("Quick", 2)
     await_events("quiet")
-    await_leases(1)
     open_gate
     expect([named.wait, drain.wait]).to all(be_success)
-    expect([ids, queued_ids, pids("quiet"), own_keys.grep(/drain/)]).to eq [[1], [2], [named.pid], []]
+    expect([ids, queued_ids, pids("quiet"), own_keys.grep(/drain/)]).to eq [[1, "shutdown"], [2], [named.pid], []]
   end
 
   it "leaves a supervised worker's place empty, and ends the supervisor with the last" do

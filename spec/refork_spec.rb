@@ -18,14 +18,16 @@ RSpec.describe "refork_after", :linux do
   end
 
   it "replaces every worker with a fork of a warm one, which is supervised like any other" do
-    supervisor = start_reforking("-c", 2, metrics_port: port, setup: "Sidekiq::Oxide.after_fork { note('index', _1) }")
+    supervisor = start_reforking("-c", 2, metrics_port: port, max_concurrency: 8, time_slice: true, history: 1, reliable_push: true,
+                                          setup: "Sidekiq::Oxide.after_fork { note('index', _1) }")
     push_many("Warming", 1..4)
     template = await_template(supervisor)
     workers = await_warm_workers(2)
     expect(warm_starts.map { _1.values_at("quiet", "parent") }).to eq [[nil, supervisor.pid]] * 2
     expect(ids("index").last(2)).to contain_exactly(0, 1)
-    eventually { redis.call("SMEMBERS", "processes").map { _1.split(":")[1].to_i }.sort == workers.sort }
-    expect(redis.call("ZRANGE", "oxide:v1:leases", 0, -1)).to match_array(redis.call("SMEMBERS", "processes"))
+    leases = redis.call("ZRANGE", "oxide:v1:leases", 0, -1)
+    expect(leases.map { _1.split(":")[1].to_i }).to match_array(workers)
+    eventually { (leases - redis.call("SMEMBERS", "processes")).empty? }
     expect(metrics).to include("oxide_supervised_warm_workers" => 2, %(oxide_supervised_worker_exits_total{cause="crashed"}) => 0)
 
     push("Gated", "killed")
@@ -46,17 +48,20 @@ RSpec.describe "refork_after", :linux do
     expect(supervisor.stop).to be_success
     expect([ids, redis.call("GET", "stat:processed"), own_keys.grep(/working|leases/)]).to match [contain_exactly(1, 2, 3, 4, "killed"), "5", []]
     # A hook that a startup hook adds belongs to that worker alone.
-    expect(events("shutdown") + events("leader")).to all(satisfy { _1["id"] == _1["pid"] })
+    expect(events("shutdown") + events("leader") + events("job_end")).to all(satisfy { _1["id"] == _1["pid"] })
     expect(events("shutdown").size).to eq starts
   end
 
   it "interrupts no job and keeps its capacity meanwhile, forks again once the saving has faded, and ends with the supervisor" do
-    supervisor = start_reforking("-c", 2, processes: 1, max_memory: 2000)
+    supervisor = start_reforking("-c", 2, processes: 1, max_memory: 2000, setup: <<~RUBY)
+      config.on(:startup) { Thread.new { sleep 0.01 until Sidekiq::Oxide.const_get(:Core)::Instance.current.server&.quiet?; note("retiring") } }
+    RUBY
     push("Counting")
     first = await_events("iteration").first["pid"]
     push_many("Warming", 1..2)
     supervisor.await("Worker #{first} is warm")
-    eventually { redis.call("HVALS", "oxide:v1:processes").any? { JSON.parse(_1)["quiet"] } }
+    expect(events("startup").size).to eq 2
+    await_events("retiring")
     push("Quick", "meanwhile")
     expect(await_events("done", 3).last["pid"]).not_to eq first
     open_gate

@@ -35,7 +35,7 @@ RSpec.describe "trim_memory", :linux do
   end
 
   it "leaves another allocator alone" do
-    library = Dir["/usr/lib/*/libjemalloc.so.2"].first || skip("jemalloc is not installed")
+    library = Dir["/usr/lib/*/libjemalloc.so.2", File.join(RbConfig::CONFIG["libdir"], "libjemalloc.so.2")].first || skip("jemalloc is not installed")
     expect(trims?(start_worker(env: { "LD_PRELOAD" => library }))).to be false
   end
 end

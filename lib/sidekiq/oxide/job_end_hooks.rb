@@ -8,16 +8,18 @@ module Sidekiq
   module Oxide
     # `Sidekiq::Oxide.on(:job_end)`. Until there is a hook, no job uses this feature.
     module JobEndHooks
-      @hooks = [].freeze
+      @hooks = []
 
       class << self
         def add(hook)
           raise ArgumentError, "on(:job_end) needs a block" unless hook
 
-          @hooks = [*@hooks, hook].freeze
+          @hooks << hook
           Core::Features.reconsider_classes
           nil
         end
+
+        def hook_lists = [@hooks]
 
         def serves_class?(_job_class) = @hooks.any?
 

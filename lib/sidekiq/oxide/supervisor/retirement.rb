@@ -10,7 +10,7 @@ module Sidekiq
       class Retirement
         # Seconds between two looks at the supervisor's orders, and at the jobs once it has given one.
         WATCH_INTERVAL = 0.25
-        JOBS_INTERVAL = 0.02
+        JOBS_INTERVAL = 0.05
 
         # Extends the pipe on which Sidekiq's main thread waits for signals, so that this runs between two of them.
         module Waiting
@@ -30,7 +30,7 @@ module Sidekiq
 
           def process_one
             @oxide_resting = true
-            sleep JOBS_INTERVAL
+            sleep WATCH_INTERVAL
           end
         end
 
