@@ -51,6 +51,7 @@ RSpec.describe "Finding jobs" do
       "It has asked to snooze, and runs again when it is due.",
       "It waits for the earlier jobs of the ordered limit InOrder for the key a@example.com. Their head, job #{head}, is to run again.", 2
     ]
+    expect([ids("start"), entries("schedule")]).to eq [["first"], []]
   end
 
   it "finds by a record or a tenant, and cancels among many jobs while more are pushed" do

@@ -42,8 +42,11 @@ RSpec.describe "The history" do
       cancelled, deleted = Array.new(2) { Quick.perform_in(600, 12_345_678_901_234_567_891) }
       finder.cancel(cancelled)
       Sidekiq::ScheduledSet.new.each(&:delete)
+      replaced, = Array.new(2) { Quick.set(debounce: 600).perform_async }
+      member = nil
+      Sidekiq::Oxide::Batch.new.tap { |batch| batch.jobs { member = Quick.perform_async } }.cancel
       attempt = finder.job(#{failed.inspect}).attempts.first
-      { states: [#{[killed, failed, expired].map(&:inspect).join(", ")}, cancelled, deleted, "nobody"].map { outcomes(_1) },
+      { states: [#{[killed, failed, expired].map(&:inspect).join(", ")}, cancelled, deleted, replaced, member, "nobody"].map { outcomes(_1) },
         attempt: [attempt.error_class, attempt.error_message, attempt.worker.split(":")[1].to_i, attempt.duration.positive?],
         duplicates: finder.search(class: Once, state: :duplicate).map { [_1.args, _1.attempts.last.twin == twin] },
         searches: [found(arg: "order-7"), found(tag: "mail", state: :succeeded), found(arg: "order"), found(arg: "order-7", class: Quick)],
@@ -52,7 +55,7 @@ RSpec.describe "The history" do
     # A lease of a second can lapse on a busy machine, and add recoveries.
     expect(result["states"].map { [_1.first, *_1.drop(1).uniq.sort] }).to match [
       %w[succeeded recovered succeeded], start_with("succeeded").and(include("retried")), start_with("skipped"),
-      %w[cancelled cancelled], %w[deleted deleted], %w[unknown]
+      %w[cancelled cancelled], %w[deleted deleted], %w[replaced replaced], %w[cancelled cancelled], %w[unknown]
     ]
     expect(result).to include("duplicates" => [[[5], true]], "searches" => [[failed], [failed], [], []], "removed" => true)
     expect(result["attempt"]).to eq ["RuntimeError", "boom", worker.pid, true]

@@ -50,7 +50,7 @@ module Sidekiq
 
         def prepare(outcome)
           job = @execution.job_hash
-          error = Encryption.sealed(job, @execution.failure) unless outcome == :succeeded
+          error = @execution.failure&.then { Encryption.sealed(job, _1) } unless outcome == :succeeded
           @ending = JobEnd.new(job:, outcome:, error:, duration: Core::Clock.monotonic - @began)
         end
 

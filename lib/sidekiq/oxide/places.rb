@@ -49,7 +49,8 @@ module Sidekiq
         def lists(kind)
           return queues.map { Place.new(:queued, kind, "", _1) } if kind == "queue"
 
-          QueuedJobs.all.flat_map { |jobs| jobs.lists(kind).map { Place.new(state_in(kind), kind, _1.name, jobs.name) } }
+          state = state_in(kind)
+          QueuedJobs.all.flat_map { |jobs| jobs.lists(kind).map { Place.new(state, kind, _1.name, jobs.name) } }
         end
 
         def queues = Sidekiq.redis { _1.sscan("queues", count: 1000).to_a }

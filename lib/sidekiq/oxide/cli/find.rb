@@ -90,7 +90,7 @@ module Sidekiq
           facts = { "Job" => job.jid, "Class" => job.class_name, "Arguments" => job.args.inspect[0, 1000],
                     "Queue" => job.queue, "State" => job.state, "Why" => job.reason, "Time" => time(job.at),
                     "Worker" => job.worker, "Progress" => job.progress, "Batch" => job.bid, "Trace" => job.trace_id }
-          lines = facts.compact.map { |name, value| "#{"#{name}:".ljust(11)}#{printable(value)}" }
+          lines = facts.compact.map { |name, value| "#{"#{name}:".ljust(11)}#{printable(value.to_s)}" }
           [*lines, table("Attempts", ATTEMPT_HEADINGS, job.attempts) { attempt_row(_1) }]
         end
 

@@ -13,7 +13,7 @@ module Sidekiq
         IN_LIST = %r{\A[^|]+|\|[^/|]+/\d+/\K[^|]+}
 
         def initialize(key)
-          salts = [nil, Limits::SecretKeys.salt_for({ "encrypt" => true }, nil)].uniq
+          salts = [nil, Limits::SecretKeys.salt_for({ "encrypt" => true }, Limits::SecretKeys::FAIR)].uniq
           @texts = salts.map { Limits::KeyText.of(key, _1) }
           @finders = {}
         end

@@ -9,6 +9,8 @@ module Sidekiq
       # Finds the jobs that meet some criteria: first those that are stored, and then those that the history has.
       class Search
         CANCELLABLE = [*Criteria::PENDING, *Places::WITH_A_PROCESS].freeze
+        # The end of a key's head, or of a running job, lets the next job start. So those go last.
+        REMOVAL_ORDER = [%i[queued waiting held], %i[scheduled retrying]].freeze
         # Each pass finds the jobs that had moved during the one before.
         MOST_PASSES = 3
         # A job whose last attempt is older than this, in seconds, has not just slipped past the scan.
@@ -44,17 +46,13 @@ module Sidekiq
         # With the time from `count_cancellable`, it leaves the jobs that have been created since they were counted.
         def cancel(created_until: nil, &progress)
           cancelled = Set.new
-          left = []
-          MOST_PASSES.times do
+          MOST_PASSES.downto(1) do |passes_left|
             before = cancelled.size
-            left = remove_stored(cancelled, created_until, &progress)
-            break if cancelled.size == before
-          end
-          # Last, so that no other of the jobs takes the thread of one that is stopped.
-          jobs.each_page(@criteria.states & (CANCELLABLE - Places::PENDING)) { left.concat(older(_1, created_until)) }
-          left.each do |stored|
-            cancelled << stored.jid if !cancelled.include?(stored.jid) && cancel_one(stored)
-            progress&.call(cancelled.size)
+            moved = REMOVAL_ORDER.flat_map { remove_stored(_1, cancelled, created_until, &progress) }
+            singles = passes_left == 1 ? moved : []
+            jobs.each_page(@criteria.states & (CANCELLABLE - Places::PENDING)) { singles += older(_1, created_until) }
+            singles.each { cancel_one(_1, cancelled, &progress) }
+            break if cancelled.size == before && moved.empty?
           end
           cancelled.size
         end
@@ -64,7 +62,12 @@ module Sidekiq
         def jobs = Lookup::JOBS.current.new(@criteria)
 
         # An unsent job is not found, but is dropped once a worker fetches it.
-        def cancel_one(stored) = Search.cancel(stored.jid) || stored.state == :unsent
+        def cancel_one(stored, cancelled)
+          return if cancelled.include?(stored.jid)
+
+          cancelled << stored.jid if Search.cancel(stored.jid) || stored.state == :unsent
+          yield cancelled.size if block_given?
+        end
 
         def each_record(&)
           return if (@criteria.states - Criteria::STORED).empty?
@@ -87,10 +90,10 @@ module Sidekiq
         def partial? = (Criteria::STORED - @criteria.states).any?
 
         # Returns those that had moved.
-        def remove_stored(cancelled, created_until)
+        def remove_stored(states, cancelled, created_until)
           moved = []
           source = jobs
-          source.each_page(@criteria.states & Places::PENDING) do |page|
+          source.each_page(@criteria.states & states) do |page|
             page = older(page, created_until)
             removed = source.remove(page).each { cancelled << _1.jid }
             moved.concat(page - removed)
