@@ -47,7 +47,7 @@ RSpec.describe "Jobs with random features, tenants and endings" do
   end
 
   def overlapping
-    apart = cases.select { _1.with?(:concurrency) || _1.takes_turns? }.map(&:number)
+    apart = cases.select { _1.with?(:concurrency) || _1.with?(:ordered) || _1.takes_turns? }.map(&:number)
     steps = events.select { %w[start left].include?(_1["kind"]) && apart.include?(_1["id"].first) }.group_by { _1["id"] }
     steps.select { |_work, own| own.each_cons(2).any? { _1["kind"] == _2["kind"] } }.keys
   end
@@ -73,7 +73,7 @@ RSpec.describe "Jobs with random features, tenants and endings" do
         expect(audit(finish(client).to_h, crashed: seed.even?)).to eq []
         expect(overlapping).to eq [] unless seed.even?
         expect(leaked(workers)).to eq []
-        expect(own_keys.grep(/:(unique|holds|wait-lists|blocked|batches:open)(:|\z)/)).to eq []
+        expect(own_keys.grep(/:(unique|holds|heads|key-notes|wait-lists|blocked|batches:open)(:|\z)/)).to eq []
         expect(job_errors.grep_v(intended_errors)).to eq []
       end
     end

@@ -3,7 +3,7 @@
 RSpec.describe "An ordered key" do
   include WaitListProbes
 
-  def worker(*, setup: "", **) = start_worker(*, setup: fixture("ordered_jobs") + setup, lease: 2, **)
+  def worker(*, setup: "", **) = start_worker(*, setup: fixture("ordered_jobs") + setup, **)
 
   def client(code) = script(code, setup: "#{fixture("ordered_jobs")}require 'sidekiq/api'")
 
@@ -36,8 +36,8 @@ RSpec.describe "An ordered key" do
   it "keeps its order through a crash, a shutdown, a paused class and a release" do
     push("Ordered", 1, "a", "wait")
     (2..6).each { push(_1.even? ? "OrderedAndLimited" : "Ordered", _1, "a") }
-    worker.tap { await_events("start") }.kill
-    worker("-t", 1).tap { await_events("start", 2) }.stop
+    worker(lease: 1).tap { await_events("start") }.kill
+    worker("-t", 1, lease: 2).tap { await_events("start", 2) }.stop
     expect([command("release").wait.success?, queued_ids]).to eq [true, [*1..6]]
 
     command("pause", "--class", "OrderedAndLimited").wait

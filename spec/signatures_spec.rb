@@ -97,6 +97,16 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       launch(enabled: false).await(/set aside/)
     end
 
+    it "for ordered keys, snoozes and sizes by key" do
+      start_web
+      setup = fixture("signatures/order")
+      start_worker(setup:)
+      script("use_order", setup:)
+      # A worker asks for the sizes again as it boots.
+      start_worker(setup:)
+      press(await_rows("oxide/limits", "heads", &:any?), "Skip")
+    end
+
     it "for jobs that are removed, moved and retried by hand" do
       script(<<~RUBY, setup: fixture("batches") + fixture("removal") + fixture("stand_ins/api_patches"))
         WAYS.merge(MOVES).each { |name, (delay, way)| way.call(tied_job("\#{name} \#{delay}", delay)) }

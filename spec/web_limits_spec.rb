@@ -36,12 +36,13 @@ RSpec.describe "Limits in the Web UI" do
     await_events("start", 3)
     push("Quick")
 
-    page = await_rows("oxide/limits", "shares") { |shares| shares.map(&:values) == [["(nil)", "default", "1", "2"]] }
-    expect(messages(page)).to match [start_with("1 job of the queue default is not yet sorted")]
+    page = eventually do
+      visit("oxide/limits").then { _1 if rows(_1, "shares").map(&:values) == [["(nil)", "default", "1", "2"]] && messages(_1).any?(/\A1 job .* not yet sorted/) }
+    end
     expect(rows(page, "heads").map { _1.values_at("Key", "Status", "Head", "Waiting") })
       .to contain_exactly(["ann@example.com", /\AStopped/, heads[0], "1"], ["<b> bob", /\AStopped/, heads[1], "1"])
     expect(rows(visit("oxide/limits?filter=ann@"), "keys").map(&:values)).to eq [["ann@example.com", "Stopping", "1 of 1 at once", "1"]]
-    expect(messages(visit("oxide"))).to eq ["2 ordered keys are stopped, because their heads have died."]
+    expect(messages(visit("oxide"))).to include "2 ordered keys are stopped, because their heads have died."
 
     open_gate("mended")
     expect(messages(press(page, "Skip: #{heads[0]}"))).to include(start_with("The key goes on"))

@@ -18,6 +18,7 @@ class CombinationAudit
       "it was started #{count("start")} times" => starts_allowed?,
       "perform got another argument" => @events.all? { _1["intact"] != false },
       "a replaced push ran" => @events.none? { _1["link"] == Combinations::REPLACED },
+      "its key's order was #{steps}" => order_kept?,
       "an equal push was accepted" => count("twin").zero?,
       "its batch fired #{callbacks}" => callbacks_allowed?,
       "its tracker heard #{@heard}" => heard_allowed? }.reject { _2 }.keys
@@ -26,6 +27,16 @@ class CombinationAudit
   private
 
   def count(kind) = @events.count { _1["kind"] == kind }
+
+  def steps = @events.map { _1["kind"] }.grep(/start|followed/)
+
+  # A job's own push joins the back. So does the successor of one that a crash caught just after `retry_on`.
+  def order_kept?
+    return true unless @case.followed?
+    return steps.include?("followed") if @case.ending == :pushes_itself || (@crashed && @case.active_job)
+
+    steps.drop_while { _1 == "start" }.uniq == ["followed"]
+  end
 
   def callbacks = @events.select { _1["batch"] }.map { _1["kind"] }
 

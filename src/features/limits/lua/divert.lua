@@ -6,7 +6,7 @@ local wait_state = require 'limits/wait_state'
 local integer = require('store/values').integer
 
 local divert = {}
-local MOST_READ_AT_ONCE = 16
+local MOST_READ_AT_ONCE = 8
 divert.MOST_READ = 1000
 -- What this script may still read in search of such jobs, over all its lists.
 local unread = {jobs = divert.MOST_READ, bytes = 1048576}

@@ -15,7 +15,7 @@ if excess > 0 then redis.call('HDEL', key, unpack(redis.call('HRANDFIELD', key, 
 
 for _, note in ipairs(args.notes) do
   local id = note.field:match('^size:(.*)')
-  if id and redis.call('HGET', key, note.field) ~= note.value then
+  if id then
     local semaphore = wait_lists.open_semaphore(id)
     if redis.call('EXISTS', wait_lists.blocked_key(queue, semaphore)) == 1 then wait_lists.make_due(queue.name, semaphore, clock.ms()) end
   end

@@ -12,6 +12,7 @@ module Sidekiq
         # An ordered key that waits for a head which is neither running nor about to. `heads.lua` has the states.
         class WaitingKey
           REQUEST = Core::RedisScript.new("order/request")
+          MOST_SEARCHED = 1000
           # How many keys wait, how many of those are stopped, and some of them.
           Listing = Data.define(:total, :stopped, :keys)
 
@@ -23,10 +24,10 @@ module Sidekiq
 
             def of_line(line) = listing(line:).keys.first
 
-            # The key is its text, or the digest that is shown for it. A limit without a key has none.
+            # The key is as a list shows it, which for one with several parts is not the text that names its line.
             def find(limit, key)
-              endings = key ? ["/#{KeyText.of(key)}", "/#{key}"] : [""]
-              endings.lazy.filter_map { of_line("#{LINE}#{limit}/0#{_1}") }.first
+              of_line("#{LINE}#{limit}/0#{"/#{KeyText.of(key)}" if key}") ||
+                list(0, MOST_SEARCHED).keys.find { _1.limit == limit && _1.key&.b == key&.b }
             end
 
             # Each line whose head a worker has, with that job's queue.
