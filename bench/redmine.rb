@@ -8,7 +8,7 @@ require_relative "support/suite"
 class RedmineRows < Suite
   WARM_UP = 300
   MEASURED = 700
-  FORKED = { processes: 4, refork_after: 250 }.freeze
+  FORKED = { processes: 4, refork_after: 150 }.freeze
   SETTLING_SECONDS = 5
   PHASE_SECONDS = 12
   # Stock's threads, and the mixes at which that many may be the best. Five is its default.
