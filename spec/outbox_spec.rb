@@ -156,8 +156,8 @@ RSpec.describe "The outbox" do
     eventually { entries("retry").any? }
     expect(entries("schedule").map { _1["args"] }).to contain_exactly(["a", 3], ["b", 2])
     open_gate("mended")
-    make_due("retry")
-    expect(await_events("done", 5).map { _1["id"] }).to eq [*0..4]
+    eventually { make_due("retry") && ids.size == 5 }
+    expect(ids).to eq [*0..4]
   end
 
   it "is ahead of the app's callbacks, takes their pushes, and leaves a job that Sidekiq pushes again alone" do
