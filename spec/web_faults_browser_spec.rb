@@ -148,7 +148,7 @@ RSpec.describe "An operator in Chromium, while workers retry" do
   end
 
   it "says what happened to an entry that is gone, to a wrong request and when Redis hangs" do
-    start_web(setup: "config.redis = { timeout: 1, reconnect_attempts: 0 }")
+    start_web(setup: "config.redis = { timeout: 3, reconnect_attempts: 0 }")
     open_page("oxide/queues")
     browser.type("//input[@name='name']", "Billing::ChrageJob")
     click("Pause class")

@@ -8,7 +8,8 @@ const TIMING: &str = r#"{"enabled":true}"#;
 fn with_entry() -> Redis {
     let redis = Redis::with_worker();
     let entries = Argument::list([args! { name: "e", timing: TIMING, class: "C", last: "0" }]);
-    let arguments = args! { now: "100", file: "v1", booting: true, forget_after: "999", app: "{}", entries };
+    let arguments =
+        args! { now: "100", file: "v1", file_life: "5", booting: true, forget_after: "999", app: "{}", entries };
     assert_eq!(redis.run(&scripts::cron::REGISTER, arguments), json!([[100], []]));
     redis
 }

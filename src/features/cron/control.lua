@@ -4,10 +4,9 @@ local args = arguments [[ now: number, name, action, form?, requests_seen?: numb
 local entries = require 'cron/entries'
 
 local now, name = args.now, args.name
--- A request is taken for a repeat this soon after another, unless it comes from another page's form.
-local REPEAT_SECONDS = 5
--- The second click of a double click can land on the page that the first has led to.
-local DOUBLE_CLICK_SECONDS = 1.5
+-- A request this soon after another is taken for the same one. The second click of a double click sends the same form
+-- again, or lands on the page that the first has led to. A form of an older page is always a new request.
+local REPEAT_SECONDS = {command = 5, same_form = 15, next_page = 1.5, older_page = 0}
 
 local entry = entries.load(name)
 if not entry then return false end
@@ -30,8 +29,9 @@ end
 
 function actions.run()
   local requests = entry.requests or 0
-  local age, is_other_form = math.abs(now - (entry.requested_at or 0)), args.form and args.form ~= entry.form
-  local repeated = age < (not is_other_form and REPEAT_SECONDS or args.requests_seen == requests and DOUBLE_CLICK_SECONDS or 0)
+  local source = not args.form and 'command' or args.form == entry.form and 'same_form'
+    or args.requests_seen == requests and 'next_page' or 'older_page'
+  local repeated = math.abs(now - (entry.requested_at or 0)) < REPEAT_SECONDS[source]
   if repeated then return waiting[1] and 'already_waiting' or 'already_run' end
 
   entry.requests, entry.requested_at, entry.form = requests + 1, now, args.form
