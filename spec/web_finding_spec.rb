@@ -5,7 +5,8 @@ RSpec.describe "Finding jobs in the Web UI" do
 
   let(:hostile) { %(<img src=x id="injected"> & "a/b") }
 
-  def search(text) = press(visit("oxide/find"), "Find", q: text)
+  # The tab has the same name as the button.
+  def search(text) = press(visit("oxide/find").tap { _1.at(".oxide-tabs").remove }, "Find", q: text)
 
   def facts(page) = page.css(".oxide-facts dt").to_h { [words(_1), words(_1.next_element)] }
 
