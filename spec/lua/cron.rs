@@ -42,7 +42,7 @@ fn disabling_drops_the_pending_runs_and_enabling_makes_up_for_none() {
     let redis = with_entry();
     let control = |now: u64, action: &str| redis.run(&scripts::cron::CONTROL, args! { now, name: "e", action });
     tick(&redis, 101);
-    assert_eq!([control(101, "disable"), tick(&redis, 102)], [json!(["disabled", 1, "v1"]), json!([])]);
-    assert_eq!([control(103, "enable"), tick(&redis, 103)], [json!(["enabled", 0, "v1"]), json!([])]);
+    assert_eq!([control(101, "disable"), tick(&redis, 102)], [json!(["disabled", 1, ["v1"]]), json!([])]);
+    assert_eq!([control(103, "enable"), tick(&redis, 103)], [json!(["enabled", 0, ["v1"]]), json!([])]);
     assert_eq!(tick(&redis, 104), json!(["104:e"]));
 }
