@@ -14,7 +14,7 @@ RSpec.describe "A batch" do
         Sidekiq::Oxide.pause_class(Held)
         Quick.set(queue: "idle").perform_async("before")
         batch = fill_batch("root") do
-          Patient.perform_async("running")
+          Watchful.perform_async("running")
           Quick.perform_async("succeeded")
           Postponed.perform_async("retrying")
           Held.perform_async("held")
@@ -31,7 +31,7 @@ RSpec.describe "A batch" do
       expect([queued("idle").reject { _1["oxide_callback"] }.map { _1["args"].first }, entries("retry"), entries("schedule")]).to eq [%w[before after], [], []]
       worker("-q", "idle", setup:)
       expect(callbacks_until("root finish").tally).to eq("child finish" => 40, "root finish" => 1)
-      expect(ids).to contain_exactly("succeeded", "rated", "rated", "before", "after")
+      expect(await_events("done", 5).map { _1["id"] }).to contain_exactly("succeeded", "rated", "rated", "before", "after")
       expect(progress(bid)).to include("succeeded" => 3, "cancelled" => be >= 45).and(satisfy { !_1["unrun"] && !_1["failures"] })
       expect(own_keys.grep(/:(unique:|held:|wait-list:|batches:(cancelled|to-cancel|open|dead))/)).to eq []
       expect(entries("schedule") + entries("dead")).to eq []

@@ -50,7 +50,8 @@ RSpec.describe "Debounced jobs" do
   end
 
   it "runs exactly once more for the pushes during a run, and never after a later push has" do
-    start_worker("-c", 3, setup: app)
+    # So that only the end of a run brings its twin back.
+    start_worker("-c", 3, setup: "#{app}Sidekiq::Oxide.const_get(:Debounce)::Turn.then { _1.send(:remove_const, :RECHECK_SECONDS); _1::RECHECK_SECONDS = 600 }")
     [%w[Reindex perform_async], %w[ActiveReindex perform_later]].each do |name, push|
       client("#{name}.#{push}('#{name}', 'slow'); #{name}.#{push}('retried #{name}', 'failing')")
     end
@@ -65,8 +66,10 @@ RSpec.describe "Debounced jobs" do
       eventually { entries("schedule").count { _1["enqueued_at"] } == 2 }
     end
     client("Reindex.perform_async('retried Reindex', 1); ActiveReindex.perform_later('retried ActiveReindex', 1)")
+    bring_forward.call
+    await_events("done", 2)
     open_gate
-    eventually { bring_forward.call && ids.size >= 6 }
+    await_events("done", 6)
     eventually { %w[retry schedule].each { make_due(_1) } && records.empty? }
 
     runs = ids("start").group_by(&:first).transform_values { _1.map(&:last) }

@@ -256,6 +256,21 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(worker.stop).to be_success
     end
 
+    it "for debounced jobs, and batches that are cancelled, settled or in steps" do
+      setup = fixture("signatures/batch_control")
+      launch(setup:)
+      script(<<~RUBY, setup:)
+        [use_debounce, control_batches]
+        await { File.exist?("events") && File.read("events").scan('"start"').size == 2 }
+        Debounced.perform_async("debounced")
+        await { Sidekiq::ScheduledSet.new.any? { _1["enqueued_at"] } }
+        File.write("gate", "")
+        require "sidekiq/testing"
+        [use_debounce, control_batches, Sidekiq::Job.drain_all] && nil
+      RUBY
+      eventually { ids("callback").count("steps success") == 2 }
+    end
+
     it "through an outage, over TLS" do
       pki = Certificates.new(dir)
       @redis = start_redis("--tls-port", port, "--tls-cert-file", pki.cert_file, "--tls-key-file", pki.key_file, "--tls-ca-cert-file", pki.ca_file)
