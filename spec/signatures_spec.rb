@@ -158,6 +158,29 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       finish(client)
     end
 
+    it "for finding jobs" do
+      setup = fixture("signatures/finding")
+      open_gate("mended")
+      script("require 'sidekiq/testing'; Reporting.perform_async(1); File.write('gate', ''); Reporting.drain; File.delete('gate')
+              OfAccount.perform_in(60, 701); read_all_found; Sidekiq::Job.clear_all", setup:)
+      start_web
+      jids = [push("Reporting", 2), push("Leaking", { "a" => 1 }, retry: 0), push("Quick", 1), push("Killer", 1, queue: "idle")]
+      [701, 702].each { push("OfAccount", _1) }
+      2.times { push("InOrder", "a@example.com") }
+      worker = start_worker(setup:)
+      eventually { entries("dead").any? && entries("schedule").any? && own_keys.grep(/progress/).any? }
+      script(<<~RUBY, setup: app + setup)
+        [Quick.perform_in(600), read_all_found, oxide("find", #{jids[1].inspect}), oxide("find", "--state", "pending"), oxide("find", "1", "--json")]
+        $stdin = StringIO.new("y")
+        [oxide("find", "none", status: 1), oxide("find", "--class", "InOrder", "--cancel")]
+      RUBY
+      jids.each { visit("oxide/job?jid=#{_1}") }
+      visit("oxide/job/cancel?jid=#{jids.last}")
+      press(press(visit("oxide/find?q=Killer"), "Cancel these jobs: Killer"), "Cancel these jobs")
+      open_gate
+      worker.stop
+    end
+
     it "for cron" do
       cron_file = write("cron.yml", <<~YAML)
         .shared: &shared { queue: default }
