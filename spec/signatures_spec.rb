@@ -241,6 +241,18 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(supervisor.signal("TTIN").signal("TSTP").stop).to be_success
     end
 
+    it "for threads that follow the work" do
+      push_many("Sized", 1..2)
+      worker = start_worker("-c", 2, setup: fixture("signatures/sizing"), max_concurrency: 4)
+      await_events("timeout")
+      push_many("Gated", 3..5)
+      push_many("Quick", 6..20, queue: "large")
+      await_events("start", 4)
+      eventually { ids.size == 15 && redis.call("SCARD", "processes") == 1 }
+      open_gate
+      expect(worker.stop).to be_success
+    end
+
     it "beside other gems" do
       redis.call("SADD", "digests", "orphan")
       push("Quick", "limited")
