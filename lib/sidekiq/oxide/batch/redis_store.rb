@@ -127,7 +127,8 @@ module Sidekiq
 
           # The members of one of its sorted sets that are not dead, with their states.
           def alive(bid, ending)
-            Sidekiq.redis { _1.zscan(key(bid, ending), count: PAGE).to_a }.select { |_name, state| state.to_f < DEAD }
+            scored = Sidekiq.redis { _1.zscan(key(bid, ending), count: PAGE).to_a }
+            scored.filter_map { |name, state| [name, state.to_i] if state.to_i < DEAD }
           end
 
           def edit(bid, **) = run(EDIT, bid, bid:, **)
