@@ -327,6 +327,15 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(worker.stop).to be_success
     end
 
+    it "for the outbox" do
+      setup = fixture("signatures/outbox")
+      env = { "DATABASE_URL" => create_database(:postgresql) }
+      [open_gate, open_gate("second gate"), script("use_outbox; nil", setup:, env:)]
+      worker = start_worker(setup:, env:)
+      [await_events("callback"), await_events("error", 2)]
+      expect(worker.stop).to be_success
+    end
+
     it "for every public method, and most private ones" do |example|
       skip "this needs every scenario to have passed" unless (self.class.examples - [example]).all? { checked.key?(_1) }
 

@@ -65,8 +65,11 @@ module Sidekiq
           end
 
           # The method to which that module's would go on.
+          # The ancestors are read, as `super_method` stops at an alias.
           def beneath(owner, name, deferring)
-            Core::Compat.definitions(owner, name).drop_while { _1.owner != deferring }.fetch(1)
+            later = owner.ancestors.drop_while { _1 != deferring }.drop(1)
+            home = later.find { _1.method_defined?(name, false) || _1.private_method_defined?(name, false) }
+            Core::Compat.definitions(home, name).find { _1.owner == home }
           end
         end
       end
