@@ -7,7 +7,7 @@ require "tmpdir"
 require_relative "../spec/support/redis_server"
 require_relative "demo_web"
 
-# Runs orders through two workers, kills one, and shows what there is to see.
+# Runs orders through two workers, kills one and a web request, and shows what there is to see.
 class Demo
   include DemoWeb
 
@@ -27,6 +27,7 @@ class Demo
     victim = start_worker
     run_orders
     kill_mid_job(victim)
+    kill_at_commit
     show_trace
     show_metrics
     web ? serve_web : step("Done")
@@ -45,7 +46,12 @@ class Demo
     @children << (@redis = RedisServer.new(@dir))
     ENV.delete_if { |name, _| name.start_with?("OTEL_", "SIDEKIQ_OXIDE_", "REDIS_") }
     ENV.update("REDIS_URL" => @redis.url, "SIDEKIQ_OXIDE_LEASE" => "2", "SIDEKIQ_OXIDE_SAMPLE_INTERVAL" => "0.5")
+    ENV.update("DATABASE_URL" => "sqlite3:#{@dir}/shop.sqlite3?timeout=30000", "SIDEKIQ_OXIDE_HISTORY" => "8")
     require File.join(APP, "config/environment")
+    Order.with_connection do |connection|
+      connection.create_table(:orders)
+      Sidekiq::Oxide::Outbox.create_table(connection)
+    end
     Sidekiq.logger.level = :warn
   end
 
@@ -87,6 +93,18 @@ class Demo
     completion = @survivor.await(/Books closed.*/, 60)
     orders.each { |order| puts "Order #{order} was charged by worker #{@redis.call("HGET", "shop:charged", order)}" }
     puts "The batch called back. #{completion}"
+  end
+
+  def kill_at_commit
+    step "Killing a web request just after its order has committed"
+    request = start("ruby", File.expand_path("demo_checkout.rb", __dir__))
+    abort request.log unless request.wait(60).signaled?
+    Waiting.eventually { Sidekiq::Oxide.search(class: "ChargeJob", arg: "order-1234", state: :succeeded).any? }
+    puts "Order 1234 was charged all the same, by worker #{@redis.call("HGET", "shop:charged", "order-1234")}"
+
+    find = %w[find order-1234 --class ChargeJob]
+    step "sidekiq-oxide #{find.join(" ")}"
+    puts start("ruby", File.expand_path("../exe/sidekiq-oxide", __dir__), *find).tap(&:wait).log
   end
 
   def show_trace

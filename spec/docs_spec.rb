@@ -10,7 +10,8 @@ RSpec.describe "The docs" do
   # A Ruby block without a claim is the app's own code, which every process loads.
   def app_of(page)
     code = page.code("ruby").grep_v(claim).join
-    [fixture("manual_app"), (fixture("active_jobs") if code.include?("ActiveJob")), code].join
+    needs = { "manual_app" => //, "active_jobs" => /ActiveJob/, "manual_rails" => /Application(Job|Record)/ }
+    [*needs.filter_map { |name, sign| fixture(name) if code.match?(sign) }, code].join
   end
 
   def calls_of(page)
@@ -33,7 +34,7 @@ RSpec.describe "The docs" do
     return unless commands.include?("sidekiq-oxide ")
 
     redis.call("ZADD", "dead", Time.now.to_f, payload("ChargeJob", error_class: "NoMethodError", error_message: "nil", failed_at: stamp))
-    push("Gated", 1)
+    push("Gated", "order-1234")
     cron_file = schedules_of(page).first&.then { write("cron.yml", _1) }
     start_worker(setup: "#{app_of(page)}\nSidekiq::Oxide.cron.add('report-42', '@yearly', ReportJob)", cron_file:)
     await_events("start")

@@ -273,7 +273,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       push("Quick", queue: "unserved")
       launch(oxide: false).then { eventually { redis.call("SCARD", "processes") == 1 } }
       script(<<~RUBY, setup: "#{app}require 'active_record'; require 'rails/generators'")
-        %i[status running_jobs failures costs].each { Oxide.public_send(_1) }
+        %i[status running_jobs failures costs audit waiting_keys].each { Oxide.public_send(_1) }
         Oxide.doctor.each { [_1.check, _1.loses_jobs, _1.problem, _1.remedy] }
         oxide("doctor", status: 1)
         Rails::Generators.invoke("sidekiq_oxide:install", [], destination_root: Dir.pwd) && nil

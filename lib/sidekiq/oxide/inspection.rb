@@ -1,6 +1,8 @@
 # frozen_string_literal: true
 
+require_relative "audit"
 require_relative "failures"
+require_relative "limits/order/waiting_key"
 require_relative "pausing"
 require_relative "running"
 require_relative "telemetry"
@@ -35,6 +37,20 @@ module Sidekiq
       #
       # @return [Hash] "span_seconds" and "classes"
       def costs = Telemetry::ClassCosts.of_fleet
+
+      # What was done with the Web UI and the command, newest first, as `sidekiq-oxide audit --json` prints it.
+      #
+      # @return [Array<Hash>]
+      def audit = Audit.entries
+
+      # The ordered keys that wait for their first job, as `sidekiq-oxide keys` lists them: the stopped ones first.
+      #
+      # @return [Array<Hash>] each with "limit", "key", "state", the "id" of that job, and how many are "behind" it
+      def waiting_keys(count = 100)
+        Limits::Order::WaitingKey.list(0, count).keys.map do |waiting|
+          %w[limit key state id behind].to_h { [_1, waiting.public_send(_1)] }
+        end
+      end
 
       # What to change in the app, its Redis and its fleet. What can lose a job comes first.
       #

@@ -13,8 +13,7 @@ module Sidekiq
         option "--json", "print JSON"
 
         def run
-          @status = Core::Instance.current.status.except("backlog")
-          @status["stock_workers"] = Pausing::WorkerFetches.new.stock_workers
+          @status = Oxide.status
           return puts JSON.pretty_generate(@status) if options[:json]
 
           @alive, @dead = @status["processes"].partition { |process| process["alive"] }
