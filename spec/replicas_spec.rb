@@ -32,6 +32,17 @@ RSpec.describe "wait_for_replicas" do
     await_events("start", 2)
     20.times { push("Quick", _1, rerun: false) }
     client("fill_batch('before') { Quick.perform_async('before') }", setup:)
+    straddling = start_script(<<~RUBY, setup: "config.redis = #{group.settings}")
+      sends = []
+      Sidekiq::Oxide.const_get(:Replicas).write do |is_repeat|
+        sends << is_repeat
+        note("writing").then { await_gate("replaced") }
+        # As redis-client does when another thread has heard of the new master.
+        Sidekiq.redis { |redis| [redis.incr("writes"), redis.close, redis.config.reset] } unless is_repeat
+      end
+      sends
+    RUBY
+    await_events("writing")
 
     group.planned_failover do |old|
       # The sentinel would demote it after ten seconds, and stock would lose what it still had.
@@ -41,9 +52,12 @@ RSpec.describe "wait_for_replicas" do
       eventually { ids.include?("plain") && old.call("LLEN", "queue:default").zero? && group.call("ZCARD", "oxide:v1:batches:open") == 2 }
       eventually { old.call("HKEYS", old.call("KEYS", "oxide:v1:working:*").first).grep(/\A\d/).empty? }
       expect([ids.grep(Integer), callbacks]).to all(be_empty)
+      open_gate("replaced")
+      await_events("writing", 2)
       old.call("ACL", "SETUSER", "default", "+@all")
     end
 
+    expect(finish(straddling).first(2)).to eq [false, true]
     eventually(60) { callbacks.grep(/finish/).size >= 2 && queued.empty? && jobs_in_working_sets.zero? }
     expect([ids.grep(Integer).sort, entries("dead")]).to eq [[*0..24], []]
     expect(callbacks).to match_array(%w[before during].product(%w[complete success finish]).map { _1.join(" ") })

@@ -61,7 +61,7 @@ pub struct Replicas {
 
 #[derive(Default)]
 struct Known {
-    /// The master is under Sentinel, or has been seen with a replica.
+    /// A number of replicas is wanted, or the master has been seen with a replica.
     expects_replicas: bool,
     replica_seen_at: Option<Instant>,
     standalone_at: Option<Instant>,
@@ -71,7 +71,9 @@ struct Known {
 impl Replicas {
     /// Connects only once there is something to wait for.
     pub fn new(wanted: Option<usize>, redis: RedisSettings, diagnostics: &Arc<Diagnostics>) -> Self {
-        let expects_replicas = redis.has_sentinels() || wanted.is_some();
+        // The sentinels can promote a replica of which a restarted master knows nothing.
+        let wanted = wanted.or(redis.has_sentinels().then_some(1));
+        let expects_replicas = wanted.is_some();
         // The connections that carry the writes report outages and moves.
         let store = Store::new(redis, &Arc::default());
         Self {
@@ -172,7 +174,7 @@ impl Replicas {
             (known.expects_replicas, known.replica_seen_at) = (true, Some(Instant::now()));
         }
         let had_replica = known.replica_seen_at.is_some_and(|at| at.elapsed() < REPLICA_MEMORY);
-        self.wanted.unwrap_or_else(|| (had_replica || master.is_replicated(known.expects_replicas)).into())
+        self.wanted.unwrap_or_else(|| (had_replica || master.is_replicated()).into())
     }
 }
 
@@ -198,7 +200,7 @@ mod tests {
         has_seen_one.read_receipt(&format!("{ALONE}slave0:state=online,offset=0\n"));
         assert_eq!(
             [replicas(0), replicas(1), has_seen_one].map(after_restart),
-            [(false, true), (false, false), (true, false)]
+            [(false, true), (true, false), (true, false)]
         );
     }
 }

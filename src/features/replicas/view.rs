@@ -61,10 +61,9 @@ impl View {
         self.replicas.iter().filter(|own| **own >= offset).count()
     }
 
-    /// A master whose replica has just been promoted shows none, and that is when waiting matters most. But a backup
-    /// leaves a backlog too, so that counts only beside another sign.
-    pub(super) fn is_replicated(&self, is_expected: bool) -> bool {
-        !self.is_master() || self.replicas() > 0 || (self.has_backlog && (is_expected || self.inherited.is_some()))
+    /// A promoted replica has none of its own at first. A backup leaves a backlog too, so that alone is no sign.
+    pub(super) fn is_replicated(&self) -> bool {
+        !self.is_master() || self.replicas() > 0 || (self.has_backlog && self.inherited.is_some())
     }
 }
 
@@ -96,8 +95,7 @@ pub(super) mod tests {
     fn a_backup_is_no_replica() {
         let more = "slave0:ip=::1,port=0,state=wait_bgsave,offset=0,lag=0\r\nrepl_backlog_active:1";
         let backed_up = view("a", 5, &format!("{more}\r\nmaster_replid2:0000\r\nsecond_repl_offset:-1"));
-        assert_eq!([false, true].map(|is_expected| backed_up.is_replicated(is_expected)), [false, true]);
-        assert!(view("a", 5, "slave0:ip=::1,port=1,state=online,offset=3,lag=0").is_replicated(false));
-        assert!(!view("a", 5, "").is_replicated(true));
+        assert!(!backed_up.is_replicated());
+        assert!(view("a", 5, "slave0:ip=::1,port=1,state=online,offset=3,lag=0").is_replicated());
     }
 }

@@ -6,7 +6,7 @@ module Sidekiq
   module Oxide
     # Replicas that must have a write which guards a promise. `:auto` is one, where the master has any.
     Configuration.define(:wait_for_replicas, :auto, "a whole number from 0 to 100, auto or off", off: false) do |value|
-      whole_or_auto(0..100, value)
+      choice(%i[auto], value) || whole(0..100, value)
     end
 
     module Replicas
@@ -14,6 +14,7 @@ module Sidekiq
       class Group
         MOST_SENDS = 5
         SETTINGS_LIFE = 10
+        SERVER = /^master_replid:\h+/
         # Names a copy that was made of a job in a failover.
         COPY = "oxide_failover"
 
@@ -30,8 +31,9 @@ module Sidekiq
 
         def write(redis)
           MOST_SENDS.times do |earlier_sends|
+            before = receipt(redis) if @native.expected? && !@native.idle?
             result = yield earlier_sends.positive?
-            fate = @native.idle? ? :safe : await(redis)
+            fate = @native.idle? ? :safe : await(redis, before)
             return result if fate == :safe
             break if fate == :unknown
 
@@ -52,8 +54,11 @@ module Sidekiq
 
         private
 
-        def await(redis)
+        # Once any thread has heard of a new master, redis-client moves a connection there between two commands. So the
+        # receipt is the write's only if the same server answered before it.
+        def await(redis, before)
           info = receipt(redis) or return @native.expected? ? :lost : :safe
+          return :lost if @native.expected? && before.to_s[SERVER] != info[SERVER]
 
           renew_login
           Core::Offload.call { @native.await_receipt(info) }
