@@ -7,7 +7,9 @@ require_relative "chaos/batch_accounting"
 require_relative "chaos/cron_accounting"
 require_relative "chaos/faults"
 require_relative "chaos/feeding"
+require_relative "chaos/key_accounting"
 require_relative "chaos/limit_accounting"
+require_relative "chaos/ordering"
 
 # Three workers on a Sentinel group, under seeded faults. It fails unless every job, retry, batch and cron occurrence is accounted for.
 class Chaos < Suite
@@ -16,7 +18,9 @@ class Chaos < Suite
   include ChaosRun::CronAccounting
   include ChaosRun::Faults
   include ChaosRun::Feeding
+  include ChaosRun::KeyAccounting
   include ChaosRun::LimitAccounting
+  include ChaosRun::Ordering
 
   WORKERS = 3
   CRON = "tick: { cron: '* * * * * *', class: Quick, queue: ticks, date_as_argument: true }"
@@ -30,8 +34,10 @@ class Chaos < Suite
       @all_workers = []
       @recovery_times = []
       @retried_twice = Set.new
+      start_ordering
       @workers = Array.new(WORKERS) { |slot| start(slot) }
       run_faults
+      stop_ordering
       drain
       account
     rescue StandardError, SystemExit
@@ -52,11 +58,13 @@ class Chaos < Suite
 
   def jobs = 0...@options[:jobs]
 
+  def app = "require #{File.expand_path("chaos/hooks", __dir__).inspect}\nconfig.redis = #{redis.settings}\n"
+
   # One of the three moves due jobs through Ruby, whenever it has the seat.
   def start(slot)
     setup = <<~RUBY
-      require #{File.expand_path("chaos/hooks", __dir__).inspect}
-      config.redis = #{redis.settings}
+      #{app}
+      ChaosRun::Orders.connect if #{slot == SWEEPER}
       ChaosRun::Hooks.install(config, client_middleware: #{slot.zero?}, gc_stress: #{@options.key?(:"gc-stress")})
     RUBY
     settings = { lease: ChaosRun::LEASE, max_recoveries: ChaosRun::MAX_RECOVERIES, cron_file: write("cron.yml", CRON) }

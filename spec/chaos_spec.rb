@@ -2,6 +2,7 @@
 
 require_relative "../bench/chaos/batch_history"
 require_relative "../bench/chaos/job_history"
+require_relative "../bench/chaos/key_history"
 require_relative "../bench/chaos/timeline"
 
 RSpec.describe "A short chaos run" do
@@ -9,7 +10,7 @@ RSpec.describe "A short chaos run" do
 
   it "accounts for every job, however it ends, through each kind of fault" do
     expect(chaos("--jobs", "5000", "--faults", "12")).to match(/^  lost +0$.*^  nested batches +[1-9]/m)
-      .and include("1 crash_failover", "1 planned_failover", "ThreadKilled")
+      .and include("crash_failover", "planned_failover", "kill_at_commit", "ThreadKilled")
   end
 
   it "loses none under GC stress and compaction" do
@@ -42,6 +43,14 @@ RSpec.describe "A short chaos run" do
         %i[called_back_early? queued_twice? never_called_back?].select { batch.public_send(_1) }
       end
       expect(verdicts).to eq [[], [:called_back_early?], [:queued_twice?], [:never_called_back?]]
+    end
+
+    it "finds an ordered job that overtook the one ahead, or that came back after the next had started" do
+      verdicts = [[[1.0], [3.0]], [[1.0], [1.5]], [[1.0, 5.0], [3.0]]].map do |starts|
+        jobs = starts.each_with_index.map { |times, id| history("Ordered", starts: times).with(id:) }
+        ChaosRun::KeyHistory.new(jobs:, ends: { 0 => [2.0], 1 => [4.0] }, timeline:).out_of_order.map(&:id)
+      end
+      expect(verdicts).to eq [[], [1], [0]]
     end
 
     it "lets any job be a pill after more crashes than max_recoveries" do

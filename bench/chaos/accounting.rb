@@ -24,15 +24,17 @@ module ChaosRun
       report_faults(journal)
       check_jobs(histories)
       check_limits(histories, journal)
+      check_keys(histories, journal)
       report_endings(histories)
       check_batches(journal)
+      check_orders(journal)
       check_cron
       @all_workers.select { _1.log.match?(/\[BUG\]|panicked/) }.each { @failures << "a worker crashed:\n#{_1.last_words}" }
       abort ["The chaos run failed:", *@failures].join("\n") if @failures.any?
     end
 
     def histories_from(journal)
-      outside_batches = redis.call("ZRANGE", "dead", 0, -1, "WITHSCORES").reject { |entry, _| entry.include?("oxide_batch") }
+      outside_batches = redis.call("ZRANGE", "dead", 0, -1, "WITHSCORES").reject { |entry, _| entry.match?(/oxide_batch|ChaosRun::ChargingOnce/) }
       dead = outside_batches.map { |entry, at| Death.parse(entry, at) }.group_by(&:id)
       strangers = dead.keys.grep_v(jobs)
       @failures << "the dead set has entries that nobody pushed: #{strangers.first(MOST_JOBS_NAMED)}" if strangers.any?

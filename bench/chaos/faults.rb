@@ -7,8 +7,8 @@ module ChaosRun
   module Faults
     # The slow ones are rare, so that a thousand take under a quarter of an hour. A tenth are failovers.
     PER_THOUSAND = {
-      kill: 110, terminate: 50, freeze_process: 40, drop_connections: 340, restart_redis: 50, flush_scripts: 310,
-      planned_failover: 8, crash_failover: 22, hurried_failover: 55, hang_failover: 15
+      kill: 110, terminate: 50, freeze_process: 40, drop_connections: 300, restart_redis: 50, flush_scripts: 250,
+      kill_at_commit: 100, planned_failover: 8, crash_failover: 22, hurried_failover: 55, hang_failover: 15
     }.freeze
     # A sentinel's default is far longer, and most of a crash's time is spent on this.
     DOWN_AFTER_MS = 1000

@@ -28,9 +28,9 @@ module ChaosRun
       { unique_for: LOCK_SECONDS, oxide_lock: "#{id}:holder" }
     end
 
-    # A tenth are scheduled.
+    # A tenth are scheduled, which would change an ordered job's place.
     def feed(batch)
-      scheduled, queued = batch.partition { _1 % 10 == 1 }
+      scheduled, queued = batch.partition { _1 % 10 == 1 && !kind_of(_1).ordered? }
       schedule(scheduled, within: 0.3)
       push_raw(*queued.map { payload_of(_1) }) if queued.any?
     end
@@ -39,7 +39,9 @@ module ChaosRun
     # on the replica beforehand, and fall due while it goes on.
     def feed_across_failover(batch)
       await_replica
-      schedule(batch, within: FAILOVER_SECONDS)
+      ordered, others = batch.partition { kind_of(_1).ordered? }
+      schedule(others, within: FAILOVER_SECONDS)
+      feed(ordered)
       await_replica
     end
 

@@ -2,6 +2,8 @@
 
 require_relative "batch_jobs"
 require_relative "jobs"
+require_relative "keyed_jobs"
+require_relative "orders"
 
 module ChaosRun
   # The middleware, reloader and handlers of each worker.

@@ -7,12 +7,15 @@ module ChaosRun
   LIMIT_KEYS = 2
   RATE = 5
   RATE_PERIOD = 0.2
+  ORDERED_KEYS = 7
 
-  # A class of jobs.rb. Where no fault meets it, it starts `starts` times. It then is done, or dead with `dies_of`.
+  # A class of jobs.rb. Where no fault meets it, it starts at most `starts` times. It then is done, or dead with `dies_of`.
   Kind = Data.define(:name, :per_thousand, :starts, :dies_of) do
     def initialize(name:, per_thousand:, starts: 1, dies_of: nil) = super
 
     def once? = name.end_with?("Once")
+
+    def ordered? = name == "Ordered"
 
     def job_class = "ChaosRun::#{name}"
   end
@@ -32,7 +35,11 @@ module ChaosRun
     Kind.new("RateLimited", 10),
     Kind.new("Fair", 20),
     Kind.new("Unique", 20),
+    Kind.new("Snoozing", 5, 2),
+    Kind.new("Ordered", 30, 3),
+    Kind.new("Editing", 10),
     Kind.new("Filling", 3),
+    Kind.new("Cancelling", 3),
     Kind.new("Once", 20),
     Kind.new("LongOnce", 3)
   ].freeze

@@ -36,7 +36,7 @@ module ChaosRun
     # A rate's slots lapse by themselves.
     def check_leftovers
       sleep RATE_PERIOD * 2
-      left = own_keys.grep(/:(unique:|wait-|waiting|slots|hold|ready|turns|due|blocked|unclassified)/)
+      left = own_keys.grep(/:(unique:|wait-|waiting|slots|hold|ready|turns|due|blocked|unclassified|heads|line-queues|key-notes)/)
       report "  locks, slots and wait lists left", left.size
       @failures << "keys are left: #{left.first(Accounting::MOST_JOBS_NAMED)}" if left.any?
     end
