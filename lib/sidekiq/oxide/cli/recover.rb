@@ -9,7 +9,7 @@ module Sidekiq
 
         def run
           recovered = JSON.parse(Core::Instance.current.with_pool { Native::Fleet.recover(_1) })
-          audit.count = recovered.values.sum(&:size)
+          audit.count = recovered.sum { |_owner, jobs| jobs.size }
           recovered.each { |owner, jobs| puts recovery(owner, jobs) }
           puts "No process has a lapsed lease" if recovered.empty?
           alive = Core::Instance.current.status["processes"].count { |process| process["alive"] }
