@@ -17,7 +17,7 @@ module ChaosRun
     def check_order(histories, ends)
       keys = histories.group_by { _1.id % ORDERED_KEYS }.values.map { KeyHistory.new(jobs: _1, ends:, timeline: @timeline) }
       report "  ordered jobs", figure(histories.size)
-      forbid "out of order", keys.flat_map(&:out_of_order)
+      forbid "out of order", keys.flat_map(&:out_of_order), &:met_failover?
     end
 
     # A debounced push is a plain one, which waits for no replica.
