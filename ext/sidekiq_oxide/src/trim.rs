@@ -12,8 +12,8 @@ use crate::process::Process;
 struct Trimmer(Owned<trim::Trimmer>);
 
 impl Trimmer {
-    fn tune() {
-        glibc_malloc().into_iter().for_each(Malloc::tune);
+    fn tune(reforks: bool) {
+        glibc_malloc().into_iter().for_each(|malloc| malloc.tune(reforks));
     }
 
     fn pack() {
@@ -58,7 +58,7 @@ fn glibc_malloc() -> Option<Malloc> {
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Trimmer", ruby.class_object())?;
-    class.define_singleton_method("tune", function!(Trimmer::tune, 0))?;
+    class.define_singleton_method("tune", function!(Trimmer::tune, 1))?;
     class.define_singleton_method("pack", function!(Trimmer::pack, 0))?;
     class.define_singleton_method("start", function!(Trimmer::start, 1))?;
     class.define_method("stop", method!(Trimmer::stop, 0))

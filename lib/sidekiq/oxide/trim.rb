@@ -9,12 +9,21 @@ module Sidekiq
       Configuration.define(:trim_memory, true, "true or false") { boolean(_1) }
 
       class << self
-        def on_startup(_config) = (Native::Trimmer.tune if wanted?)
+        # `refork_after` does best with one arena, and any thread that the app starts as it loads would open a second.
+        def on_configure(settings) = (tune if wanted? && settings.refork_after)
+
+        def on_require(settings)
+          on_configure(settings)
+        rescue ConfigurationError
+          # Boot reports it, unless the app turns the gem off first.
+        end
+
+        def on_startup(_config) = (tune if wanted?)
 
         def before_fork
           return unless wanted?
 
-          Native::Trimmer.tune
+          tune
           Native::Trimmer.pack
         end
 
@@ -22,8 +31,12 @@ module Sidekiq
 
         private
 
+        def settings = Core::Setup.configuration
+
+        def tune = Native::Trimmer.tune(!settings.refork_after.nil?)
+
         # An embedded Sidekiq is a guest in a web server, whose requests a trim would delay.
-        def wanted? = Core::Setup.configuration.trim_memory && Sidekiq.server?
+        def wanted? = Sidekiq.server? && settings.enabled && settings.trim_memory
       end
 
       def start = @native = Native::Trimmer.start(@server.process)

@@ -15,6 +15,8 @@ use crate::core::runtime::{Waker, clock};
 
 /// Ruby's threads take turns under the GVL, so more arenas would spare them no waiting.
 const ARENAS: i32 = 2;
+/// Each arena grows to the most garbage that it has had, and in a warm fork that is much of what the worker owns.
+const ARENAS_FOR_REFORK: i32 = 1;
 /// Each page that is given back and needed again costs a fault.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -34,9 +36,9 @@ pub struct Malloc {
 
 impl Malloc {
     /// Before the threads start, since each keeps the arena that it first got.
-    pub fn tune(self) {
+    pub fn tune(self, reforks: bool) {
         if !is_chosen("arena_max", variable) && !is_chosen("arena_test", variable) {
-            (self.cap_arenas)(ARENAS);
+            (self.cap_arenas)(if reforks { ARENAS_FOR_REFORK } else { ARENAS });
         }
     }
 
