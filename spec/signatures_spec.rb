@@ -253,6 +253,15 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       expect(worker.stop).to be_success
     end
 
+    it "for workers that are forked from a warm one, and drained", :linux do
+      supervisor = launch("-c", 1, processes: 2, refork_after: 1)
+      push("Quick")
+      supervisor.await("forked from template", 60)
+      await_events("boot", 4, 60)
+      script("oxide('drain', '--wait')", setup: app)
+      expect(supervisor.wait(60)).to be_success
+    end
+
     it "beside other gems" do
       redis.call("SADD", "digests", "orphan")
       push("Quick", "limited")
