@@ -18,6 +18,9 @@ const FIRST_PAGE_ENTRIES: usize = 8;
 /// The lists beside a queue's own, in the order in which a job moves through them.
 const SET_ASIDE: [&str; 4] = ["held", "unclassified", "wait_list", "held_first"];
 
+/// The next cursor, and each list's name, key and length.
+type ListsReply = (String, Vec<(Vec<u8>, Vec<u8>, u64)>);
+
 /// Places are looked up only when their turn has come, since a job may just have moved to a new one.
 enum Step {
     Read(Place),
@@ -146,7 +149,7 @@ fn lists(redis: &mut Socket, kind: &'static str) -> RedisResult<Vec<Place>> {
     for queue in queues {
         let mut cursor = "0".to_owned();
         loop {
-            let (next, found): (String, Vec<(Vec<u8>, Vec<u8>, u64)>) =
+            let (next, found): ListsReply =
                 scripts::queued::REQUEST.invoke(redis, &args! { verb: "lists", queue: &queue, kind, cursor })?;
             let found = found.into_iter().map(|(name, key, _)| List { queue: queue.clone(), kind, name, key });
             places.extend(found.map(|list| Place::Queued(Arc::new(list))));
