@@ -181,6 +181,20 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       worker.stop
     end
 
+    it "for authorize, the audit and a dead worker's pages" do
+      start_web(setup: 'Sidekiq::Oxide.authorize { |request, _| "ann" unless request.params["name"] == "refused" }')
+      push("Gated", 1, rerun: false)
+      start_worker(lease: 1).tap { await_events("start") }.kill
+      press(await_rows("oxide", "processes") { _1.first["Status"].start_with?("Dead") }, "Holds 1 job until it is recovered")
+      start_worker(lease: 1)
+      visit(await_rows("oxide", "incidents") { _1.first&.fetch("Jobs")&.include?("dead") }.at("#oxide-incidents td a")["href"])
+      [["morgue", { retry: 1, "key[]": "1-none" }], ["retries/all/kill", {}], ["queues/none", {}], ["queues/none/delete", { key_val: "{}" }],
+       ["busy", { quiet: 1, identity: "none" }], ["oxide/classes", { do: "pause", name: "Unheard" }]].each { visit(*_1) }
+      web_response("change_locale", { locale: "en" }, { **WebUI::SAME_ORIGIN, "referer" => web_url("").to_s })
+      expect([rows(visit("oxide/audit"), "audit").size, web_response("oxide?name=refused").code]).to eq [6, "403"]
+      script('[oxide("audit"), require("sidekiq/testing"), Oxide.pause_class("Unheard")]', setup: app)
+    end
+
     it "for cron" do
       cron_file = write("cron.yml", <<~YAML)
         .shared: &shared { queue: default }
