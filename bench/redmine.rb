@@ -12,7 +12,7 @@ class RedmineRows < Suite
   SETTLING_SECONDS = 5
   PHASE_SECONDS = 12
   # Stock's threads, and the mixes at which that many may be the best. Five is its default.
-  FIXED_SIZES = { 3 => %i[mixed export], 5 => %i[webhook mixed], 50 => %i[webhook] }.freeze
+  FIXED_SIZES = { 5 => %i[webhook mixed export], 8 => %i[mixed], 100 => %i[webhook] }.freeze
 
   class << self
     attr_accessor :site
