@@ -44,7 +44,8 @@ RSpec.describe "The keys that scripts touch" do
     second = start_worker("-c", 2, "-t", 1, lease: 1)
     eventually { ids("start").count(3) == 2 }
     second.signal("TERM").wait
-    expect([queued_ids, undeclared.map(&:last)]).to eq [[3], []]
+    # A recovery asks whether there is a history to write to.
+    expect([queued_ids, undeclared]).to match [[3], [[satisfy { allowed.include?(_1) }, "oxide:v1:history:v1:filter"]]]
 
     open_gate
     limited = "class Limited < Quick; sidekiq_limit concurrency: 1; end"
