@@ -35,6 +35,13 @@ RSpec.describe "The outbox" do
             rolled_back { Order.create!.then { Quick.perform_async("in a savepoint") } }
             rolled_back { Order.transaction(requires_new: true) { Quick.perform_async("released, and then rolled back") } }
             Order.transaction(requires_new: true) { Quick.perform_async("released") }
+            sql("SAVEPOINT raw")
+            Quick.perform_async("in a raw savepoint")
+            Order.lease_connection.create_savepoint("deeper")
+            Order.transaction(requires_new: true) { Quick.perform_async("in a deeper one") }
+            sql("RELEASE SAVEPOINT deeper")
+            sql("/* undo */ rollback to RAW")
+            Quick.perform_async("after its rollback")
             queue.size
           end
           after = queue.size
@@ -45,8 +52,8 @@ RSpec.describe "The outbox" do
           await_empty_outbox
           { inside:, after:, many: many.take_while { _1 != "COMMIT" }, outside: }
         RUBY
-        expect(seen).to eq("inside" => 0, "after" => 2, "many" => %w[BEGIN INSERT INSERT], "outside" => [])
-        expect(queued_ids).to eq [odd, "released", "large", *0...1000, "outside"]
+        expect(seen).to eq("inside" => 0, "after" => 3, "many" => %w[BEGIN INSERT INSERT], "outside" => [])
+        expect(queued_ids).to eq [odd, "released", "after its rollback", "large", *0...1000, "outside"]
       end
 
       it "runs the jobs of a process that was killed after its commit in their order, and a lower id that commits later" do
@@ -172,6 +179,18 @@ RSpec.describe "The outbox" do
     expect(queued_ids).to eq ["inside", "before commit", "after commit", "moved"]
   end
 
+  it "follows the app's transactions that are not joinable, and one that may not write" do
+    client(<<~RUBY)
+      migrate
+      def apart(&) = Order.transaction(joinable: false, requires_new: true, &)
+      apart { [Quick.perform_async("no"), Order.transaction { Quick.perform_async("no") }, raise(ActiveRecord::Rollback)] }
+      rolled_back { apart { Quick.perform_async("no") } }
+      apart { [Order.transaction { Quick.perform_async(1) }, rolled_back { apart { Quick.perform_async("no") } }, Quick.perform_async(Sidekiq::Queue.new.size)] }
+      ActiveRecord::Base.while_preventing_writes { Order.transaction { Quick.perform_async(2) } }
+    RUBY
+    expect(queued_ids).to eq [1, 0, 2]
+  end
+
   it "writes a row's jobs once, though the process died between sending and deleting" do
     crashed(<<~RUBY)
       migrate
@@ -207,6 +226,12 @@ RSpec.describe "The outbox" do
     first.kill
     client("orphaned { Quick.perform_async(1) }")
     expect(await_events("done").size).to eq 1
+  end
+
+  it "has each host sweep its own database, though their files have one name" do
+    client("migrate")
+    %w[a b].each { worker(setup: "def Socket.gethostname = #{_1.dump}") }
+    eventually { own_keys.grep(/seat:outbox/).size == 2 }
   end
 
   it "keeps a row until a replica has its jobs" do
@@ -327,8 +352,11 @@ RSpec.describe "The outbox" do
         Order.transaction do
           batch.jobs { Quick.perform_async("first") }
           batch.on(:success, OutboxCallback, "name" => "sent")
+          Quick.perform_async("between")
           batch.jobs do
             rolled_back { [Quick.perform_async("no"), new_batch("no").jobs { Quick.perform_async("no") }] }
+            rolled_back { batch.jobs { Quick.perform_async("no") } }
+            sql("SAVEPOINT raw").then { Quick.perform_async("no") }.then { sql("ROLLBACK TO raw") }
             Order.transaction(requires_new: true) { Quick.perform_async("released") }
             Quick.perform_async("last")
           end
@@ -341,15 +369,39 @@ RSpec.describe "The outbox" do
         [batch.status.total, outbox_rows.size]
       RUBY
       expect(seen).to match [3, be > 1]
-      expect(queued_ids).to eq %w[first released last inner]
+      expect(queued_ids).to eq %w[first between released last inner]
 
       process = worker
       await_events("callback", 4)
       client("await_empty_outbox; sql('INSERT INTO sidekiq_oxide_outbox SELECT * FROM copies'); await_empty_outbox")
       eventually { queued.empty? && jobs_in_working_sets.zero? }
       expect(events("callback").map { _1.values_at("id", "total") }).to contain_exactly(["sent", 3], ["around", 1], ["swept", 900], ["child", 1])
-      expect(ids).to match_array(%w[first released last inner child] + (0...900).to_a)
+      expect(ids).to match_array(%w[first between released last inner child] + (0...900).to_a)
       expect(process.log).not_to include("stays in the outbox")
+    end
+
+    it "runs the jobs of a transaction inside a block if and only if it commits, whatever becomes of the block" do
+      crashed(<<~RUBY)
+        migrate
+        batch = new_batch("whole").tap { _1.autoflush = 2 }
+        batch.jobs do
+          Quick.perform_async("before")
+          rolled_back { [batch, new_batch("no")].each { |inner| inner.jobs { 3.times { Quick.perform_async("no") } } } }
+          Order.transaction { [Quick.perform_async("inside"), batch.jobs { Quick.perform_async("again") }, new_batch("child").jobs { Quick.perform_async("child") }] }
+          Thread.new { Order.transaction { Quick.perform_async("thread") } }.join
+          Quick.perform_async("after")
+        end
+        (new_batch("raised").jobs { Order.transaction { Quick.perform_async("raised") }.then { Quick.perform_async("no") }.then { raise "boom" } } rescue RuntimeError)
+        new_batch("crashed").jobs do
+          crash_at_commit
+          Order.transaction { Quick.perform_async("crashed") }
+        end
+      RUBY
+      expect(queued_ids).to eq %w[before inside again child thread after raised]
+      worker
+      await_events("done", 8)
+      expect(await_events("callback", 2).map { _1.values_at("id", "total") }).to contain_exactly(["whole", 5], ["child", 1])
+      expect(ids).to include("crashed")
     end
 
     it "runs the committed jobs of a batch that has gone meanwhile" do

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "outbox/table"
+require_relative "outbox/transactions"
 
 module Sidekiq
   module Oxide
@@ -28,7 +29,7 @@ module Sidekiq
         def transactions
           return Core::PushScope::NONE unless setting
 
-          Core::Transactions.open.select { Table.wanted_in?(_1.connection.pool.db_config) }.uniq
+          Transactions.open.select { Table.wanted_in?(_1.connection.pool.db_config) }.uniq
         end
 
         # The one that a push made here belongs to, or nil.

@@ -68,6 +68,23 @@ module Sidekiq
 
           def to_s = "batch #{@placed.first.bid}"
         end
+
+        # A block that has ended, of a batch which had its place already.
+        class More < Child
+          def initialize(definition, placed, parts)
+            super(placed, parts)
+            @definition = definition
+          end
+
+          def join(block)
+            block.buffer(@parts)
+            block.placed.concat(@placed)
+          end
+
+          def leave = Core::Inheritance.none { Store.current.new_fill(@definition).finish(@parts) }
+
+          def to_s = "batch #{@definition.bid}"
+        end
       end
       private_constant :Additions
     end

@@ -28,9 +28,10 @@ module Sidekiq
           join_fill
           @autoflush = autoflush || @outer&.autoflush
           @jids = [] unless @autoflush
-          @buffered = BufferedParts.new(definition, @autoflush)
+          @inner_transactions = InnerTransactions.new(self, @outer&.inner_transactions)
+          @flush_at = @autoflush unless @inner_transactions.held?
+          @buffered = BufferedParts.new(definition, @flush_at)
           @other_threads = OtherThreads.new(bid)
-          @inner_transactions = InnerTransactions.new(self)
           @thread = Thread.current
           @pid = ::Process.pid
         end
@@ -68,19 +69,12 @@ module Sidekiq
           @missed = true
         end
 
-        def note_queue(queue)
-          @definition.note_queue(queue)
-          @outer&.note_queue(queue)
-        end
+        def note_queue(queue) = [@definition, @outer].each { _1&.note_queue(queue) }
 
         def buffer(parts)
           @buffered.add(parts)
           flush if @buffered.due_for_flush?
         end
-
-        protected
-
-        attr_reader :autoflush
 
         # A child is stored after its parent, so the blocks around this one go first.
         def flush
@@ -90,6 +84,10 @@ module Sidekiq
           JobsBlock.outside { @fill.stream(@buffered.take) }
           @placed.clear
         end
+
+        protected
+
+        attr_reader :autoflush, :inner_transactions
 
         private
 
@@ -115,7 +113,7 @@ module Sidekiq
         # A streaming batch cannot wait for its end to know whose the threads are. Their jobs start, so none is dropped.
         def keep_apart(addition)
           @other_threads.add(addition)
-          return unless @autoflush && @other_threads.size >= @autoflush
+          return unless @flush_at && @other_threads.size >= @flush_at
 
           @other_threads.take.each { _1.join(self) }
           flush if @buffered.any?
@@ -133,8 +131,8 @@ module Sidekiq
           return @outer.accept(Additions::Child.new(@placed, @buffered.take)) if @is_new && !@definition.stored?
 
           refuse_ended_outer
-          @outer.buffer(@buffered.take)
-          @outer.placed.concat(@placed)
+          more = Additions::More.new(@definition, @placed, @buffered.take)
+          more.join(@outer) unless @outer.inner_transactions.put_off?(more)
         end
 
         # Only a thread's block can outlive the one around it.

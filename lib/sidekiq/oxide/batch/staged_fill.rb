@@ -18,11 +18,16 @@ module Sidekiq
           def rows_per_script = 1
 
           def deliver(rows, delivery)
-            request = JSON.parse(rows.first.body, symbolize_names: true)
+            delivery.twins.update(send_request(JSON.parse(rows.first.body, symbolize_names: true)))
+          end
+
+          # Returns the twins of the jobs that were dropped.
+          def send_request(request)
+            all_twins = {}
             loop do
               has_more, twins = RedisFill::SCRIPT.call(**request, life: Outbox::Delivery::LONG_LIFE)
-              delivery.twins.update(twins.to_h)
-              break if has_more.zero?
+              all_twins.update(twins.to_h)
+              return all_twins if has_more.zero?
 
               request = request.except(:openings, :members, :writes)
             end
@@ -40,6 +45,9 @@ module Sidekiq
 
         def initialize(root, transaction)
           super(root)
+          # No worker may give it up for its silence, since the rest is sure to come.
+          @request[:lease] = Outbox::Delivery::LONG_LIFE * 1000
+          @seals = true
           @transaction = transaction
           @parts = []
           @size = 0
@@ -65,21 +73,26 @@ module Sidekiq
         # The blocks of one batch are one fill, or the first one's jobs could finish it before the second arrives.
         def key = @request[:root]
 
-        def absorb(earlier) = @parts.unshift(*earlier.parts)
+        # Each block keeps its place among the transaction's pushes.
+        def follow(earlier) = (@request[:id], @parts_sent = earlier.leave_open)
 
         def delays_ack? = @request[:reopens]
 
         # Made only now, so that they have what the app has said of the batch since its block.
         def requests
           *earlier, last = @parts.map { @request.merge(arguments_of(_1)) }
-          [*earlier, last.merge(starts: true, seals: true)]
+          [*earlier, last.merge(starts: true, seals: @seals)]
         end
 
         def note_sent(twins) = @parts.each { _1.note_written(twins) }
 
         protected
 
-        attr_reader :parts
+        # Returns the fill's id, and how many parts it has up to here.
+        def leave_open
+          @seals = false
+          [@request[:id], @parts_sent + @parts.size]
+        end
 
         private
 

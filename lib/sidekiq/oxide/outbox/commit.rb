@@ -4,6 +4,7 @@ require "securerandom"
 
 require_relative "address"
 require_relative "courier"
+require_relative "savepoint"
 require_relative "table"
 
 module Sidekiq
@@ -14,7 +15,7 @@ module Sidekiq
       # What is staged is an instance of one of `Delivery.kinds`, with these methods:
       #
       #   pool                Its Redis.
-      #   key                 Of two with the same, the later gets `absorb(earlier)`, and stands for both.
+      #   key                 Of two with the same, the later gets `follow(earlier)`.
       #   delays_ack?         Whether the job that has staged it must not end before Redis has it.
       #   note_sent(twins)    The transaction has committed.
       #
@@ -24,13 +25,10 @@ module Sidekiq
         @by_transaction = ObjectSpace::WeakMap.new
 
         class << self
-          # Rails hands a savepoint's callbacks to its parent, or drops them at a rollback. So those that are called
-          # are exactly the pushes that commit, in their order.
           def stage(transaction, staged)
-            connection = transaction.connection
             # A missing table is named at the push.
-            Table.of(connection)
-            transaction.before_commit { of(connection.current_transaction).add(staged) }
+            Table.of(transaction.connection)
+            Savepoint.before_commit(transaction) { of(_1).add(staged) }
           end
 
           private
@@ -42,7 +40,8 @@ module Sidekiq
           @transaction = transaction
           @connection = transaction.connection
           @table = Table.of(@connection)
-          @uninserted = {}
+          @uninserted = []
+          @latest = {}
           @inserted = []
           @rows = {}.compare_by_identity
           @count = 0
@@ -55,9 +54,8 @@ module Sidekiq
         # Rails is running the callbacks, and comes to a new one after the others.
         def add(staged)
           @transaction.before_commit { insert } if @uninserted.empty?
-          earlier = @uninserted.delete(staged.key)
-          staged.absorb(earlier) if earlier
-          @uninserted[staged.key] = staged
+          @latest[staged.key]&.then { staged.follow(_1) }
+          @uninserted << (@latest[staged.key] = staged)
         end
 
         # Rails calls these on each record of a transaction.
@@ -84,14 +82,21 @@ module Sidekiq
         end
 
         def insert
-          staged = @uninserted.values
-          @uninserted.clear
+          staged = @uninserted.slice!(0..)
+          @latest.clear
           rows = staged.chunk { [_1.class, _1.pool] }.flat_map do |(kind, pool), alike|
             redis = Address.of(pool)
             kind.bodies(alike).map { row(kind, redis, _1) }.tap { (@rows[pool] ||= []).concat(_1) }
           end
-          @table.insert(@connection, rows)
+          allowing_writes { @table.insert(@connection, rows) }
           @inserted.concat(staged)
+        end
+
+        # Code that may not write to the database may still push.
+        def allowing_writes(&)
+          return yield unless @connection.preventing_writes?
+
+          ::ActiveRecord::Base.connected_to(role: ::ActiveRecord.writing_role, prevent_writes: false, &)
         end
 
         # A transaction's ids differ only in their end, so its rows are read together and in order.

@@ -43,7 +43,7 @@ module Sidekiq
         def take(parcel, connection, delays_ack:)
           delivery = Delivery.new(parcel.pool, is_late: false)
           is_sent = !parcel.stale? && !resting?(parcel.pool) && try(parcel.pool) { delivery.write(parcel.rows) }
-          execution = Core::Execution.current&.fetched_execution if delays_ack && !is_sent
+          execution = Core::Execution.current&.fetched_execution if delays_ack
           execution&.attach(DelayedAck)&.note(parcel)
           if shared?(connection)
             finish([parcel]) { _1.call(connection) } if is_sent

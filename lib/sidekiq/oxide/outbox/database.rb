@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "digest"
+require "socket"
 
 require_relative "table"
 
@@ -11,6 +12,7 @@ module Sidekiq
       class Database
         # Rails 7.2 keeps the GVL while it waits for SQLite's lock, which one of this process's jobs may have.
         SQLITE_WAIT_MS = 100
+        THIS_HOST = %r{\A(|localhost|127\..*|::1|/.*)\z}
 
         class << self
           # Those that are configured, whose models may not be loaded yet, and those that the app has connected to.
@@ -38,10 +40,15 @@ module Sidekiq
 
         def name = @config.name.to_s
 
-        # The same in each process that reaches it in the same way.
+        # The same in each process that reaches it in the same way. A file, a socket or localhost is another database
+        # on each host, and some poolers choose the database by the user's name.
         def key
-          place = @config.configuration_hash.values_at(:host, :port, :socket, :database, :schema_search_path)
-          @key ||= Digest::SHA256.hexdigest(place.join(" "))[0, 16]
+          @key ||= begin
+            place = @config.configuration_hash.values_at(:host, :port, :socket, :database, :schema_search_path,
+                                                         :username)
+            place.push(Socket.gethostname) if THIS_HOST.match?(place.first.to_s)
+            Digest::SHA256.hexdigest(place.join(" "))[0, 16]
+          end
         end
 
         def connection

@@ -6,8 +6,8 @@ require_relative "delivery"
 module Sidekiq
   module Oxide
     module Outbox
-      # Puts off a job's ack until Redis has certain rows that the job has committed. When Redis came back, the ack
-      # would be there before the sweep, and would finish the batch that those rows add to.
+      # Puts off a job's ack until Redis and its replicas have certain rows that the job has committed. After an outage
+      # or a failover, the ack would be there before the rows, and would finish the batch that they add to.
       class DelayedAck < Core::Part
         RETRY_AFTER = 0.25
 
@@ -24,9 +24,9 @@ module Sidekiq
         private
 
         def write(parcel)
-          Delivery.new(parcel.pool, is_late: true).write(parcel.rows)
+          Delivery.new(parcel.pool, is_late: true).secure(parcel.rows)
         rescue *Delivery::REDIS_AWAY => e
-          return if @execution.past_deadline || !ReliablePush::Outage.shown_by?(e)
+          return if @execution.past_deadline || !(e.is_a?(Replicas::Unconfirmed) || ReliablePush::Outage.shown_by?(e))
 
           sleep RETRY_AFTER
           retry

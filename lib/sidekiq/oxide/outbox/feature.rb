@@ -46,6 +46,9 @@ module Sidekiq
             # A client with a middleware chain of its own would never install the patch.
             Core::Patches.install_in_client
             Deferral.install
+            return unless defined?(::ActiveSupport.on_load)
+
+            ::ActiveSupport.on_load(:active_record) { [Transactions, Savepoint].each(&:watch) }
           end
 
           # Rails calls this hook in a web server only. The generator and the migration must boot without the table.
