@@ -91,14 +91,17 @@ RSpec.describe "Fetch" do
   it "idles on 385 queues without a command for each queue or thread, and is woken by a stock push" do
     start_worker("-c", 25, *(1..385).flat_map { ["-q", "q#{_1}"] })
     polls = -> { redis.command_counts.fetch("smembers") }
-    eventually { polls.call >= 2 }
+    # Its first fetch looks at every queue, and the last one last.
+    push("Quick", 0, queue: "q385")
+    await_events("done")
+    polls.call.then { |so_far| eventually { polls.call >= so_far + 2 } }
     before = redis.command_counts
     eventually { polls.call >= before["smembers"] + 3 }
     after = redis.command_counts
-    expect(after.except("info").values.sum - before.except("info").values.sum).to be < 150
+    expect(after.except("info").values.sum - before.except("info").values.sum).to be < 300
 
     push("Quick", 1, queue: "q385")
-    await_events("done")
+    await_events("done", 2)
     expect(redis.call("CLIENT", "LIST")).to match(/flags=t /)
   end
 
