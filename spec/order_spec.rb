@@ -139,6 +139,35 @@ RSpec.describe "An ordered key" do
     await_no_leftovers
   end
 
+  it "keeps its order through an outage that fails its key block, and goes on past a job whose block always fails" do
+    setup = <<~RUBY
+      class Passing; def call(*) = yield; end
+      config.server_middleware.add(Passing) if ENV["PROBED"]
+      class Looking < ScriptedJob
+        tries = 0
+        sidekiq_limit concurrency: 1, ordered: true, key: lambda { |id, key|
+          raise Errno::ECONNREFUSED if id % 10 == 1 && (tries += 1) < 7
+          id == 3 ? raise(KeyError) : key
+        }
+      end
+    RUBY
+    push_numbered("Looking", 0..4) { "a" }
+    push_numbered("Looking", 10..13, queue: "probed") { "b" }
+    [worker(setup:), worker("-q", "probed", setup:, env: { "PROBED" => "1" })]
+    await_events("done", 8)
+    await_entries("retry", 1)
+    expect([by_key("start"), entries("retry").first["error_class"]]).to eq [{ "a" => [0, 1, 2, 4], "b" => [*10..13] }, "KeyError"]
+  end
+
+  it "lets failing key blocks hold up a queue for only a small part of the time" do
+    expect(client(<<~RUBY)).to eq [true, true, false, false, true, true, false, true]
+      patience = Sidekiq::Oxide.const_get(:Limits)::Order::Patience.new
+      outage = (raise "wrapped", cause: Errno::ECONNRESET.new rescue $!)
+      [["a", KeyError.new, 1], ["a", KeyError.new, 2], ["a", KeyError.new, 3], ["b", KeyError.new, 22],
+       ["c", outage, 22], ["c", outage, 141], ["c", outage, 142], ["d", KeyError.new, 142]].map { !patience.pause(*_1).nil? }
+    RUBY
+  end
+
   it "leaves nothing behind when its queue is cleared" do
     push("OrderedAndLimited", 0, "running", "wait")
     worker

@@ -34,8 +34,11 @@ module Sidekiq
         def key_from(block)
           # A key that comes from the job's context needs no argument, and a lambda raises on those it does not take.
           block.is_a?(Proc) && block.arity.zero? ? block.call : block.call(*@values)
-        rescue StandardError
-          @not_found ? yield(@not_found) : raise
+        rescue StandardError => e
+          return yield(@not_found) if @not_found
+
+          # The block has tripped over a GlobalID, and the reason for that, such as an outage, is what counts.
+          raise e, cause: e.cause || @load_error
         end
 
         private
@@ -51,6 +54,7 @@ module Sidekiq
         def object_of(serialized)
           ::ActiveJob::Arguments.deserialize([serialized]).first
         rescue ::ActiveJob::DeserializationError => e
+          @load_error ||= e
           @not_found ||= serialized[GLOBAL_ID] || serialized.to_s if e.cause.class.name.to_s.end_with?("NotFound")
           ::GlobalID.parse(serialized[GLOBAL_ID]) || serialized
         end

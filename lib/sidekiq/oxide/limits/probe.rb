@@ -50,7 +50,8 @@ module Sidekiq
           @found = []
         end
 
-        # Inside all middleware, yields the job's list and whether that is news. The block says whether it may start.
+        # Inside all middleware, yields the job's list, or its key block's error, and whether that is news. The block
+        # says whether the job may start.
         def install(&block)
           first = @links.after_ours
           @ahead = @links.chain.drop(first)
@@ -101,10 +102,10 @@ module Sidekiq
         end
 
         def conclude
-          raise @list unless @list.is_a?(String)
-
           # First, since other jobs go for the same slots as soon as they know of them.
           may_start = yield @list, @found.any?
+          raise Wait unless @list.is_a?(String)
+
           @finder.learn(@links.chain, @found, @job, @list) if @found.any?
           @finder.end_probe(@job)
           raise Wait unless may_start

@@ -2,6 +2,7 @@
 
 require "timeout"
 
+require_relative "order/patience"
 require_relative "probe"
 require_relative "snoozed_keys"
 
@@ -14,6 +15,9 @@ module Sidekiq
       # fetched, if its key block failed in the classifier, or if that had yet to learn which middleware the key needs.
       class SlotCheck
         LONGEST_KEY_BLOCK = 10
+        # Begins the name of the list whose one slot keeps a queue's ordered jobs in turn until they have their keys.
+        UNSORTED_LIST = "?|(unsorted)/"
+        PATIENCE = Hash.new { |by_queue, name| by_queue[name] = Order::Patience.new }
 
         def initialize(execution, finder)
           @execution = execution
@@ -30,8 +34,14 @@ module Sidekiq
         # job that is probed, it is called later, inside the middleware.
         def call(links, &rest)
           @rest = rest
-          return occupy(wait_list) && start unless may_probe?(links)
+          may_probe?(links) ? start_or_probe(links) : occupy(wait_list) && start
+        rescue StandardError => e
+          try_again(e) ? false : raise
+        end
 
+        private
+
+        def start_or_probe(links)
           wanted = links.unknown?(@finder) && @finder.begin_probe?(@job)
           list = wait_list_if_any unless wanted && !@rules.met_by?(@grant) && @finder.doubts?(@job)
           return false if list && !occupy(list)
@@ -40,8 +50,6 @@ module Sidekiq
         ensure
           @finder.end_probe if wanted && !@probing
         end
-
-        private
 
         def may_probe?(links) = @rules.keyed? && !links.nil? && (@finder.learned? || links.unknown?(@finder))
 
@@ -66,6 +74,18 @@ module Sidekiq
           raise if @out_of_time
         end
 
+        # Returns whether the job has gone back to the front of its list, where no ordered job can overtake it. One that
+        # has a mark may fail at once, as its line waits for it.
+        def try_again(error)
+          return false if !@grant&.start_with?(UNSORTED_LIST) || @execution.outcome || Order.id_of(@job)
+
+          pause = PATIENCE[@execution.queue_name].pause(@job["jid"], error) or return false
+          Core::Report.info("a key block raised #{error.class}, so ordered jobs wait while it is tried again")
+          sleep pause
+          @execution.give_up
+          true
+        end
+
         # A backlog that was sorted without its tenants is sorted again, so that they take turns.
         def occupy(list, may_overtake: !(@grant && @finder.learned?))
           return @grant = list if list == @grant
@@ -85,6 +105,8 @@ module Sidekiq
 
         def probe(links, list)
           Probe.new(@finder, @job, links, method(:bounded)).install do |live_list, is_news|
+            next (try_again(live_list) ? false : raise(live_list)) if live_list.is_a?(Exception)
+
             ((list && !is_news) || occupy(live_list, may_overtake: true)) && start
           end
           @probing = true
