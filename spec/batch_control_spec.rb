@@ -37,15 +37,18 @@ RSpec.describe "A batch" do
       expect(entries("schedule") + entries("dead")).to eq []
     end
 
-    it "has workers drop what lies too deep to be removed, with none of its rate, and keeps the order of the rest" do
+    it "overwrites what lies too deep to be removed, finishes at once, spends no rate, and keeps the order of the rest" do
       others = ->(from) { (from...(from + 20_500)).each_slice(500) { |ids| push_raw(*ids.map { %({"args":[#{_1}]}) }, queue: "deep") } }
       bid = batch_of("Rated.set(queue: 'deep').perform_async('front')", setup:)
       add = ->(id) { client("Batch.new(#{bid.inspect}).jobs { 3.times { Rated.set(queue: 'deep').perform_async('#{id}') } }", setup:) }
       [others[0], add["middle"], others[20_500], add["back"]]
       client("Batch.new(#{bid.inspect}).cancel")
-      expect(queued_ids("deep")).to eq [*0...20_500, *["middle"] * 3, *20_500...41_000]
+      left = queued("deep")
+      expect(left[..-2].map { _1["class"] || _1["args"].first }).to eq [*0...20_500, *["Sidekiq::Oxide::CancelledJob"] * 3, *20_500...41_000]
+      expect(client("Batch::Status.new(#{bid.inspect}).progress.to_h.values_at(:cancelled, :unrun)")).to eq [7, 0]
 
-      redis.call("LTRIM", "queue:deep", 20_500, 20_502)
+      redis.call("DEL", "queue:deep")
+      push_raw(*left.select { _1["class"] }.map { JSON.generate(_1) }, queue: "deep")
       2.times { push("Rated", "other", queue: "deep") }
       worker("-q", "deep", setup:)
       expect([callbacks_until("b finish"), await_events("done", 2).map { _1["id"] }]).to eq [["b finish"], %w[other other]]

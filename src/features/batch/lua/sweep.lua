@@ -2,16 +2,19 @@
 -- at the end, the size of the next page, and the payloads.
 --
 -- Redis removes from a list by walking it from one end, past the jobs that stay. A list's cursor counts those: from the
--- back, where no fetch can move a job past it, and then, below zero, from the front. What lies deeper than that from
--- both ends is left for the workers to drop.
+-- back, where no fetch can move a job past it, and then, below zero, from the front. Last it goes on from the back
+-- through what lies too deep from both ends, where jobs are overwritten instead.
 local args = arguments [[ kind, name, queue?, cursor, page_size: number ]]
 local batches = require 'batch/batches'
 local claims = require 'ending/claims'
 local ending = require 'ending/ending'
 local lists = require 'queued/lists'
+local stored = require 'cancel/stored'
 local integer = require('store/values').integer
 
 local MOST_JOBS, MOST_BYTES, MOST_BATCHES, DEEPEST = 200, 262144, 25, 20000
+-- To reach one entry Redis skips whole blocks of a list, which is cheap but not free: the sum of such indexes in a script.
+local MOST_SKIPPED = 2000000
 local GAP = 'oxide-gap'
 local removed, seen_batches, batch_count, largest = {}, {}, 0, 1
 
@@ -44,24 +47,30 @@ local function sweep_list(kind, queue)
   local key, index, size = kind.key(queue, args.name), tonumber(args.cursor), args.page_size
   local step, first = index < 0 and -1 or 1, index < 0 and index - size + 1 or index
   local page, read = redis.pcall('LRANGE', key, integer(first), integer(first + size - 1)), 0
-  while read < #page do
-    local payload = page[step > 0 and read + 1 or #page - read]
+  local is_deep = index > DEEPEST
+  while read < #page and not (is_deep and #removed * index > MOST_SKIPPED) do
+    local payload, at = page[step > 0 and read + 1 or #page - read], integer(index + step * read)
     local goes = is_cancelled(payload)
     if goes == nil then break end
-    if goes then
-      redis.call('LSET', key, integer(index + step * read), GAP)
+    if goes and is_deep then
+      -- Under the job's own jid, the stand-in's run would read as that job's success.
+      stored.overwrite(key, at, payload, redis.sha1hex(payload):sub(1, 24))
+    elseif goes then
+      redis.call('LSET', key, at, GAP)
       -- A list that is empty is tidied away, which must happen only once.
       if #removed > 0 then kind.removed(queue, args.name) end
-      removed[#removed + 1] = payload
     end
+    if goes then removed[#removed + 1] = payload end
     read = read + 1
   end
+  if is_deep then return (read < #page or read == size) and integer(index + read) or '' end
   if #removed > 0 then
     redis.call('LREM', key, step * #removed, GAP)
     kind.removed(queue, args.name)
   end
   index = index + step * (read - #removed)
-  if (read == #page and read < size) or index < -DEEPEST then return '' end
+  if read == #page and read < size then return '' end
+  if index < -DEEPEST then return integer(DEEPEST + 1) end
   return integer(index > DEEPEST and -1 or index)
 end
 

@@ -9,12 +9,13 @@ stored.STAND_IN = 'Sidekiq::Oxide::CancelledJob'
 -- LREM walks the list from one end.
 stored.DEEPEST_REMOVED = 100000
 
--- Far from both ends of a list, a job is overwritten with one that does nothing, which takes no walk.
-local function overwrite(key, index, payload)
+-- Far from both ends of a list, a job is overwritten with one that does nothing, which takes no walk. That has the
+-- job's own jid, unless one is given.
+function stored.overwrite(key, index, payload, jid)
   local job = cjson.decode(payload)
   -- cjson would round the stamp, and write an empty list as an object.
   local stamp = string.format('%.17g', tonumber(job.enqueued_at) or 0)
-  local fields = cjson.encode({class = stored.STAND_IN, jid = job.jid, queue = job.queue, retry = false})
+  local fields = cjson.encode({class = stored.STAND_IN, jid = jid or job.jid, queue = job.queue, retry = false})
   redis.call('LSET', key, index, '{"args":[],"created_at":' .. stamp .. ',"enqueued_at":' .. stamp .. ',' .. fields:sub(2))
 end
 
@@ -31,7 +32,7 @@ function stored.cancel(place, payload, index, wait_list)
     local from_front = redis.call('LLEN', key) - 1 - index
     depth = math.min(index, from_front)
     if depth > stored.DEEPEST_REMOVED then
-      overwrite(key, index, payload)
+      stored.overwrite(key, index, payload)
       depth = 0
     else
       redis.call('LREM', key, index < from_front and 1 or -1, payload)
