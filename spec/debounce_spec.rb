@@ -51,7 +51,8 @@ RSpec.describe "Debounced jobs" do
 
   it "runs exactly once more for the pushes during a run, and never after a later push has" do
     # So that only the end of a run brings its twin back.
-    start_worker("-c", 3, setup: "#{app}Sidekiq::Oxide.const_get(:Debounce)::Turn.then { _1.send(:remove_const, :RECHECK_SECONDS); _1::RECHECK_SECONDS = 600 }")
+    patch = "Sidekiq::Oxide.const_get(:Debounce)::Turn.then { _1.send(:remove_const, :RECHECK_SECONDS); _1::RECHECK_SECONDS = 600 }"
+    worker = start_worker("-c", 3, setup: app + patch)
     [%w[Reindex perform_async], %w[ActiveReindex perform_later]].each do |name, push|
       client("#{name}.#{push}('#{name}', 'slow'); #{name}.#{push}('retried #{name}', 'failing')")
     end
@@ -70,11 +71,14 @@ RSpec.describe "Debounced jobs" do
     await_events("done", 2)
     open_gate
     await_events("done", 6)
+    client("Reindex.perform_async('retried Reindex', 2)")
+    make_due("retry")
+    worker.await("is dropped")
     eventually { %w[retry schedule].each { make_due(_1) } && records.empty? }
 
     runs = ids("start").group_by(&:first).transform_values { _1.map(&:last) }
     expect(runs).to eq("Reindex" => ["slow", 2], "ActiveReindex" => ["slow", 2],
-                       "retried Reindex" => ["failing", 1], "retried ActiveReindex" => ["failing", 1])
+                       "retried Reindex" => ["failing", 1, 2], "retried ActiveReindex" => ["failing", 1])
     expect(arguments + arguments("retry") + arguments("dead")).to eq []
   end
 

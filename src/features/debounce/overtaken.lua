@@ -3,5 +3,6 @@ local args = arguments [[ mark ]]
 local records = require 'debounce/records'
 
 local key, jid = records.parts(args.mark)
-local latest, state, entry, score = unpack(redis.call('HMGET', key, 'latest', 'state', 'entry', 'score'))
+local latest, state, entry, score, is_overtaken = unpack(redis.call('HMGET', key, 'latest', 'state', 'entry', 'score', 'overtaken:' .. jid))
+if is_overtaken then return 1 end
 return jid ~= '' and latest and latest ~= jid and (state == 'started' or records.is_waiting(entry, score)) and 1 or 0

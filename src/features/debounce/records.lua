@@ -5,6 +5,8 @@
 --   entry, score              That job as the scheduled set has it
 --   state                     Whether it is 'new', is 'behind' a twin that runs, is 'next' after that, or has 'started'
 --   working, field            The place in a working set of the twin that has the turn
+--   begun                     The jid of the twin that started last, until that has ended for good
+--   overtaken:<jid>           That twin had begun when a later one started, so it must not run again
 --   jobs                      How many twins have yet to end. The record goes with the last.
 local records = {}
 
