@@ -24,7 +24,7 @@ module Sidekiq
       end
 
       # By name, with the values that JSON gives back.
-      def fields = @fields ||= flatten(in_payload, in_active_job)
+      def fields = @fields ||= in_payload.empty? && in_active_job.empty? ? {} : flatten(in_payload, in_active_job)
 
       def empty? = fields.empty?
 
@@ -49,6 +49,8 @@ module Sidekiq
       # acts_as_tenant writes an Active Job's tenant into its data, and its middleware, where that runs, writes it into
       # the payload as well. A cron entry's job has only the first, and is still equal to the app's.
       def without_repeated_tenant
+        return fields unless in_active_job.key?("current_tenant")
+
         names = %w[acts_as_tenant.class acts_as_tenant.id]
         repeated = in_active_job["current_tenant"].to_s.end_with?("/#{fields.values_at(*names).join("/")}")
         repeated ? fields.except(*names) : fields

@@ -38,6 +38,8 @@ module Sidekiq
 
           # `dropped` has, by jid, the jid of the job that stands in for each that was left out.
           def tell(listeners, jobs, dropped)
+            return listeners.each { _1.call(jobs, []) } if dropped.empty?
+
             left_out, written = jobs.partition { dropped.key?(_1["jid"].to_s) }
             pairs = left_out.map { [_1, dropped[_1["jid"].to_s]] }
             listeners.each { _1.call(written, pairs) }
@@ -127,7 +129,7 @@ module Sidekiq
         # After a failover Sidekiq comes with the same jobs again, some of which may have been dropped meanwhile.
         def record(pipeline, jobs)
           kept = jobs.reject { dropped?(_1) }
-          (guards.any? ? kept.each_slice(1) : [kept]).map do |group|
+          (guards.any? ? kept.zip : [kept]).map do |group|
             guards.slice(group.first["jid"]).values.tap { |writes| yield Recorder.new(pipeline, writes), group }
           end
         end

@@ -25,12 +25,16 @@ module Sidekiq
           def take(push)
             writes = nil
             push.write do |pipeline, jobs, &own|
-              writes = Core::Push::Recording.arguments(push.record(pipeline, jobs, &own).first)
-              next unless writes in [{ target: mark, value: leeway }, { kind: :schedule, target: at, value: payload }]
+              writes = push.record(pipeline, jobs, &own).first
+              next unless writes in [[_, mark, leeway], [:schedule, at, payload]]
 
-              SCRIPT.call_in(pipeline, push.pool, mark:, leeway:, at:, payload:) { writes = nil if _1 == 1 }
+              SCRIPT.call_in(pipeline, push.pool, mark:, leeway: (leeway * 1000).ceil, at:, payload:) do |reply|
+                writes = nil if reply == 1
+              end
             end
-            push.pool.with { Unique::RedisLocks::SCRIPT.call_on(_1, writes:) } if writes
+            return unless writes
+
+            push.pool.with { Unique::RedisLocks::SCRIPT.call_on(_1, writes: Core::Push::Recording.arguments(writes)) }
           end
 
           def redis? = true

@@ -18,7 +18,7 @@ module Sidekiq
           def of(job)
             job_class = Core::JobOptions.class_named(Core::Payload.class_of(job))
             text = JSON.generate(sorted(work(job_class, job)))
-            text += context_text(job_class, job, text)
+            text << context_text(job_class, job, text)
             (Encryption.keyed_digest(job, text) || ::Digest::SHA256.hexdigest(text))[0, 32]
           end
 
@@ -70,6 +70,7 @@ module Sidekiq
           # Equal hashes may have their keys in another order, and so may Active Job's lists of a hash's symbol keys.
           def sorted(value)
             case value
+            when String, Integer then value
             when Array then value.map { sorted(_1) }
             when Hash
               pairs = value.map { |key, item| [key.to_s, KEY_LISTS.include?(key) ? item.sort : sorted(item)] }

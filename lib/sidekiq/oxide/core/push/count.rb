@@ -9,7 +9,9 @@ module Sidekiq
           class << self
             def on_push(push) = (push.listeners << self if push.new?)
 
-            def call(jobs, _dropped) = jobs.group_by { Payload.class_of(_1) }.each_value { of_one_class(_1) }
+            def call(jobs, _dropped)
+              jobs.one? ? of_one_class(jobs) : jobs.group_by { Payload.class_of(_1) }.each_value { of_one_class(_1) }
+            end
 
             # Middleware may have sent some of them to other queues. Only Active Jobs of one class differ in label.
             def of_one_class(jobs)
