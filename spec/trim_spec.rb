@@ -34,6 +34,12 @@ RSpec.describe "trim_memory", :linux do
     expect(workers.map { trims?(_1) }).to eq [false, false]
   end
 
+  it "does not grow a supervisor whose user has glibc map small blocks one by one" do
+    supervisor = launch(processes: 2, env: { "MALLOC_MMAP_THRESHOLD_" => "16384" })
+    supervisor.await("Forking 2 workers")
+    expect(megabytes(supervisor)).to be < 200
+  end
+
   it "leaves another allocator alone" do
     library = Dir["/usr/lib/*/libjemalloc.so.2", File.join(RbConfig::CONFIG["libdir"], "libjemalloc.so.2")].first || skip("jemalloc is not installed")
     expect(trims?(start_worker(env: { "LD_PRELOAD" => library }))).to be false

@@ -8,6 +8,9 @@
 const CHUNK_HEADER: usize = 8;
 /// This many blocks side by side come from the heap's end, or from a gap that is too large to matter.
 const DENSE_RUN: usize = 16;
+/// A block above the user's `MALLOC_MMAP_THRESHOLD_` that fits no gap gets pages of its own, and begins here in the first.
+const MAPPED_OFFSET: usize = 16;
+const SMALLEST_PAGE: usize = 4096;
 /// Of each size, in case another thread keeps breaking the runs.
 const MOST_BLOCKS: usize = 200_000;
 
@@ -25,7 +28,8 @@ fn fill_gaps(size: usize) {
     let (mut last, mut run) = (0, 0);
     for _ in 0..MOST_BLOCKS {
         let block = std::hint::black_box(Vec::<u8>::with_capacity(size - CHUNK_HEADER)).leak().as_ptr().addr();
-        (last, run) = (block, if block == last + size { run + 1 } else { 1 });
+        let is_new_memory = block == last + size || block % SMALLEST_PAGE == MAPPED_OFFSET;
+        (last, run) = (block, if is_new_memory { run + 1 } else { 1 });
         if run == DENSE_RUN {
             return;
         }
