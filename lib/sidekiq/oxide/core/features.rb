@@ -68,7 +68,11 @@ module Sidekiq
             @by_step = {}
             # A set of features is a number, with a bit for each position in the list.
             @in_use = Hash.new { |sets, bits| sets[bits] = InUse.new(@list.select { bits.anybits?(bit_of(_1)) }) }
-            @fields, @field_bits = with(:job_fields).flat_map { _1.job_fields.product([bit_of(_1)]) }.transpose
+            # Every job meets these tests. They are written out, since a loop costs more than they do.
+            tests = with(:job_fields).flat_map { _1.job_fields.product([bit_of(_1)]) }.map do |field, bit|
+              "bits |= #{bit} unless job[#{field.dump}.freeze].nil?"
+            end.join("; ")
+            @add_fields = module_eval("->(job, bits) { #{tests}; bits } # bits |= 4 unless ...", __FILE__, __LINE__)
             reconsider_classes
           end
 
@@ -84,13 +88,9 @@ module Sidekiq
             nil
           end
 
-          # The features that a job uses, or nil. Every job comes here, so the loop calls no block.
+          # The features that a job uses, or nil.
           def used_by(job, job_class)
-            bits = @by_class[job_class] ||= bits_of_class(job_class)
-            index = -1
-            while (field = @fields[index += 1])
-              bits |= @field_bits[index] unless job[field].nil?
-            end
+            bits = @add_fields.call(job, @by_class[job_class] ||= bits_of_class(job_class))
             @in_use[bits] unless bits.zero?
           end
 
