@@ -5,8 +5,11 @@ RSpec.describe "sidekiq-oxide drain" do
 
   def name_of(pid) = "#{Socket.gethostname}:#{pid}"
 
-  it "has the named worker go quiet, and exit once its job has ended" do
-    named = start_worker(setup: "config.on(:shutdown) { note('done', 'shutdown') }")
+  it "has the named worker go quiet, and exit once its job has ended and Redis has heard of that" do
+    named = start_worker(setup: <<~RUBY)
+      config.on(:shutdown) { note("done", "shutdown") }
+      Sidekiq::Oxide.const_get(:Drain).prepend(Module.new { def watch = super.tap { note("looked") } })
+    RUBY
     push("Gated", 1)
     await_events("start")
     other = start_worker("-q", "other")
@@ -17,7 +20,12 @@ RSpec.describe "sidekiq-oxide drain" do
     drain.await("is quiet, and exits once its jobs have ended")
     push("Quick", 2)
     await_events("quiet")
+    redis.call("CLIENT", "PAUSE", 60_000, "WRITE")
     open_gate
+    await_events("done")
+    await_events("looked", events("looked").size + 2)
+    expect(ids).to eq [1]
+    redis.call("CLIENT", "UNPAUSE")
     expect([named.wait, drain.wait]).to all(be_success)
     expect([ids, queued_ids, pids("quiet"), own_keys.grep(/drain/)]).to eq [[1, "shutdown"], [2], [named.pid], []]
   end

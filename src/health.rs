@@ -75,7 +75,9 @@ impl Supervised for Health {
     }
 
     fn is_idle(&self) -> bool {
-        self.fetcher.status().running_in_all() == 0 && !self.watchdog.has_adopted_jobs()
+        self.fetcher.status().running_in_all() == 0
+            && !self.watchdog.has_adopted_jobs()
+            && self.fetcher.has_settled_all()
     }
 }
 

@@ -61,6 +61,10 @@ impl Fetcher {
         this.0.with(ruby, |worker| gvl::until_answered(ruby, |waker| worker.fetcher().await_settlement(mark, waker)))
     }
 
+    fn has_settled_all(ruby: &Ruby, this: &Self) -> Result<bool, Error> {
+        this.0.run(ruby, |worker| worker.fetcher().has_settled_all())
+    }
+
     fn is_unsettled(ruby: &Ruby, this: &Self, token: u64) -> Result<bool, Error> {
         this.0.run(ruby, |worker| worker.fetcher().is_unsettled(token))
     }
@@ -101,6 +105,7 @@ pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     class.define_method("queue_names", method!(Fetcher::queue_names, 0))?;
     class.define_method("take", method!(Fetcher::take, 2))?;
     class.define_method("settle", method!(Fetcher::settle, 5))?;
+    class.define_method("all_settled?", method!(Fetcher::has_settled_all, 0))?;
     class.define_method("unsettled?", method!(Fetcher::is_unsettled, 1))?;
     class.define_method("await_settlement", method!(Fetcher::await_settlement, 1))?;
     class.define_method("record_parse", method!(Fetcher::record_parse, 1))?;

@@ -17,6 +17,7 @@ module Sidekiq
       def watch
         follow_order if @server.worker.take_drain_notice
         return unless @exits_by_itself && @server.launcher.managers.all? { _1.workers.empty? }
+        return unless @server.fetcher.all_settled?
 
         @exits_by_itself = false
         ::Process.kill("TERM", ::Process.pid)

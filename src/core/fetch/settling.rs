@@ -92,6 +92,12 @@ impl Fetcher {
         answered.then(|| state.ledger.has_confirmed(mark))
     }
 
+    /// Whether Redis has dealt with every settlement so far. If the process exited before, those jobs would run again.
+    pub fn has_settled_all(&self) -> bool {
+        let ledger = &self.state.lock().ledger;
+        ledger.has_confirmed(ledger.mark())
+    }
+
     /// After [`Self::await_settlement`], whether Redis has refused the job's destination. It is sent again later.
     pub fn is_unsettled(&self, token: u64) -> bool {
         self.state.lock().ledger.is_unsettled(token)

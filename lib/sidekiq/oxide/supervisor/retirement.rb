@@ -47,17 +47,19 @@ module Sidekiq
 
         def advance
           start if @stage == :working && Native::Supervisor.must_retire?
-          finish if @stage == :finishing && rest_processors
+          finish if @stage == :finishing && rest_processors && (server.nil? || server.fetcher.all_settled?)
         end
 
         private
 
         def launcher = @cli.launcher
 
+        def server = Core::Instance.current.server
+
         def start
           @stage = :finishing
           rest_processors
-          Core::Instance.current.server&.quiet
+          server&.quiet
         end
 
         # True once all rest. Sidekiq may have replaced one since the last call.
