@@ -49,7 +49,7 @@ RSpec.describe "refork_after", :linux do
     expect([ids, redis.call("GET", "stat:processed"), own_keys.grep(/working|leases/)]).to match [contain_exactly(1, 2, 3, 4, "killed"), "5", []]
     # A hook that a startup hook adds belongs to that worker alone.
     expect(events("shutdown") + events("leader") + events("job_end")).to all(satisfy { _1["id"] == _1["pid"] })
-    expect(events("shutdown").size).to eq starts
+    expect([events("shutdown").size, ids("handlers").uniq]).to eq [starts, [2]]
   end
 
   it "interrupts no job and keeps its capacity meanwhile, forks again once the saving has faded, and ends with the supervisor" do
@@ -78,7 +78,7 @@ RSpec.describe "refork_after", :linux do
     eventually { [newer, *pids("startup")].none? { running?(_1) } }
   end
 
-  it "shares no connection to PostgreSQL or Redis, even one that only a job has opened" do
+  it "shares no connection to PostgreSQL or Redis and no pipe, even one that only a job has opened" do
     skip "this stack has no pg gem" if Gem::Specification.find_all_by_name("pg").empty?
     supervisor = start_reforking("-c", 1, env: { "DATABASE_URL" => create_database(:postgresql) }, setup: <<~RUBY)
       require "active_record"
@@ -93,8 +93,16 @@ RSpec.describe "refork_after", :linux do
           retry
         end
 
+        def self.helper
+          (@pipe ||= IO.popen("while read line; do echo $$; done", "r+")).puts
+          "helper \#{@pipe.readline}"
+        rescue Errno::EPIPE
+          @pipe = nil
+          retry
+        end
+
         def perform(id, gate)
-          backends = [ActiveRecord::Base.with_connection { _1.select_value("SELECT pg_backend_pid()") }, self.class.by_hand]
+          backends = [ActiveRecord::Base.with_connection { _1.select_value("SELECT pg_backend_pid()") }, self.class.by_hand, self.class.helper]
           LIMITER.within_limit { note("used", backends << "redis \#{Sidekiq.redis { _1.call("CLIENT", "ID") }}") }
           await_gate if gate
           super(id)
