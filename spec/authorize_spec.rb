@@ -68,10 +68,20 @@ RSpec.describe "Who may, and who did" do
     expect([entries("retry").size, entries("schedule").size, queued("mail").size, audit]).to eq [3, 3, 1, []]
   end
 
-  it "guards Sidekiq's pages in an app that has not added the tab" do
+  it "guards Sidekiq's pages, and another gem's links that delete, in an app that has not added the tab" do
     become("stranger")
-    start_web(oxide: false, setup: "require 'sidekiq/oxide'\n#{policy}")
+    start_web(oxide: false, setup: <<~RUBY)
+      require "sidekiq/oxide"
+      #{policy}
+      app = Sidekiq::MAJOR >= 8 ? Sidekiq::Web::Application : Sidekiq::WebApplication
+      app.get("/locks") { %(<p>Locks</p><form action="\#{root_path}locks/delete_all" method="get"><button>Go</button></form>) }
+      app.get("/locks/delete_all") { "Deleted" }
+    RUBY
     expect(web_response("retries").code).to eq "403"
+    become("reader")
+    expect([web_response("locks").body, web_response("locks/delete%5Fall").code]).to eq ["<p>Locks</p>", "403"]
+    become("admin")
+    expect([web_response("locks").body, web_response("locks/delete_all").body]).to match [include("Go"), "Deleted"]
   end
 
   it "records each action of the pages and the command, in a bounded list and in the log, with no arguments" do

@@ -80,13 +80,28 @@ RSpec.describe "Finding jobs" do
     RUBY
   end
 
+  it "does not take the tenant of whoever searches for a job's key, nor cancel without a criterion" do
+    expect(ask(<<~RUBY)).to match [0, 1, [7, 7, 7], /needs a criterion/]
+      def tenants = [Thread.current[:tenant], Thread.current.thread_variable_get(:tenant), Fiber[:tenant]]
+      class OfTenant < Quick
+        sidekiq_limit concurrency: 1, key: ->(id) { tenants.compact.first || id }
+      end
+      OfTenant.set(tenant: 8).perform_async(1)
+      Thread.current.thread_variable_set(:tenant, Thread.current[:tenant] = Fiber[:tenant] = 7)
+      [finder.search(key: 7).cancel, finder.search(key: 1).count, tenants, (finder.search.cancel rescue $!.message)]
+    RUBY
+  end
+
   it "is a command too" do
     first, second = [1, 2].map { push("Quick", "order-#{_1}", { "account" => 7 }, tags: ["mail"]) }
     expect(find("order-1")).to include("Job:       #{first}", "State:     queued", "Why:       No worker serves its queue.")
     expect(JSON.parse(find("--tag", "mail", "--json")).map { _1["jid"] }).to contain_exactly(first, second)
     expect(find("nobody")).to include "no job matches; without the history setting"
-    expect(find("--arg", "account=7", "--cancel", "--yes")).to eq "Cancelled 2 jobs\n"
+    expect(find("--tag", "mail", "--cancel", "--yes", "--limit", "1")).to include "cannot have a --limit"
+    expect(find("--arg", "account=7", "--cancel", "--yes")).to end_with "Cancelled 2 jobs\n"
     expect(JSON.parse(redis.call("LINDEX", "oxide:v1:audit", 0))).to include("action" => "cancel", "count" => 2)
+    find("a --secret", "--key", "secret", "--arg", "b --secret", "--cancel", "--yes")
+    expect(JSON.parse(redis.call("LINDEX", "oxide:v1:audit", 0))["subject"]).to eq "jobs with arg [FILTERED], key [FILTERED], text [FILTERED]"
     expect(queued).to be_empty
   end
 

@@ -42,11 +42,15 @@ RSpec.describe "The history" do
       cancelled, deleted = Array.new(2) { Quick.perform_in(600, 12_345_678_901_234_567_891) }
       finder.cancel(cancelled)
       Sidekiq::ScheduledSet.new.each(&:delete)
+      cleared = [Quick.set(queue: "cleared").perform_async, Quick.perform_in(600), "buried"]
+      Sidekiq::DeadSet.new.kill('{"class":"Quick","args":[],"jid":"buried"}', notify_failure: false)
+      [Sidekiq::Queue.new("cleared"), Sidekiq::ScheduledSet.new, Sidekiq::DeadSet.new].each(&:clear)
       replaced, = Array.new(2) { Quick.set(debounce: 600).perform_async }
       member = nil
       Sidekiq::Oxide::Batch.new.tap { |batch| batch.jobs { member = Quick.perform_async } }.cancel
       attempt = finder.job(#{failed.inspect}).attempts.first
       { states: [#{[killed, failed, expired].map(&:inspect).join(", ")}, cancelled, deleted, replaced, member, "nobody"].map { outcomes(_1) },
+        cleared: cleared.map { outcomes(_1) },
         attempt: [attempt.error_class, attempt.error_message, attempt.worker.split(":")[1].to_i, attempt.duration.positive?],
         duplicates: finder.search(class: Once, state: :duplicate).map { [_1.args, _1.attempts.last.twin == twin] },
         searches: [found(arg: "order-7"), found(tag: "mail", state: :succeeded), found(arg: "order"), found(arg: "order-7", class: Quick)],
@@ -58,6 +62,7 @@ RSpec.describe "The history" do
       %w[cancelled cancelled], %w[deleted deleted], %w[replaced replaced], %w[cancelled cancelled], %w[unknown]
     ]
     expect(result).to include("duplicates" => [[[5], true]], "searches" => [[failed], [failed], [], []], "removed" => true)
+    expect(result["cleared"]).to eq [%w[deleted deleted]] * 3
     expect(result["attempt"]).to eq ["RuntimeError", "boom", worker.pid, true]
   end
 

@@ -15,7 +15,7 @@ pub mod history;
 pub mod leader;
 pub mod limits;
 pub(crate) mod outbox;
-pub(crate) mod queued;
+pub mod queued;
 pub mod reliable_push;
 pub mod replicas;
 pub mod rerun;

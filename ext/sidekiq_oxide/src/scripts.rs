@@ -2,7 +2,7 @@
 
 use magnus::{Error, Module, Object, RModule, Ruby, function};
 use oxide::core::store::{Script, scripts};
-use oxide::features::cancel;
+use oxide::features::{cancel, queued};
 
 use crate::convert::to_json;
 
@@ -11,6 +11,7 @@ pub fn define(native: RModule) -> Result<(), Error> {
     scripts::KEYS.iter().try_for_each(|&(name, key)| keys.const_set(name, frozen(&Ruby::get_with(keys), key)))?;
     native.const_set("CANCELLATION_LIFE", cancel::LIFE.as_secs())?;
     native.const_set("MOST_CANCELLATIONS", cancel::MOST_REMEMBERED)?;
+    native.const_set("LISTS_SET_ASIDE", queued::SET_ASIDE.to_vec())?;
     native.define_singleton_method("script", function!(script, 1))?;
     native.define_singleton_method("locate_in_script", function!(locate_in_script, 2))
 }

@@ -15,6 +15,9 @@ module Sidekiq
     # Who may do what in the Web UI, on Sidekiq's own pages, this gem's and any other's. Loading this file puts the
     # guard in place, with or without the Oxide tab.
     module Access
+      # Some gems change things on a GET, as sidekiq-unique-jobs deletes its locks.
+      CHANGING_LINK = %r{/(delete|delete_all|enqueue|toggle|toggle-all)\z}
+
       class << self
         # The block given to Oxide.authorize, if any.
         attr_accessor :policy
@@ -24,10 +27,11 @@ module Sidekiq
 
         # Sidekiq's own router reads the path, so that no spelling of it is one thing here and another there.
         def form_for(request)
-          return Form::VIEW if request.get? || request.head?
-
           route, segments = Core::Compat.web_route(request.env)
-          routes[route]&.form(request.params, **segments) || Form.new(:change, -> { [request.path_info, nil] })
+          other = Form.new(:change, -> { [request.path_info, nil] })
+          return CHANGING_LINK.match?(route) ? other : Form::VIEW if request.get? || request.head?
+
+          routes[route]&.form(request.params, **segments) || other
         end
       end
 

@@ -11,9 +11,9 @@ module Sidekiq
     # set some aside in other lists. It reads the Redis that Sidekiq's own API would, and stalls it for no long walk.
     class QueuedJobs
       SCRIPT = Core::RedisScript.new("queued/request")
-      # Those of `src/features/queued/lua/lists.lua`. A job moves from an earlier kind to a later one, so a search in
-      # this order meets it. That is also roughly from the newest job to the oldest, which is how Sidekiq lists a queue.
-      KINDS = %w[queue held unclassified wait_list held_first].freeze
+      # A job moves from an earlier kind of list to a later one, so a search in this order meets it.
+      # That is also roughly from the newest job to the oldest, which is how Sidekiq lists a queue.
+      KINDS = ["queue", *Native::LISTS_SET_ASIDE].map(&:-@).freeze
       SET_ASIDE = KINDS.drop(1).freeze
       LISTS_A_REQUEST = 200
 

@@ -10,13 +10,12 @@ use super::keys;
 use super::place::{List, Pauses, Place};
 use crate::core::error::Result;
 use crate::core::store::{Pool, Socket, args, scripts};
+use crate::features::queued::SET_ASIDE;
 
 const PAGE_ENTRIES: usize = 200;
 const PAGE_BYTES: usize = 256 << 10;
 /// Sizes show only after reading, so the first page is small.
 const FIRST_PAGE_ENTRIES: usize = 8;
-/// The lists beside a queue's own, in the order in which a job moves through them.
-const SET_ASIDE: [&str; 4] = ["held", "unclassified", "wait_list", "held_first"];
 
 /// The next cursor, and each list's name, key and length.
 type ListsReply = (String, Vec<(Vec<u8>, Vec<u8>, u64)>);

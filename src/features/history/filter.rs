@@ -14,6 +14,8 @@ pub(super) const LONGEST_TEXT: usize = 200;
 /// Of the arguments, and again of all other fields. What is past it is left out.
 const MOST_BYTES: usize = 1024;
 const DEEPEST: usize = 8;
+/// JSON's own limit in Ruby. What is deeper counts as a secret.
+const DEEPEST_SEARCHED: usize = 100;
 const LEFT_OUT: &str = "\"…\"";
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -31,24 +33,36 @@ pub(super) struct Filter {
 pub(super) struct Kept<'a> {
     /// The members of a JSON object, each followed by a comma.
     pub members: String,
-    /// The JSON of each value that was filtered.
-    pub secrets: Vec<&'a RawValue>,
+    /// The JSON of each value that was filtered, which is not all if some were left out.
+    secrets: Vec<&'a RawValue>,
     pub is_encrypted: bool,
     pub has_failed_before: bool,
     /// The semaphore of an ordered job's line, after a `|`. Its wait list does not name that one.
     pub line: &'a str,
     /// The length of `members` past which values are left out.
     limit: usize,
+    /// Nothing is left out.
+    is_whole: bool,
 }
 
 impl Filter {
     /// `None` unless the payload is a JSON object.
     pub fn keep<'a>(&self, payload: &'a str, hides_arguments: bool) -> Option<Kept<'a>> {
+        self.copy(payload, hides_arguments, false)
+    }
+
+    /// The JSON of each value that is filtered, also in the parts that a record leaves out.
+    pub fn secrets<'a>(&self, payload: &'a str, hides_arguments: bool) -> Vec<&'a RawValue> {
+        self.copy(payload, hides_arguments, true).unwrap_or_default().secrets
+    }
+
+    fn copy<'a>(&self, payload: &'a str, hides_arguments: bool, is_whole: bool) -> Option<Kept<'a>> {
         let fields = members(payload)?;
         let is_set = |name| field(&fields, name).is_some_and(|value| !["false", "null"].contains(&value.get()));
         let (is_encrypted, has_failed_before) = (is_set("encrypt"), is_set("retry_count"));
         let members = String::with_capacity(160);
-        let mut kept = Kept { members, is_encrypted, has_failed_before, limit: MOST_BYTES, ..Kept::default() };
+        let mut kept =
+            Kept { members, is_encrypted, has_failed_before, is_whole, limit: MOST_BYTES, ..Kept::default() };
         self.add_fields(&mut kept, &fields);
         kept.line =
             field(&fields, "oxide_order").and_then(|mark| unquoted(mark).split(" ~").nth(1)).unwrap_or_default();
@@ -105,7 +119,8 @@ impl Filter {
 
     fn add_value<'a>(&self, kept: &mut Kept<'a>, value: &'a RawValue, depth: usize) {
         match value.get().as_bytes().first() {
-            Some(b'{' | b'[') if depth >= DEEPEST => kept.members += LEFT_OUT,
+            Some(b'{' | b'[') if depth >= DEEPEST_SEARCHED => kept.add_secret(value),
+            Some(b'{' | b'[') if depth >= DEEPEST && !kept.is_whole => kept.members += LEFT_OUT,
             Some(b'{') => kept.add_all(['{', '}'], members(value.get()).unwrap_or_default(), |kept, (key, value)| {
                 self.add_member(kept, key, value, depth + 1);
             }),
@@ -137,7 +152,7 @@ impl Filter {
 
 impl<'a> Kept<'a> {
     fn has_room(&self) -> bool {
-        self.members.len() < self.limit
+        self.is_whole || self.members.len() < self.limit
     }
 
     fn add_all<T>(&mut self, marks: [char; 2], all: impl IntoIterator<Item = T>, mut add: impl FnMut(&mut Self, T)) {

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::filter::{FILTERED, Filter, Kept, shortened};
+use super::filter::{FILTERED, Filter, shortened};
 use super::index::values;
 use crate::core::outcome::Outcome;
 use crate::core::working_set::Attempt;
@@ -44,7 +44,9 @@ pub(super) fn write(lanes: &mut [String; 2], attempt: &Attempt, at: u64, worker:
     // The strict check is several times faster than the lossy one.
     let payload = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let job = filter.keep(&payload, remarks.hides_arguments).filter(|_| !remarks.has_only_waited)?;
-    remarks.error_message = remarks.error_message.take().and_then(|message| without_secrets(&message, &job));
+    let message = remarks.error_message.take().filter(|_| !job.is_encrypted);
+    remarks.error_message =
+        message.map(|message| without_secrets(&message, &filter.secrets(&payload, remarks.hides_arguments)));
 
     let has_failed =
         matches!(attempt.outcome, Outcome::Retried | Outcome::Dead | Outcome::Discarded | Outcome::Abandoned);
@@ -79,18 +81,28 @@ fn digest(key: &str) -> String {
     digest.as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// A message can quote a secret, whole, cut or escaped. So it is not kept if it has the start of one.
-fn without_secrets(message: &str, job: &Kept) -> Option<String> {
-    let mut quotes_secret = false;
-    for secret in &job.secrets {
+/// A message can quote a secret whole, in part, escaped or in another case. So it is not kept if it has the start of
+/// any word of one.
+fn without_secrets(message: &str, secrets: &[&RawValue]) -> String {
+    let (lowered, mut quotes_secret) = (message.to_lowercase(), false);
+    for secret in secrets {
         values(secret.get().as_bytes(), |_, value| {
-            let value = String::from_utf8_lossy(value);
-            let word = value.split(|letter: char| !letter.is_ascii_alphanumeric()).find(|word| word.len() >= 4);
-            let start = word.map_or(&*value, |word| &word[..word.len().min(8)]);
-            quotes_secret |= !start.is_empty() && message.contains(start);
+            let value = String::from_utf8_lossy(value).to_lowercase();
+            quotes_secret = quotes_secret || telling_parts(&value).iter().any(|part| lowered.contains(part));
         });
     }
-    (!job.is_encrypted).then(|| if quotes_secret { FILTERED.to_owned() } else { shortened(message) })
+    if quotes_secret { FILTERED.to_owned() } else { shortened(message) }
+}
+
+/// Short words are in every message, so one counts only if the secret has no longer.
+fn telling_parts(secret: &str) -> Vec<&str> {
+    let words = secret.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| word.len() >= 4);
+    let mut parts = Vec::from_iter(words.map(|word| &word[..word.len().min(8)]));
+    if parts.is_empty() && !secret.is_empty() {
+        let words = secret.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty());
+        parts.push(words.max_by_key(|word| word.len()).unwrap_or(secret));
+    }
+    parts
 }
 
 /// The lines that are `wanted`, each with its worker written out.
@@ -126,7 +138,8 @@ mod tests {
         let wait_list = Some("*|a/0|b/0/123456789".to_owned());
         let attempt = Attempt { payload, outcome, duration: Duration::from_millis(2), strikes: 0, wait_list, remarks };
         let mut lanes = Default::default();
-        write(&mut lanes, &attempt, 1, "w", &Filter::default());
+        let filter = serde_json::from_str(r#"{"words":["passw"],"skipped":[],"open_classes":[]}"#).unwrap();
+        write(&mut lanes, &attempt, 1, "w", &filter);
         lanes
     }
 
@@ -151,5 +164,22 @@ mod tests {
         let job = r#"{"args":[{"a":"\"hunter2hunter2\""}, 77]}"#;
         assert_eq!(["bad luck", "bad 'hunter2hu", "bad pin 77"].map(|message| has(job, message)), [true, false, false]);
         assert!(!has(r#"{"encrypt":true,"args":[]}"#, "bad luck"));
+
+        let job = r#"{"args":["Bearer s3cr3tvalue", "q\"x"]}"#;
+        assert_eq!(
+            ["bad luck", "bad S3CR3TVALUE", r#"bad "q\"x""#].map(|message| has(job, message)),
+            [true, false, false]
+        );
+    }
+
+    #[test]
+    fn a_secret_counts_though_the_record_leaves_it_out() {
+        let secret = serde_json::json!({"password": "hunter2"});
+        let deep = (0..20).fold(secret.clone(), |inner, _| serde_json::json!([inner]));
+        for args in [serde_json::json!([vec![1; 999], secret]), deep] {
+            let job = serde_json::json!({"args": args}).to_string();
+            let line = |message| written(Outcome::Dead, &job, &format!(r#"{{"error_message":"{message}"}}"#)).concat();
+            assert!(line("bad luck").contains("bad luck") && !line("bad hunter2").contains("hunter2"));
+        }
     }
 }

@@ -7,6 +7,9 @@ use crate::core::payload::Payload;
 use crate::core::runtime::clock;
 use crate::core::store::keys;
 
+/// The kinds of list in `lua/lists.lua` beside a queue's own, in the order in which a job moves through them.
+pub const SET_ASIDE: [&str; 4] = ["held", "unclassified", "wait_list", "held_first"];
+
 #[derive(Clone, Serialize)]
 pub(crate) struct QueueCensus {
     pub name: String,

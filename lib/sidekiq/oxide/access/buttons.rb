@@ -27,7 +27,7 @@ module Sidekiq
         private
 
         def without_refused(form, own)
-          return form unless own["method"]&.casecmp?("post")
+          return form unless own["method"]&.casecmp?("post") || CHANGING_LINK.match?(own["action"])
 
           hidden = form.scan(INPUT).map { attributes(_1.first) }.select { _1["type"] == "hidden" }
           answers = []

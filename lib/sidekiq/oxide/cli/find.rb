@@ -36,8 +36,9 @@ module Sidekiq
 
         def audited? = options.key?(:cancel)
 
-        # An argument may be a secret.
-        def as_typed(_arguments) = super([]).sub(/--arg .*?(?= --|\z)/m, "--arg [FILTERED]")
+        def as_typed(texts)
+          "jobs with #{Finding::Criteria.without_secrets({ **options.slice(*CRITERIA), text: texts.first }.compact)}"
+        end
 
         def criteria(texts)
           raise Error, "find takes one text; put it in quotes if it has spaces" if texts.size > 1
@@ -64,6 +65,8 @@ module Sidekiq
         end
 
         def cancel
+          raise Error, "--cancel takes every job that matches, so it cannot have a --limit" if options[:limit]
+
           audit.action = "cancel"
           count, created_until = search.count_cancellable
           return puts "No job that waits or runs matches" if count.zero?

@@ -16,6 +16,8 @@ module Sidekiq
         STORED = [:unsent, *Places::STATES].freeze
         PENDING = [:unsent, *Places::PENDING].freeze
         STATES = [*STORED, *ENDED, :gone].freeze
+        # Each can be a job's argument.
+        SECRET = %i[arg key text].freeze
         # No JSON encoder escapes these.
         VERBATIM = /[\w .:@-]+/
 
@@ -33,12 +35,18 @@ module Sidekiq
           new(name ? given.merge(arg: { name => value }) : given)
         end
 
-        attr_reader :states, :key
+        # For the audit.
+        def self.without_secrets(given)
+          given.map { |name, value| "#{name} #{SECRET.include?(name) ? "[FILTERED]" : value}" }.join(", ")
+        end
+
+        attr_reader :states, :key, :is_empty
 
         def initialize(given)
           unknown = (given.keys - NAMES).first
           raise ArgumentError, "search takes #{NAMES.join(", ")}; not #{unknown.inspect}" if unknown
 
+          @is_empty = given.empty?
           @class, @tag, @queue, @text = %i[class tag queue text].map { Criteria.text(given[_1], _1) if given.key?(_1) }
           @arguments = given.key?(:arg) ? arguments_in(given[:arg]) : []
           @key = key_in(given[:key]) if given.key?(:key)

@@ -11,6 +11,8 @@ module Sidekiq
       # other job has none yet, so its class's key blocks are run.
       class Key
         IN_LIST = %r{\A[^|]+|\|[^/|]+/\d+/\K[^|]+}
+        # The names of thread locals that are Ruby's, Sidekiq's, its pools' or ours.
+        PLUMBING = /\A(__|sidekiq|oxide|pool-)/
 
         def initialize(key)
           salts = [nil, Limits::SecretKeys.salt_for({ "encrypt" => true }, Limits::SecretKeys::FAIR)].uniq
@@ -29,12 +31,27 @@ module Sidekiq
         def list_for(job)
           finder = @finders.fetch(name = Core::Payload.class_name(job)) { @finders[name] = finder_for(name) } or return
           job = job.merge("args" => Encryption.decrypted_args(job))
-          finder.wait_list_through(finder.entries, job, borrowed: true).sub(" ~", "")
+          without_callers_context { finder.wait_list_through(finder.entries, job, borrowed: true) }.sub(" ~", "")
         rescue StandardError
           nil
         end
 
         private
+
+        # The app's own middleware does not run here. A key block would then read the tenant of whoever searches, and
+        # every tenant's jobs would have that one's key.
+        def without_callers_context
+          thread = Thread.current
+          variables = thread.thread_variables.to_h { [_1, thread.thread_variable_get(_1)] }
+          stores = { thread.method(:[]=) => thread.keys.to_h { [_1, thread[_1]] },
+                     thread.method(:thread_variable_set) => variables,
+                     Fiber.method(:[]=) => Fiber.current.storage.to_h }
+          hidden = stores.flat_map { |writer, locals| locals.keys.grep_v(PLUMBING).map { [writer, _1, locals[_1]] } }
+          hidden.each { |writer, name, _| writer.call(name, nil) }
+          yield
+        ensure
+          hidden&.each { |writer, name, value| writer.call(name, value) }
+        end
 
         def finder_for(name)
           job_class = Core::JobOptions.class_named(name)

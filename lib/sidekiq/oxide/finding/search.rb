@@ -45,6 +45,8 @@ module Sidekiq
 
         # With the time from `count_cancellable`, it leaves the jobs that have been created since they were counted.
         def cancel(created_until: nil, &progress)
+          raise ArgumentError, "cancel needs a criterion, such as state: :pending" if @criteria.is_empty
+
           cancelled = Set.new
           MOST_PASSES.downto(1) do |passes_left|
             before = cancelled.size

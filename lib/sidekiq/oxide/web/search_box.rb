@@ -6,8 +6,6 @@ module Sidekiq
       # What is typed in the search box: any text, and criteria such as `class:ChargeJob` or `tag:"two words"`.
       class SearchBox
         CRITERION = /(?<!\S)(class|arg|key|tag|queue|state):(?:"([^"]+)"|(\S+))/
-        # Either can be a job's argument.
-        SECRET = %i[arg text].freeze
 
         def initialize(typed)
           typed = String.new(typed, encoding: "UTF-8").scrub
@@ -28,9 +26,7 @@ module Sidekiq
           Finding::Search.new(Finding::Criteria.typed(@criteria))
         end
 
-        def without_secrets
-          @criteria.map { |name, value| "#{name} #{SECRET.include?(name) ? "[FILTERED]" : value}" }.join(", ")
-        end
+        def without_secrets = Finding::Criteria.without_secrets(@criteria)
       end
     end
   end

@@ -19,6 +19,12 @@ local function pop_entry()
   return entry, score
 end
 
+-- A dead job's ties have ended with its death.
+local function end_cleared(job)
+  if key == KEY.DEAD then return require('store/witnesses').tell(job, 'deleted') end
+  return ending.end_job(job, key, 'cleared')
+end
+
 -- Returns how many jobs it has removed, and whether that was all.
 local function clear_page(pop)
   local removed, steps, bytes = 0, 0, 0
@@ -26,7 +32,7 @@ local function clear_page(pop)
     local popped = pop()
     if not popped then return removed, true end
     removed, bytes = removed + 1, bytes + #popped
-    steps = steps + 1 + (ending.end_job(popped, key, 'cleared') and ending.STEPS or 0)
+    steps = steps + 1 + (end_cleared(popped) and ending.STEPS or 0)
   end
   return removed, false
 end
@@ -35,7 +41,7 @@ local actions = {}
 
 -- One script's worth of clearing. Both return how many jobs went, and how many are left. A queue's `began` at that time.
 function actions.clear_queue()
-  if not ending.may_any_be_tied() then redis.call('UNLINK', key) end
+  if not (ending.may_any_be_tied() or ending.is_clear_told(key)) then redis.call('UNLINK', key) end
   local removed, is_done = clear_page(function()
     local popped = redis.call('RPOP', key)
     if not (popped and ending.was_pushed_since(args.began, popped)) then return popped end
@@ -46,7 +52,7 @@ function actions.clear_queue()
 end
 
 function actions.clear_set()
-  if key == KEY.DEAD or not ending.may_any_be_tied() then
+  if (key == KEY.DEAD or not ending.may_any_be_tied()) and not ending.is_clear_told(key) then
     for score in pairs(claims.marked()) do
       score = string.format('%.17g', score)
       for _, entry in ipairs(redis.call('ZRANGEBYSCORE', key, score, score)) do claims.withdraw(entry) end

@@ -60,8 +60,22 @@ local function goes_on_as_copy(job)
   return latest and redis.call('DEL', key) == 1 and latest ~= job.oxide_copy
 end
 
--- A killed job goes on in the dead set, and a clear may unlink a key without a look at its jobs.
-local UNTOLD = {killed = true, cleared = true}
+-- To tell of more would make a clear slow, and would push all else out of the history.
+local MOST_TOLD_OF_A_CLEAR, told_clears = 10000, {}
+
+-- A key of another type is only unlinked.
+local function size_of(key)
+  local command = ({list = 'LLEN', zset = 'ZCARD', none = 'EXISTS'})[redis.call('TYPE', key).ok]
+  return command and redis.call(command, key) or math.huge
+end
+
+-- Whether the witnesses hear of each job that is cleared from this key.
+function ending.is_clear_told(key)
+  if told_clears[key] == nil then
+    told_clears[key] = require('store/witnesses').are_listening() and size_of(key) <= MOST_TOLD_OF_A_CLEAR
+  end
+  return told_clears[key]
+end
 
 -- `from` is the key that it has left. Without that, its copies end too. Its ties and the witnesses hear of the `outcome`,
 -- which is by default that it is deleted from that key, or else cancelled. Returns whether it has cost `STEPS`.
@@ -70,7 +84,10 @@ function ending.end_job(payload, from, outcome, detail)
   if job and from and goes_on_as_copy(job) then return true end
   outcome = outcome or from and 'deleted' or 'cancelled'
   if job then ask_ties('end_job', job, from, outcome) end
-  return not UNTOLD[outcome] and require('store/witnesses').tell(payload, outcome, detail) or job ~= nil
+  if outcome == 'cleared' and ending.is_clear_told(from) then outcome = 'deleted' end
+  -- A killed job goes on in the dead set.
+  local is_told = outcome ~= 'killed' and outcome ~= 'cleared'
+  return is_told and require('store/witnesses').tell(payload, outcome, detail) or job ~= nil
 end
 
 -- For a job whose place another has taken, with the same ties. Those that have `replaced(job)` stop waiting for it.

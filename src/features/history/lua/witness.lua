@@ -19,11 +19,14 @@ local function write(payload, outcome, detail)
   store.save()
 end
 
-function witness.note(payload, outcome, detail)
+function witness.is_listening()
   if is_open == nil then is_open = redis.call('EXISTS', KEY.HISTORY_FILTER) == 1 end
-  -- The script is moving jobs, which no fault of the history's may stop half way.
-  if is_open then pcall(write, payload, outcome, detail or {}) end
   return is_open
+end
+
+-- The script is moving jobs, which no fault of the history's may stop half way.
+function witness.note(payload, outcome, detail)
+  pcall(write, payload, outcome, detail or {})
 end
 
 return witness
