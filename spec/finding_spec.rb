@@ -103,6 +103,11 @@ RSpec.describe "Finding jobs" do
     find("a --secret", "--key", "secret", "--arg", "b --secret", "--cancel", "--yes")
     expect(JSON.parse(redis.call("LINDEX", "oxide:v1:audit", 0))["subject"]).to eq "jobs with arg [FILTERED], key [FILTERED], text [FILTERED]"
     expect(queued).to be_empty
+
+    odd = [payload("Quick", encrypt: true, args: nil), payload("Quick", "huge", oxide_batch: "bytes").b.sub('"huge"', "1e999").sub("bytes", "\xff".b)]
+    redis.call("LPUSH", "queue:default", *odd)
+    redis.call("SADD", "queues", "default")
+    expect(JSON.parse(find("--class", "Quick", "--json")).map { _1["args"] }).to contain_exactly([], ["Infinity"])
   end
 
   it "works under Sidekiq::Testing, with no Redis" do

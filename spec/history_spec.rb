@@ -48,7 +48,7 @@ RSpec.describe "The history" do
       replaced, = Array.new(2) { Quick.set(debounce: 600).perform_async }
       member = nil
       Sidekiq::Oxide::Batch.new.tap { |batch| batch.jobs { member = Quick.perform_async } }.cancel
-      attempt = finder.job(#{failed.inspect}).attempts.first
+      attempt = finder.job(#{failed.inspect}).attempts.find { _1.outcome == :retried }
       { states: [#{[killed, failed, expired].map(&:inspect).join(", ")}, cancelled, deleted, replaced, member, "nobody"].map { outcomes(_1) },
         cleared: cleared.map { outcomes(_1) },
         attempt: [attempt.error_class, attempt.error_message, attempt.worker.split(":")[1].to_i, attempt.duration.positive?],
@@ -107,10 +107,13 @@ RSpec.describe "The history" do
     end
     used = -> { history_keys.sum { redis.call("MEMORY", "USAGE", _1, "SAMPLES", 0).to_i } }
     expect(full = used.call).to be_between(1 << 19, 1 << 20)
-    redis.call("CONFIG", "RESETSTAT")
+    { "slowlog-max-len" => 100_000, "slowlog-log-slower-than" => 0 }.each { redis.call("CONFIG", "SET", *_1) }
     expect(ask("[*#{[failed, jids.first, jids.last, "nobody"]}.map { finder.job(_1).state }, found(arg: 'order-18-0')]"))
       .to eq ["discarded", "too_old", "succeeded", "unknown", [jids[18]]]
-    expect(redis.call("INFO", "commandstats")[/cmdstat_get:calls=(\d+)/, 1].to_i).to be_between(1, 6), "only the segments with a match are read"
+    read = redis.call("SLOWLOG", "GET", 100_000).filter_map { _1[3][1] if _1[3][0].casecmp?("get") }.grep(/segment/).uniq
+    expect([read.size, history_keys.grep(/segment/).size]).to match [be_between(1, 3), be > 3]
+    redis.call("CONFIG", "SET", "slowlog-log-slower-than", -1)
+    redis.call("SLOWLOG", "RESET")
 
     redis.call("CONFIG", "SET", "maxmemory", redis.call("INFO", "memory")[/used_memory:(\d+)/, 1].to_i * 105 / 100)
     eventually { used.call < full - 50_000 }

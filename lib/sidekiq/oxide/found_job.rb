@@ -38,6 +38,8 @@ module Sidekiq
 
       # @return [Array] as they are stored, with a placeholder for an encrypted one
       def args
+        return [] unless item["args"].is_a?(Array)
+
         all = item["encrypt"] ? Encryption::Arguments.shown(item) : item["args"]
         Array(Core::ActiveJobSupport.data(item.merge("args" => all))&.fetch("arguments", nil) || all)
       end

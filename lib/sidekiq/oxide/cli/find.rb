@@ -76,9 +76,18 @@ module Sidekiq
           puts "Cancelled #{Core::Readable.count(audit.count, "job")}"
         end
 
-        def json(jobs)
-          timed = ->(fields) { fields.merge(at: fields[:at]&.getutc&.iso8601(3)) }
-          JSON.pretty_generate(jobs.map(&:to_h).map { timed[_1].merge(attempts: _1[:attempts].map(&timed)) })
+        def json(jobs) = JSON.pretty_generate(for_json(jobs.map(&:to_h)))
+
+        # One job with a value that JSON cannot write must not end the listing.
+        def for_json(value)
+          case value
+          when Hash then value.to_h { |key, item| [for_json(key), for_json(item)] }
+          when Array then value.map { for_json(_1) }
+          when Time then value.getutc.iso8601(3)
+          when String then value.scrub
+          when Float then value.finite? ? value : value.to_s
+          else value
+          end
         end
 
         def text(jobs)

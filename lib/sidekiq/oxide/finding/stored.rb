@@ -13,7 +13,7 @@ module Sidekiq
       class Stored
         # Nil for an entry that is no job.
         def self.read(entry)
-          job = Core::Burial.parse(entry.payload)
+          job = Core::Burial.parse(String.new(entry.payload, encoding: "UTF-8").scrub)
           new(entry, job) if job && job["jid"].is_a?(String) && job["class"] != CancelledJob.name
         end
 
