@@ -76,6 +76,11 @@ RSpec.describe "sidekiq-oxide doctor" do
       .to match("database_pool" => /5 connections for 20 threads/, "dead_options" => /sidekiq-unique-jobs .* lock in Locked/)
     write("config/schedule.yml", "")
     expect(findings(setup: "#{setup}module SidekiqUniqueJobs; end")).to match("dead_options" => %r{nothing runs config/schedule.yml})
+
+    redis.call("SADD", "processes", "grown:1:x")
+    redis.call("HSET", "grown:1:x", "beat", Time.now.to_f, "rss", 1, "busy", 0, "concurrency", 200, "quiet", "false",
+               "info", JSON.generate(identity: "grown:1:x", hostname: "grown", concurrency: 200, configured_concurrency: 10, queues: %w[default]))
+    expect(findings(setup:, env: { "SIDEKIQ_OXIDE_MAX_CONCURRENCY" => "200" })).to include("database_pool" => /5 connections for 10 threads/)
   end
 
   it "reads the wait for the GVL, and the workers' memory" do

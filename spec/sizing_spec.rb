@@ -37,9 +37,9 @@ RSpec.describe "max_concurrency" do
       expect([size_under("max_concurrency"), ids("start").sort]).to eq [20, [*1..20, 31]]
       expect(metrics.filter_map { |name, value| value if name.match?(/capsule_(threads|bound).*serial/) }).to eq [1]
       eventually { command("status").tap(&:wait).log.match?(/^Threads\n.*\n.* default +20 +20 +max_concurrency\n\n/) }
-      expect(script(<<~RUBY, setup: "require 'sidekiq/api'")).to eq 21
+      expect(script(<<~RUBY, setup: "require 'sidekiq/api'")).to eq [21, 4]
         sleep 0.05 until Sidekiq::ProcessSet.new.first&.labels == ["default: 20 threads (max_concurrency)"] && Sidekiq::ProcessSet.new.total_concurrency > 20
-        Sidekiq::ProcessSet.new.total_concurrency
+        [Sidekiq::ProcessSet.new.total_concurrency, Sidekiq::ProcessSet.new.first["configured_concurrency"]]
       RUBY
 
       push_many("Computing", 1..5000)

@@ -34,9 +34,8 @@ module Sidekiq
         def small_pools
           return unless defined?(::ActiveRecord::Base)
 
-          threads = @workers.map { _1["concurrency"] }.max || configured_threads
-          # A worker that grows stops where its pools do.
-          threads = configured_threads if Core::Setup.configuration.max_concurrency
+          # With `max_concurrency`, a worker adds threads only while its pools bear them, so those do not count.
+          threads = @workers.map { _1["configured_concurrency"] || _1["concurrency"] }.max || configured_threads
           ::ActiveRecord::Base.connection_handler.connection_pool_list(:all).filter_map do |pool|
             next if pool.size.nil? || pool.size >= threads
 

@@ -58,6 +58,7 @@ module Sidekiq
             sizes = Sizing.current&.sizes or return super
             info = Sidekiq.load_json(super)
             info["concurrency"] &&= config.total_concurrency
+            info["configured_concurrency"] = config.capsules.each_value.sum(&:concurrency)
             sizes.each do |name, (size, bound)|
               info.dig("capsules", name)&.store("concurrency", size)
               info["labels"] << "#{name}: #{size} threads (#{bound})" if bound
