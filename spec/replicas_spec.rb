@@ -97,8 +97,12 @@ RSpec.describe "wait_for_replicas" do
   it "sends a fill and a spool file again, under the same jids, to a master that has lost them" do
     spool_one
     replica = replica_of(redis).tap { _1.process.signal("STOP") }
-    clients = [start_client("jid = nil\nfill_batch { jid = Quick.perform_async('member') }\njid"),
-               start_script("Sidekiq.redis(&:ping)\nsleep 0.02 while Dir['unsent/*/*.jobs'].any?", env: spool)]
+    # Each waits only 5 s for the replica, so neither may spend that time on the other's boot.
+    clients = [start_client("note('ready')\nawait_gate\njid = nil\nfill_batch { jid = Quick.perform_async('member') }\njid")]
+    await_events("ready")
+    clients << start_script("Sidekiq.redis(&:ping)\nsleep 0.02 while Dir['unsent/*/*.jobs'].any?", env: spool)
+    eventually { queued.any? }
+    open_gate
     first = eventually { queued.then { _1 if _1.size == 2 && redis.info("clients")["blocked_clients"] == "2" } }
     redis.kill
     redis.start("--repl-diskless-sync-delay", "0")
