@@ -104,8 +104,10 @@ RSpec.describe "The outbox" do
       ActiveJob::Base.include(ActiveJob::EnqueueAfterTransactionCommit)
       class Deferred < ActiveJob::Base
         self.enqueue_after_transaction_commit = :always
-        def perform(id) = note("done", id)
+        def perform(id, **) = note("done", id)
       end
+      GlobalID.app = "shop"
+      Order.include(GlobalID::Identification)
       module AfterCommitEverywhere; def self.after_commit(&) = ActiveRecord.after_all_transactions_commit(&); end
       $LOADED_FEATURES << "after_commit_everywhere.rb"
       Sidekiq.transactional_push!
@@ -123,21 +125,23 @@ RSpec.describe "The outbox" do
         Quick.perform_in(3600, "later")
         Quick.set(encrypt: true).perform_async("encrypted", "s3cret")
         Deferred.perform_later("active")
+        rolled_back { Order.new.tap { Deferred.perform_later("no", order: _1) }.save! }
+        Order.new.tap { Deferred.perform_later("saved later", order: _1) or raise }.save!
         Deferred.set(wait: 3600).perform_later("active later")
         ActiveJob.perform_all_later(Deferred.new("active bulk"))
         Transactional.perform_async("transactional")
       end
       outbox_rows
     RUBY
-    expect(rows.size).to eq 1
+    expect(rows.size).to eq 2
     expect(rows.first["body"]).to include("acme").and(satisfy { !_1.include?("s3cret") })
     expect(redis.call("DBSIZE")).to eq 0
 
     process = worker(setup:)
     await_empty_outbox
-    await_events("done", 7)
+    await_events("done", 8)
     eventually { queued.empty? && jobs_in_working_sets.zero? }
-    expect(ids).to contain_exactly("unique", "bulk 1", "bulk 2", "encrypted", "active", "active bulk", "transactional")
+    expect(ids).to contain_exactly("unique", "bulk 1", "bulk 2", "encrypted", "active", "active bulk", "transactional", "saved later")
     expect(entries("schedule").map { _1["tenant"] }).to eq %w[acme acme]
     process.await(/is dropped, because another job holds its unique lock/)
   end
@@ -272,26 +276,29 @@ RSpec.describe "The outbox" do
     expect(queued_ids).to eq [1]
   end
 
-  it "has a generator whose migration makes the table, and stops Rails' server until then" do
+  it "has a generator whose migration makes the table, and until then stops Rails' server but no older migration" do
     seen = script(<<~RUBY, env:)
       %w[rails active_record/railtie rails/generators].each { require _1 }
       class Shop < Rails::Application
         config.root = Dir.pwd
         config.eager_load = false
         config.secret_key_base = "test"
+        config.active_record.table_name_prefix = "shop_"
       end
       Shop.initialize!
       Sidekiq::Oxide.configure { nil }
       before = (Rails.application.load_server rescue $!.message)
       Rails::Generators.invoke("sidekiq_oxide:outbox", [], destination_root: Dir.pwd)
+      File.write("db/migrate/1_older.rb", "class Older < ActiveRecord::Migration[7.2]; def up = Quick.perform_async(0); end")
       migrations = ActiveRecord::MigrationContext.new("db/migrate").tap(&:migrate)
+      made = ActiveRecord::Base.lease_connection.tables.grep(/outbox/)
       Rails.application.load_server
       ActiveRecord::Base.transaction { Quick.perform_async(1) }
       migrations.rollback
-      [before, ActiveRecord::Base.lease_connection.tables.grep(/outbox/)]
+      [before, made, ActiveRecord::Base.lease_connection.tables.grep(/outbox/)]
     RUBY
-    expect(seen).to match [/rails g sidekiq_oxide:outbox/, []]
-    expect(queued_ids).to eq [1]
+    expect(seen).to match [/rails g sidekiq_oxide:outbox/, ["shop_sidekiq_oxide_outbox"], []]
+    expect(queued_ids).to contain_exactly(0, 1)
   end
 
   it "keeps each database's rows in it, and refuses a push inside transactions on two" do

@@ -29,7 +29,7 @@ module Sidekiq
         def transactions
           return Core::PushScope::NONE unless setting
 
-          Transactions.open.select { Table.wanted_in?(_1.connection.pool.db_config) }.uniq
+          Transactions.open.select { Table.takes_pushes?(_1.connection) }.uniq
         end
 
         # The one that a push made here belongs to, or nil.

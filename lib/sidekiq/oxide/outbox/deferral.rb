@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "savepoint"
+
 module Sidekiq
   module Oxide
     module Outbox
@@ -18,7 +20,12 @@ module Sidekiq
           def raw_enqueue
             return super unless Deferral.skipped? && Deferral.for_sidekiq?(self)
 
-            Deferral.beneath(self.class, :raw_enqueue, ::ActiveJob::EnqueueAfterTransactionCommit).bind_call(self)
+            push = Deferral.beneath(self.class, :raw_enqueue, ::ActiveJob::EnqueueAfterTransactionCommit)
+            self.successfully_enqueued = true
+            Deferral.once_saved(arguments) do
+              self.successfully_enqueued = false
+              push.bind_call(self)
+            end
           end
         end
 
@@ -29,7 +36,8 @@ module Sidekiq
 
             ours, others = jobs.flatten.partition { Deferral.for_sidekiq?(_1) }
             deferring = ::ActiveJob::EnqueueAfterTransactionCommit::ActiveJobMethods
-            Deferral.beneath(singleton_class, :perform_all_later, deferring).bind_call(self, ours) if ours.any?
+            push = Deferral.beneath(singleton_class, :perform_all_later, deferring)
+            Deferral.once_saved(ours.map(&:arguments)) { push.bind_call(self, ours) } if ours.any?
             super(others)
           end
         end
@@ -62,6 +70,23 @@ module Sidekiq
           def for_sidekiq?(job)
             adapters = ::ActiveJob::QueueAdapters
             adapters.const_defined?(:SidekiqAdapter, false) && job.queue_adapter.is_a?(adapters::SidekiqAdapter)
+          end
+
+          # Rails' deferral lets a job take a record that has no id yet, as in `before_create`. Such a push waits
+          # until just before the commit, unless a block that collects its pushes would have ended by then.
+          def once_saved(arguments, &push)
+            return yield if Core::PushScope.any_open? || !unsaved?(arguments)
+
+            Savepoint.before_commit(Outbox.transaction) { push.call }
+          end
+
+          def unsaved?(value)
+            case value
+            when Array then value.any? { unsaved?(_1) }
+            when Hash then unsaved?(value.values)
+            when ::ActiveRecord::Base then value.new_record? && Array(value.id).none?
+            else false
+            end
           end
 
           # The method to which that module's would go on.

@@ -25,8 +25,11 @@ module Sidekiq
         @known = {}
 
         class << self
+          # Rails adds the app's prefix and suffix to each table that it loads from schema.rb.
+          def table_name = "#{::ActiveRecord::Base.table_name_prefix}#{NAME}#{::ActiveRecord::Base.table_name_suffix}"
+
           def create(connection)
-            connection.create_table(NAME, id: false) do |table|
+            connection.create_table(table_name, id: false) do |table|
               order = postgresql?(connection) ? { collation: "C" } : {}
               table.string :id, limit: 40, null: false, primary_key: true, **order
               table.integer :format, null: false, default: FORMAT
@@ -40,6 +43,17 @@ module Sidekiq
 
           # Replicas, and databases that the app does not migrate, have none.
           def wanted_in?(config) = config.database_tasks? && !RAILS_DATABASES.include?(config.name)
+
+          # An older migration that pushes must get through, or the one that makes the table could never run.
+          def takes_pushes?(connection)
+            config = connection.pool.db_config
+            return false unless wanted_in?(config)
+            return true if @known.key?(config.configuration_hash)
+
+            caller_locations.none? { _1.base_label == "exec_migration" } || !of(connection).nil?
+          rescue ConfigurationError
+            false
+          end
 
           def of(connection, config = connection.pool.db_config)
             @known[config.configuration_hash] ||= new(connection, config)
@@ -101,20 +115,22 @@ module Sidekiq
 
         # An app that switches schemas by tenant has a copy of the table in each, where no worker would look.
         def full_name(connection, config)
-          return "#{config.database}.#{NAME}" if Table.mysql?(connection) && config.database
-          return NAME unless Table.postgresql?(connection)
+          name = Table.table_name
+          return "#{config.database}.#{name}" if Table.mysql?(connection) && config.database
+          return name unless Table.postgresql?(connection)
 
-          schemas = connection.select_values("SELECT schemaname FROM pg_tables WHERE tablename = '#{NAME}'", UNLOGGED)
+          sql = "SELECT schemaname FROM pg_tables WHERE tablename = #{connection.quote(name)}"
+          schemas = connection.select_values(sql, UNLOGGED)
           path = config.configuration_hash[:schema_search_path].to_s.delete('" ').split(",")
           schema = ([*path, "public"] & schemas).first || schemas.min
-          "#{connection.quote_column_name(schema)}.#{NAME}" if schema
+          "#{connection.quote_column_name(schema)}.#{name}" if schema
         end
 
         def refuse(config)
           option = " --database #{config.name}" unless config.name == "primary"
           raise ConfigurationError, "sidekiq-oxide: outbox is on, but the database #{config.name} has no table " \
-                                    "#{NAME} of format #{FORMAT}. Run `rails g sidekiq_oxide:outbox#{option}`, " \
-                                    "and migrate"
+                                    "#{Table.table_name} of format #{FORMAT}. " \
+                                    "Run `rails g sidekiq_oxide:outbox#{option}`, and migrate"
         end
       end
       private_constant :Table
