@@ -436,6 +436,14 @@ RSpec.describe "The outbox" do
       ["back", "second gate"].each { open_gate(_1) }
       expect(await_events("callback").first["total"]).to eq 2
     end
+
+    it "sends a member's jobs before its ack also when they were committed long ago" do
+      client("migrate; new_batch('grown').jobs { AddingToItsBatch.perform_async }")
+      ["gate", "second gate"].each { open_gate(_1) }
+      # Neither the commit nor the sweep sends a stale row.
+      worker(setup: "Sidekiq::Oxide::Outbox::Delivery.define_singleton_method(:stale?) { |_since| true }")
+      expect(await_events("callback").first["total"]).to eq 2
+    end
   end
 
   it "shows a test its jobs at once, with no table and no Redis, and takes them back at a rollback" do

@@ -18,18 +18,27 @@ module Sidekiq
 
         def note(parcel) = @parcels << parcel
 
-        # If the job has gone on for long, the sweep has had its chance, and Redis may have forgotten the rows.
-        def before_conclusion = @parcels.slice!(0..).reject(&:stale?).all? { write(_1) }
+        def before_conclusion = @parcels.slice!(0..).all? { write(_1) }
 
         private
 
         def write(parcel)
-          Delivery.new(parcel.pool, is_late: true).secure(parcel.rows)
+          Delivery.new(parcel.pool, is_late: true).secure(parcel.stale? ? undeleted(parcel) : parcel.rows)
+        rescue ::ActiveRecord::ActiveRecordError => e
+          Core::Report.warn("a batch may finish before the jobs that wait in the outbox (#{e.class})")
+          true
         rescue *Delivery::REDIS_AWAY => e
           return if @execution.past_deadline || !(e.is_a?(Replicas::Unconfirmed) || ReliablePush::Outage.shown_by?(e))
 
           sleep RETRY_AFTER
           retry
+        end
+
+        # Redis soon forgets a row that has been deleted, and would then write its jobs again.
+        def undeleted(parcel)
+          ids = parcel.rows.map { Row.new(_1.id) }
+          left = parcel.database.with_connection { parcel.table.load_bodies(_1, ids) }.to_set(&:id)
+          parcel.rows.select { left.include?(_1.id) }
         end
       end
       private_constant :DelayedAck
