@@ -63,9 +63,12 @@ RSpec.describe "Finding jobs" do
       order, account = %w[Order Account].map { GlobalID.new("gid://app/\#{_1}/7") }
       finds = [{ arg: order }, { arg: "Order/7" }, { arg: { order: 7 } }, { class: "ShipJob" }, { text: "its-id" }, { arg: { other: 7 } }].map { found(**_1) }
       errors = [{ key: nil }, { arg: {} }, { state: :lost }, { klass: 1 }].map { |wrong| finder.search(**wrong) rescue $!.message[0, 13] }
-      [finds, errors, finder.search(arg: account).cancel { Quick.perform_bulk([[0]] * 20) }]
+      GlobalID.app = "app"
+      of_record = [account, "Account/7"].map { finder.const_get(:Finding)::Key.new(_1).digests }.reduce(:-)
+      [finds, errors, of_record, finder.search(arg: { acts_as_tenant: 7 }).count, finder.search(arg: account).cancel { Quick.perform_bulk([[0]] * 20) }]
     RUBY
-    expect(result).to eq [[*[[active]] * 5, []], ["key is nil; i", "arg is {}; it", "state is :los", "search takes "], 500]
+    expect(result).to eq [[*[[active]] * 5, []], ["key is nil; i", "arg is {}; it", "state is :los", "search takes "], [], 500, 500]
+    expect(find("Order/7")).to match(%r{Arguments: \[\{"order" ?=> ?"gid://app/Order/7"\}\]})
     expect(queued.filter_map { _1.dig("acts_as_tenant", "id") }.tally).to eq([*0..6, 8, 9].to_h { [_1, 500] })
   end
 
@@ -100,7 +103,7 @@ RSpec.describe "Finding jobs" do
     expect(find("--tag", "mail", "--cancel", "--yes", "--limit", "1")).to include "cannot have a --limit"
     expect(find("--arg", "account=7", "--cancel", "--yes")).to end_with "Cancelled 2 jobs\n"
     expect(JSON.parse(redis.call("LINDEX", "oxide:v1:audit", 0))).to include("action" => "cancel", "count" => 2)
-    find("a --secret", "--key", "secret", "--arg", "b --secret", "--cancel", "--yes")
+    expect(find("a --secret", "--key", "secret", "--arg", "b --secret", "--cancel", "--yes")).to include "without -r, --key misses"
     expect(JSON.parse(redis.call("LINDEX", "oxide:v1:audit", 0))["subject"]).to eq "jobs with arg [FILTERED], key [FILTERED], text [FILTERED]"
     expect(queued).to be_empty
 

@@ -73,6 +73,7 @@ RSpec.describe "Batches in the Web UI" do
     redis.call("RPOP", "queue:default")
     confirm = ->(button) { press(press(visit("oxide/batches/#{bid}"), button), button) }
 
+    expect(visit("oxide/batches/#{bid}").at("#oxide-batch").text).to include("Overdue").and(satisfy { !_1.include?("Expires") })
     expect(messages(confirm["Settle as succeeded"])).to eq ["Settled 1 missing job."]
     expect(messages(confirm["Settle as dead"])).to match [start_with("No job is missing.")]
     page = confirm["Cancel batch"]

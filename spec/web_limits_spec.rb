@@ -37,10 +37,12 @@ RSpec.describe "Limits in the Web UI" do
     push("Quick")
 
     page = eventually do
-      visit("oxide/limits").then { _1 if rows(_1, "shares").map(&:values) == [["(nil)", "default", "1", "2"]] && messages(_1).any?(/\A1 job .* not yet sorted/) }
+      shown = visit("oxide/limits")
+      shown if rows(shown, "shares").map(&:values) == [["(nil)", "default", "1", "2"]] && messages(shown).any?(/\A1 job .* not yet sorted/)
     end
     expect(rows(page, "heads").map { _1.values_at("Key", "Status", "Head", "Waiting") })
       .to contain_exactly(["ann@example.com", /\AStopped/, heads[0], "1"], ["<b> bob", /\AStopped/, heads[1], "1"])
+    expect(page.css("#oxide-heads a").map { _1["href"] }).to include(*heads.map { end_with("oxide/job?jid=#{_1}") })
     expect(rows(visit("oxide/limits?filter=ann@"), "keys").map(&:values)).to eq [["ann@example.com", "Stopping", "1 of 1 at once", "1"]]
     expect(messages(visit("oxide"))).to include "2 ordered keys are stopped, because their heads have died."
 

@@ -20,6 +20,7 @@ module Sidekiq
 
         CRITERIA = %i[class arg key tag queue state].freeze
         MISSING = { unknown: "no job matches", too_old: "that job has ended, and is too old for the history" }.freeze
+        KEYS_NEED_THE_APP = "sidekiq-oxide: without -r, --key misses the jobs that have yet to wait for their key"
         ATTEMPT_HEADINGS = %w[ENDED OUTCOME TIME WORKER ERROR].freeze
 
         def run(*texts)
@@ -46,6 +47,7 @@ module Sidekiq
           given = { **options.slice(*CRITERIA), text: texts.first }.compact
           raise Error, "find needs a text, or one of #{CRITERIA.map { "--#{_1}" }.join(", ")}" if given.empty?
 
+          warn KEYS_NEED_THE_APP if options[:key] && !options[:require]
           given
         end
 
@@ -94,17 +96,19 @@ module Sidekiq
           return details(jobs.first) if jobs.one?
 
           table("Jobs", %w[JID CLASS STATE TIME QUEUE ARGUMENTS], jobs) do |job|
-            [job.jid, job.class_name, job.state, time(job.at), job.queue, job.args.inspect[0, 80]]
+            [job.jid, job.class_name, job.state, time(job.at), job.queue, arguments_of(job, 80)]
           end
         end
 
         def details(job)
-          facts = { "Job" => job.jid, "Class" => job.class_name, "Arguments" => job.args.inspect[0, 1000],
+          facts = { "Job" => job.jid, "Class" => job.class_name, "Arguments" => arguments_of(job, 1000),
                     "Queue" => job.queue, "State" => job.state, "Why" => job.reason, "Time" => time(job.at),
                     "Worker" => job.worker, "Progress" => job.progress, "Batch" => job.bid, "Trace" => job.trace_id }
           lines = facts.compact.map { |name, value| "#{"#{name}:".ljust(11)}#{printable(value.to_s)}" }
           [*lines, table("Attempts", ATTEMPT_HEADINGS, job.attempts) { attempt_row(_1) }]
         end
+
+        def arguments_of(job, longest) = Finding::Values.shown(job.args).inspect[0, longest]
 
         def attempt_row(attempt)
           [time(attempt.at), attempt.outcome, attempt.duration&.then { format("%.3fs", _1) }, attempt.worker,

@@ -3,6 +3,7 @@
 require "digest"
 
 require_relative "../limits"
+require_relative "argument"
 
 module Sidekiq
   module Oxide
@@ -16,7 +17,7 @@ module Sidekiq
 
         def initialize(key)
           salts = [nil, Limits::SecretKeys.salt_for({ "encrypt" => true }, Limits::SecretKeys::FAIR)].uniq
-          @texts = salts.map { Limits::KeyText.of(key, _1) }
+          @texts = forms_of(key).product(salts).map { |form, salt| Limits::KeyText.of(form, salt) }
           @finders = {}
         end
 
@@ -37,6 +38,12 @@ module Sidekiq
         end
 
         private
+
+        # A person types a record as "Account/7".
+        def forms_of(key)
+          app = ::GlobalID.app if defined?(::GlobalID)
+          app && key.is_a?(String) && key.b.match?(Argument::MODEL_AND_ID) ? [key, "gid://#{app}/#{key}"] : [key]
+        end
 
         # The app's own middleware does not run here. A key block would then read the tenant of whoever searches, and
         # every tenant's jobs would have that one's key.

@@ -21,7 +21,15 @@ module Sidekiq
             tenant = context.values_at("acts_as_tenant.class", "acts_as_tenant.id").flatten.compact.map(&:to_s)
             [*within(data ? data["arguments"] : job["args"], nil),
              *context.flat_map { |name, values| within(values, name[/[^.]*\z/]) },
-             *([tenant, tenant.join("/")].map { ["acts_as_tenant", _1] } if tenant.any?)]
+             *([tenant, tenant.join("/"), tenant.last].map { ["acts_as_tenant", _1] } if tenant.any?)]
+          end
+
+          # An argument without Active Job's notes on how to rebuild it.
+          def shown(value)
+            return value.map { shown(_1) } if value.is_a?(Array)
+            return value unless value.is_a?(Hash)
+
+            value["_aj_globalid"] || value.reject { |key, _| key.start_with?("_aj_") }.transform_values { shown(_1) }
           end
 
           private

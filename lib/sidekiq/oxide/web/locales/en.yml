@@ -218,6 +218,7 @@ en:
   OxideSuccessAt: Succeeded
   OxideFinishAt: Finished
   OxideExpiresAt: Expires
+  OxideOverdueAt: Overdue
   OxideChildren: Children
   OxideChildren_help: batches inside this one, for which it waits.
   OxideChildCount: It has had %{count} children. Those that have succeeded are not listed.

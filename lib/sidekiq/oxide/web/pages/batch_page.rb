@@ -11,7 +11,7 @@ module Sidekiq
 
           TIMES = { "CreatedAt" => :created_at, "OxideCompleteAt" => :complete_at, "OxideDeathAt" => :death_at,
                     "OxideSuccessAt" => :success_at, "OxideCancelled" => :cancelled_at,
-                    "OxideFinishAt" => :finish_at, "OxideExpiresAt" => :expires_at }.freeze
+                    "OxideFinishAt" => :finish_at }.freeze
           PAGES_OF_SETS = { "dead" => "morgue", "retry" => "retries", "schedule" => "scheduled" }.freeze
 
           def call = batch ? super : leave("oxide/batches", "OxideNoSuchBatch", bid:)
@@ -28,7 +28,11 @@ module Sidekiq
 
           def reader = @reader ||= Readers::BatchReader.new(bid)
 
-          def times = TIMES.transform_values { batch.public_send(_1) }.compact
+          # An unfinished batch does not expire.
+          def times
+            last = batch.finished? ? "OxideExpiresAt" : "OxideOverdueAt"
+            { **TIMES, last => :expires_at }.transform_values { batch.public_send(_1) }.compact
+          end
 
           def children = paged("children", reader.step_count) { |offset, count| reader.children(offset, count) }
 
@@ -41,9 +45,10 @@ module Sidekiq
           end
 
           def buttons
-            progress = batch.progress
-            asks = batch.finished? || batch.success? ? {} : { "OxideCancelBatch" => { do: "cancel" } }
-            if (progress.unrun + progress.retrying).positive?
+            has_jobs_left = batch.progress.then { (_1.unrun + _1.retrying).positive? }
+            is_over = batch.finished? || batch.success? || (batch.cancelled? && !has_jobs_left)
+            asks = is_over ? {} : { "OxideCancelBatch" => { do: "cancel" } }
+            if has_jobs_left
               asks.update("OxideSettleSucceeded" => { do: "settle", as: "succeeded" },
                           "OxideSettleDead" => { do: "settle", as: "dead" })
             end

@@ -18,17 +18,8 @@ module Sidekiq
           end
 
           def arguments_of(job, longest = LONGEST_ARGUMENTS)
-            text = job.args.map { shown_argument(_1).inspect }.join(", ")
+            text = Finding::Values.shown(job.args).map(&:inspect).join(", ")
             code(Wording.shorten(text, longest)) unless text.empty?
-          end
-
-          # Without Active Job's notes on how to rebuild it.
-          def shown_argument(value)
-            return value.map { shown_argument(_1) } if value.is_a?(Array)
-            return value unless value.is_a?(Hash)
-
-            value["_aj_globalid"] ||
-              value.reject { |key, _| key.start_with?("_aj_") }.transform_values { shown_argument(_1) }
           end
 
           def cancellable?(job) = Finding::Search::CANCELLABLE.include?(job.state)
