@@ -9,6 +9,8 @@ const FEWEST: usize = 2;
 const GROWTH: f64 = 2.5;
 /// The seconds over which the most jobs that ran at once are forgotten.
 const PEAK_SPAN: f64 = 5.0;
+/// The same for those that were not in line for a connection.
+const SERVED_SPAN: f64 = 20.0;
 /// After this many seconds with no job, what is known of the last ones says nothing of the next.
 const IDLE_UNTIL_RESET: f64 = 5.0;
 /// A job counts as long after this many seconds.
@@ -94,6 +96,8 @@ pub(super) struct Controller {
     budget: Budget,
     awaiting_pool: f64,
     pool_fullness: f64,
+    /// The most jobs that have lately run at once without being in line for a connection.
+    served: f64,
     /// The share of recent time in which both a thread and the GVL were free.
     slack: f64,
     idle_seconds: f64,
@@ -114,6 +118,7 @@ impl Controller {
             budget: Budget::new(base),
             awaiting_pool: 0.0,
             pool_fullness: 0.0,
+            served: 0.0,
             slack: 0.0,
             idle_seconds: IDLE_UNTIL_RESET,
             jammed_seconds: 0.0,
@@ -160,6 +165,8 @@ impl Controller {
         self.budget.update(load.with_job, reading.jobs_ended > 0, reading.memory, seconds);
         blend(&mut self.awaiting_pool, reading.awaiting_pool as f64, seconds, 0.5);
         blend(&mut self.pool_fullness, reading.pool_is_full.into(), seconds, 1.0);
+        blend(&mut self.served, 0.0, seconds, SERVED_SPAN);
+        self.served = self.served.max(reading.running.saturating_sub(reading.awaiting_pool) as f64);
         let is_jammed = load.wanting_gvl >= self.base.max(3) as f64 - 0.5
             && load.wanting_gvl * seconds > SLOW_TURN * reading.gvl_turns as f64;
         self.jammed_seconds = if is_jammed { self.jammed_seconds + seconds } else { 0.0 };
@@ -178,10 +185,12 @@ impl Controller {
         self.past_long_jobs
     }
 
+    /// A job may ask for its connection seconds after its start. If none started until the line was gone, the pool
+    /// would then be idle for that long, and the size would swing. So it falls by degrees.
     fn pool_ceiling(&self, reading: &Reading) -> Option<usize> {
         let surplus = reading.awaiting_pool.min(self.awaiting_pool.round() as usize);
         if surplus > 0 {
-            return Some(self.size.min(reading.running.saturating_sub(surplus)));
+            return Some(self.size.min(reading.running.saturating_sub(surplus).max(self.served as usize)));
         }
         let is_short = reading.pool_is_full || reading.awaiting_pool > 0;
         (is_short || self.pool_fullness > 0.5 || self.awaiting_pool > 0.2).then_some(self.size)

@@ -20,6 +20,8 @@ pub struct Kind {
     /// Added to its last wait.
     pub call: u32,
     pub pins_connection: bool,
+    /// After its last wait, it has a connection for this long.
+    pub transaction: u32,
     /// Taken at the end of its first wait.
     pub megabytes: u32,
 }
@@ -141,7 +143,12 @@ impl Worker {
             && let Some(job) = self.awaiting_pool.pop_front()
         {
             self.used.0 += 1;
-            self.want_gvl(job);
+            if job.hops > 0 {
+                self.want_gvl(job);
+            } else {
+                let commit = self.now + self.vary(job.kind.transaction);
+                self.away.insert((commit, job.id), (job, commit));
+            }
         }
         self.most_awaiting_pool = self.most_awaiting_pool.max(self.awaiting_pool.len());
         while let Some(back) = self.away.first_entry().filter(|first| first.key().0 <= self.now) {
@@ -149,8 +156,13 @@ impl Worker {
             self.reading.load.wanting_core += f64::from(self.now - woken);
             self.used.1 += if job.hops == job.kind.hops { job.kind.megabytes } else { 0 };
             self.most_megabytes = self.most_megabytes.max(self.used.1);
-            job.hops -= 1;
-            if job.hops == 0 { self.end(&job) } else { self.want_gvl(job) }
+            let is_last = job.hops == u32::from(job.kind.transaction == 0);
+            job.hops = job.hops.saturating_sub(1);
+            match job.hops {
+                _ if is_last => self.end(&job),
+                0 => self.awaiting_pool.push_back(job),
+                _ => self.want_gvl(job),
+            }
         }
         self.reading.load.with_job += self.running.len() as f64;
         self.reading.load.wanting_gvl += self.wanting_gvl.len() as f64;
@@ -178,7 +190,8 @@ impl Worker {
 
     fn end(&mut self, job: &Job) {
         self.running.remove(&job.id);
-        self.used = (self.used.0 - usize::from(job.kind.pins_connection), self.used.1 - job.kind.megabytes);
+        let has_connection = job.kind.pins_connection || job.kind.transaction > 0;
+        self.used = (self.used.0 - usize::from(has_connection), self.used.1 - job.kind.megabytes);
         self.reading.jobs_ended += 1;
         self.ended.push((job.kind, self.now - job.began));
     }

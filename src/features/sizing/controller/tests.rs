@@ -2,7 +2,7 @@ use super::simulation::{Kind, Worker};
 use super::*;
 
 const fn kind(cpu: u32, wait: u32, hops: u32) -> Kind {
-    Kind { cpu, wait, hops, call: 0, pins_connection: false, megabytes: 0 }
+    Kind { cpu, wait, hops, call: 0, pins_connection: false, transaction: 0, megabytes: 0 }
 }
 
 const WEBHOOK: Kind = kind(2, 104, 2);
@@ -89,6 +89,18 @@ fn jobs_that_pin_a_connection_get_the_pool_and_no_more() {
         worker.run(5, &mix).run(30, &mix);
         assert!(sizes(&worker).0 >= 20 && worker.most_awaiting_pool <= 2, "seed {seed}: {:?}", sizes(&worker));
         assert_eq!(last(&worker).1, Bound::Pool);
+    }
+}
+
+#[test]
+fn jobs_that_ask_for_a_connection_after_a_slow_call_keep_the_pool_busy() {
+    for (seed, (wait, transaction)) in SEEDS.zip([(3000, 250), (1000, 100), (300, 50), (5000, 200)]) {
+        let (mut worker, mix) = (Worker::following(5, 200, seed), [(Kind { transaction, ..kind(2, wait, 1) }, 1)]);
+        worker.pool = 5;
+        let busy = worker.run(15, &mix).run(60, &mix).ended.len() as f64 * f64::from(transaction) / (5.0 * 60_000.0);
+        assert!(busy > 0.8 && sizes(&worker).0 > 20, "seed {seed}: {busy} with {:?}", sizes(&worker));
+        let pinning = [(Kind { pins_connection: true, ..kind(1, 50, 1) }, 1)];
+        assert!(last(worker.run(75, &pinning)).0 <= 7, "seed {seed}: {:?}", last(&worker));
     }
 }
 
