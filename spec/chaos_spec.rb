@@ -48,9 +48,10 @@ RSpec.describe "A short chaos run" do
     it "finds an ordered job that overtook the one ahead, or that came back after the next had started" do
       verdicts = [[[1.0], [3.0]], [[1.0], [1.5]], [[1.0, 5.0], [3.0]]].map do |starts|
         jobs = starts.each_with_index.map { |times, id| history("Ordered", starts: times).with(id:) }
-        ChaosRun::KeyHistory.new(jobs:, ends: { 0 => [2.0], 1 => [4.0] }, timeline:).out_of_order.map(&:id)
+        key = ChaosRun::KeyHistory.new(jobs:, ends: { 0 => [2.0], 1 => [4.0] }, timeline:)
+        [key.out_of_order, key.repeated_out_of_turn].map { _1.map(&:id) }
       end
-      expect(verdicts).to eq [[], [1], [0]]
+      expect(verdicts).to eq [[[], []], [[1], []], [[], [0]]]
     end
 
     it "lets any job be a pill after more crashes than max_recoveries" do

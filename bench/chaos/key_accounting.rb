@@ -17,7 +17,8 @@ module ChaosRun
     def check_order(histories, ends)
       keys = histories.group_by { _1.id % ORDERED_KEYS }.values.map { KeyHistory.new(jobs: _1, ends:, timeline: @timeline) }
       report "  ordered jobs", figure(histories.size)
-      forbid "out of order", keys.flat_map(&:out_of_order), &:met_failover?
+      forbid "out of order", keys.flat_map(&:out_of_order)
+      forbid "repeated out of turn", keys.flat_map(&:repeated_out_of_turn), &:met_failover?
     end
 
     # A debounced push is a plain one, which waits for no replica.

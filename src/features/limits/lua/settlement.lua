@@ -30,7 +30,21 @@ function settlement.leave(set, job)
   job.wait_list = require('limits/grants').take_back(set.owner, job.field, job.microseconds, job.may_have_started)
 end
 
+-- A failover can undo a fetch. Its worker then restores the job, without a grant, though Redis may still have it in its
+-- old place, behind earlier jobs of its key. Only from the back of its queue is this copy sure to overtake none of those.
+local function is_restored_and_ordered(set, job, payload)
+  local highest = not job.wait_list and set.rules and redis.call('HGET', set.key, 'restored')
+  if not highest or tonumber(job.field:match('^%d+')) > tonumber(highest) then return false end
+  local rules = require 'limits/rules'
+  rules.read_from(set.rules)
+  local class = require('limits/held').class_named(rules.classes, payload)
+  return class and rules.classes[class] == rules.ORDERED
+end
+
 function settlement.put_back(set, job, queue, payload, push)
+  if is_restored_and_ordered(set, job, payload) then
+    return true, require('store/values').refusal(redis.pcall('LPUSH', KEY.QUEUE_PREFIX .. queue, payload))
+  end
   if job.wait_list then
     open(set)
     require('limits/grants').flush(set.owner)
@@ -43,6 +57,7 @@ end
 
 -- To the back of the wait list that the job's `entry` names, or of the line if that is a mark.
 function settlement.move(set, job, payload)
+  if is_restored_and_ordered(set, job, payload) then return require('working_set/give_back').job(set, job, payload, 'LPUSH', 0) end
   open(set)
   require('limits/grants').flush(set.owner)
   local _, strikes, name = require('working_set/working_set').parse(job.field)
