@@ -32,13 +32,15 @@ RSpec.describe "Snooze" do
   it "reaches a test as an error, and refuses what is no time" do
     expect(script(<<~RUBY, setup: fixture("ordered_jobs"), env: { "REDIS_URL" => "unix://#{dir}/none" }))
       Sidekiq.respond_to?(:testing!) ? Sidekiq.testing!(:inline) : require("sidekiq/testing/inline")
-      errors = [-> { OneAKey.perform_async(1, "a", "snooze_key") }, -> { ActiveOneAKey.perform_later(2, "a", "snooze") }].map do |push|
+      errors = [-> { OneAKey.perform_async(1, "a", "snooze_key") }, -> { ActiveOneAKey.perform_later(2, "a", "snooze") },
+                -> { ActiveOneAKey.perform_now(3, "a", "snooze") }].map do |push|
         push.call
       rescue Sidekiq::Oxide::Snooze => e
         [e.seconds, e.key]
       end
       errors + [[-1, {}], ["30", {}], [1, { key: 5 }], [1, { max: 0 }]].map { |time, options| Sidekiq::Oxide::Snooze.new(time, **options) rescue $!.message[/.*;/] }
     RUBY
-      .to eq [[3600, true], [3600, false], "the time of a Snooze is -1;", 'the time of a Snooze is "30";', "key of a Snooze is 5;", "max of a Snooze is 0;"]
+      .to eq [[3600, true], [3600, false], [3600, false],
+              "the time of a Snooze is -1;", 'the time of a Snooze is "30";', "key of a Snooze is 5;", "max of a Snooze is 0;"]
   end
 end

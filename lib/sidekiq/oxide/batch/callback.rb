@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../plugins/sidekiq_batch"
+require_relative "../plugins/tenant_of_callback"
 
 module Sidekiq
   module Oxide
@@ -25,6 +26,7 @@ module Sidekiq
             end
             return unless job
 
+            Plugins::TenantOfCallback.store(job)
             job[Membership::KEY] = "#{bid}:#{job["jid"]}"
             job = Encryption.stored(job)
             [event, [job["jid"], job["queue"], Sidekiq.dump_json(job), Core::Compat.milliseconds?]]
@@ -91,10 +93,13 @@ module Sidekiq
         def perform(bid, _event, target, later_steps = nil, options) # rubocop:disable Style/OptionalArguments -- The last is the one that is encrypted.
           status = status_unless_deleted(bid)
           return Core::Report.info("#{target} is not called, because batch #{bid} was deleted") unless status
-          return Step.new(target, later_steps, options).follow(status) if later_steps
 
-          class_name, method = target.split("#")
-          Object.const_get(class_name).new.public_send(method, status, options)
+          Plugins::TenantOfCallback.restore(Core::Execution.current&.job_hash) do
+            next Step.new(target, later_steps, options).follow(status) if later_steps
+
+            class_name, method = target.split("#")
+            Object.const_get(class_name).new.public_send(method, status, options)
+          end
         end
 
         private

@@ -30,8 +30,9 @@ module Sidekiq
           # An OverLimit or a Snooze that ends the job's waiting is hidden too, so that Sidekiq keeps the job.
           # Under Sidekiq::Testing no job is rescheduled, so the test gets the error.
           def hidden?(error)
-            execution = (Core::Execution.current if Rescheduling.refusal?(error)) or return false
-            fetched = execution.fetched_execution
+            return false unless Rescheduling.refusal?(error)
+
+            fetched = Core::Execution.current&.fetched_execution
             return SLOTS.current.passes_refusals_on? unless fetched
 
             Rescheduling.own_refusal?(error) || Rescheduling.new(fetched, error).allowed?
