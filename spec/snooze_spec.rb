@@ -32,8 +32,8 @@ RSpec.describe "Snooze" do
   it "reaches a test as an error, and refuses what is no time" do
     expect(script(<<~RUBY, setup: fixture("ordered_jobs"), env: { "REDIS_URL" => "unix://#{dir}/none" }))
       Sidekiq.respond_to?(:testing!) ? Sidekiq.testing!(:inline) : require("sidekiq/testing/inline")
-      errors = [-> { OneAKey.perform_async(1, "a", "snooze_key") }, -> { ActiveOneAKey.perform_later(2, "a", "snooze") },
-                -> { ActiveOneAKey.perform_now(3, "a", "snooze") }].map do |push|
+      errors = [-> { OneAKey.perform_async(1, "a", "snooze_key") }, -> { ActiveOneAKey.perform_now(3, "a", "snooze") },
+                -> { ActiveOneAKey.perform_later(2, "a", "snooze") }].map do |push|
         push.call
       rescue Sidekiq::Oxide::Snooze => e
         [e.seconds, e.key]

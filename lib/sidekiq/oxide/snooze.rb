@@ -31,6 +31,8 @@ module Sidekiq
         @seconds = seconds.to_f
         @key = key.is_a?(Symbol) ? key.name : key
         @max = max
+        # A push installs this, but a test that uses `perform_now` or Rails' own adapter makes none.
+        Core::ActiveJobSupport.install if Core::Backend.tests_possible?
         super("snoozes for #{@seconds.round(3)} s, which a job may do #{max} times in a row")
       end
 

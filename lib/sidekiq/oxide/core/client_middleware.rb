@@ -39,7 +39,7 @@ module Sidekiq
         private
 
         def prepare_tests(job)
-          ServerMiddleware.install_for_testing if Transactions.possible? || Features.call(:acts_in_tests?, job).any?
+          ServerMiddleware.install_for_testing if Features.call(:acts_in_tests?, job).any? || Transactions.possible?
         end
 
         def push(process, call, span, job, queue)
