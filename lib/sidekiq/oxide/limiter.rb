@@ -40,6 +40,8 @@ module Sidekiq
           @limiter = limiter if limiter.is_a?(Limiter)
           @retry_in = retry_in
           @used = used
+          # As for a Snooze, a test may have pushed nothing yet.
+          Core::ActiveJobSupport.install if Core::Backend.tests_possible?
           super(@limiter ? "#{limiter.name} is over its limit of #{limiter.size}" : limiter)
         end
       end
