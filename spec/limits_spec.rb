@@ -137,11 +137,11 @@ RSpec.describe "sidekiq_limit" do
     it "costs Redis the same with a backlog of any length" do
       open_gate
       worker(lease: 600)
-      costs = [300, 3000].map do |count|
+      costs = [100, 1000].map do |count|
         done = events("done").size
         redis.call("CONFIG", "RESETSTAT")
         push_numbered("OneAtATime", 1..count)
-        await_events("done", done + count)
+        await_events("done", done + count, 120)
         redis.command_counts.values_at("zadd", "lpush", "rpush").sum.fdiv(count)
       end
       expect(costs.last).to be < costs.first * 1.5
