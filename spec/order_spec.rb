@@ -51,6 +51,30 @@ RSpec.describe "An ordered key" do
     await_no_leftovers
   end
 
+  it "sorts the jobs behind one whose key needs a thread all at once, and in order" do
+    push("Shy", 0, "a")
+    push_numbered("Shy", 1..300) { _1.even? ? "a" : "b" }
+    worker(setup: <<~RUBY)
+      class Shy < ScriptedJob
+        sidekiq_limit concurrency: 1, ordered: true, key: lambda { |id, key|
+          next id.zero? ? raise : key if Thread.current.name.include?("classifier")
+
+          note("keying", id)
+          await_gate
+          key
+        }
+      end
+    RUBY
+    eventually { own_keys.grep(/wait-list:.*unsorted/).sum { redis.call("LLEN", _1) } == 300 }
+    followers = own_keys.grep(/key-notes/).sum { redis.call("HLEN", _1) }
+    open_gate
+    await_events("done", 301)
+    expect(by_key("start")).to eq("a" => [*0.step(300, 2)], "b" => [*1.step(300, 2)])
+    # After a stall, a lapsed claim leaves jobs without their keys. Those go singly too.
+    expect(ids("keying").uniq.size).to be <= 2 + (300 - followers)
+    await_no_leftovers
+  end
+
   it "runs one job at a time across queues, each queue's in order" do
     2.times { worker("-q", "default,1", "-q", "other,1") }
     push_numbered("Ordered", 0...200) { _1 % 4 }
@@ -68,7 +92,7 @@ RSpec.describe "An ordered key" do
       key = "#{job_class} #{fate}"
       [key, push(job_class, index, key, fate == "retried" ? "fail_once" : "fail_until_mended", **options).tap { push(job_class, 100 + index, key) }]
     end
-    worker
+    process = worker
     await_entries("retry", 8)
     client(<<~RUBY)
       #{jids}.each do |key, jid|
@@ -81,6 +105,7 @@ RSpec.describe "An ordered key" do
     expect(jids.keys - by_key("done").keys).to eq ["Stopping dies", "Stopping killed"]
     expect(by_key("done").values_at("Ordered retried", "Stopping retried")).to eq [[5, 105], [11, 111]]
     expect(keys.last).to match(/Stopping +Stopping dies +stopped.* #{jids["Stopping dies"]} +1\n/).and include("Stopping killed")
+    eventually { process.log.include?("its key Stopping/Stopping dies stops") }
 
     open_gate("mended")
     expect([keys("skip", "Stopping", "Stopping killed"), keys("retry", "Stopping", "Stopping dies"), keys("skip", "Stopping", "nobody")])

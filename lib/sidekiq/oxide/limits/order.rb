@@ -26,7 +26,7 @@ module Sidekiq
             return unless mark.is_a?(String)
 
             ending = outcome == :succeeded ? "done" : ending_of(job, outcome, next_run)
-            warn_of_stop(mark) if ending == "died"
+            warn_of_stop(mark, job["queue"]) if ending == "died"
             [[:order, mark, ending]]
           end
 
@@ -58,12 +58,26 @@ module Sidekiq
             (outcome in :dead | :discarded) ? "died" : "done"
           end
 
-          def warn_of_stop(mark)
+          def warn_of_stop(mark, queue)
             _id, on_death, _list, line = mark.split
             return unless on_death == "stop" && line
 
-            Core::Report.warn("the job has died, so its key #{line.delete_prefix(LINE).sub("/0", "")} stops until it " \
-                              "is retried or skipped; see `sidekiq-oxide keys`")
+            limit, _period, key = line.delete_prefix(LINE).split("/")
+            key = text_of(key, line, queue) || key if key&.start_with?("#")
+            Core::Report.warn("the job has died, so its key #{[limit, *key].join("/")} stops until it is retried or " \
+                              "skipped; see `sidekiq-oxide keys`")
+          end
+
+          # What a digest stands for, on one line. Redis has no text of an encrypted class's key.
+          def text_of(digest, line, queue)
+            text = Sidekiq.redis do |redis|
+              redis.call("HGET", "#{Native::Keys::KEY_NOTES_PREFIX}#{queue}", "text:#{digest}") ||
+                redis.call("HGET", Native::Keys::WAITING_KEY_TEXTS, line)
+            end
+            text&.gsub(/[[:cntrl:]]/, " ")
+          rescue StandardError
+            # The job's end must be settled whatever becomes of its warning.
+            nil
           end
         end
       end

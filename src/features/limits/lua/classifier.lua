@@ -26,12 +26,13 @@ end
 -- Returns the list that takes a job for which the classifier has given this place, and its mark if that is a line.
 local function sorter(name)
   local is_behind_unsorted
-  return function(place)
+  return function(place, payload)
     if not place:find('~', 1, true) then return place end
     local unsorted = require 'order/unsorted'
     if is_behind_unsorted == nil then is_behind_unsorted = unsorted.has_jobs(name) end
-    local job = not is_behind_unsorted and require('order/mark').parse(place)
-    if job then return job.line, job end
+    local job = require('order/mark').parse(place)
+    if job and not is_behind_unsorted then return job.line, job end
+    if job then unsorted.keep_mark(name, payload, place) end
     is_behind_unsorted = true
     return unsorted.list(name)
   end
@@ -47,7 +48,7 @@ function classifier.commit(name, count, place_of)
   for position = 1, #payloads do
     local payload = payloads[#payloads + 1 - position]
     local place = place_of(position, payload)
-    local list, job = sort(place)
+    local list, job = sort(place, payload)
     if is_short and not counted[list] then
       counted[list], room = true, room - 1 + redis.call('EXISTS', wait_lists.list_key(queue, list))
       if room < 0 then break end
@@ -72,6 +73,29 @@ function classifier.commit(name, count, place_of)
     redis.call('EXPIRE', claim_key, classifier.CLAIM_KEY_SECONDS)
   end
   wait_state.save()
+end
+
+local MOST_FOLLOWERS = 250
+
+-- For the job that had the slot of the unsorted list, once it is in its line. Moves the followers behind it to theirs.
+function classifier.sort_followers(queue, leader)
+  local lines, mark, unsorted = require 'order/lines', require 'order/mark', require 'order/unsorted'
+  local list, jobs = unsorted.list(queue.name), {}
+  local key, most = wait_lists.list_key(queue, list), classifier.room_for_lists(queue.name, MOST_FOLLOWERS)
+  unsorted.take_mark(queue.name, leader)
+  require('limits/divert').each_from_front(key, function(payload)
+    local text = #jobs < most and unsorted.take_mark(queue.name, payload)
+    if not text then return false end
+    local job = mark.parse(text)
+    job.payload, jobs[#jobs + 1] = mark.write(payload, text, job.id), job
+    return true
+  end)
+  lines.join(queue, jobs)
+  lines.save()
+  for _ = 1, #jobs do
+    redis.call('RPOP', key)
+    require('limits/removal').note(queue, list)
+  end
 end
 
 return classifier

@@ -61,7 +61,9 @@ function settlement.move(set, job, payload)
   open(set)
   require('limits/grants').flush(set.owner)
   local _, strikes, name = require('working_set/working_set').parse(job.field)
-  local marked = require('order/attempts').move(require('limits/wait_state').open_queue(name), job.wait_list, payload, job.entry)
+  local queue = require('limits/wait_state').open_queue(name)
+  local marked = require('order/attempts').move(queue, job.wait_list, payload, job.entry)
+  if marked and job.wait_list == require('order/unsorted').list(name) then require('limits/classifier').sort_followers(queue, payload) end
   if marked then return strikes > 0 and require('working_set/strikes').remember(marked, strikes) or nil end
   job.wait_list = job.entry
   return require('working_set/give_back').job(set, job, payload, 'LPUSH', 0)
