@@ -68,6 +68,25 @@ RSpec.describe "A batch" do
       expect(await_events("done", 2).map { _1["id"] }).to eq %w[first last]
     end
 
+    it "finishes while a callback waits for its retry, its own or that of a child that has succeeded" do
+      setup = <<~RUBY
+        #{fixture("batch_control")}
+        Batch::Callback.sidekiq_retry_in { 600 }
+        class Broken; def call(*) = raise(IOError); end
+      RUBY
+      worker(setup:)
+      bid = client(<<~RUBY, setup:)
+        fill_batch do
+          Batch.new.on(:success, "Broken#call").jobs { Quick.perform_async }
+          Postponed.perform_async
+        end.on(:complete, "Broken#call").bid
+      RUBY
+      eventually { progress(bid)["retrying_callbacks"] == 2 }
+      client("Batch.new(#{bid.inspect}).cancel")
+      expect(callbacks_until("b finish")).not_to include("b success")
+      expect(entries("retry").size).to eq 2
+    end
+
     it "is a death in its parent, takes no more jobs, and cannot be cancelled once it has succeeded" do
       seen = client(<<~RUBY)
         child = nil

@@ -98,9 +98,9 @@ module Sidekiq
         def advance
           state = [lowest(jobs), lowest(steps)].min
           fire("complete") if state >= RETRYING && !@unfilled
-          fire("success") if state == SUCCEEDED && !@unfilled && lowest(callbacks) >= DEAD
-          fire("finish") if state >= DEAD && lowest(callbacks) >= DEAD
-          parent&.set_step(bid, [state, lowest(callbacks)].min)
+          fire("success") if state == SUCCEEDED && !@unfilled && state_of_callbacks >= DEAD
+          fire("finish") if state >= DEAD && state_of_callbacks >= DEAD
+          parent&.set_step(bid, [state, state_of_callbacks].min)
         end
 
         private
@@ -109,6 +109,11 @@ module Sidekiq
           jobs.delete(jid)
           count("cancelled", 1)
           advance
+        end
+
+        def state_of_callbacks
+          state = lowest(callbacks)
+          state == RETRYING && (cancelled? || parent&.cancelled?) ? DEAD : state
         end
 
         def lowest(members) = members.value?(UNRUN) ? UNRUN : members.values.min || SUCCEEDED

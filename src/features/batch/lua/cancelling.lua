@@ -11,6 +11,7 @@ local cancelling = {}
 local STEP, BATCHES_AT_ONCE = 'cancelled:', 30
 
 function cancelling.mark(batch)
+  progress.note_change(batch)
   if batch.success_at or batch.cancelled then return end
   redis.call('HSET', batch.key, 'cancelled_at', batches.exact_now(), 'unfilled', 1)
   batch.cancelled, batch.unfilled, batch.has_new_keys = true, true, true
@@ -18,7 +19,6 @@ function cancelling.mark(batch)
   -- A worker asks only for what is newer than the last that it has read, so the scores must rise even if the clock falls.
   local newest = tonumber(redis.call('ZRANGE', KEY.CANCELLED_BATCHES, -1, -1, 'WITHSCORES')[2]) or 0
   redis.call('ZADD', KEY.CANCELLED_BATCHES, batches.whole(math.max(clock.microseconds(), newest + 1)), batch.bid)
-  progress.note_change(batch)
 end
 
 function cancelling.begin(batch)

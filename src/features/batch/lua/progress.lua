@@ -16,9 +16,18 @@ local function state_of_work(batch)
   return math.min(progress.lowest_state(batch, KEY.FAILED_ENDING), progress.lowest_state(batch, KEY.STEPS_ENDING))
 end
 
+-- A callback's retries may take weeks, and in a cancelled tree it can add no work. So nothing there waits for them.
+local function state_of_callbacks(batch)
+  local state = progress.lowest_state(batch, KEY.CALLBACKS_ENDING)
+  if state ~= RETRYING then return state end
+  -- A child that had succeeded is not cancelled itself.
+  local parent = batches.find(batch.parent)
+  return (batch.cancelled or parent and parent.cancelled) and DEAD or RETRYING
+end
+
 -- Each event waits until the callbacks of those before it have ended, since those may add work.
 local function fire_due_events(batch, state)
-  local function callbacks_have_ended() return progress.lowest_state(batch, KEY.CALLBACKS_ENDING) >= DEAD end
+  local function callbacks_have_ended() return state_of_callbacks(batch) >= DEAD end
   if state >= RETRYING and not batch.unfilled then events.fire(batch, 'complete') end
   if state == SUCCEEDED and not batch.unfilled and callbacks_have_ended() then events.fire_success(batch) end
   if state >= DEAD and callbacks_have_ended() then events.fire_finish(batch) end
@@ -43,7 +52,7 @@ local function advance(batch)
     if state >= DEAD and batch.cancelled then redis.call('ZREM', KEY.CANCELLED_BATCHES, batch.bid) end
     if state > UNRUN then
       fire_due_events(batch, state)
-      state = math.min(state, progress.lowest_state(batch, KEY.CALLBACKS_ENDING))
+      state = math.min(state, state_of_callbacks(batch))
     end
     if state == SUCCEEDED and batch.success_at then
       start_lingering(batch)
