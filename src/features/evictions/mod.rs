@@ -15,7 +15,7 @@ const REMINDER: Duration = Duration::from_secs(86_400);
 /// docs/redis-setups.md has the same list.
 const KEYS_WITH_A_TTL: &str = "Jobs and open batches are safe. At risk are unique locks (a twin can run), Limiters and \
     rates of up to a minute (a limit can be passed), JobWaiter's notices (a wait can time out), the leader's role (two \
-    can lead for a moment) and reliable_push's counts (a kept job can be sent twice)";
+    can lead for a moment) and the counts of reliable_push and the outbox (a job can be sent twice)";
 const ANY_KEY: &str = "Any key can go, and with it jobs, batches, unique locks, limits and JobWaiter's notices";
 
 struct Evictions {
