@@ -49,7 +49,7 @@ module Sandbox
   def start_worker(...) = launch(...).tap { |worker| await_boot(worker) }
 
   def await_boot(worker, earlier_boots: 0)
-    eventually { events("boot").drop(earlier_boots).any? { _1["pid"] == worker.pid } || (raise "no boot:\n#{worker.log}" unless worker.alive?) }
+    eventually(90) { events("boot").drop(earlier_boots).any? { _1["pid"] == worker.pid } || (raise "no boot:\n#{worker.log}" unless worker.alive?) }
   end
 
   def failed_boot(...)

@@ -11,6 +11,9 @@ module TypeChecking
 
   def spawn_child(program, *, **) = program == RbConfig.ruby ? super(program, "-r", HOOKS, *, **) : super
 
+  # The hooks make every process several times slower.
+  def eventually(timeout = 30, &) = super(timeout * 4, &)
+
   def type_errors = recorded("type-errors").uniq { _1[/.*?(?= but |\z)/] }
 
   def checked_methods = recorded("checked-methods")
