@@ -1,10 +1,10 @@
 # frozen_string_literal: true
 
-require "json"
 require "net/http"
 require "tmpdir"
 
 require_relative "../spec/support/redis_server"
+require_relative "demo_telemetry"
 require_relative "demo_web"
 
 # Runs orders through two workers, kills one and a web request, and shows what there is to see.
@@ -15,7 +15,6 @@ class Demo
   ORDERS = 200
   TRACING = { "SIDEKIQ_OXIDE_TRACING" => "true", "OTEL_TRACES_EXPORTER" => "console",
               "OTEL_BSP_SCHEDULE_DELAY" => "100" }.freeze
-  SHOWN = /\Asidekiq_(jobs_success_total|oxide_recoveries_total|queue_size|scheduler_poll_age)/
 
   def initialize(dir)
     @dir = dir
@@ -28,8 +27,7 @@ class Demo
     run_orders
     kill_mid_job(victim)
     kill_at_commit
-    show_trace
-    show_metrics
+    show_telemetry
     web ? serve_web : step("Done")
   rescue Interrupt
     step "Stopping"
@@ -107,27 +105,12 @@ class Demo
     puts start("ruby", File.expand_path("../exe/sidekiq-oxide", __dir__), *find).tap(&:wait).log
   end
 
-  def show_trace
+  def show_telemetry
+    telemetry = DemoTelemetry.new(@survivor, @port)
     step "One job's trace"
-    spans = Waiting.eventually do
-      exported = @survivor.log.lines.grep(/\A\{.*\}$/).map { |line| JSON.parse(line) }
-      exported.group_by { |span| span["trace_id"] }.values.find { |trace| trace.size == 3 }
-    end
-    print_tree(spans, spans.find { |span| span["parent_span_id"].match?(/\A0+\z/) })
-  end
-
-  def print_tree(spans, span, branch = "")
-    puts "#{branch}#{span["name"]} (#{(span["seconds"] * 1000).round(2)} ms)"
-    children = spans.select { |child| child["parent_span_id"] == span["span_id"] }
-    children.each { |child| print_tree(spans, child, "#{" " * branch.size}`- ") }
-  end
-
-  def show_metrics
+    telemetry.print_trace
     step "Some of that worker's metrics"
-    puts(Waiting.eventually do
-      text = Net::HTTP.start("127.0.0.1", @port, nil) { |http| http.get("/metrics").body }
-      text.lines.grep(SHOWN) if text.include?("queue_size")
-    end)
+    puts telemetry.metrics
   end
 end
 

@@ -90,7 +90,8 @@ RSpec.describe "A batch" do
     bid = batch_of("Adding.perform_async(2)")
     expect([callbacks_until("b finish"), counts(bid)]).to eq [succeeded, [7, 0, 0]]
     expect(events.take_while { _1["kind"] != "callback" }.count { _1["bid"] == bid }).to eq 7
-    expect(client("Batch.new(#{bid.inspect}).jobs { Quick.perform_async('late') } rescue $!.message")).to eq "Batch #{bid} has finished or is cancelled, and takes no more jobs"
+    expect(client("Batch.new(#{bid.inspect}).jobs { Quick.perform_async('late') } rescue $!.message"))
+      .to eq "Batch #{bid} has finished or is cancelled, and takes no more jobs"
     expect(ids + queued_ids).not_to include "late"
   end
 

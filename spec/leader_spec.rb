@@ -98,7 +98,8 @@ RSpec.describe "The leader" do
   end
 
   it "is never a client, a monitor or a job's forked child" do
-    expect(script("[Sidekiq::Oxide.leader?, (Sidekiq::Oxide.on(:quiet) {} rescue $!.message)]", setup: hooks)).to match [false, /:leader, :leader_lost or :job_end/]
+    expect(script("[Sidekiq::Oxide.leader?, (Sidekiq::Oxide.on(:quiet) {} rescue $!.message)]", setup: hooks))
+      .to match [false, /:leader, :leader_lost or :job_end/]
     command("monitor", "--port", Ports.take.to_s, "-r", write("hook.rb", "Sidekiq::Oxide.on(:leader) { exit! }")).await("is active")
     worker = start_worker(setup: "#{hooks}class Forking < Asking; def perform = Process.wait(fork { super; exit! }); end")
     expect(changes(1)).to eq [[worker.pid, "leader", true]]

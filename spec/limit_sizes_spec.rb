@@ -37,7 +37,8 @@ RSpec.describe "A limit whose size is a lambda" do
     RUBY
     expect(limits).to eq [[{ "name" => "ByPlan", "key" => "acme", "concurrency" => 4 }],
                           [{ "name" => "hooks", "key" => nil, "concurrency" => 1, "ordered" => true }, { "name" => "all", "concurrency" => 1 }],
-                          [{ "name" => "TwentyAtAPace", "rate" => 20, "per" => 0.25 }], [{ "name" => "ActiveOneAnAccount", "key" => 7, "concurrency" => 1 }], "acme"]
+                          [{ "name" => "TwentyAtAPace", "rate" => 20, "per" => 0.25 }],
+                          [{ "name" => "ActiveOneAnAccount", "key" => 7, "concurrency" => 1 }], "acme"]
     expect(refusals).to match [/no option concurency/, /\Aordered .* concurrency: 1/, /\Aordered .* concurrency: 1/, /\Aordered .* true or false/,
                                /\Aon_death .* unless the limit is ordered/, /:skip or :stop/, /only one key/, /limits to 1 in order and not 1\z/]
   end

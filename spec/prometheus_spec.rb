@@ -65,7 +65,8 @@ RSpec.describe "Prometheus" do
       reference = %w[metrics processes].map { File.read(File.join(Sandbox::ROOT, "docs/#{_1}.md"), encoding: "UTF-8") }.join
       documented = reference.scan(/^\| `(sidekiq_\w+)` \| (\w+) \|/).to_h
       # These need the GVL hooks, which older Rubies lack.
-      %w[sidekiq_job_gvl_wait_seconds_total sidekiq_oxide_capsule_bound].each { documented.delete(_1) } if Gem::Version.new(RUBY_VERSION) < Gem::Version.new("3.3.1")
+      has_gvl_hooks = Gem::Version.new(RUBY_VERSION) >= Gem::Version.new("3.3.1")
+      %w[sidekiq_job_gvl_wait_seconds_total sidekiq_oxide_capsule_bound].each { documented.delete(_1) } unless has_gvl_hooks
       expect(documented).to eq families
     end
 

@@ -7,7 +7,8 @@ module Sidekiq
   module Oxide
     # Lists the jobs that are running, and stops one that is cancelled or past its `max_runtime`.
     module Running
-      Configuration.define(:stuck_after, 300, "seconds from 0.1 to #{Configuration::YEAR}, or off", off: false) do |value|
+      Configuration.define(:stuck_after, 300, "seconds from 0.1 to #{Configuration::YEAR}, or off",
+                           off: false) do |value|
         seconds(0.1..Configuration::YEAR, value)
       end
 

@@ -114,7 +114,7 @@ impl Replicas {
         }
     }
 
-    /// [`Self::receipt`] from the text of `INFO replication`, which is empty if Redis has refused that.
+    /// A receipt from the text of `INFO replication`, which is empty if Redis has refused that.
     pub fn read_receipt(&self, info: &str) -> Option<View> {
         let view = View::read(info);
         let receipt = view.clone().filter(|view| self.wanted_of(view) > 0);

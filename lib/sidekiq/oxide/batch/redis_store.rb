@@ -77,7 +77,7 @@ module Sidekiq
             { job: Native::Keys::FAILED_ENDING, callback: Native::Keys::CALLBACKS_ENDING }.each do |kind, ending|
               alive(bid, ending).each { |jid, state| found["#{bid}:#{jid}"] = [kind, state] }
             end
-            alive(bid, Native::Keys::STEPS_ENDING).each { |child, _state| open_members(child, found) }
+            alive(bid, Native::Keys::STEPS_ENDING).map(&:first).each { open_members(_1, found) }
             found
           end
 

@@ -104,7 +104,8 @@ module Sidekiq
 
         # @return [Hash{Symbol => Object}] for JSON, with times in seconds since the epoch
         def data
-          times = %i[created_at complete_at success_at death_at finish_at cancelled_at].to_h { [_1, time(_1.name)&.to_f] }
+          times = %i[created_at complete_at success_at death_at finish_at cancelled_at]
+                  .to_h { [_1, time(_1.name)&.to_f] }
           { bid:, parent_bid:, description:, tags:, total:, pending:, failures:, child_count:,
             complete: !complete_at.nil?, dead: dead?, progress: progress.to_h, **times }
         end

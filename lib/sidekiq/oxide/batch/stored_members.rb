@@ -18,7 +18,9 @@ module Sidekiq
               end
             end
             # A worker without the gem shows its jobs only here, from its next heartbeat on.
-            Sidekiq::WorkSet.new.each { |*, work| members_in(work.job.value.to_s).each { yield _1, false } }
+            Sidekiq::WorkSet.new.each do |_process, _thread, work|
+              members_in(work.job.value.to_s).each { yield _1, false }
+            end
           end
 
           private

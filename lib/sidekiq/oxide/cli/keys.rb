@@ -34,7 +34,9 @@ module Sidekiq
           puts table("Ordered keys that wait for their head", headings, listing.keys) { |waiting|
             [waiting.limit, waiting.key, state(waiting), waiting.id, waiting.behind]
           }
-          puts "Those are the first of #{listing.total}, of which #{listing.stopped} are stopped" if listing.total > MOST_LISTED
+          return if listing.total <= MOST_LISTED
+
+          puts "Those are the first of #{listing.total}, of which #{listing.stopped} are stopped"
         end
 
         def state(waiting)

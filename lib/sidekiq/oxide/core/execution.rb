@@ -89,6 +89,14 @@ module Sidekiq
         # When the job goes on, as its successor or as the retry among these effects. Nil if it does not.
         def next_run(effects = nil) = @successor&.at || effects&.assoc(:retry)&.at(1)
 
+        # Returns the effects, with those that the job's features add.
+        def tell_features(features, outcome, effects)
+          own = features&.effects_of(job_hash, outcome, next_run(effects))
+          (outcome == :succeeded ? features : Features.all)&.on_outcome(self, outcome)
+          @parts&.each { _1.on_settle(outcome) }
+          own && effects ? effects + own : own || effects
+        end
+
         # The attempt whose ack is still to come, and so can depend on what this one does.
         def fetched_execution = outermost&.then { _1 unless _1.outcome }
       end

@@ -149,11 +149,7 @@ module Sidekiq
         def settle(outcome, effects)
           # A job that fails or is cancelled before the middleware is counted, traced and ended like any other.
           start(job_hash, nil) if !@job_hash && (@dispatched || outcome == :cancelled)
-          features = @features || (Features.all if @conclusion&.burial)
-          own = features&.effects_of(job_hash, outcome, next_run(effects))
-          effects = effects ? effects + own : own if own
-          (outcome == :succeeded ? features : Features.all)&.on_outcome(self, outcome)
-          @parts&.each { _1.on_settle(outcome) }
+          effects = tell_features(@features || (Features.all if @conclusion&.burial), outcome, effects)
           effects = [*effects, [:remarks, JSON.generate(@remarks)]] if @remarks
           @outcome = outcome
           @mark = @server.fetcher.settle(@token, @call, outcome, @raised, effects)

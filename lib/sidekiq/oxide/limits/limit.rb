@@ -20,7 +20,9 @@ module Sidekiq
         def initialize(owner, **options)
           @owner = owner
           unknown = (options.keys - OPTIONS).first
-          raise ArgumentError, "sidekiq_limit of #{owner} has no option #{unknown}, only #{OPTIONS.join(", ")}" if unknown
+          if unknown
+            raise ArgumentError, "sidekiq_limit of #{owner} has no option #{unknown}, only #{OPTIONS.join(", ")}"
+          end
 
           read_size(*options.values_at(:concurrency, :rate))
           read_period(options[:per])

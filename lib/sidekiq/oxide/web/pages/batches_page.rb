@@ -34,7 +34,9 @@ module Sidekiq
 
           def found
             bids = Readers::BatchSearch.call(wanted)
-            paged("batches", bids.size) { |offset, count| bids[offset, count].filter_map { Readers::BatchReader.find(_1) } }
+            paged("batches", bids.size) do |offset, count|
+              bids[offset, count].filter_map { Readers::BatchReader.find(_1) }
+            end
           end
         end
       end

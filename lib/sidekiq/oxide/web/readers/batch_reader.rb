@@ -10,7 +10,9 @@ module Sidekiq
           FailedJob = Data.define(:jid, :dead, :entry) do
             # The class and the message.
             def error
-              entry["error_class"] ? [entry["error_class"], entry["error_message"]] : entry[Batch::Membership::ERROR].to_a
+              return entry[Batch::Membership::ERROR].to_a unless entry["error_class"]
+
+              [entry["error_class"], entry["error_message"]]
             end
           end
 
@@ -62,7 +64,8 @@ module Sidekiq
           def with_entries(members)
             members.group_by { |_, state| state >= Batch::RedisStore::DEAD }.flat_map do |dead, group|
               jids = group.map(&:first)
-              entries = (dead ? [Sidekiq::DeadSet] : [Sidekiq::RetrySet, Sidekiq::ScheduledSet]).reduce({}) do |found, set|
+              sets = dead ? [Sidekiq::DeadSet] : [Sidekiq::RetrySet, Sidekiq::ScheduledSet]
+              entries = sets.reduce({}) do |found, set|
                 found.size == jids.size ? found : found.merge(find_entries(set.new, jids - found.keys))
               end
               jids.map { FailedJob.new(_1, dead, entries[_1]) }

@@ -53,7 +53,7 @@ module Sidekiq
           # Only a worker with a free thread reads on in a queue, so a busy one's tenants may all be among these.
           def unsorted
             queues = list_counts.keys
-            keys = queues.flat_map { ["#{Native::Keys::UNCLASSIFIED_PREFIX}#{_1}", "#{Native::Keys::QUEUE_PREFIX}#{_1}"] }
+            keys = queues.flat_map { [Native::Keys::UNCLASSIFIED_PREFIX + _1, Native::Keys::QUEUE_PREFIX + _1] }
             counts = pipeline(keys) { ["LLEN", _1] }.each_slice(2).map(&:sum)
             queues.zip(counts).filter_map { |queue, count| Unsorted.new(queue, count) if count.positive? }
           end
