@@ -5,7 +5,7 @@ require_relative "../bench/chaos/job_history"
 require_relative "../bench/chaos/key_history"
 require_relative "../bench/chaos/timeline"
 
-RSpec.describe "A short chaos run" do
+RSpec.describe "A short chaos run", :one_stack do
   def chaos(*) = spawn_child(RbConfig.ruby, File.join(Sandbox::ROOT, "bench/run.rb"), "chaos", *).tap { expect(_1.wait(300)).to be_success }.log
 
   it "accounts for every job, however it ends, through each kind of fault" do

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "A cron file in sidekiq-scheduler's format" do
+RSpec.describe "A cron file in sidekiq-scheduler's format", :one_stack do
   let(:flat) { "Quick:\n  every: 5m\n" }
 
   def nest(text, *keys) = keys.reverse.reduce(text) { |inner, key| "#{key}:\n#{inner.gsub(/^/, "  ")}" }

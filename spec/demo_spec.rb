@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "The demo" do
+RSpec.describe "The demo", :one_stack do
   it "runs orders, completes a batch and a charge through kills, finds that job, shows a trace and metrics, serves the Web UI and cleans up" do
     demo = spawn_child(RbConfig.ruby, "-e", 'trap("INT", "DEFAULT"); load ARGV.shift', File.join(Sandbox::ROOT, "examples/demo.rb"), "--web")
     web_port = demo.await(%r{127.0.0.1:\d+/sidekiq/oxide}, 120)[/:(\d+)/, 1].to_i

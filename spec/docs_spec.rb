@@ -3,7 +3,7 @@
 require "shellwords"
 require "yaml"
 
-RSpec.describe "The docs" do
+RSpec.describe "The docs", :one_stack do
   # A line that ends in "# => value" must give that value.
   def claim = /^(.+?) +# => (.+)$/
 

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "The endpoint" do
+RSpec.describe "The endpoint", :one_stack do
   def ask(bytes) = TCPSocket.open("127.0.0.1", port) { |socket| socket.write(bytes) && socket.gets }
 
   it "answers while a job holds the GVL" do

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Metrics over OTLP" do
+RSpec.describe "Metrics over OTLP", :one_stack do
   let(:collector) { own(Collector.new) }
 
   def env(**more)

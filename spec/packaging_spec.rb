@@ -47,7 +47,7 @@ RSpec.describe "The gem" do
     expect(shell(RbConfig.ruby, File.join(home, "bin/sidekiq-oxide"), "status")).to include "alive"
   end
 
-  it "installs from a Gemfile line with a git URL" do
+  it "installs from a Gemfile line with a git URL", :one_stack do
     files = Gem::Specification.load(File.join(Sandbox::ROOT, "sidekiq-oxide.gemspec")).files + ["sidekiq-oxide.gemspec"]
     files.each { FileUtils.cp(File.join(Sandbox::ROOT, _1), FileUtils.mkdir_p(File.dirname(File.join(dir, "repo", _1))).first) }
     shell("sh", "-c", "cd repo && git init -q && git add . && git -c user.name=spec -c user.email=spec@example.com commit -qm gem")
@@ -56,7 +56,7 @@ RSpec.describe "The gem" do
     expect(run_a_job("bundle", "exec", "sidekiq")).to start_with File.realpath(home)
   end
 
-  it "installs precompiled, and runs a job with no Rust on PATH" do
+  it "installs precompiled, and runs a job with no Rust on PATH", :one_stack do
     gem = spawn_child("rake", "-C", Sandbox::ROOT, "precompiled_gem[#{dir}]").tap { _1.wait(900) }.log[/^\S+\.gem$/]
     install(gem, "PATH" => path_without_rust)
     expect(run_a_job(RbConfig.ruby, Sandbox::SIDEKIQ, "PATH" => path_without_rust)).to start_with File.realpath(home)

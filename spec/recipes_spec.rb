@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # Each example runs the code under one heading of docs/recipes.md, as it stands there.
-RSpec.describe "The recipe for" do
+RSpec.describe "The recipe for", :one_stack do
   let(:setup) do |example|
     section = Manual::Page.new("docs/recipes.md").text[/^## #{example.description}\n.*?(?=^## |\z)/mi]
     fixture("manual_rails") + section.scan(/^```ruby\n(.*?)^```$/m).join

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "A short soak" do
+RSpec.describe "A short soak", :one_stack do
   it "loses no job with every feature on at once", :linux do
     soak = spawn_child(RbConfig.ruby, File.join(Sandbox::ROOT, "bench/run.rb"), "soak", "--minutes", "0.4")
     expect(soak.wait(300)).to be_success, soak.log

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "The supervisor's port" do
+RSpec.describe "The supervisor's port", :one_stack do
   include Supervising
 
   def run_on_both(first_id)
