@@ -11,6 +11,9 @@ RSpec.describe "The signatures", :type_check, order: :defined do
 
   let(:app) { fixture("signatures/app") }
 
+  # The code that runs a file of fixtures/signatures/scripts.
+  def calls(name) = fixture("signatures/scripts/#{name}")
+
   describe "hold" do
     checked = {}
 
@@ -18,66 +21,23 @@ RSpec.describe "The signatures", :type_check, order: :defined do
 
     it "under Sidekiq::Testing" do
       open_gate
-      script(<<~RUBY, setup: "#{fixture("signatures/settings")}require 'sidekiq/testing'\n#{app}", env: { "REDIS_URL" => "unix://#{dir}/no-redis" })
-        def drain = ((Sidekiq::Job.drain_all rescue RuntimeError) until Sidekiq::Job.jobs.empty?)
-        batches = use_batches
-        tracker = use_waiters
-        [use_limiters, use_pauses, use_job_options]
-        Secretive.jobs.each { Oxide.decrypted_args(_1) }
-        Oxide.decrypted_message("plain")
-        drain
-        [read_batches(*batches), misuse_batches(batches.first), read_result(tracker)]
-        Oxide.configure { _1.enabled = false }
-        Sidekiq.default_configuration.server_middleware.invoke(Quick.new, {}, "default") { Oxide::CancelledJob.new.perform }
-      RUBY
+      script(calls("testing"), setup: "#{fixture("signatures/settings")}require 'sidekiq/testing'\n#{app}", env: { "REDIS_URL" => "unix://#{dir}/no-redis" })
       expect(ids("callback")).to include("outer success", "dying death")
     end
 
     it "for jobs with a context" do
       open_gate
-      setup = <<~RUBY
-        #{fixture("contexts")}
-        config.server_middleware.add(Shop::Switch)
-        class SecretShop < OneAShop; sidekiq_options encrypt: true; end
-        ByArgument = Class.new(Invoice) { def self.sidekiq_unique_context(job) = job["args"] }
-      RUBY
+      setup = fixture("signatures/contexts")
       env = { "SIDEKIQ_OXIDE_ENCRYPTION_KEYS" => "1:#{"11" * 32}" }
-      script(<<~RUBY, setup:, env:)
-        %w[a b].each { |id| Current.set(request_id: id) { [Invoice, ByArgument].each { _1.perform_async } } }
-        Sidekiq::Oxide.configure { _1.context_fields = %w[shop] }
-        Current.set(tenant: "a") { Invoice.perform_async }
-        %w[a b].each { |shop| Shop.with(shop) { [OneATenant, SecretShop].each { _1.perform_async("shop") } } }
-        Sidekiq::Oxide.cron.add("x", "@every 1s", ActiveOneARegion, args: ["cron"], context: { region: "eu" })
-      RUBY
+      script(calls("contexts"), setup:, env:)
       start_worker("-c", 1, setup: "#{setup}Sidekiq::Oxide.cron.poll!", env:)
       eventually { ids.count("shop") == 4 && ids.include?("cron") }
     end
 
     it "for a client and a worker" do
       open_gate
-      backoff = "Oxide::Limiter.configure { _1.backoff = ->(_, _, error) { error.used * 600 if error.limiter.type == :window }; _1.errors = [EOFError] }"
-      worker = launch(setup: app + backoff, log_args: true, metrics_port: port, stuck_after: 0.1)
-      script(<<~RUBY, setup: app)
-        batches = use_batches
-        tracker = use_waiters
-        [use_limiters, use_pauses, use_job_options, read_result(tracker)]
-        %w[concurrent window bucket].each { OverItsLimit.perform_async(_1) }
-        [Secretive.set(retry: 0).perform_async("fail", { "card" => "none" }), ActiveSecretive.perform_later("none", pin: 1)]
-        ActionMailer::MailDeliveryJob.perform_later("Mailer", "receipt", "deliver_now", args: [1])
-        Sidekiq::Client.push("class" => Quick, "args" => [], "jid" => "cancelled-early") unless Oxide.cancel("cancelled-early")
-        [Failing.set(report_after: 2).perform_async, Limited.perform_async(1), ActiveLimited.perform_later(1)]
-        stopped = [Polling.perform_async(1), Endless.perform_async]
-        await { %w[asked iterated].all? { File.read("events").include?(_1) } }
-        stopped.each { Oxide.cancel(_1) }
-        await { batches.all? { _1.status.join(40.seconds) && _1.status.finished? } && Sidekiq::RetrySet.new.size >= 3 }
-        [read_batches(*batches), misuse_batches(batches.first), Oxide::MetricsApp.call({ "REQUEST_METHOD" => "GET" })]
-
-        scheduled = Sidekiq::ScheduledSet.new
-        [2, 3, 4].map { scheduled.find_job(Unique.perform_in(3600, _1)) }.then { |a, b, c| [a.delete, b.kill, scheduled.delete(c.score, c.jid)] }
-        [5, 6].each { Unique.set(queue: "unserved").perform_async(_1) }
-        Sidekiq::Queue.new("unserved").then { [_1.first.delete, _1.clear] }
-        Sidekiq::RetrySet.new.clear
-      RUBY
+      worker = launch(setup: app + fixture("signatures/backoff"), log_args: true, metrics_port: port, stuck_after: 0.1)
+      script(calls("client"), setup: app)
       await_events("over", 3)
       expect(worker.stop).to be_success
     end
@@ -86,12 +46,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       setup = fixture("signatures/meetings")
       script("Sidekiq.testing!(:fake); [use_twins, use_secrets] && nil", setup: "#{fixture("signatures/settings")}#{setup}")
       worker = start_worker(setup:)
-      script(<<~RUBY, setup:)
-        [use_threads, use_twins, use_secrets, SecretCounting.perform_async("secret"), ActiveRefused.perform_later]
-        [Oxide.pause_class(Inspecting), Inspecting.perform_async]
-        await { Oxide.paused_classes["Inspecting"] == 1 }
-        use_api && nil
-      RUBY
+      script(calls("meetings"), setup:)
       %w[waited sealed].each { await_events(_1) }
       worker.stop
       launch(enabled: false).await(/set aside/)
@@ -108,16 +63,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
     end
 
     it "for jobs that are removed, moved and retried by hand" do
-      script(<<~RUBY, setup: fixture("batches") + fixture("removal") + fixture("stand_ins/api_patches"))
-        WAYS.merge(MOVES).each { |name, (delay, way)| way.call(tied_job("\#{name} \#{delay}", delay)) }
-        Sidekiq::ScheduledSet.new.scan("none") { nil }
-        Sidekiq::DeadSet.new.tap { _1.first.retry }.tap { _1.first.add_to_queue }.retry_all
-        Sidekiq::Client.via(Sidekiq.redis_pool) { Sidekiq::Oxide.cancel("none") }
-        ApiPatches.wrapped
-        scheduled(tied_job("discarded", 60)).kill
-        require "sidekiq/oxide/cli"
-        Sidekiq::Oxide.const_get(:Failures).select.discard.done
-      RUBY
+      script(calls("removal"), setup: fixture("batches") + fixture("removal") + fixture("stand_ins/api_patches"))
     end
 
     it "for the command and the Web UI" do
@@ -125,21 +71,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       push("Gated", "orphan", queue: "orphans")
       start_worker("-q", "orphans", lease: 1).tap { await_events("start") }.kill
       eventually { redis.call("ZRANGE", "oxide:v1:leases", 0, -1, "WITHSCORES").flatten.last < Time.now.to_f * 1000 }
-      client = start_script(<<~RUBY, setup: app)
-        [oxide("status"), oxide("recover"), oxide("--help"), oxide("--version"), oxide("none", status: 1)]
-        [oxide("pause", "mail"), oxide("pause", "--class", "Inspecting"), Inspecting.perform_async]
-        [SyncAccount, Export].each { |job_class| 3.times { job_class.perform_async(_1, "gate", "acme") } }
-        3.times { CallPartner.perform_async }
-        [true, 0].each { Failing.set(retry: _1).perform_async }
-        note("filled", troubled_batch("Invoices").first, jid: Blocking.perform_async(1))
-        await_gate("browsed")
-        config.client_middleware.add(Class.new { def call(*) = yield })
-        [%w[status], %w[jobs --backtrace], %w[jobs --json], %w[failures], %w[retry --class Declined --yes]].each { oxide(*_1) }
-        await { Sidekiq::DeadSet.new.size.positive? }
-        $stdin = StringIO.new("y")
-        [oxide("discard", "--all"), oxide("cancel", Quick.perform_in(3600), "none", status: 1), oxide("release", status: 1)]
-        [oxide("resume", "mail"), oxide("resume", "--class", "Inspecting"), oxide("pause", "default"), oxide("release", status: 1)]
-      RUBY
+      client = start_script(calls("command"), setup: app)
       bid, jid = await_events("filled").first.values_at("id", "jid")
       cron_file = write("cron.yml", "report: { cron: '@yearly', class: Quick }")
       start_worker("-c", 10, setup: app, metrics_port: Ports.take, sample_interval: 0.1, cron_file:)
@@ -161,19 +93,14 @@ RSpec.describe "The signatures", :type_check, order: :defined do
     it "for finding jobs" do
       setup = fixture("signatures/finding")
       open_gate("mended")
-      script("require 'sidekiq/testing'; Reporting.perform_async(1); File.write('gate', ''); Reporting.drain; File.delete('gate')
-              OfAccount.perform_in(60, 701); read_all_found; Sidekiq::Job.clear_all", setup:)
+      script(calls("finding_in_tests"), setup:)
       start_web
       jids = [push("Reporting", 2), push("Leaking", { "a" => 1 }, retry: 0), push("Quick", 1), push("Killer", 1, queue: "idle")]
       [701, 702].each { push("OfAccount", _1) }
       2.times { push("InOrder", "a@example.com") }
       worker = start_worker(setup:)
       eventually { entries("dead").any? && entries("schedule").any? && own_keys.grep(/progress/).any? }
-      script(<<~RUBY, setup: app + setup)
-        [Quick.perform_in(600), read_all_found, oxide("find", #{jids[1].inspect}), oxide("find", "--state", "pending"), oxide("find", "1", "--json")]
-        $stdin = StringIO.new("y")
-        [oxide("find", "none", status: 1), oxide("find", "--class", "InOrder", "--cancel")]
-      RUBY
+      script(calls("finding"), setup: app + setup, env: { "JID" => jids[1] })
       jids.each { visit("oxide/job?jid=#{_1}") }
       visit("oxide/job/cancel?jid=#{jids.last}")
       press(press(visit("oxide/find?q=Killer"), "Cancel these jobs: Killer"), "Cancel these jobs")
@@ -204,10 +131,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
         words: { cron: "every day at 9:15 and 17:30", class: Quick, queue: default }
       YAML
       fugit = "$LOAD_PATH << #{File.join(Sandbox::ROOT, "spec/fixtures/fugit_stand_in").inspect}\n"
-      in_ruby = <<~RUBY
-        Sidekiq::Oxide.cron { _1.tz = Time.zone; _1.register("@daily", Charging, args: [:cents, 1.hour], queue: "default"); _1.poll! }
-        %i[leader leader_lost].each { |event| Sidekiq::Oxide.on(event) { note(event, Sidekiq::Oxide.leader?) } }
-      RUBY
+      in_ruby = fixture("signatures/cron")
       worker = launch("-q", "default", "-q", "shop_default", setup: fugit + fixture("cron_app") + in_ruby, cron_file:)
       write("sidekiq.yml", <<~YAML)
         :scheduler:
@@ -215,15 +139,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
             Quick: { every: [5m, { first_in: 1m }], queue: default }
             Gated: { interval: 1h, args: { a: 1 }, include_metadata: true, rails_env: development }
       YAML
-      script(<<~RUBY, setup: app)
-        await { File.exist?("events") && File.read("events").include?("Store") }
-        %i[disable enable run].each { Oxide.cron.public_send(_1, :words) }
-        Oxide.cron.add(:added, "* * * * * *", "Quick", args: ["added"])
-        await { Oxide.cron.added.any? && File.read("events").include?("added") }
-        [oxide("cron", "disable", "words"), oxide("status"), Oxide.cron.remove(:added), oxide("cron", "remove", "added", status: 1)]
-        oxide("check", "--cron-file", "sidekiq.yml")
-        ["a: [", "a: { cron: '@daily' }", "A: { at: 1 }"].each { oxide("check", "--cron-file", "bad.yml", status: 1) if File.write("bad.yml", _1) }
-      RUBY
+      script(calls("cron"), setup: app)
       await_events("leader")
       worker.stop
       monitor = command("monitor", "-r", write("fugit.rb", fugit), "--cron-file", cron_file, "--port", port.to_s, "--move-due-jobs")
@@ -234,13 +150,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
     end
 
     it "for forked workers, and jobs that end badly" do
-      setup = <<~RUBY
-        #{fixture("client_middleware")}
-        config.client_middleware.add(Meddling)
-        Sidekiq::Oxide.before_fork { note("before_fork") }
-        Sidekiq::Oxide.after_fork { note("after_fork", _1) }
-        class Exiting < Quick; def perform = Thread.exit; end
-      RUBY
+      setup = fixture("signatures/endings")
       supervisor = launch("-c", 1, "-t", 1, setup:, processes: 2, max_memory: 4096, lease: 1, max_recoveries: 1)
       [push_raw("null"), push("Exiting"), push("Killer", 1), push("Killer", 2, rerun: false)]
       [2, 3].each do |strikes|
@@ -295,12 +205,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
       redis.call("HSET", "oxide:v1:costs:#{redis.call("TIME").first.to_i / 300 * 300}", "Report", "1 0 90000000 1 0 0 80000000")
       push("Quick", queue: "unserved")
       launch(oxide: false).then { eventually { redis.call("SCARD", "processes") == 1 } }
-      script(<<~RUBY, setup: "#{app}require 'active_record'; require 'rails/generators'")
-        %i[status running_jobs failures costs audit waiting_keys].each { Oxide.public_send(_1) }
-        Oxide.doctor.each { [_1.check, _1.loses_jobs, _1.problem, _1.remedy] }
-        oxide("doctor", status: 1)
-        Rails::Generators.invoke("sidekiq_oxide:install", [], destination_root: Dir.pwd) && nil
-      RUBY
+      script(calls("console"), setup: "#{app}require 'active_record'; require 'rails/generators'")
     end
 
     it "with a replica, and for jobs that save checkpoints" do
@@ -317,15 +222,7 @@ RSpec.describe "The signatures", :type_check, order: :defined do
     it "for debounced jobs, and batches that are cancelled, settled or in steps" do
       setup = fixture("signatures/batch_control")
       launch(setup:)
-      script(<<~RUBY, setup:)
-        [use_debounce, control_batches]
-        await { File.exist?("events") && File.read("events").scan('"start"').size == 2 }
-        Debounced.perform_async("debounced")
-        await { Sidekiq::ScheduledSet.new.any? { _1["enqueued_at"] } }
-        File.write("gate", "")
-        require "sidekiq/testing"
-        [use_debounce, control_batches, Sidekiq::Job.drain_all] && nil
-      RUBY
+      script(calls("batch_control"), setup:)
       eventually { ids("callback").count("steps success") == 2 }
     end
 
