@@ -18,6 +18,17 @@ RSpec.describe "The outbox" do
 
   def await_empty_outbox = client("await_empty_outbox")
 
+  it "finds an unsent job behind a row that cannot be read" do
+    states = client(<<~RUBY)
+      migrate
+      orphaned { Quick.perform_async("damaged") }
+      sql("UPDATE sidekiq_oxide_outbox SET body = '[{'")
+      orphaned { Quick.perform_async("whole") }
+      Sidekiq::Oxide.search(class: Quick).map(&:state)
+    RUBY
+    expect(states).to eq %w[unsent]
+  end
+
   %i[sqlite postgresql pgbouncer mysql].each do |kind|
     context "on #{kind}" do
       let(:database) { create_database(kind) }
@@ -54,6 +65,33 @@ RSpec.describe "The outbox" do
         RUBY
         expect(seen).to eq("inside" => 0, "after" => 3, "many" => %w[BEGIN INSERT INSERT], "outside" => [])
         expect(queued_ids).to eq [odd, "released", "after its rollback", "large", *0...1000, "outside"]
+      end
+
+      it "follows savepoints on the driver's own connection, and among other statements" do
+        several = <<~'RUBY' if %i[postgresql pgbouncer].include?(kind)
+          sql("SELECT 1; SAVEPOINT a")
+          Quick.perform_async("no")
+          sql("SELECT ';'; ROLLBACK TO a; SELECT 1")
+          Quick.perform_async("kept")
+          sql("SELECT '; ROLLBACK TO a', E'\\'; ROLLBACK TO a', $x$; ROLLBACK TO a $x$ /* ; ROLLBACK TO a */ -- ; ROLLBACK TO a")
+        RUBY
+        client(<<~RUBY)
+          migrate
+          def raw(text) = Order.lease_connection.raw_connection.#{kind == :sqlite ? "execute" : "query"}(text)
+          Order.transaction do
+            Quick.perform_async("before")
+            raw("SAVEPOINT a")
+            Quick.perform_async("no")
+            # A second of that name would hide the first, if Rails' statement were counted twice.
+            #{'sql("SAVEPOINT a").then { raw("RELEASE SAVEPOINT a") }' unless kind == :mysql}
+            raw("ROLLBACK TO a")
+            Quick.perform_async("released")
+            raw("RELEASE SAVEPOINT a")
+            #{several}
+          end
+          await_empty_outbox
+        RUBY
+        expect(queued_ids).to eq ["before", "released", *("kept" if several)]
       end
 
       it "runs the jobs of a process that was killed after its commit in their order, and a lower id that commits later" do

@@ -4,6 +4,7 @@ require_relative "../outbox"
 require_relative "commit"
 require_relative "deferral"
 require_relative "jobs"
+require_relative "savepoint_watch"
 require_relative "sweeps"
 
 module Sidekiq
@@ -48,7 +49,7 @@ module Sidekiq
             Deferral.install
             return unless defined?(::ActiveSupport.on_load)
 
-            ::ActiveSupport.on_load(:active_record) { [Transactions, Savepoint].each(&:watch) }
+            ::ActiveSupport.on_load(:active_record) { [Transactions, SavepointWatch].each(&:watch) }
           end
 
           # Rails calls this hook in a web server only. The generator and the migration must boot without the table.

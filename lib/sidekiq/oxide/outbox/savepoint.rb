@@ -6,18 +6,12 @@ module Sidekiq
   module Oxide
     module Outbox
       # A savepoint that the app has made in SQL, or with `create_savepoint`. Rails keeps no account of those, and the
-      # rows are inserted only at the commit, so the statements are watched to learn which pushes were rolled back.
+      # rows are inserted only at the commit, so this one tells which pushes were rolled back.
       # @api private
       class Savepoint
-        STATEMENT = %r{\A(?>\s+|/\*.*?\*/|--[^\n]*)*+
-                       (?<verb>SAVEPOINT|RELEASE|ROLLBACK(?:\s+WORK|\s+TRANSACTION)?\s+TO)\s+(?:SAVEPOINT\s+)?
-                       (?<name>"[^"]+"|`[^`]+`|[\w$]+)}imx
-        RAILS_OWN = /\Aactive_record_\d+\z/
         INNERMOST = :@oxide_savepoint
 
         class << self
-          def watch = @watch ||= ::ActiveSupport::Notifications.subscribe("sql.active_record", self)
-
           # Nil if the transaction has none open.
           def innermost(transaction)
             savepoint = transaction.connection.instance_variable_get(INNERMOST)
@@ -33,20 +27,7 @@ module Sidekiq
             outermost.before_commit { yield outermost unless transaction.state.rolledback? || savepoint&.undone? }
           end
 
-          # Active Support calls these two around each statement.
-          def start(*) = nil
-
-          def finish(_event, _id, payload)
-            transaction = payload[:connection]&.current_transaction
-            return unless transaction&.open? && !payload[:exception]
-
-            found = STATEMENT.match(payload[:sql].to_s.b) or return
-            name = found[:name].delete("\"`").downcase
-            follow(transaction, found[:verb].upcase, name) unless RAILS_OWN.match?(name)
-          end
-
-          private
-
+          # Takes a statement that has succeeded. The verb is its words before the name.
           def follow(transaction, verb, name)
             parent = innermost(transaction)
             unless verb == "SAVEPOINT"

@@ -18,7 +18,7 @@ module Sidekiq
             return unless Outbox.setting && defined?(::ActiveRecord::Base)
 
             Database.all.each do |database|
-              each_row(database) { |row| yield database.name, JSON.parse(row.body).map { _1["writes"].last["value"] } }
+              each_row(database) { |row| yield database.name, payloads(row) }
             ensure
               database.disconnect
             end
@@ -33,6 +33,13 @@ module Sidekiq
               known = rows.select { _1.kind == Jobs::KIND && _1.format <= Table::FORMAT }
               unsent(known).each { |row| database.table.load_bodies(database.connection, [row]).each(&) }
             end
+          end
+
+          # A damaged row stays in the table, where the sweep reports it.
+          def payloads(row)
+            JSON.parse(row.body).map { _1["writes"].last["value"] }
+          rescue JSON::ParserError, TypeError, NoMethodError
+            []
           end
 
           # A row stays for a while after it has been sent.
