@@ -6,7 +6,7 @@ require "active_job/railtie"
 require "sidekiq"
 
 module Shop
-  # A shop with no database, whose jobs leave their results in Redis.
+  # A shop whose jobs leave their results in Redis.
   class Application < Rails::Application
     config.root = File.expand_path("..", __dir__)
     config.load_defaults 7.2

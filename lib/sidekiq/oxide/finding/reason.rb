@@ -2,6 +2,7 @@
 
 require_relative "../batch"
 require_relative "../limits/order/waiting_key"
+require_relative "../pausing"
 
 module Sidekiq
   module Oxide
@@ -32,7 +33,9 @@ module Sidekiq
         private
 
         def in_cancelled_batch?
-          bid = @job["oxide_batch"].to_s[/\A[^:]+/] if Places::PENDING.include?(@place.state) && !@job["oxide_callback"]
+          return false if !Places::PENDING.include?(@place.state) || @job[Batch::Membership::CALLBACK]
+
+          bid = @job[Batch::Membership::KEY].to_s[/\A[^:]+/]
           bid && Batch::Status.new(bid).cancelled?
         rescue Batch::NoSuchBatch
           false
@@ -72,7 +75,7 @@ module Sidekiq
 
         def obstacle
           return "Its class is paused." if redis("SISMEMBER", Native::Keys::PAUSED_CLASSES, class_name) == 1
-          return "Its queue is paused." if redis("SISMEMBER", "paused", @place.queue) == 1
+          return "Its queue is paused." if Pausing::PausedQueues.include?(@place.queue)
 
           "No worker serves its queue." if Sidekiq::ProcessSet.new(false).none? { _1.queues&.include?(@place.queue) }
         end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "../core/app_classes"
+require_relative "../core/set_scan"
 require_relative "../telemetry/class_costs"
 
 module Sidekiq
@@ -11,7 +12,6 @@ module Sidekiq
       module KnownClasses
         MOST_KEYS = 200
         JOBS_AT_EACH_END = 50
-        SCAN_STEP = 1000
         MOST_SCAN_STEPS = 20
 
         class << self
@@ -39,12 +39,8 @@ module Sidekiq
           end
 
           def in_set?(set, text)
-            cursor = "0"
-            MOST_SCAN_STEPS.times do
-              cursor, found = call("ZSCAN", set, cursor, "MATCH", "*#{text}*", "COUNT", SCAN_STEP)
-              return true if found&.any?
-              break if [nil, "0"].include?(cursor)
-            end
+            Core::SetScan.matches(set, "*#{text}*", most_steps: MOST_SCAN_STEPS).any?
+          rescue RedisClient::CommandError
             false
           end
 

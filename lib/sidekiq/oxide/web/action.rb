@@ -12,6 +12,8 @@ module Sidekiq
 
         # Fields that say nothing of what is acted on.
         PLUMBING = %w[authenticity_token back do].freeze
+        # Routers and servers commonly end a request at 30 s, and the user would then hear nothing.
+        MOST_SECONDS = 20
 
         class << self
           # Its names for the policy and the audit. Among several, the form's field "do" chooses.

@@ -5,9 +5,6 @@ module Sidekiq
     module Web
       module Actions
         class CancelFound < Action
-          # Routers and servers commonly end a request at 30 s, and the user would then hear nothing.
-          MOST_SECONDS = 20
-
           does :cancel
 
           private

@@ -12,8 +12,6 @@ module Sidekiq
                      claimed: %w[warning OxideClaimed], paused: %w[warning OxideHeldByPause],
                      cancelled: %w[warning OxideWereRunning], gone: %w[warning OxideNotFound],
                      underway: %w[info OxideUnderway] }.freeze
-          # Routers and servers commonly end a request at 30 s, and the user would then hear nothing.
-          MOST_SECONDS = 20
 
           does :retry, :discard
 

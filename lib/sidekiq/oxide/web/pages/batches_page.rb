@@ -12,13 +12,13 @@ module Sidekiq
           # The keys of the lists' names.
           LISTS = { open: "OxideOpenBatches", dead: "OxideDeadBatches", callbacks: "OxideCallbackBatches" }.freeze
 
-          def call = Readers::BatchReader.find(wanted) ? request.redirect("oxide/batches/#{wanted}") : super
+          def call
+            Readers::BatchReader.find(filter_text) ? request.redirect("oxide/batches/#{filter_text}") : super
+          end
 
           private
 
           def template = :batches
-
-          def wanted = param("filter").to_s.scrub.strip
 
           def index = LISTS.keys.find { _1.name == param("only") } || :open
 
@@ -27,13 +27,13 @@ module Sidekiq
           def list_names = LISTS.to_h { |list, key| [list, t(key, count: sizes[list])] }
 
           def batches
-            return found unless wanted.empty?
+            return found unless filter_text.empty?
 
             paged("batches", sizes[index]) { |offset, count| Readers::BatchReader.listed(index, offset, count) }
           end
 
           def found
-            bids = Readers::BatchSearch.call(wanted)
+            bids = Readers::BatchSearch.call(filter_text)
             paged("batches", bids.size) do |offset, count|
               bids[offset, count].filter_map { Readers::BatchReader.find(_1) }
             end

@@ -34,8 +34,6 @@ module Sidekiq
             @problem = e.message
             @jobs = []
           end
-
-          def history_kept? = History::RECORDS.current.kept?
         end
       end
     end

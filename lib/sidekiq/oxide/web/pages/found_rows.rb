@@ -23,6 +23,8 @@ module Sidekiq
           end
 
           def cancellable?(job) = Finding::Search::CANCELLABLE.include?(job.state)
+
+          def history_kept? = History::RECORDS.current.kept?
         end
       end
     end

@@ -22,8 +22,6 @@ module Sidekiq
 
           def job = @job ||= Oxide.job(request.required("jid"))
 
-          def history_kept? = History::RECORDS.current.kept?
-
           def facts
             { "Status" => Html.join([state_label(job.state), job.reason&.then { detail(_1) }], " "),
               "Class" => identifier(job.class_name), "Arguments" => arguments_of(job),

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../../core/set_scan"
+
 module Sidekiq
   module Oxide
     module Web
@@ -16,8 +18,6 @@ module Sidekiq
             end
           end
 
-          # Those sets have no index by jid, so they are scanned, in steps and only so far.
-          SCAN_STEP = 1000
           MOST_SCAN_STEPS = 100
 
           class << self
@@ -76,21 +76,11 @@ module Sidekiq
           def find_entries(set, jids)
             field = %("oxide_batch":"#{@bid}:)
             first_jid = /#{Regexp.escape(field)}([^"]*)/
-            each_match(set, "*#{field}*").with_object({}) do |(payload, score), found|
+            matches = Core::SetScan.matches(set.name, "*#{field}*", most_steps: MOST_SCAN_STEPS)
+            matches.each_with_object({}) do |(payload, score), found|
               jid = payload.b[first_jid, 1]
               found[jid] = Sidekiq::SortedEntry.new(set, score, payload) if jids.include?(jid)
               break found if found.size == jids.size
-            end
-          end
-
-          def each_match(set, pattern, &)
-            return enum_for(:each_match, set, pattern) unless block_given?
-
-            cursor = "0"
-            MOST_SCAN_STEPS.times do
-              cursor, matches = call("ZSCAN", set.name, cursor, "MATCH", pattern, "COUNT", SCAN_STEP)
-              matches.each_slice(2, &)
-              break if cursor == "0"
             end
           end
         end

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../../core/set_scan"
+
 module Sidekiq
   module Oxide
     module Web
@@ -8,7 +10,6 @@ module Sidekiq
         class BurialReader
           PATTERN = '*"error_class":"Sidekiq::Oxide::*'
           ERRORS = [JobInterrupted, PoisonPill].map(&:name).freeze
-          SCAN_STEP = 1000
           MOST_SCAN_STEPS = 20
           # The two times are by the clocks of different hosts.
           CLOCK_ERROR = 5
@@ -23,12 +24,8 @@ module Sidekiq
           def entries = @entries ||= scan.select { ERRORS.include?(_1["error_class"]) }.to_h { [_1.jid, _1] }
 
           def scan
-            cursor = "0"
-            (1..MOST_SCAN_STEPS).each_with_object([]) do |_, found|
-              cursor, page = Sidekiq.redis { _1.call("ZSCAN", "dead", cursor, "MATCH", PATTERN, "COUNT", SCAN_STEP) }
-              page.each_slice(2) { |entry, score| found << Sidekiq::SortedEntry.new(nil, score, entry) }
-              break found if cursor == "0"
-            end
+            matches = Core::SetScan.matches("dead", PATTERN, most_steps: MOST_SCAN_STEPS)
+            matches.map { |entry, score| Sidekiq::SortedEntry.new(nil, score, entry) }
           end
         end
       end
