@@ -23,6 +23,8 @@ RSpec.describe "A secret" do
       CanaryWithKey.perform_async("bad key", secret)
       CanaryWithRule.perform_async("built", secret)
       CanaryWithLimiter.perform_async("waited", secret)
+      ActiveCanaryWithLimiter.perform_later("active waited", secret)
+      CanaryWithHelpers.perform_async(secret)
       CanaryIterable.perform_async(secret)
       CanaryWithBatch.perform_async(secret)
       ActiveCanaryWithState.perform_later(secret)
@@ -46,7 +48,7 @@ RSpec.describe "A secret" do
     expect([added, events("pushed")]).to eq [[true, false, ["cron", secret]], []]
 
     ways = ["now", "later", "bulk", "bulk", "unique", "by name", "bulk by name", "active", "key", "waited", "callback", "inner callback",
-            "cron", "not JSON", "by the API"]
+            "cron", "not JSON", "by the API", "active waited", "helped"]
     expect(await_events("done", ways.size + 1, 60).filter_map { _1.values_at("id", "secret") if _1["secret"] }).to match_array(ways.product([secret]))
     expect(await_events("state").first["id"]).to eq("continuation" => { "completed" => ["a"], "current" => ["b", secret] },
                                                     "cursor_position" => secret, "attributes" => { "token" => secret })
@@ -54,7 +56,7 @@ RSpec.describe "A secret" do
     make_due("retry")
     expect(await_events("cursor").first["id"]).to eq "#{secret} row"
     dead = eventually { entries("dead").then { _1 if _1.size == 15 } }
-    real = await_events("real", 16).to_h { _1.values_at("id", "message") }
+    real = await_events("real", 17).to_h { _1.values_at("id", "message") }
     expect(real.except("caused", "detailed", "discard_on").values).to all(include("CANARY"))
     expect([ids("status").uniq, ids("tenant").uniq]).to eq [[402], ["tenant"]]
 
@@ -71,9 +73,23 @@ RSpec.describe "A secret" do
     redis.call("ECHO", "the end")
     monitor.await("the end")
     expect(worker.log).to include("sentry: ", "Rails.error: ", "error handler: ", "death handler: ", "middleware: ", "perform_now: ", "displayed: ",
-                                  "Retrying ActiveCanary", "Discarded ActiveCanary", "a thread that the job started")
+                                  "Retrying ActiveCanary", "Discarded ActiveCanary", "waiting: ", "a thread that the job started")
     leaks = @resources.grep(Child).flat_map { _1.log.scrub.scan(/.{0,200}CANARY.{0,30}/) }
     expect(leaks).to be_empty
+  end
+
+  it "stays out of Rails.error and of a thread's last words with the gem off" do
+    script(<<~RUBY, setup:, env:)
+      secret = "canary".upcase
+      %w[thread handled].each { Canary.perform_async(_1, secret) }
+      CanaryWithHelpers.perform_async(secret)
+    RUBY
+    worker = start_worker(setup:, env:, enabled: false)
+    await_events("real", 2)
+    await_events("done")
+    worker.stop
+    expect(worker.log).to include("Rails.error: ", "a thread that the job started")
+    expect(worker.log.scan(/.{0,200}CANARY/)).to be_empty
   end
 
   it "leaves middleware its own timeout, and the modules that tag an error" do

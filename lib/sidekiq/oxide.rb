@@ -138,6 +138,8 @@ module Sidekiq
 
     Sidekiq.default_configuration.on(:startup) do
       Core::Setup.apply_configuration
+      # Keys apply with the gem off too, and an encrypted job's tasks must be known as its own.
+      Plugins::ConcurrentRuby.install if Encryption.active?
       next StrandedJobs.watch(Sidekiq.default_configuration) unless Core::Setup.configuration.enabled
 
       require_relative "oxide/boot"

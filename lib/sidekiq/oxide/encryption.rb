@@ -9,6 +9,7 @@ require_relative "encryption/keys"
 require_relative "encryption/middleware"
 require_relative "encryption/push_step"
 require_relative "encryption/sealed_error"
+require_relative "encryption/when_off"
 
 module Sidekiq
   module Oxide
@@ -65,11 +66,15 @@ module Sidekiq
           false
         end
 
+        # Whether the job lacks its class's option, as when a process without that class has pushed it.
+        def left_in_clear?(job) = !job["encrypt"] && wanted_by_name?(Core::Payload.class_name(job))
+
         def applies_to?(job) = @keyring && wanted_by?(job)
 
-        # Whether this code runs inside an encrypted job, or on a thread that one has started.
+        # Whether this code runs inside an encrypted job, or in a thread or an inline job that one has started.
         def inside_job?
           execution = Core::Execution.current
+          execution = execution.outer while execution&.inline? && !wanted_by?(execution.job_hash)
           !execution.nil? && !execution.outcome && wanted_by?(execution.job_hash)
         end
 
@@ -144,7 +149,7 @@ module Sidekiq
           @keyring = (Native::Keyring.new(keys) if keys&.any?)
           @oldest_key = (Native::Keyring.new(keys.slice(keys.keys.min)) if @keyring)
           chain = Sidekiq.default_configuration.server_middleware
-          (@keyring || @declared) && !enabled ? chain.prepend(Middleware) : chain.remove(Middleware)
+          (@keyring || @declared) && !enabled ? chain.prepend(WhenOff) : chain.remove(WhenOff)
           return unless @keyring
 
           Core::Patches.install_in_client

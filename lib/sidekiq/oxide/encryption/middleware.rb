@@ -7,7 +7,7 @@ module Sidekiq
   module Oxide
     module Encryption
       # Has `perform` decrypt its own arguments and seal its own error, so that middleware, error handlers and retries
-      # never see the plain text. It is a step of the feature, and in the chain itself only while the gem is off.
+      # never see the plain text. It is not in the chain itself: the feature's step calls it, or else WhenOff.
       class Middleware
         # These call `ActiveJob::Base.execute`, which decrypts later still.
         ACTIVE_JOB_WRAPPERS = %w[Sidekiq::ActiveJob::Wrapper

@@ -76,8 +76,10 @@ module Sidekiq
             return unless rescheduling.allowed?
 
             ActiveJobRefusals.pass_on(self, error) do
-              advanced ? rescheduling.call { oxide_resume(_1) } : execution.late_error = Wait.new(error)
-              error
+              # The app's middleware sees the Wait, and an error tracker the result of `perform`.
+              shown = Encryption.sealed(execution.job_hash, error)
+              advanced ? rescheduling.call { oxide_resume(_1) } : execution.late_error = Wait.new(shown)
+              shown
             end
           end
 

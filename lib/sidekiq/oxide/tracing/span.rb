@@ -34,6 +34,7 @@ module Sidekiq
         end
 
         def record_exception(exception, attributes: nil)
+          exception = Encryption::SealedError.of(exception) if Encryption.inside_job?
           details = %w[exception.type exception.message exception.stacktrace].zip(Tracing.describe(exception)).to_h
           add_event("exception", attributes: details.merge(attributes.to_h))
           nil
