@@ -5,6 +5,7 @@ RSpec.describe "The history" do
   # All that the gem asks of Rails here.
   let(:filtering) { <<~RUBY }
     require "ostruct"
+    require "active_support/parameter_filter"
     config[:lifecycle_events][:startup].unshift(proc do
       parameters = [:passw, /(?i:ssn)|(?i:card\\.code)/]
       Object.const_set(:Rails, Module.new).define_singleton_method(:application) { OpenStruct.new(config: OpenStruct.new(filter_parameters: parameters)) }
@@ -78,8 +79,12 @@ RSpec.describe "The history" do
         retry_on RuntimeError, wait: 0, jitter: 0
         def perform(*) = executions > 1 || raise("again")
       end
+      class Sealed < Quick
+        sidekiq_options encrypt: true
+        def perform(fails, secret) = fails && raise(secret.unpack1("H*"))
+      end
     RUBY
-    start_worker(history: 8, setup: "#{jobs}config[:poll_interval_average] = 0.1\n#{filtering}", env:)
+    worker = start_worker(history: 8, log_args: true, setup: "#{jobs}config[:poll_interval_average] = 0.1\n#{filtering}", env:)
     ids = script(<<~RUBY, setup: jobs, env:)
       [{}, { wait: 600 }].flat_map do |later|
         [Leaking.set(later).perform_async("shown", { "a" => [{ "Password" => "secret-1", "ssn" => 1_122_334_455 }], "card" => { "code" => "secret-2" } }),
@@ -88,8 +93,11 @@ RSpec.describe "The history" do
          Open.set(later).perform_later("shown", password: "secret-5").job_id].each { finder.cancel(_1) if later.any? }
       end
     RUBY
-    await_records(9)
-    expect(inbox).not_to match(/secret-|1122334455|oxide:encrypted/)
+    # As from a process that lacks the class.
+    [true, false].each { push("Sealed", _1, "secret-6", retry: 0) }
+    await_records(11)
+    expect(inbox).not_to match(/secret-|1122334455|oxide:encrypted|#{"secret-".unpack1("H*")}/)
+    eventually { worker.log.scan(/class=Sealed.*args=(\S+):/).flatten == ["[HIDDEN]"] * 2 }
     shown = script("[finder.search(arg: 'shown', state: %i[succeeded cancelled]).count, outcomes(#{ids[3].inspect})]", setup: jobs)
     expect(shown).to eq [4, %w[succeeded retried succeeded]]
   end

@@ -29,7 +29,7 @@ module Sidekiq
 
         def acts_in_tests?(_job) = on?
 
-        def serves_class?(job_class) = on? && (Core::Backend.tests_possible? || Filter.hides_arguments?(job_class))
+        def serves_class?(job_class) = on? && (Core::Backend.tests_possible? || Filter.secret?(job_class))
 
         def on_foreign_fetch(execution) = (execution.remark(payload: text(execution.job)) if on?)
 
@@ -40,8 +40,10 @@ module Sidekiq
           error = error_fields(execution.failure) unless outcome == :succeeded
           return RECORDS.current.note_inline(job, outcome, error) if execution.inline?
 
+          in_clear = Encryption.left_in_clear?(job)
+          error&.delete(:error_message) if in_clear
           execution.remark(**error.to_h, has_only_waited: execution.only_waited?(outcome),
-                                         hides_arguments: Filter.hides_arguments_of?(job))
+                                         hides_arguments: in_clear || Filter.hides_arguments_of?(job))
           # The crate has no payload of a job that is buried unread.
           execution.remark(payload: JSON.generate(names_of(job))) if execution.buried? && execution.own_fetch?
         end

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../encryption"
 require_relative "../job_context"
 
 module Sidekiq
@@ -15,14 +16,14 @@ module Sidekiq
         class << self
           def settings
             bookkeeping = JobContext::Bookkeeping
-            { words: parameters.flat_map { words_of(_1) }.uniq, open_classes:,
+            { words: parameters.flat_map { words_of(_1) }.uniq, open_classes:, secret_classes:,
               skipped: (bookkeeping::IN_PAYLOAD | bookkeeping::IN_ACTIVE_JOB).to_a }
           end
 
-          # Active Job's own switch for sensitive arguments.
-          def hides_arguments?(job_class) = job_class.respond_to?(:log_arguments?) && !job_class.log_arguments?
+          # Whether its jobs can have secrets that their payloads do not mark.
+          def secret?(job_class) = hides_arguments?(job_class) || Encryption.wanted_by_class?(job_class)
 
-          # So too if its class cannot be asked.
+          # True too if its class cannot be asked.
           def hides_arguments_of?(job)
             job["wrapped"] ? Core::JobOptions.class_named(job["wrapped"]).then { !_1 || hides_arguments?(_1) } : false
           rescue StandardError, ScriptError
@@ -30,6 +31,9 @@ module Sidekiq
           end
 
           private
+
+          # Active Job's own switch for sensitive arguments.
+          def hides_arguments?(job_class) = job_class.respond_to?(:log_arguments?) && !job_class.log_arguments?
 
           def parameters
             application = ::Rails.application if defined?(::Rails.application)
@@ -54,7 +58,12 @@ module Sidekiq
           def open_classes
             return [] unless defined?(::ActiveJob::Base)
 
-            ::ActiveJob::Base.descendants.reject { hides_arguments?(_1) }.filter_map(&:name)
+            ::ActiveJob::Base.descendants.reject { secret?(_1) }.filter_map(&:name)
+          end
+
+          def secret_classes
+            job_classes = ObjectSpace.each_object(Job::Options::ClassMethods).grep(Class)
+            job_classes.select { _1.name && Encryption.wanted_by_class?(_1) }.map(&:name)
           end
         end
       end

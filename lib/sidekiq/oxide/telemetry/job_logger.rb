@@ -35,6 +35,8 @@ module Sidekiq
         private
 
         def arguments(job)
+          return "[HIDDEN]" if Encryption.left_in_clear?(job)
+
           arguments = job["args"]
           if job["wrapped"] && arguments.first.is_a?(Hash)
             return "[HIDDEN]" if job["encrypt"] || !logs_arguments?(job["wrapped"])
