@@ -9,6 +9,8 @@ module Sidekiq
     #
     # Rails' continuations and the job-iteration gem keep theirs in the job, and save it only by pushing the job again.
     # An iterable job saves its own, but only every five seconds.
+    #
+    # At an Active Job's checkpoint, the other features get the step `on_checkpoint(execution)` after the save.
     module Checkpoints
       # For Rails' continuations.
       module Continuation
@@ -55,9 +57,12 @@ module Sidekiq
 
         def of_active_job(job, ends_step: false)
           execution = Core::Execution.fetched
-          return unless execution&.own_fetch? && execution.performs_active_job?(job.job_id)
+          return unless execution&.performs_active_job?(job.job_id)
 
-          execution.attach(Pace).save(ends_step:) { execution.attach(ActiveJobProgress).save(job) }
+          if execution.own_fetch?
+            execution.attach(Pace).save(ends_step:) { execution.attach(ActiveJobProgress).save(job) }
+          end
+          Core::Features.call(:on_checkpoint, execution) unless ends_step
         end
       end
     end

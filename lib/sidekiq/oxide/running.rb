@@ -19,7 +19,6 @@ module Sidekiq
 
         def on_active_job
           ActiveSupport.on_load(:active_job) { Core::Patches.apply(self, Stoppable::ActiveJobPerform) }
-          Resumable.install
         end
 
         def server_part(server) = Watchdog.new(server)
@@ -44,6 +43,8 @@ module Sidekiq
           execution.attach(Stop).max_runtime = seconds if seconds && !execution.inline?
           yield
         end
+
+        def on_checkpoint(execution) = execution.attach(Stop).checkpoint
 
         def cancelled?(execution) = execution.attach(Stop).cancelled?
 

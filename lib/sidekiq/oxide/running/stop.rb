@@ -70,9 +70,12 @@ module Sidekiq
 
         # Stops the job here, if it must stop.
         def checkpoint
+          @past_checkpoint = true
           @cut_short_by_choice = @cut_short
           raise Interruption if requested?
         end
+
+        def past_checkpoint? = @past_checkpoint == true
 
         # Whether the job had seen the request, or swallowed an interruption, before it was stopped.
         def cut_short_by_choice? = @cut_short_by_choice == true

@@ -25,8 +25,9 @@ module Sidekiq
             begin
               execution.stoppable { super.tap { has_returned = true } }
             rescue MaxRuntimeExceeded => e
+              stop = execution.stop
               # A step that the job has left by itself counts as done in its progress, though it is not.
-              raise if has_returned || execution.stop&.cut_short_by_choice? || !Resumable.resume(self, e)
+              raise if has_returned || stop&.cut_short_by_choice? || !Resumable.resume(self, e, stop)
             end
           end
         end
