@@ -17,6 +17,7 @@ RSpec.describe "Pausing a class" do
     eventually { !output("pause", "--class", "Billing::Lazy").include?("warning") }
     expect(%w[Queued Died].map { output("pause", "--class", _1) }).to eq ["Queued is paused\n", "Died is paused\n"]
     expect(output("pause", "--class", "Billing::Quick")).to match(/is paused\n.*warning: no worker has a class Billing::Quick/)
+    expect(output("pause", "--class", "UserMailer")).to include("warning: if UserMailer is a mailer, its mail goes on")
   end
 
   it "holds its jobs while the queue goes on, and resumes them in order" do

@@ -23,6 +23,9 @@ module Sidekiq
             ignoring = WorkerFetches.new.without_own_fetch
             if ignoring.any?
               ["#{name} is paused, but not for workers without this gem's fetch: #{WorkerFetches.list(ignoring)}"]
+            elsif name.end_with?("Mailer")
+              ["if #{name} is a mailer, its mail goes on. Pause the job that delivers it, which is usually " \
+               "ActionMailer::MailDeliveryJob"]
             elsif unknown_class?(name)
               ["no worker has a class #{name}, and no recent job has that name. It is paused in case one comes"]
             else
