@@ -22,7 +22,7 @@ module Sidekiq
         report(lapsed) if !@has_reported || current.empty?
         @has_reported = true
         @is_final = current.empty?
-      rescue RedisClient::Error, ConnectionPool::TimeoutError => e
+      rescue *REDIS_ERRORS => e
         Sidekiq.logger.debug { "sidekiq-oxide: cannot look for stranded jobs yet (#{e.class})" }
       end
 

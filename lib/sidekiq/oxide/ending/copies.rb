@@ -29,7 +29,7 @@ module Sidekiq
 
           def tell_redis(jobs, pool)
             Sidekiq::Client.via(pool) { jobs.each_slice(PAGE) { |page| Ending.copied(page.map { ties_of(_1) }) } }
-          rescue RedisClient::Error => e
+          rescue *REDIS_ERRORS => e
             # The push has been made or kept, and must not seem to have failed.
             Core::Report.warn("Redis was not told of a job's copy, so deleting the original ends the job (#{e.class})")
           end
