@@ -4,15 +4,26 @@
 module Signatures
   module_function
 
-  # One line for each method of lib/ that sig/ lacks, or declares with other parameters.
+  # One line for each method of lib/ that sig/ lacks or declares with other parameters, and for each that only sig/ has.
   def mismatches
     declared = methods_in(Dir["sig/**/*.rbs"].flat_map { RBS::Parser.parse_signature(File.read(_1)).last })
-    source = RBS::Prototype::RB.new
-    Dir["lib/**/*.rb"].each { source.parse(File.read(_1, encoding: "UTF-8")) }
-    methods_in(source.decls).filter_map do |name, definition|
+    texts = Dir["lib/**/*.rb"].map { File.read(_1, encoding: "UTF-8") }
+    defined = methods_in(RBS::Prototype::RB.new.tap { |source| texts.each { source.parse(_1) } }.decls)
+    wrong = defined.filter_map do |name, definition|
       next "#{name} has no signature" unless declared.key?(name)
 
       "#{name} has other parameters than its signature" unless same_parameters?(definition, declared[name])
+    end
+    wrong + stale(declared.keys - defined.keys, texts.join)
+  end
+
+  # RBS sees no method of the extension, of a Data or a Struct, of a setting, or that is delegated.
+  def stale(names, code)
+    unseen = ["Native", *code.scan(/(\w+) = (?:Data.define|Struct.new)/).flatten]
+    made = code.scan(/(?:define\(|def_delegators? ).*/).join(" ").scan(/:(\w+[?!]?)/).flatten
+    names.filter_map do |name|
+      *owners, method = name.split(/::|[#.]/)
+      "#{name} has only a signature" unless owners.intersect?(unseen) || made.include?(method.chomp("="))
     end
   end
 
