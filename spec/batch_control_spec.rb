@@ -25,7 +25,8 @@ RSpec.describe "A batch" do
         Quick.set(queue: "idle").perform_async("after")
         batch.bid
       RUBY
-      eventually { ids.size == 3 && ids("start").include?("running") && own_keys.grep(/:held/).any? && progress(bid)["retrying"] }
+      eventually { ids.size == 3 && ids("start").include?("running") && own_keys.grep(/:held/).any? }
+      eventually { progress(bid) >= { "succeeded" => 3, "retrying" => 1 } }
 
       expect(client("Batch.new(#{bid.inspect}).cancel")).to be true
       expect([queued("idle").reject { _1["oxide_callback"] }.map { _1["args"].first }, entries("retry"), entries("schedule")]).to eq [%w[before after], [], []]
@@ -33,7 +34,7 @@ RSpec.describe "A batch" do
       expect(callbacks_until("root finish").tally).to eq("child finish" => 40, "root finish" => 1)
       expect(await_events("done", 5).map { _1["id"] }).to contain_exactly("succeeded", "rated", "rated", "before", "after")
       expect(progress(bid)).to include("succeeded" => 3, "cancelled" => be >= 45).and(satisfy { !_1["unrun"] && !_1["failures"] })
-      expect(own_keys.grep(/:(unique:|held:|wait-list:|batches:(cancelled|to-cancel|open|dead))/)).to eq []
+      eventually { own_keys.grep(/:(unique:|held:|wait-list:|batches:(cancelled|to-cancel|open|dead))/).empty? }
       expect(entries("schedule") + entries("dead")).to eq []
     end
 

@@ -340,7 +340,7 @@ RSpec.describe "A batch" do
     maker = collector.await("Making process").first
     expect(collector.await("Sidekiq::Oxide::Batch::Callback process", 3)).to all have_attributes(links: [[maker.trace_id, maker.id]])
     wanted = { 'oxide_batches_total{outcome="succeeded"}' => 1.0, 'oxide_batches_total{outcome="failed"}' => 1.0, "oxide_batches_open" => 1.0 }
-    eventually { metrics >= wanted && metrics["oxide_batch_oldest_age_seconds"].positive? }
+    await_metrics { _1 >= wanted && _1["oxide_batch_oldest_age_seconds"].positive? }
     expect(job_metric("jobs_enqueued_total", "Quick")).to eq 1
   end
 end

@@ -223,7 +223,7 @@ RSpec.describe "Cancelling a job" do
     script("Sidekiq::Oxide.pause_class(Quick)")
     jid = push("Quick", 1)
     start_worker
-    eventually { queued.empty? }
+    eventually { own_keys.grep(/:held:/).any? }
     expect([cancel(jid), own_keys.grep(/held/)]).to eq [["held"], []]
   end
 

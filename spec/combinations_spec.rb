@@ -15,7 +15,17 @@ RSpec.describe "Jobs with random features, tenants and endings" do
 
   before { RSpec::Support::ObjectFormatter.default_instance.max_formatted_output_length = 5000 }
 
-  def worker = start_worker("-c", 5, setup: fixture("combinations/app"), env:, lease: 2, max_recoveries: 10)
+  # A lease that lapses on a busy machine repeats jobs, which only a run with a crash allows.
+  def worker = start_worker("-c", 5, setup: fixture("combinations/app"), env:, lease: seed.even? ? 2 : 10, max_recoveries: 10)
+
+  def await_more_starts(count)
+    target = events("start").size + count
+    eventually do
+      # The workers may have got through the queue already.
+      make_due("schedule") if redis.call("LLEN", "queue:default").zero?
+      events("start").size >= target
+    end
+  end
 
   # Each place that a job can be in, read in one step, since jobs move.
   def unfinished
@@ -66,7 +76,7 @@ RSpec.describe "Jobs with random features, tenants and endings" do
         client.await(/^pushed$/)
         workers = [worker, worker].tap { open_gate("workers") }
         client.await("resumed")
-        workers.first.tap { await_events("start", events("start").size + 10) }.kill if seed.even?
+        workers.first.tap { await_more_starts(10) }.kill if seed.even?
         await_settled
         open_gate("settled")
 

@@ -35,6 +35,7 @@ RSpec.describe "Cron from Ruby" do
       expect(statuses.transform_values { _1["zone"] }).to eq("Charging" => "Europe/Berlin", "Charging-2" => "Europe/Berlin", "Charging-3" => "America/New_York",
                                                              "own" => "UTC", "Digesting" => "UTC", "Quick" => "Asia/Tokyo", "filed" => "Europe/Berlin")
       await_ticks(2)
+      eventually { queued("ticks").size >= 2 }
       expect(await_events("done").first["id"]).to eq '[#<struct Store id="7">]'
       expect(queued("ticks")).to all(include("retry" => 1, "retry_for" => 3600, "tags" => ["money"], "args" => ["7", { "scheduled_at" => Float }]))
       expect(due_times("ticks")).to(satisfy { |times| times.size >= 2 && times == times.uniq })
@@ -51,6 +52,7 @@ RSpec.describe "Cron from Ruby" do
       setup = "#{app}[Charging, Digesting].each { Sidekiq::Oxide.cron.register('@every 1s', _1, unique_for: 60, expires_in: 60) }"
       worker = start_worker("-q", "none", setup:)
       await_ticks(3)
+      eventually { queued.any? }
       expect(queued).to match [include("class" => "Charging", "expires_in" => 60)]
       expect(worker.log.lines.grep(/takes only queue/)).to match [/"Digesting": .* set expires_in and unique_for in its class/]
     end
@@ -72,6 +74,7 @@ RSpec.describe "Cron from Ruby" do
       first = start_worker(setup: polling)
       start_worker(cron_file: write("cron.yml", "filed: { cron: '@yearly', class: Quick }"))
       await_ticks(2)
+      eventually { queued("a").size >= 2 }
       first.stop
       expect(due_times("a")).to(satisfy { |times| times.size >= 2 && times == times.uniq })
       cron(add["@every 2s", "b"])

@@ -162,7 +162,7 @@ RSpec.describe "Cron" do
 
     it "says by how much an entry is overdue" do
       worker(each_second, metrics_port: port, setup: "config.client_middleware { _1.add(Class.new { def call(*) = (await_gate; yield) }) }")
-      eventually { metrics['cron_overdue_seconds{name="tick"}'] > 2 }
+      eventually { metrics['cron_overdue_seconds{name="tick"}'].to_f > 2 }
       open_gate
       eventually { metrics['cron_overdue_seconds{name="tick"}'].zero? }
     end

@@ -52,8 +52,8 @@ RSpec.describe "Keys that must not be evicted" do
     end
     age(dead, late)
     eventually { overdue == [late] && own_keys.grep(/#{dead}|batches:dead/).empty? }
-    expect(%w[cancelled strikes].map { redis.call("ZRANGE", "oxide:v1:#{_1}", 0, -1) }).to eq [["new"]] * 2
-    expect([own_keys.grep(/:slots:/), redis.call("ZRANGE", "oxide:v1:lapsing", 0, -1)]).to eq [["oxide:v1:slots:renewed"]] * 2
+    eventually { %w[cancelled strikes].all? { redis.call("ZRANGE", "oxide:v1:#{_1}", 0, -1) == ["new"] } }
+    eventually { [own_keys.grep(/:slots:/), redis.call("ZRANGE", "oxide:v1:lapsing", 0, -1)].all?(["oxide:v1:slots:renewed"]) }
 
     make_due("schedule")
     eventually { callbacks.count("b finish") == 3 && own_keys.grep(/batches:(?!totals)/).empty? }
@@ -65,7 +65,7 @@ RSpec.describe "Keys that must not be evicted" do
     age(*bids)
     age(*bids.first(2), by: 100)
     worker.await(/the oldest are removed: (#{bids.first(2).join("|")})/)
-    eventually { overdue.sort == bids.drop(2).sort }
-    expect([own_keys.grep(/#{bids.first(2).join("|")}/), redis.call("ZCARD", "oxide:v1:batches:open")]).to eq [[], 1000]
+    eventually { overdue.sort == bids.drop(2).sort && own_keys.grep(/#{bids.first(2).join("|")}/).empty? }
+    expect(redis.call("ZCARD", "oxide:v1:batches:open")).to eq 1000
   end
 end

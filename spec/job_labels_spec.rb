@@ -20,7 +20,7 @@ RSpec.describe "A job's label" do
     push("Mailing")
     worker = start_worker(setup:, metrics_port: port)
     counts = { "UserMailer#welcome" => 2, "UserMailer#reset" => 1, "Delivery" => 2, "Quick" => 1 }
-    eventually { counts.merge("Tally#on_complete" => 1).all? { |label, count| job_metric("jobs_success_total", label) == count } }
+    eventually { counts.merge("Tally#on_complete" => 1, "Mailing" => 1).all? { |label, count| job_metric("jobs_success_total", label) == count } }
     expect(counts.to_h { |label, _| [label, job_metric("jobs_enqueued_total", label)] }).to eq counts
     worker.signal("TERM").then { worker.wait }
     costs = script("Sidekiq::Oxide.const_get(:Telemetry)::ClassCosts.of_fleet")["classes"]

@@ -15,7 +15,7 @@ RSpec.describe "A backlog of limited jobs" do
     RUBY
     push_numbered("Syncing", 1..20)
     push_numbered("Exporting", 21..23)
-    old = worker(setup: app.call(true, 1))
+    old = worker(setup: app.call(true, 1), lease: 30)
     await_events("done", 2)
     await_waiting(20)
     old.signal("TSTP")

@@ -95,7 +95,7 @@ RSpec.describe "A key block" do
 
     it "sends the job that shows it back to wait, if another process has its slot" do
       push_for_shops("OneAShop", %w[a])
-      first = worker("-c", 1, setup: app)
+      first = worker("-c", 1, setup: app, lease: 30)
       await_start_of(1)
       first.signal("TSTP")
       first.await(/no longer accepting/)
@@ -227,9 +227,11 @@ RSpec.describe "A key block" do
       end
     RUBY
     jids = [push("Hanging", 1, max_runtime: 0.2), push("Hanging", 2), push("Hanging", 3)]
+    # It boots first, since the cancellation must come within the bound.
+    start_script("warn 'ready'; await_gate; Sidekiq::Oxide.cancel(#{jids[1].inspect})").await("ready")
     process = worker("-c", 3, setup:)
     await_events("key", 3)
-    command("cancel", jids[1]).wait
+    open_gate
     process.await(/the job was cancelled/)
     failures = eventually { entries("retry").then { _1 if _1.size == 2 } }.to_h { [_1["args"].first, _1["error_message"]] }
     expect(failures).to match(1 => /max_runtime of 0.2 s/, 3 => /a key block ran for longer than 4 s/)
@@ -244,7 +246,7 @@ RSpec.describe "A key block" do
     keys = ->(*versions) { { "SIDEKIQ_OXIDE_ENCRYPTION_KEYS" => versions.map { "#{_1}:#{_1.to_s * 64}" }.join(",") } }
     [[1], [1, 2], [2]].each.with_index(1) do |versions, id|
       script("SecretCard.perform_async(#{id}, '4111111111111111')", setup: fixture("limited_jobs") + setup, env: keys[*versions])
-      process = worker("-c", 2, setup:, env: keys[*versions])
+      process = worker("-c", 2, setup:, env: keys[*versions], lease: id == 1 ? 30 : 1)
       id == 1 ? await_start_of(1) : await_waiting(id - 1)
       push("OneACard", 4, "4111111111111111") && await_waiting(3) if id == 3
       process.signal("TSTP")

@@ -8,7 +8,7 @@ RSpec.describe "sidekiq_limit" do
   describe "concurrency" do
     it "holds across workers, in order, for jobs that any client had queued" do
       open_gate
-      2.times { worker }
+      2.times { worker(lease: 10) }
       push_numbered("OneAtATime", 1..300)
       await_events("done", 300)
       expect([ids("start"), most_at_once]).to eq [[*1..300], 1]
@@ -28,7 +28,7 @@ RSpec.describe "sidekiq_limit" do
 
     it "holds beside a second limit of the class" do
       push_numbered("ThreeInAllAndOneAnAccount", 0...200) { _1 % 5 }
-      2.times { worker }
+      2.times { worker(lease: 10) }
       await_waiting(197)
       await_events("start", 3)
       open_gate
@@ -176,7 +176,7 @@ RSpec.describe "sidekiq_limit" do
   describe "a rate" do
     # The reloader runs after the fetch has taken the slot, and before Redis hears of the start.
     it "allows no more starts in any span, across workers" do
-      2.times { worker(setup: "config[:reloader] = ->(&job) { note('start') if Sidekiq::Oxide.current_job; job.call }") }
+      2.times { worker(lease: 10, setup: "config[:reloader] = ->(&job) { note('start') if Sidekiq::Oxide.current_job; job.call }") }
       push_numbered("TwentyAtAPace", 1..120)
       await_events("done", 120)
       expect(events("start").map { _1["at"] }.sort.each_cons(21).map { _1.last - _1.first }).to all(be >= 0.25).and have_attributes(size: 100)

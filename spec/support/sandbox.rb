@@ -26,7 +26,11 @@ module Sandbox
 
   def own(resource) = resource.tap { (@resources ||= []) << resource }
 
-  def write(name, text) = File.join(dir, name).tap { |path| File.binwrite(path, text) }
+  # By a rename, so that a process which reads the file meanwhile never finds it empty.
+  def write(name, text)
+    File.binwrite(draft = File.join(dir, ".draft-#{SecureRandom.hex(4)}"), text)
+    File.join(dir, name).tap { |path| File.rename(draft, path) }
+  end
 
   # A line of set-up that loads a file of spec/fixtures.
   def fixture(name) = "require #{File.join(ROOT, "spec/fixtures", name).inspect}\n"
