@@ -5,6 +5,9 @@ RSpec.describe "max_memory" do
 
   def start_limited(*, **) = start_supervisor(*, processes: 1, max_memory: 150, lease: 3600, **)
 
+  # What a trim gives back is taken off the largest recent growth, and one can come at any time.
+  def start_measured(**) = start_limited("-c", 1, trim_memory: false, **)
+
   it "has a lone worker finish its jobs, past the shutdown timeout, while its replacement takes new ones" do
     supervisor = start_limited("-t", 1, metrics_port: port)
     push("Gated", 1)
@@ -38,7 +41,7 @@ RSpec.describe "max_memory" do
   end
 
   it "names the class that grew it most, also when its job was still running at the limit" do
-    supervisor = start_limited("-c", 1)
+    supervisor = start_measured
     push("Quick", 1)
     push("Leaky", 150, "gate")
     await_events("quiet")
@@ -47,7 +50,7 @@ RSpec.describe "max_memory" do
   end
 
   it "names a leak, and not the class whose buffers were freed" do
-    supervisor = start_limited("-c", 1, setup: fixture("costly_jobs"), max_memory: 200)
+    supervisor = start_measured(setup: fixture("costly_jobs"), max_memory: 200)
     3.times { [["Buffering", 40], ["Leaking", 5], ["Freeing"], ["Leaking", 5]].each { push(*_1) } }
     push("Leaky", 200)
     expect(supervisor.await(/grew it most: Leaky.*\n/)).to match(/MB\), Leaking \((2[6-9]|3[0-2]) MB\)/)

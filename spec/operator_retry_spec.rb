@@ -47,6 +47,7 @@ RSpec.describe "An operator's retry" do
     script("Sidekiq::DeadSet.new.retry_all")
     start_worker(setup:)
     eventually { ids == [2] && ids("start").include?("again") }
-    expect(cancel(jid)).to eq ["running"]
+    # The second is for a worker that answers late.
+    expect(cancel(jid)).to eq(["running"]).or eq ["fetched"]
   end
 end

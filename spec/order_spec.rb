@@ -43,7 +43,7 @@ RSpec.describe "An ordered key" do
     command("pause", "--class", "OrderedAndLimited").wait
     open_gate(1)
     worker
-    eventually { own_keys.grep(/:held-first:/).any? }
+    eventually { ids.any? && own_keys.grep(/:held-first:/).any? }
     expect(ids).to eq [1]
     command("resume", "--class", "OrderedAndLimited").wait
     await_events("done", 6)

@@ -116,7 +116,8 @@ RSpec.describe "Sidekiq's API, with jobs set aside" do
     push_numbered("OneAtATime", 1..5)
     holder = worker.tap { await_events("start") && await_waiting(4) }
     off = start_worker(enabled: false, setup: "Sidekiq::Launcher.class_eval { remove_const(:BEAT_PAUSE) && const_set(:BEAT_PAUSE, 0.2) }")
-    expect(off.log.lines.grep(/will not run/)).to match [/WARN.* 4 jobs set aside .*\(in default\).*`sidekiq-oxide release`/]
+    off.await("set aside")
+    expect(off.log.lines.grep(/set aside/)).to match [/WARN.* 4 jobs set aside .*\(in default\).*`sidekiq-oxide release`/]
     holder.kill
     off.await(/WARN.* 1 job that dead workers had fetched.*`sidekiq-oxide recover`/)
     off.kill

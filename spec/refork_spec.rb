@@ -34,7 +34,7 @@ RSpec.describe "refork_after", :linux do
     Process.kill("KILL", await_events("start").first["pid"])
     await_events("start", 2)
     await_warm_workers(3)
-    expect(supervisor.log).to match(/Worker \d+ was killed by signal 9/)
+    supervisor.await(/Worker \d+ was killed by signal 9/)
 
     Process.kill("KILL", template)
     supervisor.await("Template #{template} was killed by signal 9 (SIGKILL). Workers are forked cold")

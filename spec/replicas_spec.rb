@@ -69,6 +69,7 @@ RSpec.describe "wait_for_replicas" do
     process = worker("-c", 12, metrics_port: port)
     expect(process.log).to include("saves nothing to disk")
     replica.process.signal("STOP")
+    redis.call("INCR", "unconfirmed")
     began = Time.now.to_f
     # A new connection that has written nothing would pass a bare WAIT at once.
     resending = start_script("Sidekiq::Oxide.const_get(:Replicas).write { nil }\nnote('resent')")

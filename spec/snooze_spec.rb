@@ -17,16 +17,18 @@ RSpec.describe "Snooze" do
     process = worker
     await_events("done", 3)
     eventually { entries("schedule").size == 4 }
-    expect([ids.sort, ids("start").uniq.sort, jobs_in_wait_lists]).to eq [[2, 20, 21], [1, 2, 3, 10, 11, 20, 21], 7]
+    await_waiting(7)
+    expect([ids.sort, ids("start").uniq.sort]).to eq [[2, 20, 21], [1, 2, 3, 10, 11, 20, 21]]
     expect(entries("schedule").find { _1["jid"] == jid }).to include("oxide_snoozes" => 1).and(satisfy { !_1.key?("retry_count") })
-    expect([job_errors, entries("retry"), process.log]).to match [[], [], include("snooze 1 of at most 20", "ScriptedJob has no sidekiq_limit")]
+    ["snooze 1 of at most 20", "ScriptedJob has no sidekiq_limit"].each { process.await(_1) }
+    expect([job_errors, entries("retry")]).to eq [[], []]
   end
 
   it "is a failure once a job has snoozed too often in a row" do
     push("ScriptedJob", 1, nil, "snooze_for_ever")
     worker
     expect([await_job_errors, ids("start")]).to eq [["Sidekiq::Oxide::Snooze"], [1] * 4]
-    expect(entries("retry")).to match [include("oxide_snoozes" => 3, "error_message" => /3 times in a row/)]
+    expect(eventually { entries("retry").first }).to include("oxide_snoozes" => 3, "error_message" => /3 times in a row/)
   end
 
   it "reaches a test as an error, and refuses what is no time" do

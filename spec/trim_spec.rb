@@ -25,7 +25,8 @@ RSpec.describe "trim_memory", :linux do
     worker = start_worker(setup:)
     push("Peak")
     peak = await_events("peak").first["id"]
-    eventually { megabytes(worker) < peak - 80 }
+    # After a trim that came too early, the next can be half a minute away.
+    eventually(60) { megabytes(worker) < peak - 80 }
     expect(trims?(worker)).to be true
   end
 

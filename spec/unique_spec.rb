@@ -235,7 +235,7 @@ RSpec.describe "A unique job" do
       eventually { own_keys.grep(/:unique-line:/).any? }
       open_gate
       await_events("done", 2)
-      expect(events.map { _1["kind"] } - ["boot"]).to eq %w[start done start done]
+      expect(events.map { _1["kind"] }.grep(/start|done/)).to eq %w[start done start done]
       eventually { own_keys.grep(/:unique(:|-turn)/).empty? }
     end
   end
@@ -244,9 +244,10 @@ RSpec.describe "A unique job" do
     cron_file = write("cron.yml", "once: { cron: '* * * * * *', class: Unique, args: [1] }\ntick: { cron: '* * * * * *', class: Quick }")
     process = worker(metrics_port: port, cron_file:)
     await_events("done", 4)
-    expect([ids("start"), queued]).to eq [[1], []]
+    await_events("start")
+    expect([ids("start"), queued.map { _1["class"] } - ["Quick"]]).to eq [[1], []]
     process.await(%(Cron entry "once" is not pushed, because job #{events("start").first["jid"]} holds its unique lock))
-    expect(job_metric("oxide_jobs_duplicate_total", "Unique")).to be_positive
+    eventually { job_metric("oxide_jobs_duplicate_total", "Unique")&.positive? }
   end
 
   describe "under Sidekiq::Testing, without Redis" do

@@ -149,7 +149,7 @@ RSpec.describe "A unique job's push is dropped only for a twin that will do the 
       RUBY
       workers = Array.new(2) { worker("-c", 4, lease: 300) }
       eventually { entries("schedule").size == 9 }
-      expect(ids("start").sort).to eq [1, 2, 3]
+      expect(await_events("start", 3).map { _1["id"] }.sort).to eq [1, 2, 3]
       client("Sidekiq::ScheduledSet.new.find { _1.args == [1] }.delete")
       open_gate
       await_events("done", 11)

@@ -30,10 +30,10 @@ RSpec.describe "Cron in the Web UI" do
     doomed.each(&:kill)
     shown = -> { rows(visit("oxide/cron"), "cron").map { _1.values_at("Name", "Next run", "Status") } }
     late = [end_with(" ago"), /\ANo poller Overdue by \d/]
-    eventually { shown.call in [[_, _, /No poller/], [_, _, "On time"]] }
-    expect(shown.call).to match [["invoice Quick", *late], include("kept Quick")]
+    before = eventually { shown.call.then { |all| all if all in [[_, _, /No poller Overdue/], [_, _, "On time"]] } }
+    expect(before).to match [["invoice Quick", *late], include("kept Quick")]
     survivor.kill
-    eventually { shown.call.all? { _1.last.start_with?("No poller") } }
+    eventually { shown.call.all? { _1.last.start_with?("No poller Overdue") } }
     expect([shown.call, command("status").tap(&:wait).log]).to match [[["invoice Quick", *late], ["kept Quick", *late]], /no poller, and overdue by/]
   end
 
@@ -49,11 +49,12 @@ RSpec.describe "Cron in the Web UI" do
   it "tells an added entry from a registered one, as status does, and blames no file" do
     start_worker(setup: 'Sidekiq::Oxide.cron.register("@every 2 weeks", Quick)')
     script('Sidekiq::Oxide.cron.add("<b>shop 7</b>", "@yearly", Quick, status: "disabled", tz: "Asia/Tokyo")')
-    page = visit("oxide/cron")
+    page = await_rows("oxide/cron", "cron") { _1.size == 2 }
     expect(rows(page, "cron").map { _1.values_at("Schedule", "Status") })
       .to match [["@yearly Asia/Tokyo", /Its own status disables it.*Added at run time/], ["@every 2 weeks UTC", "On time"]]
     expect(messages(press(page, "Run now: <b>shop 7</b>"))).to eq ["Asked for one run of <b>shop 7</b>."]
     await_events("done")
+    eventually { redis.call("ZCARD", "oxide:v1:cron:pending").zero? }
     expect(command("status").tap(&:wait).log).to match(/shop 7.* added at run time; disabled by its status\n +Quick +@every 2 weeks +UTC .*  on time/)
   end
 

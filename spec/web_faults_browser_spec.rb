@@ -64,6 +64,7 @@ RSpec.describe "An operator in Chromium, while workers retry" do
     click("Retry Now")
     expect(results).to eq ["40 jobs are held, because their class or queue is paused. They run once it is unpaused."]
     screenshot("held")
+    eventually { queued.empty? && jobs_in_working_sets.zero? }
     { "IOError" => 200, "KeyError" => 40 }.each do |error, count|
       click("Discard: Flaky, #{error}")
       click("Discard")
@@ -77,7 +78,18 @@ RSpec.describe "An operator in Chromium, while workers retry" do
   end
 
   it "retries once for a double click, and finds jobs by their message, with the filter kept on the way back" do
-    start_web
+    # The first click is not answered before the second has come. On Sidekiq 7.3, its answer would spoil the form's token.
+    start_web(setup: <<~RUBY)
+      require "sidekiq/oxide/web"
+      clicks = Queue.new
+      Sidekiq::Oxide.const_get(:Web)::Actions::ChangeFailures.prepend(Module.new do
+        define_method(:perform) do
+          clicks << note("click")
+          sleep 0.01 until clicks.size > 1
+          super()
+        end
+      end)
+    RUBY
     40.times { retry_entry("Quick", _1, message: _1 < 3 ? "No route to shop #{_1 % 2}" : "timeout") }
     retry_entry("Quick", "nameless", error: "")
     open_page("oxide/failures?filter=no+ROUTE")
@@ -93,9 +105,10 @@ RSpec.describe "An operator in Chromium, while workers retry" do
 
     click("Retry Now: Quick, IOError")
     form = browser.map("#oxide-question input", "[it.name, it.value]").to_h
-    first = browser.evaluate("fetch(document.forms[0].action, { method: 'POST', body: new URLSearchParams(#{form.to_json}), redirect: 'manual' }) && 1")
+    browser.evaluate("fetch(document.forms[0].action, { method: 'POST', body: new URLSearchParams(#{form.to_json}), redirect: 'manual' }) && 1")
+    await_events("click")
     click("Retry Now")
-    expect([first, results.uniq, queued.size]).to eq [1, ["Retried 40 jobs."], 40]
+    expect([results.uniq, queued.size]).to eq [["Retried 40 jobs."], 40]
 
     open_page("oxide/failures")
     click("Discard: Quick, (none)")

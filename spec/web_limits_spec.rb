@@ -34,6 +34,7 @@ RSpec.describe "Limits in the Web UI" do
     eventually { entries("dead").size == 2 }
     push_numbered("Fair", 20..22) { [nil, "gate"] }
     await_events("start", 3)
+    await_waiting(4)
     push("Quick")
 
     page = eventually do
