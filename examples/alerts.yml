@@ -21,6 +21,13 @@ groups:
         labels: { severity: page }
         annotations: { summary: "The oldest job in {{ $labels.queue }} has waited over five minutes" }
 
+      # A queue's latency leaves out the jobs that wait for a limit, such as those behind a stopped ordered key.
+      - alert: SidekiqLimitLatencyHigh
+        expr: max by (limit) (max_over_time(sidekiq_oxide_limit_latency_seconds[2m])) > 3600
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "A job has waited over an hour for the limit {{ $labels.limit }}" }
+
       - alert: SidekiqQueuesNotSampled
         expr: absent(sidekiq_jobs_dead_count)
         for: 5m

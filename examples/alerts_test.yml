@@ -18,6 +18,17 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'sidekiq_oxide_limit_latency_seconds{limit="hooks"}', values: 900x10 4000x30 }
+    alert_rule_test:
+      - { alertname: SidekiqLimitLatencyHigh, eval_time: 10m }
+      - alertname: SidekiqLimitLatencyHigh
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: ticket, limit: hooks }
+            exp_annotations: { summary: A job has waited over an hour for the limit hooks }
+
+  - interval: 1m
+    input_series:
       - { series: 'sidekiq_jobs_dead_count', values: 0x10 stale }
     alert_rule_test:
       - { alertname: SidekiqQueuesNotSampled, eval_time: 10m }
