@@ -21,7 +21,7 @@ RSpec.describe "The sidekiq-oxide command" do
                 failure("status", env: { "REDIS_URL" => "redis://:secret@127.0.0.1:#{port}" }),
                 failure("pause", "a", env: { "REDIS_URL" => "redis://:sec ret@" })]
     expect(failures).to match [/no command/, /unknown command "explode"/, /at least one queue/, /invalid option/, /not an option of recover/, /gone.rb/,
-                               /cannot use Redis: 127.0.0.1:#{port}: .*refused/, /bad URI/]
+                               /cannot use Redis: 127.0.0.1:#{port}: .*refused/, /a URL is not valid/]
     expect(failures).to all(match(/\Asidekiq-oxide: .*\n\z/).and(satisfy { !_1.match?(/sec ?ret/) }))
   end
 

@@ -83,6 +83,53 @@ RSpec.describe "sidekiq-oxide doctor" do
     expect(findings(setup:, env: { "SIDEKIQ_OXIDE_MAX_CONCURRENCY" => "200" })).to include("database_pool" => /5 connections for 10 threads/)
   end
 
+  it "counts the threads as `sidekiq` does, and names the keys of sidekiq.yml that nothing reads" do
+    FileUtils.mkdir_p(File.join(dir, "config"))
+    found = script(<<~'RUBY')
+      require "active_record"
+      ActiveRecord::Base.establish_connection(adapter: "sqlite3", database: "app.sqlite3", pool: 1)
+      read = lambda do |yaml|
+        File.write("config/sidekiq.yml.erb", yaml)
+        Sidekiq::Oxide.doctor.map { _1.problem[/\d+ threads|\w+ in sidekiq.yml|because of [\w:]+/] }
+      end
+      found = ["", "concurrency: 2\nconcurrency: '7'\n---\na: 1", ":concurrency: 3\n:capsules:\n  :one:\n    :concurrency: 1",
+               ":limits: { mail: 1 }\ndevelopment:\n  :scheduler:\n    :schedule: {}", "a: ["].map(&read)
+      require "sidekiq/capsule"
+      config.concurrency = 20
+      config.capsule("two") { _1.concurrency = 2 }
+      found << read.call("concurrency: 3")
+    RUBY
+    expect(found).to eq [["5 threads"], ["7 threads"], ["4 threads"], ["5 threads", "limits in sidekiq.yml", "scheduler in sidekiq.yml"],
+                         ["because of Psych::SyntaxError"], ["22 threads"]]
+  end
+
+  it "prints only JSON, with the app's own concurrency, though the app logs and its classes do not load" do
+    app = write("app.rb", <<~RUBY)
+      require "active_record"
+      ActiveRecord::Base.establish_connection(adapter: "sqlite3", database: "app.sqlite3", pool: 4)
+      LOG = Logger.new(STDOUT).tap { _1.info("booting") }
+      module Rails; def self.application = self; def self.root = Dir.pwd; def self.eager_load! = LOG.info("late") && Missing; end
+    RUBY
+    env = { "RAILS_MAX_THREADS" => nil }
+    doctor = spawn_child(RbConfig.ruby, File.join(Sandbox::ROOT, "exe/sidekiq-oxide"), "doctor", "--json", "-r", app, env:, out: write("out", ""))
+    expect([doctor.wait, doctor.log]).to match [be_success, /booting.*late/m]
+    expect(JSON.parse(File.read(File.join(dir, "out")))["findings"].map { _1["problem"] }).to match [/4 connections for 5 threads/, /classes .* NameError/]
+  end
+
+  it "shows no part of a malformed URL" do
+    urls = [":s3cret@127.0.0.1:#{Ports.take}", "user:s3cret@127.0.0.1:#{Ports.take}", "redis://127.0.0.1:#{Ports.take}/s3cret@127.0.0.1"]
+    doctors = urls.map { command("doctor", env: { "REDIS_URL" => _1 }) }
+    expect(doctors.map { [_1.wait.exitstatus, _1.log] }).to all(match([1, /\Asidekiq-oxide: a URL is not valid[^3]*\z/]))
+  end
+
+  it "names a stopped key, and a queue without a worker whose jobs all wait for a limit" do
+    [1, 2].each { push("Stopping", _1, retry: 0) }
+    worker = start_worker(setup: "class Stopping < Failing; sidekiq_limit concurrency: 1, ordered: true, on_death: :stop; end")
+    eventually { queued.empty? && findings.key?("stopped_keys") }
+    worker.stop
+    expect(findings).to match("unserved_queues" => /"default"/, "stopped_keys" => /stopped 1 ordered key,/)
+  end
+
   it "reads the wait for the GVL, and the workers' memory" do
     period = redis.call("TIME").first.to_i / 300 * 300
     redis.call("HSET", "oxide:v1:costs:#{period}", "Report", "10 0 60000000 40000000 0 900 15000000", "Mail", "10 0 40000000 1 0 0 35000000")

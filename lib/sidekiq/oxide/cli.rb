@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "optparse"
+require "uri"
 
 require_relative "../oxide"
 require_relative "cli/command"
@@ -123,10 +124,15 @@ module Sidekiq
 
       # An app may name its Redis only in `configure_server` blocks, which `configure_embed` runs.
       def load_app(path, config, command)
+        # `configure_embed` lowers the concurrency before it runs the blocks, and `doctor` must see the app's own.
+        Sidekiq.configure_server { _1.concurrency = _1[:concurrency] }
+        answer = $stdout.dup unless command.logs?
+        # The app's loggers keep this object, so it stays on standard error, and the answer gets the copy.
+        $stdout.reopen($stderr) if answer
         load File.directory?(path) ? File.join(path, "config/environment.rb") : path
-        return unless command.needs_server_settings? || config.instance_variable_get(:@redis_config).empty?
-
-        Sidekiq.configure_embed { nil }
+        needs_blocks = command.needs_server_settings? || config.instance_variable_get(:@redis_config).empty?
+        Sidekiq.configure_embed { nil } if needs_blocks
+        $stdout = answer if answer
       end
 
       def say(text)
@@ -134,11 +140,15 @@ module Sidekiq
         0
       end
 
-      # A malformed URL is quoted by its error, password and all.
       def one_line(error)
+        return "a URL is not valid, such as REDIS_URL; it is not shown, as it may have a password" if bad_url?(error)
+
         message = error.message.lines.first.to_s.strip.delete_prefix("sidekiq-oxide: ").gsub(%r{//.*@}, "//REDACTED@")
         error.is_a?(RedisError) || error.is_a?(RedisClient::Error) ? "cannot use Redis: #{message}" : message
       end
+
+      # Such an error quotes the URL or a part of it, and in a malformed one the password can be anywhere.
+      def bad_url?(error) = error.is_a?(URI::Error) || Array(error.backtrace).any?(%r{redis_client/url_config})
     end
     private_constant :CLI
   end

@@ -1,14 +1,12 @@
 # frozen_string_literal: true
 
-require_relative "../cron/environment"
-require_relative "../cron/yaml_file"
+require_relative "sidekiq_file"
 
 module Sidekiq
   module Oxide
     module Doctor
       # What only a process that has loaded the app can see.
       class AppChecks
-        SIDEKIQ_YML = "config/sidekiq.yml"
         MOST_NAMED = 10
         # Another gem's job options, a constant of that gem, and what does their work here.
         FOREIGN_OPTIONS = [
@@ -18,18 +16,35 @@ module Sidekiq
           [%w[rate], "Sidekiq::RateLimiter", "sidekiq-rate-limiter", "sidekiq_limit"],
           [%w[failures], "Sidekiq::Failures", "sidekiq-failures", "the Oxide tab's failures"]
         ].freeze
+        # The same for the keys of sidekiq.yml.
+        FOREIGN_KEYS = [
+          [%w[limits process_limits blocking], "Sidekiq::LimitFetch", "sidekiq-limit_fetch", "sidekiq_limit"],
+          [%w[scheduler schedule], "SidekiqScheduler", "sidekiq-scheduler", "cron_file"]
+        ].freeze
 
         # `workers` are Sidekiq's records of the processes.
         def initialize(workers)
           @workers = workers
           @config = Sidekiq.default_configuration
           @app = ::Rails.application if defined?(::Rails.application)
-          @app&.eager_load!
         end
 
-        def findings = [small_pools, other_fetcher, dead_options, unread_schedule]
+        def findings
+          [unless_unreadable("sidekiq.yml", "See that `sidekiq` starts with it.") { [small_pools, dead_keys] },
+           unless_unreadable("classes", "`bin/rails zeitwerk:check` shows the cause.") { dead_options },
+           other_fetcher, unread_schedule].flatten
+        end
 
         private
+
+        # The app's own error must not hide the other findings. Its message may quote a secret.
+        def unless_unreadable(part, remedy)
+          yield
+        rescue StandardError, ScriptError => e
+          Finding.advice("app", "The app's #{part} could not be checked, because of #{e.class}.", remedy)
+        end
+
+        def file = @file ||= SidekiqFile.new(@app&.root)
 
         def small_pools
           return unless defined?(::ActiveRecord::Base)
@@ -45,11 +60,11 @@ module Sidekiq
           end
         end
 
+        # The app's code runs after its sidekiq.yml is read, so a number that it has changed wins.
         def configured_threads
-          path = File.expand_path(SIDEKIQ_YML, @app&.root)
-          file = File.exist?(path) ? Hash(Cron::YamlFile.new(path).content).transform_keys(&:to_s) : {}
-          section = Hash(file[Cron::Environment.current]).transform_keys(&:to_s)
-          Integer(file.merge(section)["concurrency"] || ENV.fetch("RAILS_MAX_THREADS", @config.total_concurrency))
+          in_code = @config.capsules.transform_values(&:concurrency)
+          changed = in_code.reject { |_, threads| threads == @config[:concurrency] }
+          { "default" => @config[:concurrency] }.merge(in_code, file.threads, changed).values.sum
         end
 
         def other_fetcher
@@ -61,18 +76,26 @@ module Sidekiq
         end
 
         def dead_options
-          FOREIGN_OPTIONS.reject { |_, constant| Object.const_defined?(constant) }.filter_map do |names, _, gem, ours|
-            uses = job_options.flat_map { |job_class, options| (options & names).map { "#{_1} in #{job_class}" } }
+          @app&.eager_load!
+          job_classes = ObjectSpace.each_object(Class).select { _1 < Sidekiq::Job::Options && _1.name }
+          unread(FOREIGN_OPTIONS, job_classes.to_h { [_1.name, _1.get_sidekiq_options.keys] })
+        end
+
+        # `cron_file` may name sidekiq.yml, for the schedule that sidekiq-scheduler kept there.
+        def dead_keys
+          schedule = Core::Setup.configuration.cron_file ? %w[scheduler schedule] : []
+          unread(FOREIGN_KEYS, { "sidekiq.yml" => file.names - schedule })
+        end
+
+        # `given` has the names of the options that each place sets.
+        def unread(gems, given)
+          gems.reject { |_, constant| Object.const_defined?(constant) }.filter_map do |names, _, gem, ours|
+            uses = given.flat_map { |place, options| (options & names).map { "#{_1} in #{place}" } }
             next if uses.empty?
 
             Finding.advice("dead_options", "#{gem} is not loaded, so its options do nothing: " \
                                            "#{uses.sort.first(MOST_NAMED).join(", ")}.", "Use #{ours}, or remove them.")
           end
-        end
-
-        def job_options
-          @job_options ||= ObjectSpace.each_object(Class).select { _1 < Sidekiq::Job::Options && _1.name }
-                                      .to_h { [_1.name, _1.get_sidekiq_options.keys] }
         end
 
         def unread_schedule

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../limits/order/waiting_key"
 require_relative "../pausing"
 require_relative "../queued_jobs"
 
@@ -12,9 +13,12 @@ module Sidekiq
           @status = status
           @fetches = Pausing::WorkerFetches.new
           @alive, @dead = status["processes"].partition { _1["alive"] }
+          @with_jobs_aside = QueuedJobs.all.select { _1.set_aside_size.positive? }.map(&:name)
         end
 
-        def findings = [stock_workers, displaced_workers, unserved_queues, unrecovered, set_aside, overdue_cron]
+        def findings
+          [stock_workers, displaced_workers, unserved_queues, unrecovered, set_aside, stopped_keys, overdue_cron]
+        end
 
         private
 
@@ -39,8 +43,8 @@ module Sidekiq
         end
 
         def unserved_queues
-          queues = @status["queues"].select { (_1["size"].to_i + _1["waiting_for_turn"].to_i).positive? }
-          names = queues.map { _1["name"] }.reject { @fetches.serve?(_1) }
+          listed = @status["queues"].select { _1["size"].to_i.positive? }.map { _1["name"] }
+          names = (listed | @with_jobs_aside).reject { @fetches.serve?(_1) }
           return if names.empty?
 
           Finding.advice("unserved_queues", "These queues have jobs, and no worker takes from them: #{list(names)}.",
@@ -57,13 +61,21 @@ module Sidekiq
         end
 
         def set_aside
-          queues = QueuedJobs.all.select { @fetches.serve?(_1.name) && @fetches.holding_classes_of(_1.name).empty? }
-          names = queues.select { _1.set_aside_size.positive? }.map(&:name)
+          names = @with_jobs_aside.select { @fetches.serve?(_1) && @fetches.holding_classes_of(_1).empty? }
           return if names.empty?
 
           Finding.loss("stranded", "Jobs wait for a limit, a turn or a paused class where no worker of their queue " \
                                    "looks: #{list(names)}.",
                        "Start a worker with the gem on those queues, or run `sidekiq-oxide release`.")
+        end
+
+        def stopped_keys
+          count = Limits::Order::WaitingKey.stopped_count
+          return if count.zero?
+
+          Finding.advice("stopped_keys", "A dead job has stopped #{Core::Readable.count(count, "ordered key")}, and " \
+                                         "the jobs behind it wait for you.",
+                         "`sidekiq-oxide keys` lists them, and retries or skips that job.")
         end
 
         def overdue_cron

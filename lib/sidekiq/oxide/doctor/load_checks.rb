@@ -43,7 +43,7 @@ module Sidekiq
           return if megabytes < LARGE_WORKER_MEGABYTES || @settings.max_memory
 
           culprit = dearest("memory_growth_bytes")&.then { " #{_1} has added the most." }
-          Finding.advice("memory", "A worker takes #{Core::Readable.number(megabytes)} MB, with no limit.#{culprit}",
+          Finding.advice("memory", "A worker takes #{Core::Readable.number(megabytes)} MB.#{culprit}",
                          "Set max_memory, which replaces such a worker between jobs.")
         end
 
@@ -51,8 +51,9 @@ module Sidekiq
           (host, _queues), count = @workers.map { [_1["hostname"], _1.queues] }.tally.max_by(&:last)
           return if count.to_i < FEWEST_TO_FORK || @settings.refork_after
 
-          Finding.advice("memory", "#{host} runs #{count} like workers, and each has its own copy of the warm app.",
-                         "Start them from one command with `processes`, and set refork_after to share it.")
+          Finding.advice("memory", "#{host} runs #{count} like workers, and without refork_after each has its own " \
+                                   "copy of the warm app.",
+                         "Set refork_after. It shares the memory of the workers that `processes` starts.")
         end
       end
     end
