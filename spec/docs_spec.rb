@@ -55,7 +55,7 @@ RSpec.describe "The docs", :one_stack do
     # The checkout's own scripts are too slow to run here, and the demo and the benchmarks have their own checks.
     when %r{\A(?:\w+=\S+ )*((?:bin|\.ci)/\S+)} then expect(File.executable?(File.join(Sandbox::ROOT, Regexp.last_match(1)))).to be(true), line
     when /\A(.*)bundle exec sidekiq(?: (.*))?\z/ then run_sidekiq(*Regexp.last_match.captures.map { _1.to_s.shellsplit }, page)
-    else shell(line)
+    else shell(line.delete_prefix("bundle exec "))
     end
   end
 
