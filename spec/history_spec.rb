@@ -123,6 +123,8 @@ RSpec.describe "The history" do
     redis.call("CONFIG", "SET", "slowlog-log-slower-than", -1)
     redis.call("SLOWLOG", "RESET")
 
+    # Beside this, the clients' buffers are too small a share of the memory to matter as they come and go.
+    redis.call("SETRANGE", "the app's own", 10_000_000, "x")
     redis.call("CONFIG", "SET", "maxmemory", redis.call("INFO", "memory")[/used_memory:(\d+)/, 1].to_i * 105 / 100)
     eventually { used.call < full - 50_000 }
     worker.await("Redis is nearly full, so the history keeps only")
