@@ -32,16 +32,19 @@ RSpec.describe "sidekiq-oxide doctor" do
     found = script(<<~RUBY)
       checks = -> { Sidekiq::Oxide.doctor.map { [_1.check, _1.loses_jobs, _1.problem[/saves nothing|no replica/]].compact } }
       redis = ->(*command) { Sidekiq.redis { _1.call(*command) } }
-      found = #{steps}.map { redis.call("CONFIG", "SET", *_1) && checks.call }
+      # Memory comes first, since turning the AOF on starts a rewrite, for the length of which Redis 6.2 uses 10 MB more.
       redis.call("SETRANGE", "ballast", 30_000_000, "x")
       redis.call("CONFIG", "SET", "maxmemory", redis.call("INFO", "memory")[/used_memory:(\\d+)/, 1].to_i * 11 / 10)
-      found << checks.call
+      found = [checks.call]
+      redis.call("DEL", "ballast")
+      redis.call("CONFIG", "SET", "maxmemory", 0)
+      found += #{steps}.map { redis.call("CONFIG", "SET", *_1) && checks.call }
       redis.call("ACL", "SETUSER", "default", "-info")
       found << checks.call
     RUBY
     eviction = ["eviction", false]
-    expect(found).to eq [[eviction], [["persistence", true, "saves nothing"], eviction], [["persistence", true, "no replica"], eviction],
-                         [eviction], [], [["redis_memory", false]], [["redis", false]]]
+    expect(found).to eq [[["redis_memory", false]], [eviction], [["persistence", true, "saves nothing"], eviction],
+                         [["persistence", true, "no replica"], eviction], [eviction], [], [["redis", false]]]
   end
 
   it "names the workers that would lose jobs, and the jobs that are stranded" do
