@@ -12,6 +12,7 @@ mod batches;
 mod calling;
 mod cron;
 mod due_jobs;
+mod history;
 mod limits;
 mod linking;
 mod sources;

@@ -26,6 +26,9 @@ pub(super) struct Filter {
     skipped: HashSet<String>,
     /// The Active Job classes that log their arguments. Only Lua needs these; a worker asks the class itself.
     open_classes: Vec<String>,
+    /// The classes with `encrypt`, which a producer that lacks them pushes in clear. These too are only for Lua.
+    #[serde(default)]
+    secret_classes: Vec<String>,
 }
 
 /// A job as it is kept.

@@ -76,6 +76,8 @@ fn keys_of(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A key may be made of a filtered argument, so its text is not kept. SHA-1 is the digest that Redis's Lua has.
+/// A salt would gain nothing, as the scripts would need it in Redis too. An encrypted job's key comes here as a digest
+/// under a secret salt already (`limits/secret_keys.rb`).
 fn digest(key: &str) -> String {
     let digest = ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, key.as_bytes());
     digest.as_ref().iter().take(6).map(|byte| format!("{byte:02x}")).collect()

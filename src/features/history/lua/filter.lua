@@ -6,11 +6,12 @@ local LONGEST_TEXT, MOST_BYTES, DEEPEST = 200, 1024, 8
 -- Of a larger job, only the names are kept, since parsing it would stall Redis.
 local LARGEST_PARSED, END_BYTES = 16384, 2048
 
-local rules, skipped, open_classes = cjson.decode(redis.call('GET', KEY.HISTORY_FILTER)), {}, {}
+local rules, skipped, open_classes, secret_classes = cjson.decode(redis.call('GET', KEY.HISTORY_FILTER)), {}, {}, {}
 for _, list in ipairs({rules.skipped, NAMES, {'args', 'arguments'}}) do
   for _, name in ipairs(list) do skipped[name] = true end
 end
 for _, name in ipairs(rules.open_classes) do open_classes[name] = true end
+for _, name in ipairs(rules.secret_classes or {}) do secret_classes[name] = true end
 local room
 
 local function hides(key)
@@ -68,7 +69,9 @@ end
 
 local function parse(payload)
   if #payload > LARGEST_PARSED then
-    local job, ends = {args = {}}, payload:sub(1, END_BYTES) .. payload:sub(-END_BYTES)
+    -- An argument may be a hash with such a key too. The last match wins, and the job's own lie before or after those.
+    local job, start = {args = {}}, payload:sub(1, END_BYTES)
+    local ends = start .. payload:sub(-END_BYTES) .. start:sub(1, start:find('"args":', 1, true) or 0)
     for name, value in ends:gmatch('"(%l+)":"([%w_:.-]+)"') do
       if name == 'jid' or name == 'wrapped' or name == 'class' or name == 'queue' then job[name] = value end
     end
@@ -85,7 +88,10 @@ function filter.keep(payload)
   local job = parse(payload)
   if not job then return end
   local data, text = job.wrapped and type(job.args[1]) == 'table' and job.args[1], '{' .. fields(job) .. '"args":'
-  if not data then return text .. copy(job.args, 0, #job.args - (job.encrypt and 1 or 0)) .. '}', job.retry_count end
+  if not data then
+    local shown = job.encrypt and #job.args - 1 or secret_classes[job.class or ''] and 0 or #job.args
+    return text .. copy(job.args, 0, shown) .. '}', job.retry_count
+  end
 
   text = text .. '[{' .. fields(data) .. '"arguments":'
   local is_list = type(data.arguments) == 'table' and #data.arguments > 0

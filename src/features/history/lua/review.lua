@@ -7,16 +7,19 @@ local store = require 'history/store'
 local SMALL_KEYS = 2048
 
 -- Several apps may share a Redis, so what any worker has filtered stays filtered.
-local function with_earlier_words(json)
-  local filter, earlier, has = cjson.decode(json), redis.call('GET', KEY.HISTORY_FILTER), {}
-  for _, word in ipairs(filter.words) do has[word] = true end
-  for _, word in ipairs(earlier and cjson.decode(earlier).words or {}) do
-    if not has[word] then filter.words[#filter.words + 1] = word end
+local function with_earlier_secrets(json)
+  local filter, earlier = cjson.decode(json), cjson.decode(redis.call('GET', KEY.HISTORY_FILTER) or '{}')
+  for _, field in ipairs({'words', 'secret_classes'}) do
+    local list, has = filter[field], {}
+    for _, item in ipairs(list) do has[item] = true end
+    for _, item in ipairs(earlier[field] or {}) do
+      if not has[item] then list[#list + 1] = item end
+    end
   end
   return cjson.encode(filter)
 end
 
-if args.filter then redis.call('SET', KEY.HISTORY_FILTER, with_earlier_words(args.filter)) end
+if args.filter then redis.call('SET', KEY.HISTORY_FILTER, with_earlier_secrets(args.filter)) end
 local filter_bytes = redis.call('STRLEN', KEY.HISTORY_FILTER)
 if filter_bytes == 0 then return false end
 
