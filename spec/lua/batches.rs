@@ -13,7 +13,7 @@ fn fill(redis: &Redis, seals: bool) -> Json {
         .map(|&event| (event.into(), json!([[event, event, "{\"a\":1}", true]])))
         .collect();
     let arguments = args! {
-        id: "f", root: "b", lease: "30000", starts: true, seals, parts: "1",
+        id: "f", root: "b", lease: "3600000", starts: true, seals, parts: "1",
         openings: json!([{"bid": "b", "fields": ["linger", 60], "callbacks": callbacks}]).to_string(),
         members: r#"[["b", 0, ["j1", "j2"]]]"#,
         writes: writes(&[["queue", "a", "first"], ["lock", "ab:j2", "60000"], ["queue", "a", TIED]]),

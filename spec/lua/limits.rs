@@ -15,19 +15,31 @@ fn take(redis: &Redis, token: u64) -> Json {
     redis.run(&scripts::limits::TAKE, arguments)[0][1].clone()
 }
 
+fn claim(redis: &Redis, claim: &str) -> Json {
+    redis.run(&scripts::limits::CLAIM_UNCLASSIFIED, args! { queue: "a", claim, rules: RULES })
+}
+
 /// The first job runs under token 2, and the others wait for its slot.
 fn with_one_running() -> Redis {
     let redis = Redis::with_worker();
     redis.call(&format!("HSET {RULES} class:L 1 size:one/0 1"));
     redis.call(&format!("LPUSH queue:a {} {PLAIN}", JOBS.join(" ")));
     assert_eq!(take(&redis, 1), json!([PLAIN]));
-    let claim =
-        |claim: &str| redis.run(&scripts::limits::CLAIM_UNCLASSIFIED, args! { queue: "a", claim, rules: RULES });
-    assert_eq!([claim("mine"), claim("other")], [json!(JOBS), Json::Null]);
+    assert_eq!(claim(&redis, "mine"), json!(JOBS));
     let lists = Argument::list(["|one/0"; 3]);
     redis.run(&scripts::limits::COMMIT_CLASSIFIED, args! { queue: "a", claim: "mine", rules: RULES, lists });
     assert_eq!([take(&redis, 2), take(&redis, 3)], [json!([JOBS[0]]), json!([])]);
     redis
+}
+
+#[test]
+fn one_process_at_a_time_classifies_a_queue() {
+    let redis = Redis::new();
+    redis.call("LPUSH oxide:v1:unclassified:a job");
+    let began = std::time::Instant::now();
+    assert_eq!(claim(&redis, "mine"), json!(["job"]));
+    // A claim lapses after a second, which a stalled machine can take.
+    assert!(claim(&redis, "other").is_null() || began.elapsed().as_millis() > 900);
 }
 
 #[test]

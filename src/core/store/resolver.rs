@@ -105,7 +105,10 @@ mod tests {
     #[test]
     fn only_a_lookup_that_hangs_gives_way_to_earlier_addresses() {
         let resolver = Resolver { look_up: |_| ANSWERS.1.recv().unwrap(), hosts: Mutex::default() };
-        let [old, new] = [1, 2].map(|last| vec![SocketAddr::from(([127, 0, 0, last], 0))]);
+        let [first, old, new] = [1, 2, 3].map(|last| vec![SocketAddr::from(([127, 0, 0, last], 0))]);
+        // With earlier addresses, the wait is the caller's to choose.
+        let host = resolver.host("redis");
+        host.lock().addresses = first;
         let answered = |answer| {
             ANSWERS.0.send(answer).unwrap();
             resolver.addresses("redis", Duration::from_secs(600)).map_err(|error| error.to_string())
@@ -113,8 +116,13 @@ mod tests {
         assert_eq!(answered(Ok(old.clone())), Ok(old.clone()));
         assert_eq!(answered(Err(io::Error::other("no such host"))), Err("no such host".to_owned()));
 
-        (0..3).for_each(|_| assert_eq!(resolver.addresses("redis", Duration::from_millis(4)).unwrap(), old));
-        // One answer does for all of those, so they shared a lookup.
-        assert_eq!(answered(Ok(new.clone())), Ok(new));
+        let [lookup, next] = [(); 2].map(|()| {
+            assert_eq!(resolver.addresses("redis", Duration::from_millis(4)).unwrap(), old);
+            host.lock().under_way.clone().unwrap().ended
+        });
+        assert!(lookup.same_channel(&next));
+        ANSWERS.0.send(Ok(new.clone())).unwrap();
+        lookup.recv().unwrap_err();
+        assert_eq!(host.lock().addresses, new);
     }
 }

@@ -195,7 +195,9 @@ mod tests {
             });
             Replicas::new(None, serde_json::from_value(settings).unwrap(), &Arc::default())
         };
-        let after_restart = |replicas: Replicas| (replicas.read_receipt(ALONE).is_some(), replicas.is_idle());
+        let after_restart = |replicas: Replicas| {
+            (replicas.read_receipt(ALONE).is_some(), replicas.known.lock().standalone_at.is_some())
+        };
         let has_seen_one = replicas(0);
         has_seen_one.read_receipt(&format!("{ALONE}slave0:state=online,offset=0\n"));
         assert_eq!(

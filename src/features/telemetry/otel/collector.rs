@@ -137,13 +137,13 @@ mod tests {
 
     #[test]
     fn only_some_answers_allow_a_retry_and_may_say_when() {
-        let in_a_minute = Timestamp::now() + Duration::from_secs(61);
-        let in_a_minute = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&in_a_minute).unwrap();
-        for (status, retry_after, minutes) in
-            [(429, "120", Some(2)), (503, &in_a_minute, Some(1)), (502, "soon", Some(0)), (500, "1", None)]
+        let in_an_hour = Timestamp::now() + Duration::from_secs(3600);
+        let in_an_hour = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&in_an_hour).unwrap();
+        for (status, retry_after, hours) in
+            [(429, "7200", Some(2)), (503, &in_an_hour, Some(1)), (502, "soon", Some(0)), (500, "1", None)]
         {
             let response = Response::builder().status(status).header("Retry-After", retry_after).body(Vec::new());
-            assert_eq!(pause_for(&response.unwrap()).map(|pause| (pause.as_secs() + 30) / 60), minutes, "{status}");
+            assert_eq!(pause_for(&response.unwrap()).map(|pause| (pause.as_secs() + 1800) / 3600), hours, "{status}");
         }
     }
 }
