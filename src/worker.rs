@@ -14,8 +14,7 @@ use crate::core::recovery::lease::{Lease, RENEWALS_PER_LEASE};
 use crate::core::recovery::upkeep::Upkeep;
 use crate::core::runtime::Waker;
 use crate::core::runtime::clock::Seconds;
-use crate::core::runtime::diagnostics::Event;
-use crate::core::runtime::diagnostics::RUBY;
+use crate::core::runtime::diagnostics::{Event, RUBY};
 use crate::core::runtime::service::Service;
 use crate::core::store::dead_set::DeadSetLimits;
 use crate::core::store::{RedisSettings, Store};
@@ -33,8 +32,7 @@ use crate::features::supervisor;
 use crate::features::telemetry::endpoint::{Address, Endpoint};
 use crate::features::time_slice::TimeSlices;
 use crate::health::Health;
-use crate::process::Process;
-use crate::process::ServerChain;
+use crate::process::{Process, ServerChain};
 
 /// Stopping gives up on Redis after this long. Recovery then does the rest.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::pool::Pool;
 use magnus::{Error, Module, Object, RModule, RString, Ruby, function, method};
-use oxide::features::running::StopStep;
-use oxide::features::running::fleet;
+use oxide::features::running::{StopStep, fleet};
 
 use crate::convert::{bytes, duration, from_json, text, to_json};
 use crate::fork::Owned;
 use crate::gvl;
+use crate::pool::Pool;
 
 #[magnus::wrap(class = "Sidekiq::Oxide::Native::Watchdog")]
 pub struct Watchdog(Owned<Arc<oxide::features::running::Watchdog>>);

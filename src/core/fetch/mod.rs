@@ -13,6 +13,7 @@ mod idleness;
 mod order;
 mod pace;
 mod peers;
+mod queue_state;
 mod reserve;
 mod restrictions;
 mod settling;

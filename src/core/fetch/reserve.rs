@@ -5,8 +5,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::capsule_buffer::QueueState;
 use super::order::QueueOrder;
+use super::queue_state::QueueState;
 use crate::core::working_set::QueueId;
 
 /// A queue with this many jobs left is flooded.

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::capsule_buffer::{CapsuleBuffer, QueueState};
+use super::capsule_buffer::CapsuleBuffer;
+use super::queue_state::QueueState;
 use super::wait_lists::WaitLists;
 use crate::core::admission::Quarantine;
 use crate::core::runtime::Waker;

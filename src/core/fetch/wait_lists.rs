@@ -146,7 +146,7 @@ pub struct WaitListAccess<'a>(pub &'a Fetcher);
 impl WaitListAccess<'_> {
     /// The wait list whose slots the job has.
     pub fn list_of(&self, token: u64) -> Option<String> {
-        self.0.state.lock().wait_lists.grants.get(&token).cloned()
+        self.0.state.lock().wait_lists.list_granted_to(token)
     }
 
     /// Asks for the slots of a list that the job did not come through.

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use redis::{ConnectionLike, Parser, RedisResult, Value};
+use redis::{ConnectionLike, InfoDict, Parser, RedisResult, Value};
 
 use super::resolver::Resolver;
 use super::settings::{RedisServer, Timeouts};
@@ -63,6 +63,20 @@ impl Socket {
 
     pub fn is_dragonfly(&self) -> bool {
         self.is_dragonfly
+    }
+
+    /// Seconds since the epoch, on Redis's clock.
+    pub fn time(&mut self) -> RedisResult<f64> {
+        let (seconds, micros): (f64, f64) = redis::cmd("TIME").query(self)?;
+        Ok(seconds + micros / 1e6)
+    }
+
+    /// A section of `INFO`. It is empty where an ACL or a proxy refuses that.
+    pub fn info(&mut self, section: &str) -> RedisResult<InfoDict> {
+        match redis::cmd("INFO").arg(section).query(self) {
+            Err(error) if error.code().is_some() => Ok(InfoDict::new("")),
+            info => info,
+        }
     }
 
     /// Sleeps until the deadline, a wake-up or a push. It returns at once if a push has not been taken yet.

@@ -15,6 +15,7 @@ mod poller;
 pub(crate) mod status;
 mod syntax;
 mod timer;
+mod unrecorded;
 mod zone;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! Decides which occurrences run, and keeps their claims in Redis.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use redis::RedisResult;
@@ -10,15 +10,13 @@ use super::app::{App, MONITOR_FILE};
 use super::liveness::FILE_LIFE;
 use super::status::parse_run;
 use super::timer::EntryTimer;
+use super::unrecorded::Unrecorded;
 use super::{ClaimedRun, Push, Schedule};
 use crate::core::error::Result;
-use crate::core::payload::Payload;
-use crate::core::push::{self, Write};
 use crate::core::runtime::clock;
 use crate::core::runtime::diagnostics::{Diagnostics, Event};
 use crate::core::store::{Argument, Socket, args, scripts};
 use crate::features::telemetry::readings::Readings;
-use crate::features::unique;
 
 /// A longer gap between ticks is downtime, after which only the latest occurrence runs.
 const LONGEST_HICCUP: f64 = 3.0;
@@ -27,10 +25,6 @@ const FURTHEST_AHEAD: f64 = 60.0;
 /// An entry that has left the file is forgotten after this long.
 const FORGET_SECONDS: u64 = 7 * 24 * 3600;
 const MOST_SKIPS_COUNTED: usize = 10_000;
-/// `claim.lua` has the same bound.
-const LONGEST_RETRY_PAUSE: f64 = 30.0;
-/// In bytes.
-const LONGEST_ERROR: usize = 500;
 
 /// `tick.lua` describes it.
 type TickReply = (Vec<(usize, i64, bool)>, Vec<String>, Vec<String>, usize, BTreeSet<String>, Option<String>);
@@ -54,14 +48,10 @@ pub(super) struct Poller {
     registered: bool,
     /// Due, and not yet recorded by anyone.
     pending: Vec<ClaimedRun>,
-    /// What Ruby made of each claimed run, until Redis has it.
-    unrecorded: VecDeque<(ClaimedRun, Push)>,
+    unrecorded: Unrecorded,
     /// The names of the entries that an operator had disabled at the last tick.
     disabled: BTreeSet<String>,
-    /// The entries whose last push Redis refused, which has been reported.
-    refused: BTreeSet<String>,
     diagnostics: Arc<Diagnostics>,
-    readings: Arc<Readings>,
 }
 
 impl Poller {
@@ -83,11 +73,9 @@ impl Poller {
             ticked: None,
             registered: false,
             pending: Vec::new(),
-            unrecorded: VecDeque::new(),
+            unrecorded: Unrecorded::new(owner, readings),
             disabled: BTreeSet::new(),
-            refused: BTreeSet::new(),
             diagnostics: Arc::clone(&readings.diagnostics),
-            readings: Arc::clone(readings),
         })
     }
 
@@ -114,7 +102,7 @@ impl Poller {
         for warning in self.added.follow(redis, revision, &mut self.timers, self.monitor, now as i64)? {
             self.warn(warning);
         }
-        self.refused.retain(|name| self.timers.iter().any(|timer| timer.entry.name == *name));
+        self.unrecorded.forget_removed_entries(&self.timers);
         self.pending = pending.iter().filter_map(|member| self.run_named(member)).collect();
         if self.pending.is_empty() {
             return Ok(Vec::new());
@@ -127,8 +115,7 @@ impl Poller {
     }
 
     fn read_clock(&mut self, redis: &mut Socket) -> RedisResult<f64> {
-        let (seconds, micros): (f64, f64) = redis::cmd("TIME").query(redis)?;
-        let now = seconds + micros / 1e6;
+        let now = redis.time()?;
         self.redis_lead = now - clock::now();
         Ok(now)
     }
@@ -146,50 +133,11 @@ impl Poller {
     }
 
     pub fn note_push(&mut self, run: ClaimedRun, push: Push) {
-        self.unrecorded.push_back((run, push));
+        self.unrecorded.add(run, push);
     }
 
     pub fn record(&mut self, redis: &mut Socket) -> RedisResult<()> {
-        let now = clock::now() + self.redis_lead;
-        while let Some((run, push)) = self.unrecorded.front() {
-            let (run, name) = (*run, &self.timers[run.entry].entry.name);
-            // The longer a push has been failing, the less often it is tried.
-            let next_try = now + ((now - run.occurrence as f64) / 4.0).clamp(0.5, LONGEST_RETRY_PAUSE);
-            let error = if let Push::Raised(error) = push { error.as_str() } else { "" };
-            let writes = if let Push::Made(writes) = push { Some(push::argument(writes)) } else { None };
-            let arguments = args! {
-                owner: &self.owner, run: format!("{}:{name}", run.occurrence), next_try,
-                raised: &error[..error.floor_char_boundary(LONGEST_ERROR)], is_pushed: writes.is_some(), writes,
-            };
-            let (refusal, duplicates): (Option<String>, Vec<(String, String)>) =
-                scripts::cron::RECORD.invoke(redis, &arguments)?;
-            if let Push::Made(writes) = push {
-                duplicates.iter().for_each(|(jid, holder)| self.report_duplicate(name, writes, jid, holder));
-            }
-            match refusal {
-                Some(error) if self.refused.insert(name.clone()) => {
-                    let message =
-                        format!("Redis refuses the job of cron entry {name:?}, which is tried again: {error}");
-                    self.diagnostics.report(Event::Error(message));
-                }
-                None if error.is_empty() => {
-                    self.refused.remove(name);
-                    self.pending.retain(|pending| *pending != run);
-                }
-                _ => {}
-            }
-            self.unrecorded.pop_front();
-        }
-        Ok(())
-    }
-
-    fn report_duplicate(&self, name: &str, writes: &[Write], jid: &str, holder: &str) {
-        let has_jid =
-            |payload: &&[u8]| Payload::read(payload).and_then(|job| job.get::<String>("jid")).as_deref() == Some(jid);
-        let payloads = writes.iter().filter_map(Write::payload);
-        payloads.filter(has_jid).for_each(|payload| unique::count_duplicate(&self.readings, payload));
-        let message = format!("Cron entry {name:?} is not pushed, because job {holder} holds its unique lock");
-        self.diagnostics.report(Event::Info(message));
+        self.unrecorded.record(redis, clock::now() + self.redis_lead, &self.timers, &mut self.pending)
     }
 
     /// By the host's clock.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redis::{InfoDict, RedisResult};
+use redis::RedisResult;
 
 use crate::core::hooks::Hooks;
 use crate::core::recovery::upkeep::{Chore, Round};
@@ -38,9 +38,9 @@ impl Chore for Evictions {
 impl Evictions {
     /// Reports the first eviction, and then at most one a day.
     fn check(&mut self, redis: &mut Socket, diagnostics: &Diagnostics) -> RedisResult<()> {
-        let Some(count) = info::<u64>(redis, "stats", "evicted_keys")? else { return Ok(()) };
+        let Some(count) = redis.info("stats")?.get::<u64>("evicted_keys") else { return Ok(()) };
         if let Some(evicted @ 1..) = self.seen.map(|seen| count.saturating_sub(seen)) {
-            let policy: String = info(redis, "memory", "maxmemory_policy")?.unwrap_or_else(|| "unknown".to_owned());
+            let policy: String = redis.info("memory")?.get("maxmemory_policy").unwrap_or_else(|| "unknown".to_owned());
             let risk = if policy.starts_with("volatile") { KEYS_WITH_A_TTL } else { ANY_KEY };
             if self.reminder.take_if_due() {
                 diagnostics.report(Event::Error(format!(
@@ -51,13 +51,5 @@ impl Evictions {
         }
         self.seen = Some(count);
         Ok(())
-    }
-}
-
-/// `None` too where an ACL or a proxy refuses `INFO`.
-fn info<T: redis::FromRedisValue>(redis: &mut Socket, section: &str, field: &str) -> RedisResult<Option<T>> {
-    match redis::cmd("INFO").arg(section).query::<InfoDict>(redis) {
-        Err(error) if error.code().is_some() => Ok(None),
-        reply => Ok(reply?.get(field)),
     }
 }

@@ -167,8 +167,7 @@ impl Selection {
         }
         let (score, fates) = pool.run(|redis| {
             // Stock pollers go by the score alone, and an operator's machine may have any clock.
-            let (seconds, micros): (f64, f64) = redis::cmd("TIME").query(redis)?;
-            let score = seconds + micros / 1e6 + CLAIM_LIFE.as_secs_f64();
+            let score = redis.time()? + CLAIM_LIFE.as_secs_f64();
             let payloads: Vec<_> = entries.iter().map(|entry| &entry.bytes).collect();
             Ok((score, Claim::on_unclaimed(set, None).rescore(redis, &payloads, score, CLAIM_LIFE)?))
         })?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::{InfoDict, RedisResult};
+use redis::RedisResult;
 
 use super::{HistorySettings, LANES, segment};
 use crate::core::error::Result;
@@ -91,10 +91,7 @@ fn set_room(redis: &mut Socket, limit: u64, spare: Option<i64>, filter: &str, se
 
 /// The bytes that Redis may still take before it counts as full, if it has a limit and tells of it.
 fn spare_memory(redis: &mut Socket) -> RedisResult<Option<i64>> {
-    let info: InfoDict = match redis::cmd("INFO").arg("memory").query(redis) {
-        Err(error) if error.code().is_some() => return Ok(None),
-        info => info?,
-    };
+    let info = redis.info("memory")?;
     let most = info.get::<f64>("maxmemory").filter(|most| *most > 0.0);
     Ok(most.zip(info.get::<f64>("used_memory")).map(|(most, used)| (most * FULL_AT - used) as i64))
 }

@@ -27,7 +27,7 @@ pub struct Rules {
     sizes: BTreeMap<String, u64>,
 }
 
-/// A field of the hash and its value, as `wait_lists.lua` reads them.
+/// A field of the hash and its value, as `rules.lua` reads them.
 pub(super) type Rule = (String, u64);
 
 /// Every rule that Ruby has told of, in that order, so that a connection need only write the last ones.

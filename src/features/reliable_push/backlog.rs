@@ -16,7 +16,6 @@ use crate::core::error::{Error, Result};
 use crate::core::payload::Payload;
 use crate::core::push::Write;
 use crate::core::runtime::clock;
-use crate::features::telemetry::exposition::label;
 use crate::features::telemetry::unsent::{MOST_BYTES, UnsentTotals};
 
 /// A segment this large takes no more, so that files are removed even while pushes keep coming.
@@ -52,10 +51,10 @@ impl UnsentJob {
 
     /// For the log, where arguments must not go.
     pub fn name(&self) -> String {
-        let payload = Payload::read(self.payload());
-        let field = |key| payload.as_ref()?.get::<String>(key);
-        let shown = |text: Option<String>| label(text.as_deref().unwrap_or("?")).escape_debug().to_string();
-        format!("{} jid={}", shown(field("wrapped").or_else(|| field("class"))), shown(field("jid")))
+        let job = Payload::read(self.payload());
+        let (class, jid) = job.map(|job| (job.class(), job.name("jid"))).unwrap_or_default();
+        let [class, jid] = [&class, &jid].map(|name| name.as_deref().unwrap_or("?").escape_debug());
+        format!("{class} jid={jid}")
     }
 }
 

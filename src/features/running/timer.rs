@@ -12,7 +12,7 @@ use super::{Backtraces, ORDER_WAIT, Order, Reason, RunningJob, Watchdog, Watchdo
 use crate::core::error::Result;
 use crate::core::runtime::Waker;
 use crate::core::runtime::service::{Service, Task};
-use crate::core::store::{Connection, Socket, Store, args, keys, scripts};
+use crate::core::store::{Connection, Store, args, keys, scripts};
 use crate::features::supervisor;
 
 /// The pause between rounds while something is under way.
@@ -235,13 +235,9 @@ impl Timer {
             return;
         }
         self.connection_used = Instant::now();
-        let may_be_stale = self.connection.is_open();
-        let send = |redis: &mut Socket| {
+        let _ = self.connection.run_repeatable(|redis| {
             answers.iter().try_for_each(|(request, reply)| request.answer(redis, &self.owner, reply, as_of))
-        };
-        if self.connection.run(send).is_err() && may_be_stale {
-            let _ = self.connection.run(send);
-        }
+        });
     }
 }
 

@@ -27,9 +27,8 @@ impl ClockSkew {
             return Ok(self.is_skewed);
         }
         let before = clock::now();
-        let (seconds, micros): (f64, f64) = redis::cmd("TIME").query(redis)?;
+        let redis_now = redis.time()?;
         // Redis read its clock at some moment of the round trip, so only a time outside of that is a difference.
-        let redis_now = seconds + micros / 1e6;
         let ahead = redis_now.clamp(before, clock::now().max(before)) - redis_now;
         self.checked = Some(Instant::now());
 

@@ -45,6 +45,5 @@ fn with_life(kind: &'static str, lock: &[u8], seconds: f64) -> Effect {
 /// Counts a job that was dropped after its push had returned, where Ruby does not hear of it.
 pub(crate) fn count_duplicate(readings: &Readings, payload: &[u8]) {
     let Some(job) = Payload::read(payload) else { return };
-    let class = job.get::<String>("wrapped").or_else(|| job.get("class")).unwrap_or_default();
-    readings.jobs.count_duplicate(&job.get::<String>("queue").unwrap_or_default(), &class);
+    readings.jobs.count_duplicate(&job.name("queue").unwrap_or_default(), &job.class().unwrap_or_default());
 }

@@ -1,5 +1,5 @@
 -- A queue has only payloads, so a queued job's strikes wait in a sorted set, under the payload's digest.
--- A score is the time in seconds followed by three digits of strikes, by which `ageing.rs` trims old entries.
+-- A score is the time in seconds followed by three digits of strikes, by which `upkeep.rs` trims old entries.
 local strikes = {}
 local MOST = 999
 local is_persisted

@@ -48,7 +48,7 @@ impl FleetCosts {
     /// Takes two round trips. What this version cannot read is left out.
     pub fn read(pool: &Pool) -> Result<Self> {
         pool.run(|redis| {
-            let (now, _): (u64, u64) = redis::cmd("TIME").query(redis)?;
+            let now = redis.time()? as u64;
             let first = period_start(now).saturating_sub((PERIODS - 1) * PERIOD_SECONDS);
             let mut pipeline = redis::pipe();
             (0..PERIODS).for_each(|period| _ = pipeline.hgetall(keys::costs(first + period * PERIOD_SECONDS)));
