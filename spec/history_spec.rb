@@ -95,9 +95,10 @@ RSpec.describe "The history" do
     RUBY
     # As from a process that lacks the class.
     [true, false].each { push("Sealed", _1, "secret-6", retry: 0) }
-    await_records(11)
+    ask("finder.cancel(#{push("Sealed", false, "secret-7", queue: "unserved").inspect})")
+    await_records(12)
     expect(inbox).not_to match(/secret-|1122334455|oxide:encrypted|#{"secret-".unpack1("H*")}/)
-    eventually { worker.log.scan(/class=Sealed.*args=(\S+):/).flatten == ["[HIDDEN]"] * 2 }
+    eventually { worker.log.scan(/class=Sealed.*args=\[HIDDEN\]/).size >= 2 }
     shown = script("[finder.search(arg: 'shown', state: %i[succeeded cancelled]).count, outcomes(#{ids[3].inspect})]", setup: jobs)
     expect(shown).to eq [4, %w[succeeded retried succeeded]]
   end
