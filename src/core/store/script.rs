@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use redis::{ConnectionLike, ErrorKind, FromRedisValue, RedisError, RedisResult, ScriptInvocation, ToRedisArgs};
+use redis::{Arg, Cmd, ConnectionLike, ErrorKind, FromRedisValue, RedisError, RedisResult};
 use serde::Serialize;
 
 /// One of [`scripts`](super::scripts).
@@ -42,6 +42,8 @@ pub(super) enum Shape {
 pub enum Argument<'a> {
     Absent,
     Bytes(Cow<'a, [u8]>),
+    Integer(i128),
+    Float(f64),
     List(Vec<Self>),
     Record(Vec<(&'static str, Self)>),
 }
@@ -59,17 +61,34 @@ macro_rules! args {
 impl Script {
     /// Runs it, and first loads it if Redis does not know it.
     pub fn invoke<T: FromRedisValue>(&self, redis: &mut dyn ConnectionLike, arguments: &Argument) -> RedisResult<T> {
-        self.prepare(arguments)?.invoke(redis).map_err(|error| self.located(error))
+        let call = self.prepare(arguments)?;
+        let reply = match call.query(redis) {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                self.loadable().load(redis).and_then(|_| call.query(redis))
+            }
+            reply => reply,
+        };
+        reply.map_err(|error| self.located(error))
     }
 
     /// The call, for a pipeline. Its error should go through [`Self::located`].
-    pub(crate) fn prepare(&self, arguments: &Argument) -> RedisResult<ScriptInvocation<'_>> {
-        let mut call = self.loadable.get_or_init(|| redis::Script::new(self.text)).prepare_invoke();
-        let mut declared = Vec::new();
-        add(&mut call, &mut declared, &Shape::Record(self.fields), "its arguments", arguments)
+    pub(crate) fn prepare(&self, arguments: &Argument) -> RedisResult<Cmd> {
+        let mut call = Call::default();
+        call.add(&Shape::Record(self.fields), "its arguments", arguments)
             .map_err(|fault| (ErrorKind::Client, "A script was called wrongly", format!("{} {fault}", self.name)))?;
-        call.key(self.fixed_keys).key(declared);
-        Ok(call)
+        let mut command = redis::cmd("EVALSHA");
+        command.arg(self.loadable().get_hash()).arg(call.keys.len() + self.fixed_keys.len() + call.declared.len());
+        command.arg(call.keys).arg(self.fixed_keys).arg(call.declared);
+        for value in call.values.args_iter() {
+            if let Arg::Simple(bytes) = value {
+                command.arg(bytes);
+            }
+        }
+        Ok(command)
+    }
+
+    fn loadable(&self) -> &redis::Script {
+        self.loadable.get_or_init(|| redis::Script::new(self.text))
     }
 
     pub(crate) fn located(&self, error: RedisError) -> RedisError {
@@ -95,40 +114,48 @@ impl Script {
     }
 }
 
-/// `lib/sidekiq/oxide/core/redis_script.rb` does the same for Ruby.
-fn add<'a>(
-    call: &mut ScriptInvocation,
-    declared: &mut Vec<&'a [u8]>,
-    shape: &Shape,
-    name: &str,
-    given: &'a Argument,
-) -> Result<(), String> {
-    match (shape, given) {
-        (Shape::Value, Argument::Bytes(bytes)) => _ = call.arg(&**bytes),
-        (Shape::Key, Argument::Bytes(bytes)) => _ = call.key(&**bytes),
-        (Shape::Declared, Argument::Bytes(bytes)) => declared.push(bytes),
-        (Shape::Declared, Argument::List(keys)) => {
-            keys.iter().try_for_each(|key| add(call, declared, shape, name, key))?
-        }
-        (Shape::List(shape), Argument::List(items)) => {
-            call.arg(items.len());
-            items.iter().try_for_each(|item| add(call, declared, shape, name, item))?;
-        }
-        (Shape::Record(fields), Argument::Record(values)) => {
-            if let Some((name, _)) = values.iter().find(|(name, _)| fields.iter().all(|field| field.0 != *name)) {
-                return Err(format!("takes no `{name}`"));
+/// Arguments in the order in which a script reads them. `lib/sidekiq/oxide/core/redis_script.rb` does the same for Ruby.
+///
+/// The redis crate's own `ScriptInvocation` allocates for each value, and one settlement script has thousands.
+#[derive(Default)]
+struct Call<'a> {
+    keys: Vec<&'a [u8]>,
+    declared: Vec<&'a [u8]>,
+    values: Cmd,
+}
+
+impl<'a> Call<'a> {
+    fn add(&mut self, shape: &Shape, name: &str, given: &'a Argument) -> Result<(), String> {
+        match (shape, given) {
+            (Shape::Value, Argument::Bytes(bytes)) => _ = self.values.arg(&**bytes),
+            (Shape::Value, Argument::Integer(number)) => _ = self.values.arg(number),
+            (Shape::Value, Argument::Float(number)) => _ = self.values.arg(number),
+            (Shape::Key, Argument::Bytes(bytes)) => self.keys.push(bytes),
+            (Shape::Declared, Argument::Bytes(bytes)) => self.declared.push(bytes),
+            (Shape::Declared, Argument::List(keys)) => keys.iter().try_for_each(|key| self.add(shape, name, key))?,
+            (Shape::List(shape), Argument::List(items)) => {
+                self.values.arg(items.len());
+                items.iter().try_for_each(|item| self.add(shape, name, item))?;
             }
-            for Parameter(name, is_optional, shape) in *fields {
-                match values.iter().find(|(own, _)| own == name).map_or(&Argument::Absent, |(_, value)| value) {
-                    Argument::Absent if !is_optional => return Err(format!("needs `{name}`")),
-                    Argument::Absent => _ = call.arg(if matches!(shape, Shape::List(_)) { "0" } else { "" }),
-                    value => add(call, declared, shape, name, value)?,
-                }
-            }
+            (Shape::Record(fields), Argument::Record(values)) => self.add_record(fields, values)?,
+            _ => return Err(format!("takes another type for `{name}`")),
         }
-        _ => return Err(format!("takes another type for `{name}`")),
+        Ok(())
     }
-    Ok(())
+
+    fn add_record(&mut self, fields: &[Parameter], values: &'a [(&str, Argument)]) -> Result<(), String> {
+        if let Some((name, _)) = values.iter().find(|(name, _)| fields.iter().all(|field| field.0 != *name)) {
+            return Err(format!("takes no `{name}`"));
+        }
+        for Parameter(name, is_optional, shape) in fields {
+            match values.iter().find(|(own, _)| own == name).map_or(&Argument::Absent, |(_, value)| value) {
+                Argument::Absent if !is_optional => return Err(format!("needs `{name}`")),
+                Argument::Absent => _ = self.values.arg(if matches!(shape, Shape::List(_)) { "0" } else { "" }),
+                value => self.add(shape, name, value)?,
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<'a> Argument<'a> {
@@ -157,13 +184,25 @@ impl From<Duration> for Argument<'_> {
     }
 }
 
-macro_rules! as_redis_writes_it {
+impl From<String> for Argument<'_> {
+    fn from(text: String) -> Self {
+        Self::Bytes(text.into_bytes().into())
+    }
+}
+
+impl From<f64> for Argument<'_> {
+    fn from(number: f64) -> Self {
+        Self::Float(number)
+    }
+}
+
+macro_rules! integers {
     ($($type:ty),+) => {$(
         impl From<$type> for Argument<'_> {
-            fn from(value: $type) -> Self {
-                Self::Bytes(value.to_redis_args().pop().unwrap_or_default().into())
+            fn from(number: $type) -> Self {
+                Self::Integer(number as i128)
             }
         }
     )+};
 }
-as_redis_writes_it!(String, bool, u32, u64, usize, i64, f64);
+integers!(bool, u32, u64, usize, i64);

@@ -118,7 +118,7 @@ impl WorkingSet {
         let acks = pipe.len() - before_acks;
         let calls: Vec<_> = requests.map(|request| (request, self.take_call(request))).collect();
         for (_, (script, arguments)) in &calls {
-            pipe.invoke_script(&script.prepare(arguments)?);
+            pipe.add_command(script.prepare(arguments)?);
         }
         let replies: Vec<Reply> = if pipe.is_empty() { Vec::new() } else { pipe.ignore_errors().query(redis)? };
         let mut replies = replies.into_iter();

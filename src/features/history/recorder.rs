@@ -37,7 +37,7 @@ impl Journal for Recorder {
             record::write(&mut lanes, &attempt, (at * 1000.0) as u64, &self.worker, &self.filter);
         }
         if lanes.iter().any(|lines| !lines.is_empty()) {
-            pipe.invoke_script(&scripts::history::APPEND.prepare(&arguments(&lanes))?);
+            pipe.add_command(scripts::history::APPEND.prepare(&arguments(&lanes))?);
         }
         Ok(())
     }

@@ -112,7 +112,7 @@ impl Replicas {
         let script = &scripts::replicas::START;
         if self.are_expected() {
             let mut pipe = redis::pipe();
-            pipe.invoke_script(&script.prepare(arguments)?).cmd("INFO").arg("replication");
+            pipe.add_command(script.prepare(arguments)?).cmd("INFO").arg("replication");
             if let [Reply::BulkString(answer), info] = &pipe.ignore_errors().query::<Vec<Reply>>(redis)?[..] {
                 let receipt = self.read_receipt(&redis::from_redis_value_ref::<String>(info).unwrap_or_default());
                 return Ok(receipt.map(|receipt| (String::from_utf8_lossy(answer).into_owned(), receipt)));
