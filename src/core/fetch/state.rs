@@ -136,7 +136,9 @@ impl FetchState {
         }
         let delay = if urgency == Urgency::IfLast && capsule.buffer.len() == 0 { AWAITED_ACK_DELAY } else { ACK_DELAY };
         let QueueState { granted, running, .. } = self.queue_states[run.ticket.queue];
-        let urgent_delay = if had_grant && is_gone && granted > running { GRANT_ACK_DELAY } else { Duration::ZERO };
+        // Acks go once the buffer is half used, so that threads run the other half while Redis grants the slots again.
+        let has_more_buffered = granted > running + self.ledger.unconfirmed_count();
+        let urgent_delay = if had_grant && is_gone && has_more_buffered { GRANT_ACK_DELAY } else { Duration::ZERO };
         let delay = if urgency == Urgency::Now { urgent_delay } else { delay };
         self.quarantine.note_end(run.ticket);
         // Until a struck job's ack lands, a crash would strike it again.

@@ -104,6 +104,10 @@ impl Ledger {
         (self.outbox.clone(), self.starts.clone())
     }
 
+    pub fn unconfirmed_count(&self) -> usize {
+        self.outbox.len()
+    }
+
     /// The first `count` settlements were sent, and no reply came.
     pub fn doubt(&mut self, count: usize) {
         self.in_doubt = self.in_doubt.max(count);

@@ -197,3 +197,20 @@ fn the_backoff_of_a_capsule_that_keeps_losing_races_doubles_up_to_its_limit() {
         now += backoff;
     }
 }
+
+#[test]
+fn acks_that_free_slots_wait_until_half_of_the_granted_jobs_have_ended() {
+    let now = Instant::now();
+    let mut state = state(1, now);
+    let exchange = sent(&mut state, now);
+    answer(&mut state, exchange, 6, now);
+    let taken = Vec::from_iter((1..=6).map(|token| (Ticket { token, strikes: 0, queue: 0 }, "*".to_owned())));
+    let found = FromWaitLists { taken, has_ready: false, has_unsorted: false, awaits_sorter: false, due_in: None };
+    state.note_wait_lists(0, found, now);
+    let flushes = [(); 3].map(|()| {
+        let token = state.start_next(0, now).unwrap().ticket.token;
+        state.settle(token, Effects::default(), now);
+        state.flush_at
+    });
+    assert_eq!(flushes, [Some(now + MS), Some(now + MS), Some(now)]);
+}
