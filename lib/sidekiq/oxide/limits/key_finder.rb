@@ -54,13 +54,14 @@ module Sidekiq
 
         # The same, more cheaply, for a disposable job for which `restores_context?` is false.
         def wait_list_without_context(job)
+          return rules.only_list unless rules.keyed?
           return wait_list(job, disposable: true) if @job_class.respond_to?(:sidekiq_around_key)
 
           Encryption.sealing(job) { rules.wait_list(job, disposable: true) }
         end
 
         def wait_list_through(entries, job, disposable: false, live: false, borrowed: false)
-          return rules.wait_list(job) unless rules.keyed?
+          return rules.only_list unless rules.keyed?
 
           Encryption.sealing(job) do
             KeyScope.new(@job_class, job, entries, live:, borrowed:).call { rules.wait_list(job, disposable:) }

@@ -73,6 +73,9 @@ module Sidekiq
           place
         end
 
+        # The Place of all the class's jobs, if it has no block that could tell them apart.
+        def only_list = (@only_list ||= wait_list({}).freeze unless keyed?)
+
         # What Redis takes for a job that is to wait in this place.
         def destination(job, place) = ordered ? Order.mark(job, ordered, place) : place
 
@@ -82,6 +85,7 @@ module Sidekiq
         # False if a limit was deployed or removed after the job had joined this list.
         def met_by?(list)
           return false if list.nil? || list == UNCLASSIFIED || list.include?(Order::LINE) == ordered.nil?
+          return true if list == only_list
 
           list.scan(LIMIT_IN_LIST).sort! == (@sorted_ids ||= named.map(&:last).sort)
         end
