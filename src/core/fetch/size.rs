@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::Fetcher;
 
 /// While a job is put off, the line is looked at this often.
-const LINE_POLL: Duration = Duration::from_millis(5);
-const LONGEST_PUT_OFF: Duration = Duration::from_millis(50);
+const LINE_POLL: Duration = Duration::from_millis(10);
+/// Ruby lets a computing thread keep the GVL for 100 ms, and this outlasts two such turns.
+const LONGEST_PUT_OFF: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Size {

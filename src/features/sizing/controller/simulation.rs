@@ -116,8 +116,8 @@ impl Worker {
 
     /// As the fetcher decides it.
     fn may_start(&self) -> bool {
-        let is_crowded = self.wanting_gvl.len().saturating_sub(1) > self.longest_line || !self.now.is_multiple_of(5);
-        let is_put_off = self.controller.is_some() && self.running.len() > 1 && self.now < self.started.1 + 50;
+        let is_crowded = self.wanting_gvl.len().saturating_sub(1) > self.longest_line || !self.now.is_multiple_of(10);
+        let is_put_off = self.controller.is_some() && self.running.len() > 1 && self.now < self.started.1 + 200;
         self.running.len() < self.allowed && !(is_put_off && is_crowded)
     }
 
