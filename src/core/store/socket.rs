@@ -3,11 +3,11 @@
 //! The crate's own connection cannot be given a TLS set-up, and its choices refuse what Sidekiq accepts: it sends no
 //! server name under `VERIFY_NONE`, reads the system's certificates when none is needed, and rejects `0.0.0.0`.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use redis::{ConnectionLike, InfoDict, Parser, RedisResult, Value};
+use redis::{ConnectionLike, InfoDict, Parser, RedisError, RedisResult, Value};
 
 use super::resolver::Resolver;
 use super::settings::{RedisServer, Timeouts};
@@ -115,14 +115,13 @@ impl Socket {
     }
 
     fn send(&mut self, commands: &[u8]) -> RedisResult<()> {
-        self.stream.write_all(commands)?;
-        Ok(self.stream.flush()?)
+        self.stream.write_all(commands).and_then(|()| self.stream.flush()).map_err(|error| name_timeout(error.into()))
     }
 
     /// RESP3 can put pushes between replies.
     fn next_reply(&mut self) -> RedisResult<Value> {
         loop {
-            match self.parser.parse_value(&mut self.stream)? {
+            match self.parser.parse_value(&mut self.stream).map_err(name_timeout)? {
                 push @ Value::Push { .. } => self.pushes.push(push),
                 reply => {
                     self.last_reply = Instant::now();
@@ -131,6 +130,11 @@ impl Socket {
             }
         }
     }
+}
+
+/// The system's words for a socket's timeout are "Resource temporarily unavailable".
+fn name_timeout(error: RedisError) -> RedisError {
+    if error.is_timeout() { io::Error::new(io::ErrorKind::TimedOut, "no answer in time").into() } else { error }
 }
 
 impl ConnectionLike for Socket {
