@@ -66,10 +66,10 @@ mod tests {
 
     #[test]
     fn the_pause_doubles_to_a_limit_and_ends_with_a_worker_that_lasts() {
-        let mut position = Position::new();
+        let (mut position, began) = (Position::new(), Instant::now());
         let pauses: Vec<_> = (0..10).map(|_| position.vacate(None).as_secs_f64()).collect();
         assert_eq!(pauses, [0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 30.0, 30.0]);
-        assert!(!position.may_fork(Instant::now()));
+        assert!(!position.may_fork(began));
 
         assert_eq!((position.vacate(Some(STABLE_LIFE)), position.failed_boots()), (Duration::ZERO, 0));
         assert_eq!(position.vacate(Some(Duration::ZERO)), FIRST_PAUSE);

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::core::runtime::diagnostics::Event;
+use crate::core::runtime::memory::resident_bytes;
 use crate::features::supervisor::channel::Bloat;
 use crate::features::telemetry::readings::Readings;
 
@@ -69,6 +70,5 @@ fn classes_that_grew_most(readings: &Readings) -> Option<String> {
 }
 
 pub(super) fn resident_megabytes() -> Option<u64> {
-    let pages: u64 = std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse().ok()?;
-    Some(pages * rustix::param::page_size() as u64 / MEGABYTE)
+    Some(resident_bytes()? / MEGABYTE)
 }
