@@ -37,11 +37,11 @@ module Sidekiq
 
             # Like Sidekiq's, it returns a number whatever the chain did, which `perform_inline` takes for success.
             def track(_queue, job_class)
-              began = milliseconds
+              began = mono_ms
               yield
-              time = milliseconds - began
+              time = mono_ms - began
             rescue Sidekiq::JobRetry::Skip
-              time = milliseconds - began
+              time = mono_ms - began
               raise
             ensure
               tally(job_class, time) if began
@@ -57,7 +57,8 @@ module Sidekiq
 
             private
 
-            def milliseconds = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC, :millisecond)
+            # Sidekiq has this from version 8 on.
+            def mono_ms = ::Process.clock_gettime(::Process::CLOCK_MONOTONIC, :millisecond)
 
             # Sidekiq counts a failure, but does not time it.
             def tally(job_class, time)
