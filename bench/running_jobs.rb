@@ -12,7 +12,7 @@ class RunningJobRows < Suite
     fetch = { lease: 600, max_recoveries: 3, idle_backoff: 0.04, capsules: [] }
     cores = Array.new(size) do |index|
       settings = { identity: "bench:\#{index}", redis: instance.redis_settings.to_h, fetch:, dead_set: { timeout: 60, max_jobs: 1 } }
-      Sidekiq::Oxide.const_get(:Native)::Worker.start(instance.process, JSON.generate(settings), Time.now.to_f)
+      Sidekiq::Oxide.const_get(:Native)::Worker.start(instance.process, JSON.generate(settings))
     end
     cores.product([*1..10]) { |core, jid| core.watchdog.adopt("default", JSON.generate(class: "Noop", jid: jid.to_s)) }
     note("ready")
