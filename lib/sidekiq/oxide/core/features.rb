@@ -57,6 +57,9 @@ module Sidekiq
       #   burial_if_interrupted(execution)           Returns a Burial if the job must not start again.
       #   burial_if_discarded(execution)             Returns a Burial if the job must be kept.
       #   apply_effects(effects)                     Applies its own, for a job that ends without an ack.
+      #   active_job_label(job)                      Returns an Active Job's name in metrics, if not its class's.
+      #
+      # One feature can call steps of the others too: `on_checkpoint(execution)` and `on_refusal(execution, error)`.
       module Features
         class << self
           # Every feature, for a job of which it is not known which it uses.
@@ -68,7 +71,7 @@ module Sidekiq
             @by_step = {}
             # A set of features is a number, with a bit for each position in the list.
             @in_use = Hash.new { |sets, bits| sets[bits] = InUse.new(@list.select { bits.anybits?(bit_of(_1)) }) }
-            # Every job meets these tests. They are written out, since a loop costs more than they do.
+            # Every job meets these tests. They are written out, since a loop would add up to a tenth to a no-op.
             tests = with(:job_fields).flat_map { _1.job_fields.product([bit_of(_1)]) }.map do |field, bit|
               "bits |= #{bit} unless job[#{field.dump}.freeze].nil?"
             end.join("; ")
