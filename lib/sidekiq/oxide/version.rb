@@ -2,6 +2,6 @@
 
 module Sidekiq
   module Oxide
-    VERSION = "0.2.0"
+    VERSION = "0.3.0"
   end
 end
