@@ -25,6 +25,12 @@ RSpec.describe "The sidekiq-oxide command" do
     expect(failures).to all(match(/\Asidekiq-oxide: .*\n\z/).and(satisfy { !_1.match?(/sec ?ret/) }))
   end
 
+  it "says that a Redis which takes the connection gives no answer" do
+    TCPServer.open("127.0.0.1", 0) do |silent|
+      expect(failure("status", env: { "REDIS_URL" => "redis://127.0.0.1:#{silent.addr[1]}" })).to match(/cannot use Redis: .*no answer in time/)
+    end
+  end
+
   it "refuses a second class or error, which would silently replace the first" do
     expect([failure(*%w[pause --class A --class B]), failure(*%w[discard --error A --error=B --yes]), own_keys])
       .to match [/--class can be given only once/, /--error can be given only once/, []]
