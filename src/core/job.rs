@@ -28,6 +28,16 @@ impl Fields<'_> {
         self.get(key).is_some()
     }
 
+    /// Whether a job has only what Sidekiq gives every job, and so nothing that a feature could look for.
+    pub fn are_only_sidekiqs(&self) -> bool {
+        self.0.iter().all(|(name, _)| {
+            matches!(
+                *name,
+                b"class" | b"wrapped" | b"args" | b"queue" | b"jid" | b"retry" | b"created_at" | b"enqueued_at"
+            )
+        })
+    }
+
     /// The value, if it is a string.
     pub fn text(&self, key: &str) -> Option<&str> {
         if let Field::Text(text) = self.get(key)? { Some(text) } else { None }

@@ -26,7 +26,8 @@ impl Process {
     }
 
     /// Opens the server chain for a job. The call's number goes straight into the execution's `@call`: Ruby can be
-    /// interrupted between a return and an assignment, which would leak it.
+    /// interrupted between a return and an assignment, which would leak it. Returns whether the job has only Sidekiq's
+    /// own fields.
     fn begin_job(
         ruby: &Ruby,
         this: &Self,
@@ -34,12 +35,14 @@ impl Process {
         job: RHash,
         queue: RString,
         class: RString,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         static CALL: LazyId = LazyId::new("@call");
         this.0.with(ruby, |process| {
-            let (call, edits) = convert::with_job(job, queue, class, None, |job| process.server.before(job))?;
+            let ((call, edits), is_bare) = convert::with_job(job, queue, class, None, |job| {
+                (process.server.before(job), job.fields.are_only_sidekiqs())
+            })?;
             execution.ivar_set(*CALL, call)?;
-            convert::assign(ruby, job, edits.set)
+            convert::assign(ruby, job, edits.set).map(|()| is_bare)
         })
     }
 

@@ -41,8 +41,8 @@ module Sidekiq
           # A plain job pays for no call.
           name = job_hash["wrapped"] || job_hash["display_class"] ? Payload.label(job_hash) : job_hash["class"]
           # This sets `@call`. Ruby can be interrupted between a return and an assignment, which would leak it.
-          @process&.begin_job(self, job_hash, @queue_name.to_s, name.to_s)
-          @features = Features.used_by(job_hash, job_class) or return
+          is_bare = @process&.begin_job(self, job_hash, @queue_name.to_s, name.to_s)
+          @features = Features.used_by((job_hash unless is_bare), job_class) or return
           @job_class = job_class
           @features.on_start(self)
           @features

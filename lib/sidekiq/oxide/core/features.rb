@@ -71,7 +71,7 @@ module Sidekiq
             @by_step = {}
             # A set of features is a number, with a bit for each position in the list.
             @in_use = Hash.new { |sets, bits| sets[bits] = InUse.new(@list.select { bits.anybits?(bit_of(_1)) }) }
-            # Every job meets these tests. They are written out, since a loop would add up to a tenth to a no-op.
+            # The tests are written out, since a loop would add up to a tenth to a no-op that meets them.
             tests = with(:job_fields).flat_map { _1.job_fields.product([bit_of(_1)]) }.map do |field, bit|
               "bits |= #{bit} unless job[#{field.dump}.freeze].nil?"
             end.join("; ")
@@ -91,9 +91,10 @@ module Sidekiq
             nil
           end
 
-          # The features that a job uses, or nil.
+          # The features that a job uses, or nil. A job that has only Sidekiq's own fields need not be given.
           def used_by(job, job_class)
-            bits = @add_fields.call(job, @by_class[job_class] ||= bits_of_class(job_class))
+            bits = @by_class[job_class] ||= bits_of_class(job_class)
+            bits = @add_fields.call(job, bits) if job
             @in_use[bits] unless bits.zero?
           end
 
