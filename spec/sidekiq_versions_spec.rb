@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 RSpec.describe "Another Sidekiq" do
-  let(:every_shortcut) { %w[Processor WorkState JobLogger ExecutionTracker ServerChain] }
+  let(:every_shortcut) { %w[Processor WorkState Counter Settings JobLogger ExecutionTracker ServerChain] }
 
   def worker_on(change, **) = start_worker(setup: "#{fixture("stand_ins/other_sidekiq")}#{change}", **)
 
@@ -55,6 +55,7 @@ RSpec.describe "Another Sidekiq" do
 
   { "Sidekiq::JobLogger, :call" => "JobLogger", "Sidekiq::Metrics::ExecutionTracker, :track" => "ExecutionTracker",
     "Sidekiq::Processor::SharedWorkState, :set" => "WorkState", "Sidekiq::Processor, :tid" => "Processor",
+    "Sidekiq::Processor::Counter, :incr" => "Counter", "Sidekiq::Config, :[]" => "Settings",
     "Sidekiq::Middleware::Chain, :retrieve" => "ServerChain" }.each do |method, shortcut|
     it "with a plugin's patch of #{method.sub(", :", "#")} runs the patch, and turns that shortcut alone off" do
       worker_on("OtherSidekiq.patch(#{method})")

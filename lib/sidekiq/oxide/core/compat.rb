@@ -17,6 +17,12 @@ module Sidekiq
           # Whether the methods are all there, and as Sidekiq wrote them.
           def stock?(owner, *names) = names.all? { |name| defines?(owner, name) } && patches(owner, *names).empty?
 
+          # Whether the method is still the one that Forwardable made for Sidekiq.
+          def delegated?(owner, name)
+            method = owner.instance_method(name)
+            method.owner == owner && File.basename(method.source_location&.first.to_s) == "forwardable.rb"
+          end
+
           # The method, and each that its `super` leads to.
           def definitions(owner, name)
             return [] unless defines?(owner, name)

@@ -34,6 +34,7 @@ module Sidekiq
 
             shortcuts.each { |owner, patch, names| apply(owner, patch, names) if shortcut?(owner, *names) }
             Shortcuts::InterruptMasks.replace_in(Sidekiq::Processor)
+            apply(Config, Shortcuts::Settings, %i[[]]) if Compat.delegated?(Config, :[])
             server_chains.each do |chain|
               chain.prebuild if Shortcuts::ServerChain.serves?(chain) && apply_to_chain(chain, Shortcuts::ServerChain)
             end
@@ -62,6 +63,7 @@ module Sidekiq
           def shortcuts
             [[Sidekiq::Processor, Shortcuts::Processor, %i[tid]],
              [Sidekiq::Processor::SharedWorkState, Shortcuts::WorkState, %i[set delete]],
+             [Sidekiq::Processor::Counter, Shortcuts::Counter, %i[incr reset]],
              [Sidekiq::JobLogger, Shortcuts::JobLogger, %i[call]],
              [Metrics::ExecutionTracker, Shortcuts::ExecutionTracker, %i[track track_time]]]
           end

@@ -116,6 +116,16 @@ module Sidekiq
             def delete(tid) = @work_state.delete(tid)
           end
 
+          # The same holds for one addition.
+          module Counter
+            def incr(amount = 1) = @value += amount
+          end
+
+          # Sidekiq reads a setting for each job, through a delegator that looks the method up each time.
+          module Settings
+            def [](key) = @options[key]
+          end
+
           # Ruby copies an interrupt mask at each use, unless it is frozen and compares by identity.
           module InterruptMasks
             NAMES = %i[IGNORE_SHUTDOWN_INTERRUPTS ALLOW_SHUTDOWN_INTERRUPTS].freeze
