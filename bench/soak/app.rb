@@ -11,6 +11,9 @@ require_relative "jobs"
 
 # A stall of the machine must not make the ledger miss a write.
 Sidekiq.default_configuration.redis = { network_timeout: 60, pool_timeout: 60 }
+# Logger 1.7 keeps every thread that has run a job with a `log_level`, and Sidekiq replaces a thread at each failed job.
+# Stock has that leak too, and it would hide one of the gem's.
+Sidekiq.logger.instance_variable_set(:@level_override, ObjectSpace::WeakKeyMap.new) if defined?(ObjectSpace::WeakKeyMap)
 ActiveRecord::Base.establish_connection(ENV.fetch("DATABASE_URL"))
 Sidekiq::CurrentAttributes.persist("SoakRun::Current")
 Sidekiq::Oxide.configure do |oxide|
