@@ -23,7 +23,7 @@ RSpec.describe "max_concurrency" do
   end
 
   context "on a Ruby with GVL hooks", if: supported do
-    it "grows while jobs wait and shrinks while they compute, shows that, and leaves a capsule of one alone" do
+    it "grows while jobs wait, shrinks while they compute, shows that, keeps its threads to grow again, and leaves a capsule of one alone" do
       setup = <<~RUBY
         config.capsule("serial") { _1.concurrency = 1; _1.queues = %w[serial] }
         Sidekiq::Launcher.send(:remove_const, :BEAT_PAUSE) if defined?(Sidekiq::Launcher)
@@ -46,6 +46,13 @@ RSpec.describe "max_concurrency" do
       open_gate
       eventually(60) { size_under("cpu") <= 3 }
       await_events("done", 33)
+
+      redis.call("DEL", "queue:default")
+      push("AwaitingParking", 15)
+      await_events("parked", 1, 90)
+      push_many("CountingThreads", 1..20)
+      expect(await_events("threads", 20, 60).map { _1["id"] }).to all(eq(20))
+      open_gate("second gate")
       process.signal("TERM")
       expect(process.wait).to be_success
       expect([ids.sort, entries("retry").size, jobs_in_working_sets]).to eq [[*1..33], 30, 0]

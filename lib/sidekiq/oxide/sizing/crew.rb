@@ -3,7 +3,10 @@
 module Sidekiq
   module Oxide
     class Sizing < Core::ServerPart
-      # One capsule's processors, whose number follows its size.
+      # One capsule's processors, of which as many work as its size needs.
+      #
+      # Libraries keep things for each thread and never forget them, as Logger does for `with_level`. If threads came
+      # and went with the size, that would be a leak. So a spare one is parked until it is needed again.
       class Crew
         PAUSE_AFTER_REFUSAL = 60
 
@@ -13,7 +16,8 @@ module Sidekiq
           @index = index
           @needed = @concurrency = manager.capsule.concurrency
           @lock = Mutex.new
-          @closed = false
+          @parked = 0
+          @recalls = Thread::Queue.new
           @shrunk_at = @refused_at = -Float::INFINITY
         end
 
@@ -30,33 +34,47 @@ module Sidekiq
           @needed = @native.threads_needed(@index, awaiting_pool, pool_is_full, (count if is_refused))
           return if is_refused
 
-          @lock.synchronize { @manager.add_processor until @closed || count >= @needed }
+          @lock.synchronize { add_one until @recalls.closed? || count >= @needed }
         rescue ThreadError, NoMemoryError => e
           @refused_at = Core::Clock.monotonic
           Core::Report.warn("the #{@manager.capsule.name} capsule cannot have more than #{count} threads: #{e.message}")
         end
 
-        # A processor calls this between two jobs. Ending it at any other time would tell an iterable job to stop.
-        def retire_if_spare(processor)
-          return if count <= @needed
+        # A processor calls this between two jobs.
+        def park_if_spare
+          return unless count > @needed && @lock.synchronize { count_as_parked }
 
-          @lock.synchronize do
-            next if @closed || count <= @needed
-
-            @shrunk_at = Core::Clock.monotonic if count > @concurrency
-            @manager.retire_processor(processor)
-          end
+          native_id = Thread.current.native_thread_id
+          @native.discharge(@index, native_id) if native_id
+          @recalls.pop
+          @native.enlist(@index, native_id)
         end
 
         # Whether it has had more threads than Sidekiq's `concurrency` at some time since then.
         def enlarged_since?(time) = count > @concurrency || @shrunk_at >= time
 
-        # Sidekiq is about to go through its processors, without its lock.
-        def close = @lock.synchronize { @closed = true }
+        # Sidekiq is about to go through its processors, without its lock. The parked ones wake, so that they can end.
+        def close = @lock.synchronize { @recalls.close }
 
         private
 
-        def count = @manager.processor_count
+        def count = @manager.processor_count - @parked
+
+        def add_one
+          return @manager.add_processor if @parked.zero?
+
+          @parked -= 1
+          @recalls << true
+        end
+
+        # False if the caller is needed after all.
+        def count_as_parked
+          return false if @recalls.closed? || count <= @needed
+
+          @shrunk_at = Core::Clock.monotonic if count > @concurrency
+          @parked += 1
+          true
+        end
       end
     end
   end

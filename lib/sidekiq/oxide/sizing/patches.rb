@@ -26,14 +26,6 @@ module Sidekiq
               @count += 1
             end
           end
-
-          def retire_processor(processor)
-            @plock.synchronize { @count -= 1 if workers.delete?(processor) }
-            processor.terminate
-          end
-
-          # Sidekiq 7 would replace a retired one too.
-          def processor_result(processor, *) = (super if @plock.synchronize { workers.include?(processor) })
         end
 
         module Processor
@@ -46,7 +38,7 @@ module Sidekiq
 
           def process_one
             super
-            @oxide_crew&.retire_if_spare(self)
+            @oxide_crew&.park_if_spare
           end
         end
 
