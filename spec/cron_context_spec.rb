@@ -4,7 +4,8 @@ RSpec.describe "A cron entry" do
   let(:app) { <<~RUBY }
     #{fixture("contexts")}
     config.server_middleware.add(Shop::Switch)
-    module Telling; def perform(id) = note("done", id, context: seen_context.squish); end
+    # Regional would leave its region to whichever job the thread runs next.
+    module Telling; def perform(id) = note("done", id, context: seen_context.squish).then { Thread.current[:region] = nil }; end
     class Plain < Invoice; include Telling; end
     class Active < ActiveInvoice; include Telling; end
   RUBY
