@@ -79,6 +79,15 @@ RSpec.describe "max_concurrency" do
       expect([queued.size, queued("shell").size, job_errors]).to match [be_positive, be_positive, []]
     end
 
+    it "takes a database connection back after its job, in an app that has no Rails to do that" do
+      push_many("PinningLate", 1..20)
+      worker(setup: database)
+      await_events("start", 20)
+      open_gate
+      await_events("pinned", 20)
+      expect(job_errors).to be_empty
+    end
+
     it "has jobs that all ask a pool at once wait past its timeout, and shuts down meanwhile" do
       push_many("LateToPool", 1..20)
       process = worker("-t", 1, setup: <<~RUBY)

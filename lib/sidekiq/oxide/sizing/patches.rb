@@ -33,11 +33,13 @@ module Sidekiq
 
           def run
             @oxide_crew = Sizing.current&.crew_of(capsule) or return super
+            @oxide_pools = Sizing.current&.pools
             @oxide_crew.serve { super }
           end
 
           def process_one
             super
+            @oxide_pools&.release_leases(capsule)
             @oxide_crew&.park_if_spare
           end
         end

@@ -51,6 +51,15 @@ module Sidekiq
           end
         end
 
+        # A processor calls this after each job. Without Rails' executor, or outside it, a thread keeps the connection
+        # that it has leased. The capsule's other threads would then wait for it in vain, even while this one is parked.
+        def release_leases(capsule)
+          @database_pools[capsule].keys.each do |pool| # rubocop:disable Style/HashEachMethods -- Other threads add to it.
+            connection = pool.active_connection? unless pool.discarded?
+            pool.release_connection if connection && !connection.transaction_open?
+          end
+        end
+
         private
 
         # The connection_pool gem masks interrupts while it waits, so those must be looked for.
