@@ -78,6 +78,16 @@ RSpec.describe "refork_after", :linux do
     eventually { [newer, *pids("startup")].none? { running?(_1) } }
   end
 
+  it "has no worker taken for one without the gem while it leaves a template, or for one without the setting" do
+    supervisor = start_reforking("-c", 1, setup: "config.on(:shutdown) { await_gate }")
+    eventually { redis.call("SCARD", "processes") == 2 }
+    push_many("Warming", 1..4)
+    await_template(supervisor)
+    await_events("quiet")
+    eventually { redis.call("SCARD", "processes") >= 4 }
+    expect(script('[Sidekiq::Oxide.status["stock_workers"], Sidekiq::Oxide.doctor.map(&:problem).grep(/workers/)]')).to eq [[], []]
+  end
+
   it "shares no connection to PostgreSQL or Redis and no pipe, even one that only a job has opened" do
     skip "this stack has no pg gem" if Gem::Specification.find_all_by_name("pg").empty?
     supervisor = start_reforking("-c", 1, env: { "DATABASE_URL" => create_database(:postgresql) }, setup: <<~RUBY)

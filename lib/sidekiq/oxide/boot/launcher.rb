@@ -35,6 +35,15 @@ module Sidekiq
 
         private
 
+        # A heartbeat can outlast its worker's lease, as in one that has left a template, so it says that the worker
+        # runs the gem. The doctor reads the settings, which its own process may not have.
+        def to_data
+          return super unless @oxide_boot
+
+          settings = Core::Setup.configuration
+          super.merge("oxide" => %w[max_concurrency max_memory refork_after].to_h { [_1, settings.public_send(_1)] })
+        end
+
         # Sidekiq removes its heartbeat's keys here. While Redis is silent, that would only wait out its timeouts and
         # keep the process alive past its shutdown deadline. The keys expire by themselves.
         def clear_heartbeat = (super unless Core::Instance.current.server&.worker&.cut_off?)

@@ -24,6 +24,9 @@ module Sidekiq
 
         private
 
+        # The workers that lack the setting. They may have it from an environment that this process does not share.
+        def without(setting) = @settings.public_send(setting) ? [] : @workers.reject { _1["oxide"]&.dig(setting) }
+
         def total(figure) = @costs.sum { _1[figure] }
 
         def dearest(figure) = @costs.select { _1[figure].positive? }.max_by { _1[figure] }&.fetch("class")
@@ -32,15 +35,15 @@ module Sidekiq
           return if total("seconds") < LEAST_JOB_SECONDS
           return if (share = total("gvl_wait_seconds") / total("seconds")) < CROWDED_GVL
 
-          fewer = "Set max_concurrency, or use fewer threads. " unless @settings.max_concurrency
+          fewer = "Set max_concurrency, or use fewer threads. " if without("max_concurrency").any?
           Finding.advice("gvl_wait", "Jobs spent #{(share * 100).round}% of their time waiting for the GVL, so more " \
                                      "threads only slow them. #{dearest("cpu_seconds")} computes the most.",
                          "#{fewer}For more work, add processes.")
         end
 
         def large_workers
-          megabytes = @workers.map { _1["rss"].to_i / 1024 }.max.to_i
-          return if megabytes < LARGE_WORKER_MEGABYTES || @settings.max_memory
+          megabytes = without("max_memory").map { _1["rss"].to_i / 1024 }.max.to_i
+          return if megabytes < LARGE_WORKER_MEGABYTES
 
           culprit = dearest("memory_growth_bytes")&.then { " #{_1} has added the most." }
           Finding.advice("memory", "A worker takes #{Core::Readable.number(megabytes)} MB.#{culprit}",
@@ -48,8 +51,8 @@ module Sidekiq
         end
 
         def unshared_memory
-          (host, _queues), count = @workers.map { [_1["hostname"], _1.queues] }.tally.max_by(&:last)
-          return if count.to_i < FEWEST_TO_FORK || @settings.refork_after
+          (host, _queues), count = without("refork_after").map { [_1["hostname"], _1.queues] }.tally.max_by(&:last)
+          return if count.to_i < FEWEST_TO_FORK
 
           Finding.advice("memory", "#{host} runs #{count} like workers, and without refork_after each has its own " \
                                    "copy of the warm app.",

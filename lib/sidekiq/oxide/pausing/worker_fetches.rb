@@ -21,8 +21,8 @@ module Sidekiq
             leases, reports, recovered = read_own_records
             listed_processes.filter_map do |process|
               has_lease = leases.include?(process.identity)
-              # Sidekiq lists a process for a minute after it has crashed.
-              next if !has_lease && recovered.include?(process.identity)
+              # Sidekiq lists a process for a minute after it has crashed, and also one that is on its way out.
+              next if !has_lease && (process["oxide"] || recovered.include?(process.identity))
 
               Worker.new(process, has_lease, has_lease && own_fetch?(reports[process.identity]))
             end
