@@ -18,6 +18,16 @@ RSpec.describe "Pauses in the Web UI" do
     expect(messages(press(visit("oxide/queues"), "Pause class", name: "Quick")).last).to end_with "still runs paused classes: #{identity}"
   end
 
+  it "warns, as the command does, that pausing a mailer holds no mail" do
+    push("Quick", { job_id: "its-id", arguments: %w[Notices digest deliver_now] }, wrapped: "ActionMailer::MailDeliveryJob")
+    start_worker(lease: 1, sample_interval: 0.1)
+    await_rows("oxide/costs", "costs") { _1.dig(0, "Class") == "Notices#digest" }
+    %w[UserMailer Notices].each do |name|
+      expect(messages(press(visit("oxide/queues"), "Pause class", name:)).last).to start_with "If #{name} is a mailer, its mail goes on."
+    end
+    expect(command("pause", "--class", "Notices").tap(&:wait).log).to include "if Notices is a mailer, its mail goes on."
+  end
+
   it "pauses a class by its name, shows its held jobs, and unpauses it" do
     start_worker
     expect(messages(press(visit("oxide/queues"), "Pause class", name: hostile))).to match [start_with("“#{hostile}” is not the name of a class")]

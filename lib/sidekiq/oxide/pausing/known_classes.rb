@@ -17,7 +17,15 @@ module Sidekiq
         class << self
           def include?(name) = Core::AppClasses.exist?(name) || on_a_worker?(name) || jobs_of?(name)
 
+          # The costs list a mailer by its actions, and never as a job of its own.
+          def mailer?(name)
+            labels = recent_labels
+            !labels.include?(name) && labels.any? { _1.start_with?("#{name}#") }
+          end
+
           private
+
+          def recent_labels = Telemetry::ClassCosts.of_fleet["classes"].map { _1["class"] }
 
           def on_a_worker?(name)
             Core::Instance.current.with_pool_via { Native::Watchdog.workers_have_class?(_1, name) }
@@ -26,7 +34,7 @@ module Sidekiq
           # Its workers may be scaled to zero.
           def jobs_of?(name)
             text = %("#{name}").b
-            Telemetry::ClassCosts.of_fleet["classes"].any? { _1["class"] == name } || HeldJobs.counts.key?(name) ||
+            recent_labels.include?(name) || HeldJobs.counts.key?(name) ||
               samples.any? { |command| Array(call(*command)).flatten.any? { _1.to_s.b.include?(text) } } ||
               %w[retry dead schedule].any? { in_set?(_1, text) }
           end

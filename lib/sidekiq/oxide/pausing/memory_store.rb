@@ -20,6 +20,8 @@ module Sidekiq
 
           def class?(_name) = true
 
+          def mailer?(_name) = false
+
           def held_counts = {}
 
           def return_held_jobs(_job_class) = nil

@@ -23,7 +23,7 @@ module Sidekiq
             ignoring = WorkerFetches.new.without_own_fetch
             if ignoring.any?
               ["#{name} is paused, but not for workers without this gem's fetch: #{WorkerFetches.list(ignoring)}"]
-            elsif name.end_with?("Mailer")
+            elsif mailer?(name)
               ["if #{name} is a mailer, its mail goes on. Pause the job that delivers it, which is usually " \
                "ActionMailer::MailDeliveryJob"]
             elsif unknown_class?(name)
@@ -32,6 +32,8 @@ module Sidekiq
               []
             end
           end
+
+          def mailer?(name) = name.end_with?("Mailer") || STORE.current.mailer?(name)
 
           def unknown_class?(name) = !STORE.current.class?(name)
         end

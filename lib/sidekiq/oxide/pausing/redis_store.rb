@@ -23,6 +23,8 @@ module Sidekiq
 
           def class?(name) = KnownClasses.include?(name)
 
+          def mailer?(name) = KnownClasses.mailer?(name)
+
           def held_counts = HeldJobs.counts
 
           def return_held_jobs(job_class) = HeldJobs.return_to_queues(job_class)

@@ -25,11 +25,17 @@ module Sidekiq
 
           def pause(name)
             tell(*(Oxide.pause_class(name) ? %w[success OxideClassNowPaused] : %w[info OxideAlreadyPaused]), name:)
-            tell("warning", "OxideUnknownClass", name:) if Pausing::PauseWarnings.unknown_class?(name)
+            warning_for(name)&.then { tell("warning", _1, name:) }
           rescue RedisError
             raise
           rescue Error => e
             tell("warning", "OxideCannotPause", name:, problem: e.message)
+          end
+
+          def warning_for(name)
+            return "OxideMailerGoesOn" if Pausing::PauseWarnings.mailer?(name)
+
+            "OxideUnknownClass" if Pausing::PauseWarnings.unknown_class?(name)
           end
 
           def resume(name)

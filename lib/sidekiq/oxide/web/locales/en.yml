@@ -93,6 +93,7 @@ en:
   OxideHeld_help: jobs that workers have set aside. Unpausing returns them to the front of their queues.
   OxideClassNowPaused: Paused %{name}. Running jobs finish, and the others are held.
   OxideUnknownClass: No class %{name} is known here, and no recent job has that name. Check its spelling.
+  OxideMailerGoesOn: If %{name} is a mailer, its mail goes on. Pause the job that delivers it, which is usually ActionMailer::MailDeliveryJob.
   OxideNotAClass: “%{name}” is not the name of a class, such as Billing::ChargeJob.
   OxideCannotPause: "Could not pause %{name}: %{problem}."
   OxideClassPauseIgnored: "%{count} workers lack this gem's fetch, and still run paused classes:"
