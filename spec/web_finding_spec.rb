@@ -10,6 +10,23 @@ RSpec.describe "Finding jobs in the Web UI" do
 
   def facts(page) = page.css(".oxide-facts dt").to_h { [words(_1), words(_1.next_element)] }
 
+  it "says, as the command and the API do, when a job that is not found may have been cleared without a record" do
+    start_web
+    start_worker(history: 1).tap { eventually { own_keys.grep(/history:v1:state/).any? } }.stop
+    answers = lambda do |jid|
+      [script("Sidekiq::Oxide.job(#{jid.inspect}).reason").to_s, command("find", "order-7").tap(&:wait).log,
+       words(visit("oxide/job?jid=#{jid}")), words(search("order-7"))].map { _1.include?("The history has missed some jobs, last at") }
+    end
+    push("Quick", 1)
+    script("Sidekiq::Queue.new.clear")
+    expect(answers.call("nobody")).to all(be false)
+
+    jid = push("Quick", "order-7")
+    push_raw(*[payload("Quick", 2)] * 10_000)
+    script("Sidekiq::Queue.new.clear")
+    expect(answers.call(jid)).to all(be true)
+  end
+
   it "searches, shows a job with its attempts, and cancels only the jobs that it has counted" do
     start_web
     failed = push("Failing", hostile, traceparent: "00-#{"a" * 32}-#{"b" * 16}-01", dead: true, retry: 0)

@@ -59,7 +59,7 @@ module Sidekiq
       # @return [String, nil] the identity of the process that has it, or that ended it
       def worker = @whereabouts&.worker
 
-      # @return [String, nil] why it waits, as a sentence
+      # @return [String, nil] why it waits, or why an unknown job may have existed, as a sentence
       def reason = @reason ||= @whereabouts&.reason
 
       # @return [Progress, nil] of the attempt that is running, a second ago at most; or else of the last

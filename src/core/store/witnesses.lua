@@ -19,4 +19,10 @@ function witnesses.tell(payload, outcome, detail)
   return true
 end
 
+-- For jobs that go without a word of each.
+function witnesses.tell_of_untold()
+  if not witnesses.are_listening() then return end
+  for _, witness in ipairs(listening) do witness.note_untold() end
+end
+
 return witnesses

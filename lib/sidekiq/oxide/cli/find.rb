@@ -63,7 +63,8 @@ module Sidekiq
           return job if job&.found?
 
           hint = "; without the history setting, a job that has ended is not kept" unless History::RECORDS.current.kept?
-          raise Error, "#{MISSING[job&.state || :unknown]}#{hint}"
+          state = job&.state || :unknown
+          raise Error, ["#{MISSING[state]}#{hint}", (Finding::Lookup.doubt if state == :unknown)].compact.join(". ")
         end
 
         def cancel

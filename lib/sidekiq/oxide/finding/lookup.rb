@@ -39,6 +39,15 @@ module Sidekiq
           def reason = nil
         end
 
+        # The same for a job that nothing is known of.
+        Unknown = Data.define(:reason) do
+          def at = nil
+
+          def worker = nil
+
+          def queue = nil
+        end
+
         class << self
           def call(id)
             id = String.new(id, encoding: "UTF-8").scrub
@@ -50,7 +59,7 @@ module Sidekiq
               records = records_of(id) unless done?(records)
               break if ending_in(records)
             end
-            records.any? ? of_records(records) : FoundJob.new(missing(id), { "jid" => id })
+            records.any? ? of_records(records) : missing(id)
           end
 
           def of_stored(stored) = FoundJob.new(stored.state, stored.job, stored) { attempts_of(stored.job) }
@@ -79,6 +88,12 @@ module Sidekiq
             found.reverse.uniq.sort_by.with_index { |record, position| [record.began_at, position] }
           end
 
+          # Why finding no job does not prove that there was none. Nil if the history has missed nothing.
+          def doubt
+            at = History::RECORDS.current.missed_at or return
+            "The history has missed some jobs, last at #{at.getutc}, as it does when a long queue is cleared."
+          end
+
           private
 
           # A job that has done its work is not looked for in the backlog, which can be long.
@@ -97,7 +112,11 @@ module Sidekiq
           # It need not be the last, as some times are from Redis's clock and others from a worker's.
           def ending_in(records) = records.reverse.find { Criteria::ENDED.include?(_1.attempt.outcome) }
 
-          def missing(id) = History::RECORDS.current.forgotten?(id) ? :too_old : :unknown
+          def missing(id)
+            return FoundJob.new(:too_old, { "jid" => id }) if History::RECORDS.current.forgotten?(id)
+
+            FoundJob.new(:unknown, { "jid" => id }, Unknown.new(doubt))
+          end
         end
       end
     end

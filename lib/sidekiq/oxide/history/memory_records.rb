@@ -23,6 +23,8 @@ module Sidekiq
 
           def forgotten?(_id) = false
 
+          def missed_at = nil
+
           def note_inline(job, outcome, error)
             Sidekiq::Queues.singleton_class.prepend(Clearing)
             job = job.merge("args" => Encryption::Arguments.shown(job)) if job["encrypt"]

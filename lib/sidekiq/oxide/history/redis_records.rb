@@ -26,6 +26,12 @@ module Sidekiq
             kept? && Core::Instance.current.with_pool_via { reading.forgotten?(_1) }
           end
 
+          # When jobs last ended without any record, or nil.
+          def missed_at
+            milliseconds = Sidekiq.redis { _1.call("HGET", Native::Keys::HISTORY, "missed") }.to_i
+            Time.at(milliseconds / 1000) if milliseconds.positive?
+          end
+
           # A job that runs inline was never in Redis.
           def note_inline(_job, _outcome, _error) = nil
         end

@@ -72,7 +72,9 @@ end
 -- Whether the witnesses hear of each job that is cleared from this key.
 function ending.is_clear_told(key)
   if told_clears[key] == nil then
-    told_clears[key] = require('store/witnesses').are_listening() and size_of(key) <= MOST_TOLD_OF_A_CLEAR
+    local witnesses = require 'store/witnesses'
+    told_clears[key] = witnesses.are_listening() and size_of(key) <= MOST_TOLD_OF_A_CLEAR
+    if not told_clears[key] then witnesses.tell_of_untold() end
   end
   return told_clears[key]
 end

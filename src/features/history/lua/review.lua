@@ -25,6 +25,7 @@ if filter_bytes == 0 then return false end
 
 store.state.fixed = filter_bytes + SMALL_KEYS
 store.state.room = math.max(math.min(args.limit, store.bytes() + (args.spare or args.limit)), 0)
+if store.state.room == 0 then store.miss() end
 store.save()
 redis.call('HSET', KEY.HISTORY, 'reviewed', string.format('%d', clock.ms()))
 return store.state.room

@@ -5,7 +5,8 @@ local integer = require('store/values').integer
 
 local store = {}
 store.LANES = {'usual', 'failed'}
-local FIELDS = {'room', 'fixed', 'usual', 'failed', 'forgotten', 'inbox:usual', 'inbox:failed', 'taken:usual', 'taken:failed'}
+local FIELDS = {'room', 'fixed', 'usual', 'failed', 'forgotten', 'inbox:usual', 'inbox:failed', 'taken:usual', 'taken:failed',
+  'missed'}
 local LARGEST_SEGMENT, LARGEST_INBOX = 262144, 8388608
 local MOST_DROPPED, READ_AT_ONCE, MOST_READ = 100, 16, 2048
 
@@ -33,6 +34,11 @@ end
 
 function store.is_due(lane)
   return state['inbox:' .. lane] >= store.segment_bytes()
+end
+
+-- Some jobs leave no record, not even their ids, so a look-up that finds nothing must say when that last happened.
+function store.miss()
+  state.missed = require('store/clock').ms()
 end
 
 function store.append(lane, lines)
@@ -107,6 +113,7 @@ function store.save()
     for _ = 1, MOST_DROPPED do
       if state['inbox:' .. lane] <= math.min(state.room / 4, LARGEST_INBOX) then break end
       store.take(lane, state.room == 0 and READ_AT_ONCE or 1)
+      store.miss()
     end
   end
   for _ = 1, MOST_DROPPED do

@@ -29,4 +29,12 @@ function witness.note(payload, outcome, detail)
   pcall(write, payload, outcome, detail or {})
 end
 
+function witness.note_untold()
+  pcall(function()
+    local store = require 'history/store'
+    store.miss()
+    store.save()
+  end)
+end
+
 return witness

@@ -322,6 +322,7 @@ en:
   OxideNoJobFound: No job matches.
   OxideMoreJobsMatch: More than %{count} jobs match, and only the first are listed.
   OxideNoHistory: The history setting is off, so a job cannot be found once it has ended.
+  OxideHistoryMissed: The history has missed some jobs, last at %{time}, as it does when a long queue is cleared.
   OxideJobUnknown: No job with this id is known.
   OxideJobTooOld: This job has ended, and is too old for the history to have it.
   OxideJobGone: This job is nowhere in Redis, and its end was not recorded. Its queue or set may have been cleared.

@@ -24,6 +24,10 @@ module Sidekiq
 
           def cancellable?(job) = Finding::Search::CANCELLABLE.include?(job.state)
 
+          def missed_jobs_note
+            History::RECORDS.current.missed_at&.then { tag(:p, t("OxideHistoryMissed", time: _1.getutc.to_s)) }
+          end
+
           def history_kept? = History::RECORDS.current.kept?
         end
       end
