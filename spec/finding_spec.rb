@@ -54,6 +54,21 @@ RSpec.describe "Finding jobs" do
     expect([ids("start"), entries("schedule")]).to eq [["first"], []]
   end
 
+  it "finds a mail by its mailer or its action, whether it has ended or not" do
+    mail = ->(*names) { push("Quick", { job_id: SecureRandom.uuid, arguments: [*names, "deliver_now"] }, wrapped: "DeliveryJob") }
+    ended = mail.call("Shop::UserMailer", "welcome")
+    # Enough text to have the records packed, and so found through their index.
+    push_raw(*Array.new(60) { payload("Quick", _1, *Array.new(5) { SecureRandom.base64(140) }) })
+    start_worker(history: 1, setup: "class DeliveryJob; end; class Quick; def perform(*) = nil; end")
+      .tap { eventually { queued.empty? && own_keys.grep(/segment/).any? } }.stop
+    waiting, reset, other = [%w[Shop::UserMailer welcome], %w[Shop::UserMailer reset], %w[AdminMailer welcome]].map { mail.call(*_1) }
+    push("Quick", "Shop::UserMailer", "welcome")
+    expect(ask(<<~RUBY)).to eq [[ended, waiting, reset].sort, [ended, waiting].sort, [ended, waiting].sort, 2, [other]]
+      [found(class: "Shop::UserMailer"), found(class: "Shop::UserMailer#welcome"), found(text: "Shop::UserMailer#welcome"),
+       finder.search(class: "Shop::UserMailer").cancel, found(class: "DeliveryJob", state: :pending)]
+    RUBY
+  end
+
   it "finds by a record or a tenant, and cancels among many jobs while more are pushed" do
     tenant = ->(id) { { acts_as_tenant: { class: "Account", id: } } }
     push_raw(*Array.new(5000) { payload("Quick", "n#{_1}", **tenant[_1 % 10]) })

@@ -20,6 +20,8 @@ module Sidekiq
         SECRET = %i[arg key text].freeze
         # No JSON encoder escapes these.
         VERBATIM = /[\w .:@-]+/
+        # A mail has its mailer and its action as two arguments, so no job's text has "UserMailer#welcome".
+        MAILER_OF_ACTION = /\A[A-Z][^#]*(?=#.)/
 
         # A nil is refused, since a search that lacks a criterion would find, and cancel, too much.
         def self.text(value, name, accepted = "text")
@@ -58,7 +60,7 @@ module Sidekiq
         # For the history: groups of values, of which a record has one each.
         def terms
           outcomes = states.map(&:name) unless states.include?(:gone)
-          text = [*@text_as_argument.terms, *@text_as_key.digests] if @text
+          text = [*@text_as_argument.terms, *@text[MAILER_OF_ACTION], *@text_as_key.digests] if @text
           [*common_terms, text, key&.digests, outcomes].compact
         end
 
@@ -91,21 +93,25 @@ module Sidekiq
 
         private
 
-        def common_terms = [*[@class, @tag].compact.map { [_1] }, *@arguments.map(&:terms)]
+        def common_terms
+          [*[@class&.then { _1[MAILER_OF_ACTION] || _1 }, @tag].compact.map { [_1] }, *@arguments.map(&:terms)]
+        end
 
         def list_of(place) = (place.name if place.kind == "wait_list" && !place.name.start_with?("?"))
 
         def met_by?(job, queue, has_text_as_key)
-          names = [Core::Payload.class_name(job), *job["tags"]].map(&:to_s)
-          return false unless named_so?(names, queue)
+          classes = Values.classes(job)
+          tags = [*job["tags"]].map(&:to_s)
+          return false unless named_so?(classes, tags, queue)
 
           wanted = @arguments
-          wanted += [@text_as_argument] if @text && !has_text_as_key && !(names + Values.ids(job)).include?(@text)
+          is_text_met = @text.nil? || has_text_as_key || (classes + tags + Values.ids(job)).include?(@text)
+          wanted += [@text_as_argument] unless is_text_met
           wanted.empty? || Values.of(job).then { |values| wanted.all? { _1.among?(values) } }
         end
 
-        def named_so?(names, queue)
-          [nil, names.first].include?(@class) && [nil, *names.drop(1)].include?(@tag) && [nil, queue].include?(@queue)
+        def named_so?(classes, tags, queue)
+          [nil, *classes].include?(@class) && [nil, *tags].include?(@tag) && [nil, queue].include?(@queue)
         end
 
         def key_in(given) = given.nil? ? raise(ArgumentError, "key is nil; it must be a key") : Key.new(given)

@@ -13,6 +13,12 @@ module Sidekiq
           # An Active Job's own id comes first, since it stays the same through `retry_on`.
           def ids(job) = [Core::ActiveJobSupport.id(job), job["jid"]].grep(String)
 
+          # A mail also goes by its mailer, and by the name that Sidekiq's pages and the costs give it.
+          def classes(job)
+            action = Core::Features.ask(:active_job_label, job)
+            [Core::Payload.class_name(job), *action, *action&.partition("#")&.first]
+          end
+
           # Pairs of the key that a value stands under, or nil, and the value as text. A record is there in each of its
           # forms, and a tenant of acts_as_tenant's as its model and id.
           def of(job)
