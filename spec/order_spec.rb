@@ -115,6 +115,39 @@ RSpec.describe "An ordered key" do
     eventually { leftover_keys.grep_v(/cancelled/).empty? }
   end
 
+  it "goes on when the dead set is cleared of the head that stopped it" do
+    push("Stopping", 1, "a", "fail_once", retry: 0)
+    push("Stopping", 2, "a")
+    worker
+    await_entries("dead", 1)
+    client("Sidekiq::DeadSet.new.clear")
+    expect([await_events("done").map { _1["id"] }, entries("dead")]).to eq [[2], []]
+    await_no_leftovers
+  end
+
+  it "goes on with the copy of a head that is moved to another queue, whether that is pushed or deleted first" do
+    push("Gated", 0)
+    push_numbered("Stopping", 1..6) { %w[a b c][(_1 - 1) / 2] }
+    worker("-c", 1)
+    await_waiting(6)
+    worker("-q", "fast")
+    client(<<~RUBY)
+      # The copy is in its key's line before the deletion is over.
+      move = lambda do |job|
+        Sidekiq::Client.push(job.item.merge("queue" => "fast"))
+        sleep 0.01 while Sidekiq.redis { _1.call("EXISTS", "queue:fast", "oxide:v1:unclassified:fast") }.positive?
+      end
+      queue = Sidekiq::Queue.new
+      queue.each { |job| [move.call(job), job.delete] if job.args.first == 1 }
+      queue.each { |job| [job.delete, move.call(job)] if job.args.first == 3 }
+      nil
+    RUBY
+    await_events("done", 2)
+    open_gate
+    await_events("done", 7)
+    expect(by_key("done").except(nil)).to eq("a" => [1, 2], "b" => [3, 4], "c" => [5, 6])
+  end
+
   it "lists the successor of retry_on as its head, and queues that on request" do
     setup = "class Patient < ActiveOrdered; retry_on IOError, wait: 3600; end"
     id = client("#{setup}; [Patient.perform_later(1, 'a', 'fail_once'), Patient.perform_later(2, 'a')].first.job_id")

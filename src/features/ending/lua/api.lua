@@ -19,12 +19,6 @@ local function pop_entry()
   return entry, score
 end
 
--- A dead job's ties have ended with its death.
-local function end_cleared(job)
-  if key == KEY.DEAD then return require('store/witnesses').tell(job, 'deleted') end
-  return ending.end_job(job, key, 'cleared')
-end
-
 -- Returns how many jobs it has removed, and whether that was all.
 local function clear_page(pop)
   local removed, steps, bytes = 0, 0, 0
@@ -32,7 +26,7 @@ local function clear_page(pop)
     local popped = pop()
     if not popped then return removed, true end
     removed, bytes = removed + 1, bytes + #popped
-    steps = steps + 1 + (end_cleared(popped) and ending.STEPS or 0)
+    steps = steps + 1 + (ending.end_job(popped, key, 'cleared') and ending.STEPS or 0)
   end
   return removed, false
 end
@@ -52,7 +46,8 @@ function actions.clear_queue()
 end
 
 function actions.clear_set()
-  if (key == KEY.DEAD or not ending.may_any_be_tied()) and not ending.is_clear_told(key) then
+  local may_be_tied = key == KEY.DEAD and ending.may_any_dead_be_tied or ending.may_any_be_tied
+  if not (may_be_tied() or ending.is_clear_told(key)) then
     for score in pairs(claims.marked()) do
       score = string.format('%.17g', score)
       for _, entry in ipairs(redis.call('ZRANGEBYSCORE', key, score, score)) do claims.withdraw(entry) end

@@ -39,6 +39,11 @@ function ending.may_any_be_tied()
   end
 end
 
+-- Most ties end with the job's death. One that can outlast it has `awaits_any_dead()`.
+function ending.may_any_dead_be_tied()
+  return ask_ties('awaits_any_dead')
+end
+
 -- Whether the ending of other jobs has pushed this one since the time `began`, in seconds.
 function ending.was_pushed_since(began, payload)
   return ask_ties('was_pushed_since', began, payload)
@@ -50,6 +55,7 @@ local function first_jid(job)
 end
 
 -- Apps move a job by pushing its payload again and deleting the old entry. This key names the latest such copy.
+-- A tie that keeps track of the job's place hears of that deletion through `has_left(job, from)`.
 function ending.copy_key(job)
   return KEY.COPY_PREFIX .. first_jid(job)
 end
@@ -83,7 +89,10 @@ end
 -- which is by default that it is deleted from that key, or else cancelled. Returns whether it has cost `STEPS`.
 function ending.end_job(payload, from, outcome, detail)
   local job = ending.parse_if_tied(payload)
-  if job and from and goes_on_as_copy(job) then return true end
+  if job and from and goes_on_as_copy(job) then
+    ask_ties('has_left', job, from)
+    return true
+  end
   outcome = outcome or from and 'deleted' or 'cancelled'
   if job then ask_ties('end_job', job, from, outcome) end
   if outcome == 'cleared' and ending.is_clear_told(from) then outcome = 'deleted' end
@@ -127,6 +136,7 @@ function ending.end_job_later(payload, from)
   local job = ending.parse_if_tied(payload)
   if not job or from == KEY.DEAD or redis.call('EXISTS', ending.copy_key(job)) == 1 then return ending.end_job(payload, from) end
   ask_ties('end_at_once', job)
+  ask_ties('has_left', job, from)
   ending.leave_undecided(payload)
 end
 

@@ -52,7 +52,7 @@ function requests.review()
     if age and age >= args.patience and not next(held.classes(head.queue)) and not unsorted.has_jobs(head.queue) then
       overdue[#overdue + 1] = {describe(head), age}
     elseif whereabouts.has_left(head) then
-      heads.set_state(heads.of(head.line), 'due')
+      lines.await(heads.of(head.line), head.queue)
     end
   end
   return overdue

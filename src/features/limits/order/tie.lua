@@ -12,6 +12,10 @@ function tie.first_jid(job)
   return (mark_of(job) or {}).id
 end
 
+function tie.awaits_any_dead()
+  return redis.call('ZCOUNT', KEY.WAITING_KEYS, 0, require('order/heads').NOT_STOPPED) > 0
+end
+
 function tie.end_job(job, from, outcome)
   local own = mark_of(job)
   local head = own and require('order/heads').if_is(own)
@@ -22,6 +26,17 @@ function tie.end_job(job, from, outcome)
   local lines = require 'order/lines'
   if outcome == 'killed' then lines.note_death(head) else lines.advance(head) end
   -- The same script may go on to remove the next job.
+  lines.save()
+  is_used = true
+end
+
+-- The head's copy takes its place, now if it has reached the line already.
+function tie.has_left(job, from)
+  local own = mark_of(job)
+  local head = own and require('order/heads').if_is(own)
+  if not head or head.state ~= 'admitted' or from ~= require('limits/wait_lists').list_key({name = head.queue}, head.list) then return end
+  local lines = require 'order/lines'
+  lines.await(head, head.queue)
   lines.save()
   is_used = true
 end
