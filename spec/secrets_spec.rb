@@ -37,7 +37,9 @@ RSpec.describe "A secret" do
       Sidekiq.strict_args!(:warn)
       Canary.perform_async("not JSON", secret.to_sym)
       Sidekiq.strict_args!
-      [-> { Canary.perform_async(1, secret.to_sym) }, -> { Canary.set(tags: 1).perform_async(1, secret) }, -> { Canary.perform_async(1, secret + "\\xff".b) }].each do |push|
+      def CanaryWithKey.sidekiq_unique_context(job) = [job["args"], Object.new]
+      [-> { Canary.perform_async(1, secret.to_sym) }, -> { Canary.set(tags: 1).perform_async(1, secret) }, -> { Canary.perform_async(1, secret + "\\xff".b) },
+       -> { CanaryWithKey.set(unique_for: 60).perform_async(1, secret) }].each do |push|
         note("pushed", push.call)
       rescue StandardError => e
         show("push", e)

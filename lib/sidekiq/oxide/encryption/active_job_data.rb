@@ -32,9 +32,11 @@ module Sidekiq
             stored
           end
 
+          # The job adds to its state in place, and Sidekiq's hash must not get that: handlers and the log are given it.
           def decrypted(data, subject)
             keys = { KEY => "arguments", **STATE.keys.to_h { ["#{KEY}_#{_1}", _1] } }.select { |key, _| data[key] }
-            data.except(*keys.keys).merge(keys.to_h { |key, field| [field, Encryption.decrypt(data[key], subject)] })
+            opened = keys.to_h { |key, field| [field, Encryption.decrypt(data[key], subject)] }
+            data.except(*keys.keys).merge(Marshal.load(Marshal.dump(data.slice(*STATE.keys))), opened)
           end
 
           def shown(data, job_class)

@@ -17,7 +17,7 @@ module Sidekiq
           # A job with no context has the digest of its work alone, as it does in locks that are stored already.
           def of(job)
             job_class = Core::JobOptions.class_named(Core::Payload.class_of(job))
-            text = JSON.generate(sorted(work(job_class, job)))
+            text = Encryption.sealing(job) { JSON.generate(sorted(work(job_class, job))) }
             text << context_text(job_class, job, text)
             (Encryption.keyed_digest(job, text) || ::Digest::SHA256.hexdigest(text))[0, 32]
           end
