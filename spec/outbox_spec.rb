@@ -91,6 +91,22 @@ RSpec.describe "The outbox" do
     expect(queued_ids).to eq ["inside", "before commit", "after commit", "moved"]
   end
 
+  it "loses no scheduled job that is moved inside a transaction or a jobs block that is then undone" do
+    client(<<~RUBY)
+      migrate
+      def scheduled(id) = Sidekiq::ScheduledSet.new.find_job(Quick.perform_in(3600, id))
+      scheduled("queued").then { |job| rolled_back { job.add_to_queue } }
+      scheduled("killed").kill.then { rolled_back { Sidekiq::DeadSet.new.retry_all } }
+      scheduled("copied").then { |job| rolled_back { Sidekiq::Client.push(job.item).then { job.delete } } }
+      rolled_back { Quick.set(jid: "0" * 24).perform_async("new") }
+    RUBY
+    client(<<~RUBY, "SIDEKIQ_OXIDE_OUTBOX" => "false")
+      job = Sidekiq::ScheduledSet.new.find_job(Quick.perform_in(3600, "in a block"))
+      new_batch("undone").jobs { job.add_to_queue.then { raise IOError } } rescue IOError
+    RUBY
+    expect(queued_ids).to eq ["queued", "killed", "copied", "in a block"]
+  end
+
   it "follows the app's transactions that are not joinable, and one that may not write" do
     client(<<~RUBY)
       migrate

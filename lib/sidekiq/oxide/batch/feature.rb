@@ -13,12 +13,14 @@ module Sidekiq
 
         def self.ties = [Membership::KEY]
 
+        def self.on_push_scope = Core::Push::StoredJobs.watch
+
         # A job's successor stays in its batch, and so does a scheduled member that the API queues.
         def self.on_push(push)
           block = JobsBlock.current
           job = push.jobs.first
           return Membership.note_error(job, $ERROR_INFO) if Core::Execution.current&.successor&.is?(job)
-          return if !block || !push.new? || Membership.member?(job)
+          return if !block || Core::Push::StoredJobs.in?(push) || Membership.member?(job)
 
           block.accept(Additions::Jobs.new(push))
           :taken

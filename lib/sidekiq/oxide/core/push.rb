@@ -5,6 +5,7 @@ require_relative "push/count"
 require_relative "push/recorder"
 require_relative "push/recording"
 require_relative "push/sink"
+require_relative "push/stored_jobs"
 require_relative "push/succession"
 require_relative "push_scope"
 

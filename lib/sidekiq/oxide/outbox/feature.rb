@@ -27,7 +27,7 @@ module Sidekiq
 
           # A job that Sidekiq pushes again has left its set already, so a rollback would lose it.
           def on_push(push)
-            return unless Outbox.setting && push.new?
+            return if !Outbox.setting || Core::Push::StoredJobs.in?(push)
             return follow_in_test(push) unless Core::Push::SINKS.current.redis?
 
             transaction = Outbox.transaction if push.sink.redis?
@@ -46,6 +46,7 @@ module Sidekiq
 
             # A client with a middleware chain of its own would never install the patch.
             Core::Patches.install_in_client
+            Core::Push::StoredJobs.watch
             Deferral.install
             return unless defined?(::ActiveSupport.on_load)
 
