@@ -41,6 +41,21 @@ RSpec.describe "The outbox" do
         expect(queued_ids).to eq [odd, "released", "after its rollback", "large", *0...1000, "outside"]
       end
 
+      it "sends the rows that were left before an ordered key's next job, or leaves it to the sweep behind many" do
+        setup = "class InOrder < Quick; sidekiq_limit concurrency: 1, ordered: true; end\n"
+        client("migrate; 2.times { |id| Order.transaction { InOrder.perform_async(id) } }", setup:, "REDIS_URL" => "unix://#{dir}/no-redis")
+        client(<<~RUBY, setup:)
+          Order.transaction { InOrder.perform_async(2) }
+          orphaned { InOrder.perform_async(3) }
+          Order.transaction { new_batch("ordered").jobs { InOrder.perform_async(4) } }
+          orphaned { InOrder.perform_async(5, "x" * 2_000_000) }
+          Order.transaction { InOrder.perform_async(6) }
+        RUBY
+        expect(queued_ids).to eq [*0..4]
+        worker(setup:)
+        expect(await_events("done", 7).map { _1["id"] }).to eq [*0..6]
+      end
+
       it "follows savepoints on the driver's own connection, and among other statements" do
         several = <<~'RUBY' if %i[postgresql pgbouncer].include?(kind)
           sql("SELECT 1; SAVEPOINT a")

@@ -76,6 +76,8 @@ module Sidekiq
         # Each block keeps its place among the transaction's pushes.
         def follow(earlier) = (@request[:id], @parts_sent = earlier.leave_open)
 
+        def pushed = @parts.flat_map { _1.jobs.values.flatten(1) }
+
         def delays_ack? = @request[:reopens]
 
         # Made only now, so that they have what the app has said of the batch since its block.

@@ -15,6 +15,7 @@ module Sidekiq
       # What is staged is an instance of one of `Delivery.kinds`, with these methods:
       #
       #   pool                Its Redis.
+      #   pushed              Its jobs, of which at least their classes are kept.
       #   key                 Of two with the same, the later gets `follow(earlier)`.
       #   delays_ack?         Whether the job that has staged it must not end before Redis has it.
       #   note_sent(twins)    The transaction has committed.
@@ -45,8 +46,9 @@ module Sidekiq
           @inserted = []
           @rows = {}.compare_by_identity
           @count = 0
-          @created_ms = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :millisecond)
-          @id = format("%<time>012x%<random>s", time: @created_ms, random: SecureRandom.hex(10))
+          # One thread can commit twice in a millisecond, and rows are sent in the order of their ids.
+          @created_ms, micros = ::Process.clock_gettime(::Process::CLOCK_REALTIME, :microsecond).divmod(1000)
+          @id = "#{Row.id_at(@created_ms)}#{format("%04x", micros)}#{SecureRandom.hex(8)}"
           @began = Core::Clock.monotonic
           go_first
         end
@@ -65,8 +67,9 @@ module Sidekiq
 
         def committed!(**)
           twins = {}
+          is_ordered = EarlierRows.matter_to?(@inserted.flat_map(&:pushed))
           @rows.each do |pool, rows|
-            parcel = Courier::Parcel.new(@table, @connection.pool, pool, rows, @began)
+            parcel = Courier::Parcel.new(@table, @connection.pool, pool, rows, @began, is_ordered)
             twins.update(Courier.current.take(parcel, @connection, delays_ack: @inserted.any?(&:delays_ack?)))
           end
           @inserted.each { _1.note_sent(twins) }

@@ -2,6 +2,7 @@
 
 require_relative "delivery"
 require_relative "delayed_ack"
+require_relative "earlier_rows"
 
 module Sidekiq
   module Oxide
@@ -12,7 +13,7 @@ module Sidekiq
       # and deletes, for many commits at once. Whatever fails here is left to the workers' sweep, so nothing is raised.
       class Courier
         # One transaction's rows for one Redis. `database` and `pool` are connection pools.
-        Parcel = Struct.new(:table, :database, :pool, :rows, :began) do
+        Parcel = Struct.new(:table, :database, :pool, :rows, :began, :is_ordered) do
           def bytes = rows.sum(&:bytes)
 
           def stale? = Delivery.stale?(began)
@@ -42,18 +43,27 @@ module Sidekiq
         # Returns the twins of the jobs that were dropped.
         def take(parcel, connection, delays_ack:)
           delivery = Delivery.new(parcel.pool, is_late: false)
-          is_sent = !parcel.stale? && !resting?(parcel.pool) && try(parcel.pool) { delivery.write(parcel.rows) }
+          is_sent = !parcel.stale? && !resting?(parcel.pool) && send_now(parcel, delivery, connection)
           execution = Core::Execution.current&.fetched_execution if delays_ack
           execution&.attach(DelayedAck)&.note(parcel)
           if shared?(connection)
             finish([parcel]) { _1.call(connection) } if is_sent
-          else
+          elsif is_sent || !parcel.is_ordered
             keep([parcel])
           end
           delivery.twins
         end
 
         private
+
+        # An ordered parcel that does not go now is left to the sweep, which alone sees other processes' rows.
+        def send_now(parcel, delivery, connection)
+          may_go = !parcel.is_ordered
+          try(parcel.pool) do
+            may_go ||= EarlierRows.send_before(parcel, connection)
+            delivery.write(parcel.rows) if may_go
+          end && may_go
+        end
 
         # A second writer would make SQLite refuse the app's own, and a test's rows exist only on its connection.
         def shared?(connection) = Table.sqlite?(connection) || connection.transaction_open?

@@ -41,6 +41,12 @@ module Sidekiq
           end
         end
 
+        # A row stays for a while after it has been sent. Only one with pushes has a key that says so.
+        def self.unsent(rows, redis)
+          marks = rows.empty? ? [] : redis.call("MGET", *rows.map { "#{Native::Keys::SENT_PREFIX}#{_1.id}" })
+          rows.zip(marks).filter_map { |row, mark| row unless mark }
+        end
+
         # By jid, the job that stands in for each that was dropped; and by id, why a row was not sent.
         attr_reader :twins, :refusals
 

@@ -50,7 +50,8 @@ module Sidekiq
         end
 
         # Each job's writes, as the script reads them.
-        attr_reader :jobs, :pool
+        attr_reader :jobs
+        attr_reader :pool, :pushed
 
         def initialize(transaction)
           @transaction = transaction

@@ -5,6 +5,9 @@ module Sidekiq
     module Outbox
       # A row of the table, with a member for each column. `docs/outbox.md` describes them.
       Row = Struct.new(:id, :format, :kind, :redis, :created_ms, :bytes, :body) do
+        # How the ids of this millisecond begin.
+        def self.id_at(time_ms) = format("%012x", time_ms)
+
         # Ruby's own would show the jobs' arguments.
         def inspect = "#<#{self.class} #{id}>"
       end

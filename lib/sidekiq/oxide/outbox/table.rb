@@ -87,6 +87,13 @@ module Sidekiq
           connection.select_rows(sql, UNLOGGED).map { Row.new(*_1) }
         end
 
+        # The first rows between two ids, without their bodies.
+        def between(connection, after, before, size)
+          sql = "SELECT #{COLUMNS.sub("body", "NULL")} FROM #{@name} WHERE id > #{connection.quote(after)} " \
+                "AND id < #{connection.quote(before)} ORDER BY id LIMIT #{size}"
+          connection.select_rows(sql, UNLOGGED).map { Row.new(*_1) }
+        end
+
         # Returns copies with their bodies, less the rows that have gone meanwhile.
         def load_bodies(connection, rows)
           large = rows.reject(&:body)

@@ -42,11 +42,7 @@ module Sidekiq
             []
           end
 
-          # A row stays for a while after it has been sent.
-          def unsent(rows)
-            marks = rows.empty? ? [] : Sidekiq.redis { _1.call("MGET", *rows.map { |row| Jobs.sent_key(row) }) }
-            rows.zip(marks).filter_map { |row, mark| row unless mark }
-          end
+          def unsent(rows) = Sidekiq.redis { Delivery.unsent(rows, _1) }
 
           # A database that is down must not hide the jobs in Redis.
           def page(database, after)
