@@ -21,7 +21,7 @@ class OutboxRows < Suite
     counts = trial { script(<<~RUBY, setup: SHOP, env: database) }
       [0, 0, 1, 1000].map do |pushes|
         sent = []
-        count = ->(*, event) { sent << event[:sql] if Thread.current == Thread.main && event[:name] != "SCHEMA" }
+        count = ->(*, event) { sent << event[:sql] if Thread.current == Thread.main && (event[:name] != "SCHEMA" || event[:sql].start_with?("INSERT")) }
         ActiveSupport::Notifications.subscribed(count, "sql.active_record") { Order.transaction { Order.create!.then { pushes.times { Noop.perform_async(_1) } } } }
         sent.size
       end.drop(1)

@@ -54,6 +54,16 @@ RSpec.describe "The outbox" do
     process.await(/is dropped, because another job holds its unique lock/)
   end
 
+  it "keeps the jobs' arguments out of Active Record's log" do
+    log = client(<<~RUBY)
+      migrate
+      ActiveRecord::Base.logger = Logger.new(log = StringIO.new)
+      Order.transaction { Order.create!.then { Quick.perform_async("reset token") } }
+      log.string
+    RUBY
+    expect(log).to include("Order Create").and(satisfy { !_1.include?("reset token") })
+  end
+
   it "carries debounced jobs and ordered keys, and lets no swept push undo a later one" do
     setup = <<~RUBY
       class Indexing < Quick

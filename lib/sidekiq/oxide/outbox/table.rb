@@ -73,10 +73,11 @@ module Sidekiq
           @name = connection.quote_table_name(name)
         end
 
+        # The statement has the jobs' arguments, also those that the app keeps out of its log.
         def insert(connection, rows)
           Slices.of(rows, BYTES_PER_INSERT, &:bytes).each do |some|
             values = some.map { |row| "(#{row.to_a.map { connection.quote(_1) }.join(", ")})" }
-            connection.execute("INSERT INTO #{@name} (#{COLUMNS}) VALUES #{values.join(", ")}", "Outbox Create")
+            connection.execute("INSERT INTO #{@name} (#{COLUMNS}) VALUES #{values.join(", ")}", UNLOGGED)
           end
         end
 
