@@ -54,6 +54,19 @@ RSpec.describe "The outbox" do
     process.await(/is dropped, because another job holds its unique lock/)
   end
 
+  it "lets an Active Job wait for its record's id inside a block that collects it, unless the block ends first" do
+    seen = client(<<~RUBY, setup: fixture("active_jobs"))
+      migrate
+      ActiveJob::Base.include(ActiveJob::EnqueueAfterTransactionCommit)
+      Flaky.enqueue_after_transaction_commit = :always
+      GlobalID.app = "shop"
+      Order.include(GlobalID::Identification).before_create { Flaky.perform_later(self) }
+      [new_batch("around").jobs { Order.create! }.size, Sidekiq::Oxide::JobWaiter.track { Order.create! }.result(0).total,
+       (Order.transaction { new_batch("inside").jobs { Order.create! } } rescue $!.message), Order.count]
+    RUBY
+    expect([seen, queued.size]).to match [[1, 1, /Save the record before/, 2], 2]
+  end
+
   it "keeps the jobs' arguments out of Active Record's log" do
     log = client(<<~RUBY)
       migrate

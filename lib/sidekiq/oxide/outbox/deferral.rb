@@ -73,11 +73,17 @@ module Sidekiq
           end
 
           # Rails' deferral lets a job take a record that has no id yet, as in `before_create`. Such a push waits
-          # until just before the commit, unless a block that collects its pushes would have ended by then.
+          # until just before the commit.
           def once_saved(arguments, &push)
-            return yield if Core::PushScope.any_open? || !unsaved?(arguments)
+            return yield unless unsaved?(arguments)
 
-            Savepoint.before_commit(Outbox.transaction) { push.call }
+            scopes = Core::PushScope.open
+            Savepoint.before_commit(Outbox.transaction) do
+              next push.call if scopes.none?(&:closed?)
+
+              raise Error, "An Active Job whose record is unsaved is pushed only at the commit, and so would miss " \
+                           "the jobs block that it was in. Save the record before you push the job"
+            end
           end
 
           def unsaved?(value)
