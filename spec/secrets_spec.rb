@@ -21,6 +21,7 @@ RSpec.describe "A secret" do
       ActiveCanary.perform_later("active", secret)
       CanaryWithKey.perform_async("key", secret)
       CanaryWithKey.perform_async("bad key", secret)
+      CanaryInOptions.perform_async({ "headers" => { "token" => "Bearer " } }, secret)
       CanaryWithRule.perform_async("built", secret)
       CanaryWithLimiter.perform_async("waited", secret)
       ActiveCanaryWithLimiter.perform_later("active waited", secret)
@@ -57,9 +58,9 @@ RSpec.describe "A secret" do
     eventually { entries("retry").any? }
     make_due("retry")
     expect(await_events("cursor").first["id"]).to eq "#{secret} row"
-    dead = eventually { entries("dead").then { _1 if _1.size == 15 } }
-    real = await_events("real", 17).to_h { _1.values_at("id", "message") }
-    expect(real.except("caused", "detailed", "discard_on").values).to all(include("CANARY"))
+    dead = eventually { entries("dead").then { _1 if _1.size == 16 } }
+    real = await_events("real", 18).to_h { _1.values_at("id", "message") }
+    expect(real.except("caused", "detailed", "discard_on", { "headers" => { "token" => "Bearer " } }).values).to all(include("CANARY"))
     expect([ids("status").uniq, ids("tenant").uniq]).to eq [[402], ["tenant"]]
 
     stored = dead.select { _1["class"] == "Canary" }.to_h { [_1["args"].first, _1] }

@@ -51,13 +51,14 @@ module Sidekiq
             replace(job, position(job), Encryption.encrypt(secret(job)))
           end
 
-          # Middleware may have added arguments or moved them, so the ciphertext is known by its value.
+          # Middleware may have added arguments or moved them, so the ciphertext is known by its value. The others are
+          # copies, since the job may put its secret into one, and handlers and the log are given Sidekiq's own.
           def decrypted(arguments, ciphertext, subject)
             arguments.map do |value|
               if value.is_a?(Hash) && Encryption::ActiveJobData.ciphertext(value) == ciphertext
                 Encryption::ActiveJobData.decrypted(value, subject)
               else
-                value == ciphertext ? Encryption.decrypt(ciphertext, subject) : value
+                value == ciphertext ? Encryption.decrypt(ciphertext, subject) : copy(value)
               end
             end
           end
@@ -72,6 +73,15 @@ module Sidekiq
           end
 
           private
+
+          def copy(value)
+            case value
+            when Hash then value.dup.transform_values! { copy(_1) }
+            when Array then value.map { copy(_1) }
+            when String then value.dup
+            else value
+            end
+          end
 
           def replace(job, index, value) = job["args"].dup.tap { _1[index] = value }
         end
