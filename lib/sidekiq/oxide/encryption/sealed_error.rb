@@ -19,7 +19,7 @@ module Sidekiq
             return error if error.nil? || error.is_a?(self) || !Encryption.active?
 
             text = text_of(error)
-            return error if readable?(error, text) && error.cause.nil?
+            return error if readable?(error, text) && error.cause.nil? && without_data?(error)
 
             cause = of(error.cause, causes - 1) if causes.positive?
             stand_in(error, readable?(error, text) ? text : Encryption.encrypt(shorten(text)), cause)
@@ -46,12 +46,17 @@ module Sidekiq
           def raise_alone(sealed) = raise(sealed, cause: nil)
 
           def readable?(error, text)
-            # `Timeout.timeout` in a middleware knows its own interruption only as the very same object.
-            return true if defined?(::Timeout::ExitException) && error.is_a?(::Timeout::ExitException)
-
-            text == error.class.name ||
+            timeouts_own?(error) || text == error.class.name ||
               (error in DecryptionError | MaxRuntimeExceeded | Interruption | OwnMessage)
           end
+
+          # An error with no message can still have a secret in a variable, as when Sentry keeps the job's locals there.
+          def without_data?(error)
+            timeouts_own?(error) || error.instance_variables.all? { error.instance_variable_get(_1).equal?(true) }
+          end
+
+          # `Timeout.timeout` in a middleware knows its own interruption only as the very same object.
+          def timeouts_own?(error) = defined?(::Timeout::ExitException) && error.is_a?(::Timeout::ExitException)
 
           def text_of(error)
             String.new(error.message.to_s[0, LONGEST_MESSAGE], encoding: "UTF-8").scrub
