@@ -26,6 +26,8 @@ RSpec.describe "Pauses in the Web UI" do
       expect(messages(press(visit("oxide/queues"), "Pause class", name:)).last).to start_with "If #{name} is a mailer, its mail goes on."
     end
     expect(command("pause", "--class", "Notices").tap(&:wait).log).to include "if Notices is a mailer, its mail goes on."
+    app = write("app.rb", "module ActionMailer; class Base; def self.descendants = subclasses; end; end; class Idle < ActionMailer::Base; end")
+    expect(command("pause", "--class", "Idle", "-r", app).tap(&:wait).log).to include "if Idle is a mailer"
   end
 
   it "pauses a class by its name, shows its held jobs, and unpauses it" do

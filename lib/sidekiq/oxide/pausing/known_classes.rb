@@ -19,11 +19,17 @@ module Sidekiq
 
           # The costs list a mailer by its actions, and never as a job of its own.
           def mailer?(name)
+            return true if loaded_mailers.any? { _1.name == name }
+
             labels = recent_labels
             !labels.include?(name) && labels.any? { _1.start_with?("#{name}#") }
           end
 
           private
+
+          def loaded_mailers
+            defined?(::ActionMailer::Base) && !::ActionMailer.autoload?(:Base) ? ::ActionMailer::Base.descendants : []
+          end
 
           def recent_labels = Telemetry::ClassCosts.of_fleet["classes"].map { _1["class"] }
 
