@@ -86,6 +86,18 @@ RSpec.describe "sidekiq-oxide doctor" do
     expect(findings(setup:, env: { "SIDEKIQ_OXIDE_MAX_CONCURRENCY" => "200" })).to include("database_pool" => /5 connections for 10 threads/)
   end
 
+  it "sees an outbox without its table" do
+    found = script(<<~RUBY)
+      require "active_record"
+      ActiveRecord::Base.establish_connection(adapter: "sqlite3", database: "app.sqlite3", pool: 5)
+      Sidekiq::Oxide.configure { _1.outbox = true }
+      before = Sidekiq::Oxide.doctor.map(&:remedy)
+      ActiveRecord::Base.with_connection { Sidekiq::Oxide::Outbox.create_table(_1) }
+      [before, Sidekiq::Oxide.doctor]
+    RUBY
+    expect(found).to match [[/has no table sidekiq_oxide_outbox.*Run `rails g sidekiq_oxide:outbox`, and migrate/], []]
+  end
+
   it "counts the threads as `sidekiq` does, and names the keys of sidekiq.yml that nothing reads" do
     FileUtils.mkdir_p(File.join(dir, "config"))
     found = script(<<~'RUBY')

@@ -1,5 +1,7 @@
 # frozen_string_literal: true
 
+require_relative "../outbox"
+require_relative "../outbox/database"
 require_relative "sidekiq_file"
 
 module Sidekiq
@@ -32,7 +34,7 @@ module Sidekiq
         def findings
           [unless_unreadable("sidekiq.yml", "See that `sidekiq` starts with it.") { [small_pools, dead_keys] },
            unless_unreadable("classes", "`bin/rails zeitwerk:check` shows the cause.") { dead_options },
-           other_fetcher, unread_schedule].flatten
+           other_fetcher, unread_schedule, unusable_outbox].flatten
         end
 
         private
@@ -73,6 +75,14 @@ module Sidekiq
 
           Finding.loss("displaced", "The app sets fetch_class to #{fetcher}, so this gem cannot recover its jobs.",
                        "Remove that setting, or the gem that makes it.")
+        end
+
+        def unusable_outbox
+          Outbox::Database.check_all if Outbox.setting && defined?(::ActiveRecord::Base)
+          nil
+        rescue ConfigurationError => e
+          Finding.advice("outbox", "The outbox cannot work, so no worker will boot.",
+                         "#{e.message.delete_prefix("sidekiq-oxide: ").sub(/\A./, &:upcase)}.")
         end
 
         def dead_options

@@ -9,6 +9,7 @@ module Sidekiq
   module Oxide
     module Outbox
       # One of the app's databases, with a connection outside its pool, since jobs may keep all of those for long.
+      # @api private
       class Database
         # Rails 7.2 keeps the GVL while it waits for SQLite's lock, which one of this process's jobs may have.
         SQLITE_WAIT_MS = 100
@@ -74,7 +75,6 @@ module Sidekiq
           @connection = nil
         end
       end
-      private_constant :Database
     end
   end
 end
