@@ -149,6 +149,22 @@ RSpec.describe "refork_after", :linux do
     end
   end
 
+  { "leaves a full heap where it is" => [1, 0], "compacts a heap that jobs have left mostly empty" => [100, 1] }.each do |behaviour, (step, more)|
+    it behaviour do
+      skip "this Ruby has no Process.warmup" unless Process.respond_to?(:warmup)
+      start_reforking(processes: 1, max_memory: 2000, env: { "RUBY_DISABLE_WARMUP" => nil }, setup: <<~RUBY)
+        config.on(:startup) { note("compactions", GC.stat(:compact_count)) }
+        class Keeping < Warming
+          KEPT = []
+          def perform(id) = super.then { KEPT << Array.new(2_000_000) { Object.new }.select.with_index { |_, at| at % #{step} == 0 } if id == 1 }
+        end
+      RUBY
+      push_many("Keeping", 1..2)
+      await_warm_workers(1)
+      expect(ids("compactions").values_at(0, -1)).to eq [1, 1 + more]
+    end
+  end
+
   it "says that it is ignored without a supervisor" do
     expect(start_worker(refork_after: 5).log).to include "refork_after is ignored"
   end

@@ -71,7 +71,7 @@ module Sidekiq
           @connections.sever(except: own_socket)
           @state.restore
           Core::Instance.current # The new one lets go of the worker's, which is then collected.
-          Forking.warm_up
+          Forking.warm_up_template
           Native::Trimmer.pack
         end
 
