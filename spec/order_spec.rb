@@ -148,6 +148,20 @@ RSpec.describe "An ordered key" do
     expect(by_key("done").except(nil)).to eq("a" => [1, 2], "b" => [3, 4], "c" => [5, 6])
   end
 
+  it "keeps its order if its key changes while its head waits for a retry" do
+    write("key", "old")
+    push("Rekeyed", 1, "a", "fail_once")
+    push_numbered("Rekeyed", 2..4) { "a" }
+    worker(setup: 'class Rekeyed < ScriptedJob; sidekiq_limit concurrency: 1, ordered: true, on_death: :stop, key: ->(*) { File.read("key") }; end')
+    await_entries("retry", 1)
+    await_waiting(3)
+    write("key", "new")
+    make_due("retry")
+    await_events("done", 4)
+    expect(ids("start")).to eq [1, *1..4]
+    await_no_leftovers
+  end
+
   it "lists the successor of retry_on as its head, and queues that on request" do
     setup = "class Patient < ActiveOrdered; retry_on IOError, wait: 3600; end"
     id = client("#{setup}; [Patient.perform_later(1, 'a', 'fail_once'), Patient.perform_later(2, 'a')].first.job_id")

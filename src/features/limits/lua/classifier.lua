@@ -54,7 +54,7 @@ function classifier.commit(name, count, place_of)
       if room < 0 then break end
     end
     if job then
-      job.payload, ordered[#ordered + 1] = require('order/mark').write(payload, place, job.id), job
+      ordered[#ordered + 1] = require('order/lines').marked(job, place, payload)
     else
       if not by_list[list] then lists[#lists + 1], by_list[list] = list, {} end
       table.insert(by_list[list], payload)
@@ -86,8 +86,7 @@ function classifier.sort_followers(queue, leader)
   require('limits/divert').each_from_front(key, function(payload)
     local text = #jobs < most and unsorted.take_mark(queue.name, payload)
     if not text then return false end
-    local job = mark.parse(text)
-    job.payload, jobs[#jobs + 1] = mark.write(payload, text, job.id), job
+    jobs[#jobs + 1] = lines.marked(mark.parse(text), text, payload)
     return true
   end)
   lines.join(queue, jobs)

@@ -27,7 +27,7 @@ function attempts.move(queue, old_list, payload, text)
   end
   lines.save()
   if not job then return end
-  job.payload = mark.write(payload, text, job.id)
+  job = lines.marked(job, text, payload)
   lines.join(queue, {job})
   lines.save()
   return job.payload

@@ -28,6 +28,19 @@ local function admit(queue, job, payload)
   admitted[queue], lists[job.list], pile[#pile + 1] = lists, pile, payload
 end
 
+-- Returns `job`, which is the mark `text`, with its marked payload. But a head that its line waits for keeps its old mark,
+-- as the jobs behind it do, though a deploy or the app's data may have changed its key meanwhile.
+function lines.marked(job, text, payload)
+  local old = mark.of(payload)
+  local head = old and old.id == job.id and old.line ~= job.line and heads.if_is(old)
+  if head and head.state ~= 'admitted' then
+    old.payload = payload
+    return old
+  end
+  job.payload = mark.write(payload, text, job.id)
+  return job
+end
+
 -- Each job is a mark with its `payload`.
 function lines.join(queue, jobs)
   heads.read(jobs)
