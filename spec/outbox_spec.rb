@@ -77,6 +77,15 @@ RSpec.describe "The outbox" do
     expect(log).to include("Order Create").and(satisfy { !_1.include?("reset token") })
   end
 
+  it "sends a debounced job that was left before a later commit's, which might otherwise run first" do
+    client(<<~RUBY, setup: "class Indexing < Quick; sidekiq_options debounce: 3600; end\n")
+      migrate
+      orphaned { [Indexing.perform_async("edited"), Indexing.perform_async("other")] }
+      Order.transaction { Indexing.perform_async("edited") }
+    RUBY
+    expect(entries("schedule").map { _1["args"] }).to contain_exactly(["other"], ["edited"])
+  end
+
   it "carries debounced jobs and ordered keys, and lets no swept push undo a later one" do
     setup = <<~RUBY
       class Indexing < Quick
@@ -91,7 +100,7 @@ RSpec.describe "The outbox" do
     client(<<~RUBY, setup:)
       migrate
       orphaned { [Indexing.perform_async("a", 1), Indexing.perform_async("b", 1), Indexing.perform_async("b", 2), 5.times { InOrder.perform_async(_1) }] }
-      Order.transaction { [2, 3].each { Indexing.perform_async("a", _1) } }
+      [2, 3].each { Indexing.perform_async("a", _1) }
       rolled_back { Indexing.perform_async("a", 4) }
     RUBY
     worker(setup:)

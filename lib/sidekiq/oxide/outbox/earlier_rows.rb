@@ -6,8 +6,8 @@ require_relative "delivery"
 module Sidekiq
   module Oxide
     module Outbox
-      # An ordered key's job must not overtake one that was committed before it, and that a crash, an outage or a slow
-      # thread has kept in the table. So whoever commits such a job sends the earlier rows first.
+      # An ordered or a debounced job must not overtake one that was committed before it, and that a crash, an outage or
+      # a slow thread has kept in the table. So whoever commits such a job sends the earlier rows first.
       module EarlierRows
         # More than this would hold the caller up. The sweep then sends them all, in their order.
         MOST_ROWS = 2000
@@ -20,7 +20,9 @@ module Sidekiq
         @sent_until = {}
 
         class << self
-          def matter_to?(jobs) = jobs.map { Core::Payload.class_of(_1) }.uniq.any? { ordered?(_1) }
+          def matter_to?(jobs)
+            jobs.any? { _1["debounce"] } || jobs.map { Core::Payload.class_of(_1) }.uniq.any? { ordered?(_1) }
+          end
 
           # Whether the parcel may follow.
           def send_before(parcel, connection)
