@@ -23,6 +23,8 @@ class Collector
   attr_accessor :answer
 
   def initialize(**)
+    # Compiled within a request, it would outlast the exporter's timeout.
+    @decoder = Built.tool("otlp_decoder")
     @spans = []
     @exports = []
     @requests = []
@@ -70,7 +72,7 @@ class Collector
   end
 
   def decode_metrics(body)
-    JSON.parse(Open3.capture2(Built.tool("otlp_decoder"), "metrics", stdin_data: body, binmode: true).first)["resourceMetrics"].each do |batch|
+    JSON.parse(Open3.capture2(@decoder, "metrics", stdin_data: body, binmode: true).first)["resourceMetrics"].each do |batch|
       @exports << batch["scopeMetrics"].flat_map { _1["metrics"] }.flat_map { |metric| points(metric, pairs(batch["resource"])) }
     end
   end
@@ -84,7 +86,7 @@ class Collector
   end
 
   def decode(body)
-    JSON.parse(Open3.capture2(Built.tool("otlp_decoder"), stdin_data: body, binmode: true).first)["resourceSpans"].each do |batch|
+    JSON.parse(Open3.capture2(@decoder, stdin_data: body, binmode: true).first)["resourceSpans"].each do |batch|
       @spans.concat(batch["scopeSpans"].flat_map { _1["spans"] }.map { |span| read(span, pairs(batch["resource"])) })
     end
   end
