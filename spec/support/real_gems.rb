@@ -8,10 +8,12 @@ module RealGems
   FEATURES = { "active_job_uniqueness" => "activejob/uniqueness", "acts_as_tenant" => "acts_as_tenant", "job_iteration" => "job-iteration",
                "sidekiq_batch" => "sidekiq/batch", "sidekiq_status" => "sidekiq-status", "throttled" => "sidekiq/throttled",
                "unique_jobs" => "sidekiq-unique-jobs" }.freeze
+  # No bundle with the plugins has Rails 8.1's continuations, as activejob-uniqueness needs an earlier Rails.
+  CONTINUATIONS = "active_job/continuable"
 
   def real_gem?(feature)
     found = $LOAD_PATH.resolve_feature_path(feature) || Gem.find_files("#{feature}.rb").first
-    raise "#{feature} is not installed" if !found && ENV["PLUGINS"]
+    raise "#{feature} is not installed" if !found && feature != CONTINUATIONS && ENV["PLUGINS"]
 
     !found.nil?
   end
