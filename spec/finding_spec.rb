@@ -98,6 +98,13 @@ RSpec.describe "Finding jobs" do
     RUBY
   end
 
+  it "says why an outbox cannot be searched, and finds the jobs in Redis all the same" do
+    jid = push("Quick", "order-1")
+    env = { "DATABASE_URL" => create_database(:sqlite), "SIDEKIQ_OXIDE_OUTBOX" => "true" }
+    expect(command("find", "order-1", "-r", write("app.rb", fixture("jobs") + fixture("outbox")), env:).tap(&:wait).log)
+      .to include(jid).and match(/cannot be searched: outbox is on, .* no table sidekiq_oxide_outbox.*rails g sidekiq_oxide:outbox/)
+  end
+
   it "does not take the tenant of whoever searches for a job's key, nor cancel without a criterion" do
     expect(ask(<<~RUBY)).to match [0, 1, [7, 7, 7], /needs a criterion/]
       def tenants = [Thread.current[:tenant], Thread.current.thread_variable_get(:tenant), Fiber[:tenant]]

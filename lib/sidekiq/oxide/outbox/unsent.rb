@@ -48,7 +48,8 @@ module Sidekiq
           def page(database, after)
             database.table.page(database.connection, after, PAGE)
           rescue ::ActiveRecord::ActiveRecordError, ConfigurationError => e
-            Core::Report.warn("the outbox of the database #{database.name} cannot be searched (#{e.class})")
+            cause = e.message.delete_prefix("sidekiq-oxide: ")
+            Core::Report.warn("the outbox of the database #{database.name} cannot be searched: #{cause}")
             nil
           end
         end
