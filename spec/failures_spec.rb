@@ -57,6 +57,46 @@ RSpec.describe "Failed jobs" do
     end
   end
 
+  describe "mail" do
+    def mail(*arguments, wrapped: "ActionMailer::MailDeliveryJob")
+      failed("Wrapper", { job_id: SecureRandom.uuid, arguments: [*arguments, { args: ["ann@example.com"] }] }, wrapped:)
+    end
+
+    def groups(*) = JSON.parse(output("failures", "--json", *))["groups"].to_h { _1.values_at("class", "count") }
+
+    it "goes by its action, and is chosen by that, by its mailer or by the class that delivers it" do
+      add("retry", mail("UserMailer", "welcome", "deliver_now"), mail("UserMailer", "reset", "deliver_now"),
+          mail("UserMailer", "reset", "deliver_now!", wrapped: "OwnDelivery"), mail("UserMailer", "reset", "soon", wrapped: "NoMail"))
+      add("dead", mail("UserMailer", "welcome", "deliver_now").sub("ann", "\xFF"),
+          *%w[UserMailerTwo Admin::UserMailer].map { mail(_1, "welcome", "deliver_now") })
+      of_user = { "UserMailer#reset" => 2, "UserMailer#welcome" => 2 }
+      expect([groups, groups("--class", "UserMailer")])
+        .to eq [{ **of_user, "UserMailerTwo#welcome" => 1, "Admin::UserMailer#welcome" => 1, "NoMail" => 1 }, of_user]
+      expect(groups("--class", "ActionMailer::MailDeliveryJob").values.sum).to eq 5
+      steps = [%w[retry UserMailer#reset], %w[discard UserMailer], %w[retry ActionMailer::MailDeliveryJob]]
+      expect(steps.map { |verb, name| output(verb, "--class", name, "--yes").lines.last })
+        .to eq ["Retried 2 jobs\n", "Discarded 2 jobs\n", "Retried 2 jobs\n"]
+      expect([queued.map { _1.dig("args", 0, "arguments", 0) }.sort, groups])
+        .to eq [%w[Admin::UserMailer UserMailer UserMailer UserMailerTwo], { "NoMail" => 1 }]
+    end
+
+    it "is named without a key if it is encrypted, and only by what is stored in clear" do
+      with_key = { setup: <<~RUBY, env: { "SIDEKIQ_OXIDE_ENCRYPTION_KEYS" => "1:#{"11" * 32}" } }
+        #{fixture("encrypted_jobs")}
+        ActionMailer::MailDeliveryJob.prepend(Module.new { def perform(*, args:) = raise(IOError, args.first) })
+        class OwnDelivery < ActionMailer::MailDeliveryJob; end
+      RUBY
+      script(<<~RUBY, **with_key)
+        ActionMailer::MailDeliveryJob.perform_later("UserMailer", "reset", "deliver_now", args: ["card-9731"])
+        OwnDelivery.perform_later("card-9731", "reset", "deliver_now", args: ["card-9731"]) && nil
+      RUBY
+      start_worker(**with_key).tap { eventually { sizes == [2, 0] } }.stop
+      expect(groups).to eq("UserMailer#reset" => 1, "OwnDelivery" => 1)
+      expect(output("failures", "--json")).not_to match(/card-9731|oxide:encrypted/)
+      expect(output("retry", "--class", "UserMailer", "--yes")).to end_with "Retried 1 job\n"
+    end
+  end
+
   describe "retry" do
     # What stock's API and then the command leave in Redis, from the same entries.
     def stocks_and_ours(jobs, setup: "")

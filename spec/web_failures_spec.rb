@@ -32,6 +32,22 @@ RSpec.describe "Failures in the Web UI" do
     expect([messages(press(press(page, "Discard: Quick, <IOError>"), "Discard")), sizes]).to eq [["Discarded 1 job."], [5, 0, 0]]
   end
 
+  it "has a group for each mailer's action, whose buttons touch no other mail" do
+    [%w[UserMailer welcome deliver_now], %w[UserMailer reset deliver_now], %w[AdminMailer welcome deliver_now], ["[encrypted data]"]].each do |arguments|
+      redis.call("ZADD", "dead", Time.now.to_f, payload("Wrapper", { job_id: SecureRandom.uuid, arguments: }, wrapped: "Delivery", error_class: "IOError"))
+    end
+    start_web
+    names = ->(filter) { rows(visit("oxide/failures?filter=#{filter}"), "failures").map { _1["Class"] } }
+    expect([names["UserMailer"], names["Delivery"].size]).to eq [["UserMailer#reset Delivery", "UserMailer#welcome Delivery"], 4]
+    expect(rows(press(visit("oxide/failures?filter=AdminMailer"), "All jobs"), "failed").size).to eq 1
+
+    page = visit("oxide/failures")
+    expect(messages(press(press(page, "Discard: Delivery, IOError"), "Discard"))).to eq ["Discarded 1 job."]
+    expect(messages(press(press(page, "Retry Now: UserMailer#reset, IOError"), "Retry Now"))).to eq ["Retried 1 job."]
+    press(page, "Pause delivery job: AdminMailer#welcome, IOError")
+    expect(names["welcome"]).to eq ["AdminMailer#welcome Delivery Paused", "UserMailer#welcome Delivery Paused"]
+  end
+
   it "leaves the app's own client middleware as it was" do
     start_web(setup: <<~RUBY)
       Thread.new { await_gate || note("pushed", Quick.set(queue: "later", expires_in: 600).perform_async) }

@@ -14,6 +14,7 @@ pub mod failures;
 pub mod history;
 pub mod leader;
 pub mod limits;
+pub mod mail;
 pub(crate) mod outbox;
 pub mod queued;
 pub mod reliable_push;

@@ -79,8 +79,9 @@ impl Selection {
 }
 
 /// JSON's null if this thread was interrupted.
-fn summarize(ruby: &Ruby, pool: &Pool, text: String) -> Result<String, Error> {
-    to_json(ruby, &pool.call(ruby, |pool, waker| failures::summarize(pool, &text, waker))?)
+fn summarize(ruby: &Ruby, pool: &Pool, filter: String, text: String) -> Result<String, Error> {
+    let filter = from_json(ruby, &filter)?;
+    to_json(ruby, &pool.call(ruby, |pool, waker| failures::summarize(pool, &filter, &text, waker))?)
 }
 
 /// JSON's null if this thread was interrupted.
@@ -91,7 +92,7 @@ fn details(ruby: &Ruby, pool: &Pool, filter: String, text: String) -> Result<Str
 
 pub fn define(ruby: &Ruby, native: RModule) -> Result<(), Error> {
     let class = native.define_class("Selection", ruby.class_object())?;
-    class.define_singleton_method("summarize", function!(summarize, 2))?;
+    class.define_singleton_method("summarize", function!(summarize, 3))?;
     class.define_singleton_method("details", function!(details, 3))?;
     class.define_singleton_method("load", function!(Selection::load, 2))?;
     class.define_singleton_method("find", function!(Selection::find, 2))?;

@@ -21,6 +21,7 @@ mod leader;
 mod limiter;
 mod limits;
 mod log;
+mod mail;
 mod pool;
 mod process;
 mod reliable_push;
@@ -67,6 +68,7 @@ fn init(ruby: &Ruby) -> Result<(), Error> {
     debounce::define(native)?;
     unique::define(native)?;
     rerun::define(native)?;
+    mail::define(native)?;
     replicas::define(ruby, native)?;
     reliable_push::define(ruby, native)?;
     failures::define(ruby, native)?;

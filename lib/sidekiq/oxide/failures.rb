@@ -13,8 +13,8 @@ module Sidekiq
       class << self
         # "groups", largest first, and how many jobs are "ungrouped" for lack of room. `src/features/failures/groups.rs`
         # describes a group. With a text, only those in which some job's class, error or message has it.
-        def summary(text = "")
-          until_answered { JSON.parse(Native::Selection.summarize(_1, utf8(text))) }.tap do |summary|
+        def summary(text = "", **)
+          until_answered { JSON.parse(Native::Selection.summarize(_1, filter(**), utf8(text))) }.tap do |summary|
             summary["groups"].each { hide_secret(_1["example"]) }
           end
         end
@@ -27,7 +27,7 @@ module Sidekiq
           end
         end
 
-        # The jobs that match now. Names are a group's own, and nil matches any.
+        # The jobs that match now. `Filter` in `src/features/failures/census.rs` describes the names.
         def select(**) = Selection.new(until_answered { Native::Selection.find(_1, filter(**)) })
 
         # A signal whose handler returns also ends a native call early.
@@ -35,10 +35,10 @@ module Sidekiq
 
         private
 
-        def filter(job_class: nil, error: nil, set: nil)
+        def filter(job_class: nil, group: nil, error: nil, set: nil)
           raise Error, "the set must be retry or dead, or held, not #{set.inspect}" unless [nil, *SETS].include?(set)
 
-          JSON.generate({ class: job_class, error:, set: }.compact.transform_values { utf8(_1) })
+          JSON.generate({ class: job_class, group:, error:, set: }.compact.transform_values { utf8(_1) })
         end
 
         def hide_secret(job) = job["message"] = Encryption.shown_message(job["message"])

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use super::entry::{Entry, JobId, group_name};
+use super::entry::{Entry, JobId, Names};
 use super::place::{Pauses, Place};
 use super::scan::Scan;
 use super::{Set, keys};
@@ -16,7 +16,10 @@ use crate::core::store::Pool;
 /// Which jobs to choose. What is left out matches all.
 #[derive(Default, Deserialize)]
 pub struct Filter {
+    /// Any name that a job goes by.
     class: Option<String>,
+    /// Only its group's, so that the group of a class that also delivers mail can be chosen without that mail.
+    group: Option<String>,
     error: Option<String>,
     set: Option<Set>,
 }
@@ -24,6 +27,7 @@ pub struct Filter {
 pub(super) struct Failure<'a> {
     pub id: JobId,
     pub set: Set,
+    pub names: Names,
     pub entry: &'a Entry,
     pub job: Option<&'a Payload<'a>>,
 }
@@ -47,18 +51,19 @@ impl Filter {
                 let job = job.as_ref();
                 let has_failed =
                     set != Set::Held || job.is_some_and(|job| job.span("error_class").is_some() && pauses.hold(job));
-                if has_failed && self.matches(set, job) && seen.insert(entry.id(job)) {
-                    visit(&Failure { id: entry.id(job), set, entry, job });
+                let Some(names) = has_failed.then(|| Names::of(job)) else { continue };
+                if self.matches(set, &names) && seen.insert(entry.id(job)) {
+                    visit(&Failure { id: entry.id(job), set, names, entry, job });
                 }
             }
         }
         Ok(true)
     }
 
-    fn matches(&self, set: Set, job: Option<&Payload>) -> bool {
-        let (class, error) = group_name(job);
+    fn matches(&self, set: Set, names: &Names) -> bool {
         self.set.is_none_or(|wanted| wanted == set)
-            && self.class.as_ref().is_none_or(|wanted| *wanted == class)
-            && self.error.as_ref().is_none_or(|wanted| *wanted == error)
+            && self.class.as_ref().is_none_or(|wanted| names.goes_by(wanted))
+            && self.group.as_ref().is_none_or(|wanted| wanted == names.group())
+            && self.error.as_ref().is_none_or(|wanted| *wanted == names.error)
     }
 }

@@ -5,10 +5,12 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::Deserialize;
 
 use crate::core::payload::Payload;
+use crate::features::mail;
 
 /// These stand where a name would, so that such a group can be chosen like any other.
 const UNREADABLE: &str = "(unreadable)";
 const NO_NAME: &str = "(none)";
+const LONGEST_MAIL_NAME: usize = 400;
 
 #[derive(Clone)]
 pub(super) struct Entry {
@@ -20,18 +22,37 @@ pub(super) struct Entry {
 /// The same through all of a job's retries, and in every process of one build.
 pub(super) type JobId = u64;
 
-/// A class and an error.
-pub(super) type GroupName = (String, String);
+/// What a failed job is grouped and chosen by.
+pub(super) struct Names {
+    pub class: String,
+    mail: Option<String>,
+    pub error: String,
+}
 
 #[derive(Deserialize)]
 struct ActiveJob {
     job_id: String,
 }
 
-pub(super) fn group_name(job: Option<&Payload>) -> GroupName {
-    let or_none = |name: Option<String>| name.filter(|name| !name.is_empty()).unwrap_or_else(|| NO_NAME.to_owned());
-    let class = job.map_or(Some(UNREADABLE.to_owned()), Payload::class);
-    (or_none(class), or_none(job.and_then(|job| job.name("error_class"))))
+impl Names {
+    pub fn of(job: Option<&Payload>) -> Self {
+        let or_none = |name: Option<String>| name.filter(|name| !name.is_empty()).unwrap_or_else(|| NO_NAME.to_owned());
+        Self {
+            class: or_none(job.map_or(Some(UNREADABLE.to_owned()), Payload::class)),
+            mail: job.and_then(mail::name_of).map(|name| name.chars().take(LONGEST_MAIL_NAME).collect()),
+            error: or_none(job.and_then(|job| job.name("error_class"))),
+        }
+    }
+
+    /// With the error, this names the job's group.
+    pub fn group(&self) -> &str {
+        self.mail.as_deref().unwrap_or(&self.class)
+    }
+
+    /// A mail goes by its action, by its mailer, and by the class that delivers it.
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.class == name || self.group() == name || self.group().split('#').next() == Some(name)
+    }
 }
 
 /// `retry_on` gives an Active Job a new jid, and changes its arguments' hash.

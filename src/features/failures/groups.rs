@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::census::{Failure, Filter};
-use super::entry::{GroupName, group_name};
+use super::entry::Names;
 use super::{Set, SetCounts};
 use crate::core::error::Result;
 use crate::core::runtime::{Waker, clock};
@@ -29,6 +29,7 @@ pub struct Summary {
 
 #[derive(Default, Serialize)]
 struct Group {
+    /// For mail, the action, as in `UserMailer#welcome`.
     class: String,
     error: String,
     count: u64,
@@ -58,6 +59,8 @@ pub struct Details {
 
 #[derive(Serialize)]
 struct Example {
+    /// For a mail, the one that delivers it.
+    class: String,
     set: Set,
     score: f64,
     jid: Option<String>,
@@ -68,10 +71,10 @@ struct Example {
 }
 
 /// The groups in which some job's class, error or message has the text. `None` if the waker was interrupted.
-pub fn summarize(pool: &Pool, text: &str, waker: &Waker) -> Result<Option<Summary>> {
-    let (mut groups, mut ungrouped, text) = (BTreeMap::<GroupName, Group>::new(), 0, text.to_lowercase());
-    let is_complete = Filter::default().visit(pool, waker, |failure| {
-        let name = group_name(failure.job);
+pub fn summarize(pool: &Pool, filter: &Filter, text: &str, waker: &Waker) -> Result<Option<Summary>> {
+    let (mut groups, mut ungrouped, text) = (BTreeMap::<_, Group>::new(), 0, text.to_lowercase());
+    let is_complete = filter.visit(pool, waker, |failure| {
+        let name = (failure.names.group().to_owned(), failure.names.error.clone());
         if groups.len() < MOST_GROUPS || groups.contains_key(&name) {
             groups.entry(name).or_default().add(failure, &text);
         } else {
@@ -137,6 +140,7 @@ impl Group {
 impl Example {
     fn of(failure: &Failure, message: Option<String>) -> Self {
         Self {
+            class: failure.names.class.clone(),
             set: failure.set,
             score: failure.entry.score,
             jid: failure.job.and_then(|job| job.name("jid")),
@@ -169,8 +173,8 @@ impl Failure<'_> {
     /// The text is in lower case.
     fn has_text(&self, message: Option<&str>, text: &str) -> bool {
         text.is_empty() || {
-            let (class, error) = group_name(self.job);
-            format!("{class} {error} {}", message.unwrap_or_default()).to_lowercase().contains(text)
+            let (Names { class, error, .. }, group) = (&self.names, self.names.group());
+            format!("{group} {class} {error} {}", message.unwrap_or_default()).to_lowercase().contains(text)
         }
     }
 }

@@ -11,10 +11,11 @@ module Sidekiq
         LONGEST_MESSAGE = 100
 
         usage "failures", "Group the retry and dead sets by class and error"
+        option "--class CLASS", "only jobs of this class"
         option "--json", "print JSON"
 
         def run
-          summary = Failures.summary
+          summary = Failures.summary(job_class: options[:class])
           return puts JSON.pretty_generate(summary) if options[:json]
 
           groups, ungrouped = summary.values_at("groups", "ungrouped")

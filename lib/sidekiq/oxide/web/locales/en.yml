@@ -89,6 +89,8 @@ en:
   OxideNoPausedClasses: None. Pausing a class holds its jobs back while their queues go on.
   OxidePauseClass: Pause class
   OxideUnpauseClass: Unpause class
+  OxidePauseDelivery: Pause delivery job
+  OxideUnpauseDelivery: Unpause delivery job
   OxideHeld: Held
   OxideHeld_help: jobs that workers have set aside. Unpausing returns them to the front of their queues.
   OxideClassNowPaused: Paused %{name}. Running jobs finish, and the others are held.

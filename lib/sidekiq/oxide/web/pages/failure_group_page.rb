@@ -21,7 +21,7 @@ module Sidekiq
 
           def group = { "class" => request.required("class"), "error" => request.required("error") }
 
-          def details = @details ||= Failures.details(filter_text, job_class: group["class"], error: group["error"])
+          def details = @details ||= Failures.details(filter_text, group: group["class"], error: group["error"])
 
           def unlisted_messages = details["matches"] - details["messages"].sum(&:last)
         end

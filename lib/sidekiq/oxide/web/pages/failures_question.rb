@@ -21,7 +21,7 @@ module Sidekiq
 
           def error = request.required("error")
 
-          def selection = @selection ||= Failures.select(job_class:, error:)
+          def selection = @selection ||= Failures.select(group: job_class, error:)
 
           def question = t(TEXTS[change][0], count: selection.size)
 
