@@ -39,6 +39,15 @@ RSpec.describe "Cancelling a job" do
       expect(events("start")).to be_empty
     end
 
+    it "leaves no turn of one that was recovered, and has not started again" do
+      worker = start_worker(setup:, lease: 1)
+      jid = script("#{pushing}; jid", setup:)
+      await_events("start")
+      worker.kill
+      eventually { command("recover").wait && jobs_in_working_sets.zero? }
+      expect { cancel(jid, setup:) }.to change { own_keys.grep(/:unique(-turn)?:/).size }.from(2).to(0)
+    end
+
     it "settles them if it is running" do
       start_worker(setup:)
       client = start_script("#{pushing}; await_gate('started'); [Sidekiq::Oxide.cancel(jid), *#{settled}]", setup:)

@@ -13,6 +13,12 @@ function locks.turn_key(lock)
   return KEY.UNIQUE_TURN_PREFIX .. lock:match('^%x*')
 end
 
+-- Also returns the working set and the field that the turn names.
+function locks.is_turn_taken(turn)
+  local working, field = unpack(redis.call('HMGET', turn, 'working', 'field'))
+  return working and redis.call('HEXISTS', working, field) == 1, working, field
+end
+
 function locks.write(lock, life)
   local key, owner = locks.parts(lock)
   redis.call('SET', key, owner, 'PX', life)

@@ -4,11 +4,6 @@ local locks = require 'unique/locks'
 
 local settlement = {}
 
-local function is_taken(turn)
-  local working, field = unpack(redis.call('HMGET', turn, 'working', 'field'))
-  return working and redis.call('HEXISTS', working, field) == 1, working, field
-end
-
 local function line_key(lock)
   return KEY.UNIQUE_LINE_PREFIX .. lock:match('^%x*')
 end
@@ -19,7 +14,7 @@ function settlement.start(set, field, condition)
   local key, owner = locks.parts(lock)
   if not owner then return true end
   local turn = locks.turn_key(lock)
-  local has_runner, its_working, its_field = is_taken(turn)
+  local has_runner, its_working, its_field = locks.is_turn_taken(turn)
   -- A turn that is the job's own shows that this call is a repeat, after a lost reply.
   local may_start = not has_runner or (its_working == set.key and its_field == field)
   if may_start then
@@ -38,7 +33,7 @@ end
 -- if its twin crashes. The line has a copy, by which the twin's end can queue it sooner. The job's `entry` is its lock.
 function settlement.move(set, job, payload)
   local lock, _, strikes, queue = job.entry, require('working_set/working_set').parse(job.field)
-  if not is_taken(locks.turn_key(lock)) then
+  if not locks.is_turn_taken(locks.turn_key(lock)) then
     -- The twin has ended meanwhile.
     table.insert(set.filled_queues, queue)
     return require('working_set/give_back').job(set, job, payload, 'RPUSH', 0)
@@ -55,7 +50,7 @@ function settlement.apply(set, effect)
   local lock, life = effect.first, effect.second
   locks.change(lock, life)
   local turn, line = locks.turn_key(lock), line_key(lock)
-  if is_taken(turn) then
+  if locks.is_turn_taken(turn) then
     if redis.call('PTTL', turn) < tonumber(life) then redis.call('PEXPIRE', turn, life) end
     return
   end
