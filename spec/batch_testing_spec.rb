@@ -37,7 +37,8 @@ RSpec.describe "A batch under Sidekiq::Testing" do
   end
 
   it "is as in Redis after each step of seeded random sequences" do
-    differences = script("(#{ENV.fetch("SEEDS", "1..40")}).filter_map { BatchSequence.difference(_1, 40) }", setup: fixture("batch_sequence"))
+    sequences = start_script("(#{ENV.fetch("SEEDS", "1..40")}).filter_map { BatchSequence.difference(_1, 40) }", setup: fixture("batch_sequence"))
+    differences = finish(sequences.tap { _1.wait(300) })
     expect(differences).to be_empty, -> { JSON.pretty_generate(differences.min_by(5) { _1["actions"].size }) }
   end
 
