@@ -43,7 +43,7 @@ module Sidekiq
 
         # A row stays for a while after it has been sent. Only one with pushes has a key that says so.
         def self.unsent(rows, redis)
-          marks = rows.empty? ? [] : redis.call("MGET", *rows.map { "#{Native::Keys::SENT_PREFIX}#{_1.id}" })
+          marks = rows.empty? ? [] : redis.call("MGET", *rows.map(&:sent_key))
           rows.zip(marks).filter_map { |row, mark| row unless mark }
         end
 

@@ -33,7 +33,7 @@ module Sidekiq
             buried.each { report_burial(Sidekiq.load_json(_1)) }
           end
 
-          def sent_key(row) = "#{Native::Keys::SENT_PREFIX}#{row.id}"
+          def sent_key(row) = row.sent_key
 
           private
 

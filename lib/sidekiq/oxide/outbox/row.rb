@@ -8,6 +8,9 @@ module Sidekiq
         # How the ids of this millisecond begin.
         def self.id_at(time_ms) = format("%012x", time_ms)
 
+        # In Redis, how many of this row's pushes have been written.
+        def sent_key = "#{Native::Keys::SENT_PREFIX}#{id}"
+
         # Ruby's own would show the jobs' arguments.
         def inspect = "#<#{self.class} #{id}>"
       end
